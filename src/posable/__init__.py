@@ -1,0 +1,35 @@
+"""A folder of pictures becomes a generator that you can pose."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from posable.core.errors import PosableError
+
+if TYPE_CHECKING:
+    from posable.core.model import Model
+    from posable.data.reading import read_image
+    from posable.edit.editor import DragResult, Editor
+    from posable.loading import load
+    from posable.training.api import train
+
+__all__ = ["DragResult", "Editor", "Model", "PosableError", "load", "read_image", "train"]
+
+# Imported on first use: torch takes seconds, and `posable --help` does not need it.
+_HOMES = {
+    "DragResult": "posable.edit.editor",
+    "Editor": "posable.edit.editor",
+    "Model": "posable.core.model",
+    "load": "posable.loading",
+    "read_image": "posable.data.reading",
+    "train": "posable.training.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'posable' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from posable.cli.app import main
+
+main()

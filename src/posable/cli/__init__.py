@@ -1,0 +1,1 @@
+"""The command line. Commands import their work lazily, so that --help needs no torch."""

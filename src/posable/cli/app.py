@@ -1,0 +1,41 @@
+"""The `posable` command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from posable.cli.check import check
+from posable.cli.edit import edit
+from posable.cli.info import info
+from posable.cli.sample import sample
+from posable.cli.train import train
+from posable.core.errors import PosableError
+from posable.core.terminal import say
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (edit, check, train, sample, info):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context, show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Turn a folder of pictures into a generator that you can pose. With no command, opens the editor."""
+    if show_version:
+        say(f"posable {version('posable')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        edit()
+
+
+def main() -> None:
+    try:
+        sys.exit(app(prog_name="posable", standalone_mode=False))
+    except PosableError as error:
+        say(str(error), error=True)
+    except typer.TyperException as error:
+        say(f"{error.format_message()}\nSee posable --help, or posable COMMAND --help.", error=True)
+    sys.exit(2)

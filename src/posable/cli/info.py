@@ -1,0 +1,28 @@
+"""posable info"""
+
+import json
+
+from posable.cli.arguments import Json, ModelSource
+from posable.core.terminal import say
+
+
+def info(model: ModelSource = None, as_json: Json = False) -> None:
+    """Describe a model: its sizes, its licence and how it was trained."""
+    from posable.loading import load
+
+    loaded = load(model, device="cpu")
+    facts = {
+        "family": loaded.generator.family,
+        "resolution": loaded.resolution,
+        "z_dim": loaded.z_dim,
+        "geometry_dim": loaded.geometry_dim,
+        "parameters": sum(weight.numel() for weight in loaded.generator.parameters()),
+    }
+    card = loaded.card
+    if as_json:
+        print(json.dumps({**facts, "config": loaded.generator.config.model_dump(), **card.model_dump()}))
+        return
+    for name, value in {**facts, "license": card.license or "not stated", "credit": card.credit or "none"}.items():
+        say(f"{name}: {value}")
+    for run in card.training:
+        say(f"trained: {run.data} ({run.pictures} pictures), {run.preset}, {run.steps} steps, {run.minutes:g} minutes")

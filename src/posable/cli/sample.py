@@ -1,0 +1,60 @@
+"""posable sample"""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from posable.cli.arguments import Device, ModelSource
+from posable.core.errors import PosableError
+from posable.core.terminal import progress_bar, say
+
+_MAX_SEEDS = 1_000_000
+_MAX_SHEET_PIXELS = 100_000_000
+
+
+def sample(
+    out: Annotated[Path, typer.Option(help="The folder for the pictures.", show_default=False)],
+    model: ModelSource = None,
+    seeds: Annotated[str, typer.Option(help="Numbers and ranges, such as 0-15,42.")] = "0-15",
+    truncation: Annotated[float, typer.Option(help="1 gives the most variety; less gives safer pictures.")] = 0.7,
+    sheet: Annotated[bool, typer.Option("--sheet", help="Write one sheet.png instead of a file per seed.")] = False,
+    device: Device = None,
+) -> None:
+    """Write one PNG per seed."""
+    chosen = parse_seeds(seeds)
+
+    from posable.core import pictures
+    from posable.core.model import check_seed
+    from posable.loading import load
+
+    check_seed(max(chosen))
+    loaded = load(model, device=device)
+    if sheet and len(chosen) * loaded.resolution**2 > _MAX_SHEET_PIXELS:
+        raise PosableError(f"A sheet holds {_MAX_SHEET_PIXELS // loaded.resolution**2} of these. Give fewer --seeds.")
+    on_sheet = []
+    with progress_bar("drawing", len(chosen)) as advance:
+        # One at a time, as in the editor, so that a seed's picture does not depend on its neighbours' rounding.
+        for seed in chosen:
+            (image,) = pictures.to_images(loaded.generate(loaded.z_for([seed]), truncation))
+            if sheet:
+                on_sheet.append(image)
+            else:
+                pictures.write_png(image, out / f"seed{seed:04d}.png")
+            advance(1)
+    if sheet:
+        pictures.write_png(pictures.sheet(on_sheet, max(8, round(len(chosen) ** 0.5))), out / "sheet.png")
+    say(f"wrote {len(chosen)} pictures to {out / 'sheet.png' if sheet else out}")
+
+
+def parse_seeds(text: str) -> list[int]:
+    seeds: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", part)
+        if not match or not (run := range(int(match[1]), int(match[2] or match[1]) + 1)):
+            raise PosableError(f"--seeds cannot read {part!r}. Give numbers and rising ranges, such as 0-15,42.")
+        if len(seeds) + len(run) > _MAX_SEEDS:
+            raise PosableError(f"--seeds takes at most {_MAX_SEEDS:,} seeds at a time.")
+        seeds += run
+    return seeds

@@ -1,0 +1,49 @@
+"""posable train"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from posable.cli.arguments import FIT_HELP, Data, Device
+from posable.core.terminal import say
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, Option(help="The run folder. Give the same one again to resume.", show_default=False)],
+    minutes: Annotated[float | None, Option(help="The time for the whole run. Default for quick: 10.")] = None,
+    steps: Annotated[int | None, Option(help="The number of steps. With --minutes, whichever ends first.")] = None,
+    preset: Annotated[str | None, Option(help="quick (default), paper-256, paper-512, paper-1024 or debug.")] = None,
+    schedule: Annotated[str | None, Option(help="For the paper presets: ffhq (default), celeba-hq or afhq.")] = None,
+    resolution: Annotated[int | None, Option(help="32, 64, ... 1024. Default for quick: fitted to the time.")] = None,
+    fit: Annotated[str | None, Option(help=f"{FIT_HELP} Default: crop.")] = None,
+    mirror: Annotated[bool | None, Option(help="Also train on left-right flips. Default: off.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Go on from this model.")] = None,
+    license: Annotated[str | None, Option(help="The licence to record in the model file.")] = None,
+    credit: Annotated[str | None, Option(help="Whom to credit for the pictures, in the model file.")] = None,
+    device: Device = None,
+) -> None:
+    """Train a generator on your pictures."""
+    from posable.core.files import MODEL_NAME
+    from posable.training import api
+
+    api.train(
+        data,
+        out,
+        minutes=minutes,
+        steps=steps,
+        preset=preset,
+        schedule=schedule,
+        resolution=resolution,
+        fit=fit,
+        mirror=mirror,
+        seed=seed,
+        from_model=from_model,
+        license=license,
+        credit=credit,
+        device=device,
+    )
+    say(f"The model is {out / MODEL_NAME}. Pose it with: posable edit {shlex.quote(str(out))}")

@@ -1,0 +1,1 @@
+"""The generator interface, the model file, devices and errors."""

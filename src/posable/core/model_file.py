@@ -1,0 +1,93 @@
+"""The model file: safetensors, with a versioned header in its metadata. See docs/formats.md."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, JsonValue, ValidationError
+from torch import Tensor, nn
+
+from posable.core.card import Card
+from posable.core.errors import PosableError, first_problem
+from posable.core.files import replacing
+from posable.core.model import Model
+
+FORMAT = "posable-model"
+VERSION = 1
+
+
+class Header(BaseModel, frozen=True):
+    family: str
+    config: dict[str, JsonValue]
+    card: Card
+
+
+def write_model(path: Path, model: Model, companions: nn.Module | None = None) -> None:
+    """`companions` are the networks that trained the generator; with them, training can go on from this file."""
+    generator = model.generator
+    tensors = {f"generator.{name}": value for name, value in generator.state_dict().items()}
+    if companions is not None:
+        # They only restart training, which soon makes up for the rounding.
+        for name, value in companions.state_dict().items():
+            tensors[f"training.{name}"] = value.bfloat16() if value.ndim == 4 else value
+    header = Header(family=generator.family, config=generator.config.model_dump(mode="json"), card=model.card)
+    metadata = {"format": FORMAT, "version": str(VERSION), "header": header.model_dump_json()}
+    with replacing(path) as file:
+        file.write(safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()}, metadata))
+
+
+def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
+    """The header, and the tensors of one part ("generator" or "training") without their prefix."""
+    prefix = f"{part}."
+    with _opened(path) as file:
+        header = _parse_header(path, file.metadata() or {})
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (not a dict)
+        # Copied, or the tensors would stay mapped to a file that the user may overwrite.
+        return header, {name.removeprefix(prefix): file.get_tensor(name).clone() for name in names}
+
+
+def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
+    """Fill a network, which may be on the meta device, once every name, shape and value is right."""
+    expected = network.state_dict()
+    if odd_ones := sorted(expected.keys() ^ tensors.keys()):
+        raise damaged(path, f"the tensor {odd_ones[0]} is {'missing' if odd_ones[0] in expected else 'unknown'}")
+    fitted = {name: value.to(expected[name].dtype) for name, value in tensors.items()}
+    for name, value in fitted.items():
+        if value.shape != expected[name].shape:
+            raise damaged(path, f"{name} has the shape {list(value.shape)}, not {list(expected[name].shape)}")
+        if not torch.isfinite(value).all():
+            raise damaged(path, f"{name} holds values that are not finite")
+    network.load_state_dict(fitted, assign=any(value.is_meta for value in expected.values()))
+
+
+def damaged(path: Path, cause: str) -> PosableError:
+    return PosableError(f"{path} is damaged: {cause}. Copy or download it again.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except safetensors.SafetensorError as error:
+        raise PosableError(
+            f"{path} is not a posable model file, or is cut short ({error}). Give a run folder or its model file."
+        ) from error
+    except OSError as error:
+        raise PosableError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _parse_header(path: Path, metadata: dict[str, str]) -> Header:
+    if metadata.get("format") != FORMAT:
+        raise PosableError(f"{path} holds tensors but is not a posable model. Give a run folder or its model file.")
+    if metadata.get("version") != str(VERSION):
+        raise PosableError(
+            f"{path} has format version {metadata.get('version')}, and this posable reads {VERSION}. Upgrade posable."
+        )
+    try:
+        return Header.model_validate_json(metadata.get("header", ""))
+    except ValidationError as error:
+        raise damaged(path, first_problem(error)) from error

@@ -1,0 +1,1 @@
+"""Users' pictures: reading, collecting and augmenting them."""

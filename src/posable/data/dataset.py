@@ -1,0 +1,56 @@
+"""Training pictures, decoded once and kept on disk, so that memory does not grow with their number."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from posable.core.errors import PosableError
+from posable.data.sources import Source
+from posable.data.survey import Fit, Skipped, read_squares, survey
+
+CACHE_LIMIT = 8 * 2**30
+
+
+class Dataset:
+    """Pictures past the cache's limit, or past a quarter of the free disk, are decoded each time they are drawn."""
+
+    def __init__(
+        self, source: Source, size: int, fit: Fit, cache_folder: Path, on_file: Callable[[], None] = lambda: None
+    ) -> None:
+        self.source, self.size, self.fit = source, size, fit
+        self._picture_bytes = 3 * size**2
+        self._capacity = min(CACHE_LIMIT, shutil.disk_usage(cache_folder).free // 4) // self._picture_bytes
+        self._cached = 0
+        # It has no name, so it goes away however the process ends.
+        self._cache = tempfile.TemporaryFile(dir=cache_folder)  # noqa: SIM115 (see close)
+        self.survey = survey(source, size, fit, self._keep, on_file)
+
+    def __len__(self) -> int:
+        return len(self.survey.usable)
+
+    def load(self, indices: Sequence[int]) -> np.ndarray:
+        """uint8 [N, size, size, 3]."""
+        pictures = np.empty((len(indices), self.size, self.size, 3), np.uint8)
+        uncached = [self.survey.usable[index] for index in indices if index >= self._cached]
+        decoded = iter(list(read_squares(self.source, uncached, self.size, self.fit)))
+        for picture, index in zip(pictures, indices, strict=True):
+            if index < self._cached:
+                self._cache.seek(index * self._picture_bytes)
+                self._cache.readinto(picture.data)
+            elif isinstance(outcome := next(decoded), Skipped):
+                raise PosableError(f"A picture changed during training. {outcome.reason}\nRestore it, then resume.")
+            else:
+                picture[:] = np.asarray(outcome.square)
+        return pictures
+
+    def close(self) -> None:
+        self._cache.close()
+
+    def _keep(self, square: Image.Image) -> None:
+        if self._cached < self._capacity:
+            self._cache.write(square.tobytes())
+            self._cached += 1

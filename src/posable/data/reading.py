@@ -1,0 +1,129 @@
+"""One picture, as cameras, phones and scanners save it, to upright 8-bit sRGB."""
+
+import functools
+import importlib.util
+import io
+import os
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from posable.core.errors import PosableError
+
+MAX_PIXELS = 175_000_000
+BACKGROUND = "white"
+
+# A closed list: Pillow would hand EPS to Ghostscript, and takes some data files for pictures.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM", "PSD", "QOI")
+# Many of these open as TIFF, and would silently give their thumbnail.
+_CAMERA_RAW = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"}
+_HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1"}
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_TOO_LARGE = f"it is too large: the limit is {MAX_PIXELS // 10**6} megapixels; scale it down"
+
+
+class UnreadablePictureError(PosableError):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"{name}: {cause}")
+
+
+def read_image(path: str | os.PathLike[str]) -> Image.Image:
+    """The first frame as an upright 8-bit sRGB image, with transparency laid on white and no metadata."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            return decode(file, str(path))
+    except OSError as error:
+        raise UnreadablePictureError(str(path), f"it cannot be opened ({error.strerror})") from error
+
+
+def decode(file: IO[bytes], name: str, at_least: int | None = None) -> Image.Image:
+    """`read_image` on an open file. With `at_least`, a JPEG may be decoded smaller, down to that short side."""
+    if Path(name).suffix.lower() in _CAMERA_RAW:
+        raise UnreadablePictureError(name, "it is a camera raw file; export it as JPEG, PNG or TIFF")
+    try:
+        image = Image.open(file, formats=_readable_formats())
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        image.load()
+        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        picture = _to_srgb(image)
+    except Image.DecompressionBombError as error:
+        raise UnreadablePictureError(name, _TOO_LARGE) from error
+    except UnidentifiedImageError as error:
+        file.seek(0)
+        raise UnreadablePictureError(name, _why_unidentified(file.read(64))) from error
+    except Exception as error:  # decoders raise almost any type on damaged data
+        raise UnreadablePictureError(name, f"it is damaged or cut short ({str(error).strip()})") from error
+    picture.info = {}
+    return picture if turn is None else picture.transpose(turn)
+
+
+@functools.cache
+def _readable_formats() -> tuple[str, ...]:
+    if importlib.util.find_spec("pillow_heif") is None:
+        return _FORMATS
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    return (*_FORMATS, "HEIF")
+
+
+def _why_unidentified(start: bytes) -> str:
+    if not start:
+        return "the file is empty"
+    if start[4:12] in _HEIF_BRANDS and "HEIF" not in _readable_formats():
+        return "it is a HEIC picture; to read those, run: pip install pillow-heif"
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "it is a web page, not a picture; download it again"
+    if start.startswith(b"PK\x03\x04"):
+        return "it is a zip; unpack it, or give it by itself as the data"
+    return "it is not a picture in a known format"
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _to_8_bits(image)
+    alpha = None
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
+        alpha = image.getchannel("A")
+    if image.mode not in ("L", "RGB", "CMYK", "LAB"):
+        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
+    transform = _transform_to_srgb(profile, image.mode) if profile else None
+    colour = transform.apply(image) if transform else image.convert("RGB")
+    return colour if alpha is None else Image.composite(colour, Image.new("RGB", colour.size, BACKGROUND), alpha)
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Deep grey, which Pillow would clip."""
+    values = np.asarray(image)
+    white = 1 if image.mode == "F" else 65535
+    if not (values.min() >= 0 and values.max() <= white):
+        raise ValueError(f"its values lie outside 0 to {white}; save it with 8 or 16 bits")
+    grey = Image.fromarray((values.astype(np.float32) * (255 / white)).round().astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
+
+
+@functools.lru_cache(maxsize=8)
+def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        source, srgb = ImageCms.getOpenProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        # Without its one-pixel cache, a transform can be shared by threads.
+        return ImageCms.buildTransform(source, srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+    except ImageCms.PyCMSError:
+        return None  # viewers also ignore a profile that is broken or for another colour space

@@ -1,0 +1,109 @@
+"""One pass over a source: which files are pictures, and what each looks like to training."""
+
+import hashlib
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from PIL import Image, ImageOps
+
+from posable.core.errors import PosableError
+from posable.data.reading import BACKGROUND, UnreadablePictureError, decode
+from posable.data.sources import Source
+
+Fit = Literal["crop", "pad"]
+
+_THREADS = min(os.cpu_count() or 1, 8)
+_IN_FLIGHT = 8 * _THREADS
+
+
+class Picture(NamedTuple):
+    index_in_source: int
+    square: Image.Image
+    digest: bytes  # of the file
+
+
+class Skipped(NamedTuple):
+    file: str
+    reason: str
+
+
+@dataclass
+class Survey:
+    usable: list[int] = field(default_factory=list)  # indices into the source
+    skipped: list[Skipped] = field(default_factory=list)
+    fingerprint: str = ""  # of the usable files' contents, in order
+
+
+def fit_square(image: Image.Image, size: int, fit: Fit) -> Image.Image:
+    """The central square, or the whole picture on a white one."""
+    if fit == "crop":
+        return ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS)
+    width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
+    square = Image.new("RGB", (size, size), BACKGROUND)
+    square.paste(image.resize((width, height), Image.Resampling.LANCZOS), ((size - width) // 2, (size - height) // 2))
+    return square
+
+
+def read_squares(source: Source, indices: Iterable[int], size: int, fit: Fit) -> Iterator[Picture | Skipped]:
+    """In order, on several threads, with only a few pictures in memory at a time."""
+
+    def read(index: int) -> Picture | Skipped:
+        name = source.names[index]
+        try:
+            with source.open(index) as file:
+                square = fit_square(decode(file, name, at_least=4 * size), size, fit)
+                file.seek(0)
+                return Picture(index, square, hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
+        except UnreadablePictureError as error:
+            return Skipped(name, str(error))
+        except OSError as error:
+            return Skipped(name, f"{name}: it cannot be opened ({error.strerror or error})")
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            return Skipped(name, f"{name}: it is damaged inside the zip ({error})")
+
+    remaining = iter(indices)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        while part := list(islice(remaining, _IN_FLIGHT)):
+            yield from pool.map(read, part)
+
+
+def survey(
+    source: Source, size: int, fit: Fit, keep: Callable[[Image.Image], None], on_file: Callable[[], None]
+) -> Survey:
+    """Decode every file once, and hand each usable picture to `keep`."""
+    found, contents = Survey(), hashlib.sha256()
+    for outcome in read_squares(source, range(len(source.names)), size, fit):
+        on_file()
+        if isinstance(outcome, Skipped):
+            found.skipped.append(outcome)
+            continue
+        found.usable.append(outcome.index_in_source)
+        contents.update(outcome.digest)
+        keep(outcome.square)
+    found.fingerprint = contents.hexdigest()
+    return found
+
+
+def no_pictures(source: Source) -> PosableError:
+    return PosableError(
+        f"{source.path} holds no usable pictures. Put JPEG, PNG, WebP, TIFF or similar files in it, at any depth."
+    )
+
+
+def typical_side(source: Source, fit: Fit) -> int:
+    """The median side of the square that a picture fills, from a few files spread over the source."""
+    sides = []
+    for index in range(0, len(source.names), max(1, len(source.names) // 15)):
+        try:
+            with source.open(index) as file:
+                size = decode(file, source.names[index], at_least=1024).size
+        except (UnreadablePictureError, OSError, zipfile.BadZipFile, zlib.error, EOFError):
+            continue  # the survey reports it
+        sides.append(min(size) if fit == "crop" else max(size))
+    return sorted(sides)[len(sides) // 2] if sides else 1024

@@ -1,0 +1,1 @@
+"""Posing a generated picture. Knows the generator interface and no architecture."""

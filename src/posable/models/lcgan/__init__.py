@@ -1,0 +1,1 @@
+"""The generator of Lee et al., *Linearly Controllable GAN*, ECCV 2024."""

@@ -1,0 +1,120 @@
+"""Synthesis blocks (figure 3): appearance draws the features, and geometry moves them along a flow field."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posable.core.generator import Kind
+from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, box_blur, leaky
+from posable.models.lcgan.config import LCGANConfig
+from posable.models.warp import pixel_centres, warp
+
+# A compact generator has flow fields up to the first size, and draws a picture at every size from the second.
+COMPACT_LAST_FLOW = 32
+COMPACT_FIRST_PICTURE = 64
+
+
+class Part(nn.Module):
+    """A piece of the synthesis network. It is called with one latent row for each entry of `reads`."""
+
+    reads: dict[str, Kind]
+
+
+class PaperBlock(Part):
+    def __init__(self, inputs: int, outputs: int, config: LCGANConfig) -> None:
+        super().__init__()
+        geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
+        self.reads = {"conv0": "appearance", "conv1": "appearance", "flow": "geometry"}
+        self.skip = Conv(inputs, outputs, 1, bias=False, gain=math.sqrt(0.5))
+        self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="transposed", gain=RELU_GAIN)
+        self.conv1 = ModulatedConv(outputs, outputs, appearance)
+        self.flow = ModulatedConv(inputs, 2, geometry, doubling="transposed")
+        self.max_flow = config.max_flow
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        y = leaky(box_blur(self.conv0(x, rows[0])))
+        y = leaky(self.conv1(y, rows[1])) + box_blur(F.interpolate(self.skip(x), scale_factor=2))
+        flow = box_blur(self.flow(x, rows[2]).float()).tanh()
+        return warp(y, self.max_flow * flow, "bicubic")
+
+
+class PaperPainter(Part):
+    """Features to a picture."""
+
+    def __init__(self, inputs: int, config: LCGANConfig) -> None:
+        super().__init__()
+        self.reads = {"conv0": "appearance", "conv1": "appearance"}
+        self.conv0 = ModulatedConv(inputs, inputs, config.appearance_mapping[-1])
+        self.conv1 = ModulatedConv(inputs, config.channels, config.appearance_mapping[-1], kernel=1)
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        return self.conv1(leaky(self.conv0(x, rows[0])), rows[1]).float()
+
+
+class CompactFlow(nn.Module):
+    """A local field read from the features, plus an affine one that moves the whole picture. Both start small."""
+
+    def __init__(self, inputs: int, config: LCGANConfig) -> None:
+        super().__init__()
+        self.local = ModulatedConv(inputs, 2, config.geometry_mapping[-1], demodulate=False, gain=0.5)
+        self.affine = Dense(config.geometry_mapping[-1], 6)
+        self.max_flow = config.max_flow
+        with torch.no_grad():
+            self.local.weight.mul_(0.2)
+            self.affine.weight.mul_(0.3)
+
+    def forward(self, x: Tensor, row: Tensor) -> Tensor:
+        local = F.interpolate(self.local(x, row).float(), scale_factor=2, mode="bilinear")
+        matrix = 0.3 * self.affine(row).view(-1, 2, 3, 1, 1)
+        across, down = pixel_centres(local.shape[-1], x.device)
+        affine = matrix[:, :, 0] * across + matrix[:, :, 1] * down + matrix[:, :, 2]
+        return self.max_flow * (local + affine).tanh()
+
+
+class CompactBlock(Part):
+    def __init__(self, inputs: int, outputs: int, config: LCGANConfig, *, with_flow: bool) -> None:
+        super().__init__()
+        appearance = config.appearance_mapping[-1]
+        self.reads = {"conv0": "appearance", "conv1": "appearance"}
+        self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="nearest", gain=RELU_GAIN)
+        self.conv1 = ModulatedConv(outputs, outputs, appearance, gain=RELU_GAIN)
+        self.flow = CompactFlow(inputs, config) if with_flow else None
+        if with_flow:
+            self.reads["flow"] = "geometry"
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        y = leaky(self.conv1(leaky(self.conv0(x, rows[0])), rows[1]))
+        return y if self.flow is None else warp(y, self.flow(x, rows[2]), "bilinear")
+
+
+class CompactPainter(Part):
+    """Features to a picture, or to detail on the one before. Detail starts at zero, so growing changes nothing."""
+
+    def __init__(self, inputs: int, config: LCGANConfig, *, adds_detail: bool) -> None:
+        super().__init__()
+        self.reads = {"conv": "appearance"}
+        self.conv = ModulatedConv(
+            inputs, config.channels, config.appearance_mapping[-1], kernel=1, demodulate=False, gain=0.25
+        )
+        if adds_detail:
+            nn.init.zeros_(self.conv.weight)
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        return self.conv(x, rows[0]).float()
+
+
+def build_level(size: int, inputs: int, outputs: int, config: LCGANConfig) -> dict[str, Part]:
+    """The block that makes the features of this size and, where a picture is drawn from them, its painter."""
+    level: dict[str, Part]
+    if config.blocks == "paper":
+        level = {"block": PaperBlock(inputs, outputs, config)}
+        if size == config.resolution:
+            level["painter"] = PaperPainter(outputs, config)
+        return level
+    level = {"block": CompactBlock(inputs, outputs, config, with_flow=size <= COMPACT_LAST_FLOW)}
+    if size >= min(COMPACT_FIRST_PICTURE, config.resolution):
+        level["painter"] = CompactPainter(outputs, config, adds_detail=size > COMPACT_FIRST_PICTURE)
+    return level

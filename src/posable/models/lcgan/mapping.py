@@ -1,0 +1,35 @@
+"""The linear mapping network with a learned covariance (section 3.2, figure 4)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from posable.core.generator import Spread
+from posable.models.layers import Dense
+
+
+class LinearMapping(nn.Module):
+    """w = layers(U diag(d) z), with no activation anywhere, so that w stays Gaussian."""
+
+    def __init__(self, widths: Sequence[int], rate: float) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(torch.empty(widths[0], widths[0]).normal_())  # V
+        self.lengths = nn.Parameter(torch.empty(widths[0]).normal_())  # d
+        self.layers = nn.Sequential(*(Dense(inputs, outputs, rate=rate) for inputs, outputs in pairwise(widths)))
+
+    def basis(self) -> Tensor:
+        """U, the Gram-Schmidt basis of V. QR gives it up to signs, which would otherwise flip during training."""
+        # Apple's MPS has no QR.
+        q, r = torch.linalg.qr(self.vectors.cpu() if self.vectors.is_mps else self.vectors)
+        return torch.where(r.diagonal() < 0, -q, q).to(self.vectors.device)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.layers((z * self.lengths.abs()) @ self.basis().T)
+
+    def spread(self) -> Spread:
+        """Exact, because the mapping is affine. Axis k is what a unit of z[k] does."""
+        count = len(self.lengths)
+        rows = self(torch.eye(count + 1, count, device=self.lengths.device))
+        return Spread(mean=rows[-1], axes=rows[:-1] - rows[-1])

@@ -1,0 +1,68 @@
+"""Resampling a feature map along a flow field."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+# Bilinear repeats the border; bicubic, which the paper's network uses, reads zeros outside.
+Interpolation = Literal["bilinear", "bicubic"]
+
+
+def warp(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
+    """Read x [N, C, H, W] at each pixel plus flow [N, 2, H, W]: x then y, with the map spanning -1..1."""
+    resample = warp_by_rows if x.device.type == "cpu" else warp_plain
+    # Positions need float32: bfloat16 cannot tell neighbouring pixels of a large map apart.
+    return resample(x.float(), flow.float(), interpolation).to(x.dtype)
+
+
+def pixel_centres(size: int, device: torch.device) -> Tensor:
+    """[2, size, size]: x then y, in -1..1."""
+    line = (torch.arange(size, device=device) + 0.5) * (2 / size) - 1
+    return torch.stack(torch.meshgrid(line, line, indexing="xy"))
+
+
+def warp_plain(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
+    grid = (pixel_centres(x.shape[-1], x.device) + flow).permute(0, 2, 3, 1)
+    if interpolation == "bilinear":
+        # The same as border padding, which not every backend has.
+        edge = 1 - 1 / x.shape[-1]
+        grid = grid.clamp(-edge, edge)
+    return F.grid_sample(x, grid, interpolation, align_corners=False).contiguous(memory_format=torch.channels_last)
+
+
+def warp_by_rows(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
+    """`warp_plain` as weighted sums of whole channels-last pixels, which a CPU does much faster."""
+    count, channels, size, _ = x.shape
+    position = (pixel_centres(size, x.device) + flow + 1) * (size / 2) - 0.5
+    taps, weights = _linear_taps(position, size) if interpolation == "bilinear" else _cubic_taps(position, size)
+    first_row = torch.arange(count, device=x.device).view(-1, 1, 1, 1, 1) * size**2
+    rows = first_row + taps[:, 1, ..., None] * size + taps[:, 0, ..., None, :]
+    shares = weights[:, 1, ..., None] * weights[:, 0, ..., None, :]
+    per_pixel = taps.shape[-1] ** 2
+    pixels = x.permute(0, 2, 3, 1).reshape(-1, channels)
+    mixed = F.embedding_bag(
+        rows.reshape(-1, per_pixel), pixels, mode="sum", per_sample_weights=shares.reshape(-1, per_pixel)
+    )
+    return mixed.view(count, size, size, channels).permute(0, 3, 1, 2)
+
+
+def _linear_taps(position: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    position = position.clamp(0, size - 1)
+    left = position.detach().floor()
+    t = position - left
+    return torch.stack([left, left + 1], -1).long().clamp(0, size - 1), torch.stack([1 - t, t], -1)
+
+
+def _cubic_taps(position: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Keys' cubic convolution with a = -0.75, as in PyTorch."""
+    left = position.detach().floor()
+    t = position - left
+    s = 1 - t
+    weights = torch.stack(
+        [-0.75 * t * s * s, (1.25 * t - 2.25) * t * t + 1, (1.25 * s - 2.25) * s * s + 1, -0.75 * s * t * t], -1
+    )
+    taps = left.long()[..., None] + torch.arange(-1, 3, device=position.device)
+    inside = taps.clamp(0, size - 1)
+    return inside, weights * (inside == taps)

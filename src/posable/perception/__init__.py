@@ -1,0 +1,1 @@
+"""Other people's pretrained networks and trackers, behind small interfaces."""

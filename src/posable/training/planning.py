@@ -1,0 +1,120 @@
+"""The settings of a new run. The `quick` preset's resolution and stages are fitted to the budget and the device."""
+
+import math
+import time
+from collections.abc import Callable
+
+import torch
+
+from posable.core.card import Card
+from posable.core.devices import Placement
+from posable.core.errors import PosableError
+from posable.core.model import Model
+from posable.data.sources import Source
+from posable.data.survey import typical_side
+from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
+from posable.models.lcgan.config import LCGANConfig
+from posable.training.objective import Step
+from posable.training.presets import PRESETS, SCHEDULES, Preset, build_objective
+from posable.training.quick import QuickRecipe
+from posable.training.settings import Budget, Options, RunSettings
+
+# A larger picture is worth its cost only when the budget buys this many steps at that size.
+_STEPS_TO_EARN = {128: 2_000, 256: 20_000}
+_MOST_WARM_STEPS = 2_000
+_MOST_WARM_SHARE = 0.35
+_SMALL_SHARE = 0.1
+
+
+def plan_run(
+    source: Source, options: Options, budget: Budget, origin: Model | None, placement: Placement
+) -> RunSettings:
+    """`origin` is the model to go on from, if any."""
+    name = options.preset or (origin.card.training[-1].preset if origin and origin.card.training else "quick")
+    if name not in PRESETS:
+        raise PosableError(f"The --from model was trained with an unknown preset, {name!r}. Choose one with --preset.")
+    preset, fit = PRESETS[name], options.fit or "crop"
+    recipe, default_steps = preset.recipe, preset.steps
+    schedule = options.schedule or ("ffhq" if name.startswith("paper") else None)
+    if schedule:
+        if not name.startswith("paper"):
+            raise PosableError(f"--schedule belongs to the paper presets, not to {name}. Leave it out.")
+        default_steps, freeze_from = SCHEDULES[schedule]
+        recipe = recipe.model_copy(update={"freeze_from": freeze_from})
+    if budget == Budget():
+        budget = Budget(minutes=preset.minutes, steps=default_steps)
+
+    resolution = options.resolution or preset.resolution
+    if origin:
+        config = _inherited_config(origin, preset, name, options)
+        if isinstance(recipe, QuickRecipe):
+            recipe = recipe.model_copy(update={"warm_until": 0.0, "small_until": 0.0})
+    elif isinstance(recipe, QuickRecipe):
+
+        def steps_at(size: int) -> float:
+            return _affordable_steps(budget, lambda: _seconds_per_step(preset, size, placement))
+
+        small_steps = steps_at(min(resolution or COMPACT_FIRST_PICTURE, COMPACT_FIRST_PICTURE))
+        config = preset.generator(resolution or _choose_resolution(small_steps, steps_at, typical_side(source, fit)))
+        warm_until = min(_MOST_WARM_SHARE, _MOST_WARM_STEPS / small_steps)
+        recipe = recipe.model_copy(update={"warm_until": warm_until, "small_until": warm_until + _SMALL_SHARE})
+    else:
+        config = preset.generator(resolution or preset.largest.resolution)
+    return RunSettings(
+        preset=name,
+        schedule=schedule,
+        resolution=config.resolution,
+        fit=fit,
+        mirror=bool(options.mirror),
+        seed=options.seed or 0,
+        generator=config,
+        recipe=recipe,
+        budget=budget,
+        data=source.path.resolve().name,
+        card=origin.card if origin else Card(),
+    )
+
+
+def _inherited_config(origin: Model, preset: Preset, name: str, options: Options) -> LCGANConfig:
+    config = origin.generator.config
+    if not isinstance(config, LCGANConfig) or config.blocks != preset.largest.blocks or config.channels != 3:
+        raise PosableError(f"The {name} preset cannot train the --from model's architecture. Leave out --preset.")
+    resolution = options.resolution or config.resolution
+    can_grow = config.blocks == "compact" and config.resolution >= COMPACT_FIRST_PICTURE
+    if resolution < config.resolution or (resolution > config.resolution and not can_grow):
+        raise PosableError(
+            f"The --from model draws {config.resolution} px and cannot change to {resolution}. Leave out --resolution."
+        )
+    added = preset.generator(resolution).widths[len(config.widths) :]
+    return config.model_copy(update={"widths": config.widths + added})
+
+
+def _choose_resolution(small_steps: float, steps_at: Callable[[int], float], picture_side: int) -> int:
+    resolution, steps = COMPACT_FIRST_PICTURE, small_steps
+    for size, needed in _STEPS_TO_EARN.items():
+        # A size is only timed if the one below could afford it.
+        if picture_side < 0.75 * size or steps < needed or (steps := steps_at(size)) < needed:
+            break
+        resolution = size
+    return resolution
+
+
+def _affordable_steps(budget: Budget, seconds_per_step: Callable[[], float]) -> float:
+    by_time = 60 * budget.minutes / seconds_per_step() if budget.minutes else math.inf
+    return min(by_time, budget.steps or math.inf)
+
+
+def _seconds_per_step(preset: Preset, size: int, placement: Placement) -> float:
+    """Time real steps of the last stage, on networks that are then thrown away."""
+    objective = build_objective(preset.generator(size), preset.recipe, placement)
+    random = torch.Generator()
+
+    def noise(count: int) -> torch.Tensor:
+        return torch.rand(count, size, size, 3, generator=random).permute(0, 3, 1, 2).to(placement.device)
+
+    durations = []
+    for number in range(4):
+        began = time.perf_counter()
+        objective.advance(Step(number, 1.0, random, noise))["reconstruction"].item()  # waits for the device
+        durations.append(time.perf_counter() - began)
+    return min(durations)  # the first steps also pay for choosing kernels

@@ -1,0 +1,62 @@
+"""What a user asks of a run, and what the run then fixes for good."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from posable.core.card import Card
+from posable.core.model import SEED_COUNT
+from posable.data.survey import Fit
+from posable.models.lcgan.config import LCGANConfig
+from posable.training.presets import Recipe
+
+RUN_VERSION = 1
+
+
+class Options(BaseModel, frozen=True):
+    """The choices that define a run. None means the default or, on resuming, what the run began with."""
+
+    preset: Literal["quick", "paper-256", "paper-512", "paper-1024", "debug"] | None = None
+    schedule: Literal["ffhq", "celeba-hq", "afhq"] | None = None
+    resolution: Literal[32, 64, 128, 256, 512, 1024] | None = None
+    fit: Fit | None = None
+    mirror: bool | None = None
+    seed: Annotated[int, Field(ge=0, lt=SEED_COUNT)] | None = None
+
+
+class Budget(BaseModel, frozen=True):
+    """Training ends at whichever limit comes first."""
+
+    minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    steps: Annotated[int, Field(gt=0)] | None = None
+
+    def progress(self, step: int, seconds: float, setup_seconds: float) -> float:
+        """The share that is spent, after so many steps and seconds of training."""
+        by_steps = step / self.steps if self.steps else 0.0
+        by_time = seconds / self.training_seconds(setup_seconds) if self.minutes else 0.0
+        return min(1.0, max(by_steps, by_time))
+
+    def training_seconds(self, setup_seconds: float) -> float:
+        """Setting up counts towards the minutes, but a huge set of pictures may not leave training without time."""
+        total = 60 * (self.minutes or float("inf"))
+        return total - min(setup_seconds, total / 4)
+
+
+class RunSettings(BaseModel, frozen=True):
+    """The run folder's settings file. See docs/formats.md."""
+
+    version: int = RUN_VERSION
+    preset: str
+    schedule: str | None
+    resolution: int
+    fit: Fit
+    mirror: bool
+    seed: int
+    generator: LCGANConfig
+    recipe: Annotated[Recipe, Field(discriminator="objective")]
+    budget: Budget
+    data: str
+    pictures: int = 0
+    fingerprint: str = ""  # of the pictures
+    origin: str | None = None  # the SHA-256 of the --from file
+    card: Card = Card()  # the licence, the credit, and the history of the model that the run began from

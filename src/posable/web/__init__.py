@@ -1,0 +1,1 @@
+"""The browser editor: its server here, its page in static/."""

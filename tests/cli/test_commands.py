@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import run_cli, write_pictures
+
+import posable
+from posable.cli.sample import parse_seeds
+
+
+def test_help_needs_no_torch():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "posable", "--help"], capture_output=True, text=True, check=True
+    )
+    assert "train" in result.stdout
+    assert "typer" in result.stderr
+    assert "torch" not in result.stderr
+
+
+def test_check_lists_bad_files_and_draws_the_rest(tmp_path):
+    folder = write_pictures(tmp_path / "set", 3)
+    (folder / "[red]\x1b[2J.jpg").write_bytes(b"")
+    (folder / os.fsdecode(b"caf\xe9.png")).write_bytes(b"?")
+    for _ in range(2):  # its own sheet is no picture of the set
+        result = run_cli("check", ".", "--fit", "pad", "--resolution", 32, cwd=folder)
+        assert "3 usable, 2 skipped" in result.stdout
+    assert r"[red]\x1b[2J.jpg: the file is empty" in result.stdout
+    sheet = Image.open(folder / "posable-check.png")
+    assert (sheet.size, sheet.getpixel((16, 0))) == ((100, 32), (255, 255, 255))
+    report = json.loads(run_cli("check", folder, "--json", "--sheet", tmp_path / "sheet.png").stdout)
+    assert report["images"] == 3
+    assert report["skipped"][0] == {"file": "[red]\x1b[2J.jpg", "reason": "[red]\x1b[2J.jpg: the file is empty"}
+
+
+def test_sample_writes_the_editors_picture_for_each_seed(cats, tmp_path):
+    assert run_cli("sample", "--seeds", "0-1,7", "--out", tmp_path).returncode == 0
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["seed0000.png", "seed0001.png", "seed0007.png"]
+    assert np.array_equal(Image.open(tmp_path / "seed0007.png"), posable.Editor(cats, seed=7).image)
+
+
+def test_train_needs_no_network_for_debug_and_info_describes_the_result(pictures, tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty cache")}
+    result = run_cli("train", pictures, "--out", tmp_path / "my run", "--preset", "debug", "--steps", 2, env=offline)
+    assert f"posable edit '{tmp_path / 'my run'}'" in result.stdout
+    facts = json.loads(run_cli("info", tmp_path / "my run", "--json").stdout)
+    assert (facts["resolution"], facts["training"][0]["steps"]) == (32, 2)
+    result = run_cli("train", pictures, "--out", tmp_path / "quick", "--steps", 2, env=offline)
+    assert (result.returncode, "Cannot download" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["check", "nowhere"], "nowhere"),
+        (["check", "."], "no usable pictures"),
+        (["train", ".", "--out", "run"], "no usable pictures"),
+        (["train", ".", "--out", "run", "--preset", "slow"], "--preset"),
+        (["train", ".", "--out", "run", "--minutes", "nan"], "--minutes"),
+        (["train", "."], "--out"),
+        (["edit", "lost.safetensors"], "lost.safetensors"),
+        (["sample", "--seeds", "9-1", "--out", "x"], "--seeds"),
+        (["dance"], "dance"),
+    ],
+)
+def test_a_mistake_ends_in_two_plain_lines_at_most(tmp_path, arguments, named):
+    result = run_cli(*arguments, cwd=tmp_path)
+    assert result.returncode == 2
+    assert named in result.stderr
+    assert len(result.stderr.splitlines()) <= 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_seed_lists():
+    assert parse_seeds("3, 5-7,3") == [3, 5, 6, 7, 3]
+    with pytest.raises(posable.PosableError, match="at most"):
+        parse_seeds("0-99999999999")

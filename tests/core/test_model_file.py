@@ -1,0 +1,107 @@
+import json
+import pickle
+
+import pytest
+import safetensors.torch
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import tiny_model
+
+import posable
+from posable.core.files import replacing
+from posable.core.model_file import write_model
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.safetensors"
+    write_model(path, tiny_model())
+    return path
+
+
+def reconfigure(**changes):
+    return lambda tensors, metadata, header: header["config"].update(changes)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda tensors, metadata, header: metadata.update(version="2"), "Upgrade posable"),
+        (lambda tensors, metadata, header: metadata.pop("format"), "not a posable model"),
+        (lambda tensors, metadata, header: header.update(family="diffusion"), "unknown kind"),
+        (lambda tensors, metadata, header: tensors.pop("generator.constant"), "constant is missing"),
+        (lambda tensors, metadata, header: tensors.update({"generator.x": torch.ones(1)}), "x is unknown"),
+        (lambda tensors, metadata, header: tensors["generator.constant"].fill_(torch.nan), "not finite"),
+        (reconfigure(widths=[8192] * 4), "shape"),
+        (reconfigure(widths=[8] * 1000), "widths"),
+    ],
+)
+def test_a_wrong_file_is_refused_with_its_name_and_the_cause(saved, tmp_path, change, cause):
+    with safetensors.safe_open(saved, "pt") as file:
+        metadata = file.metadata()
+    tensors, header = safetensors.torch.load(saved.read_bytes()), json.loads(metadata["header"])
+    change(tensors, metadata, header)
+    safetensors.torch.save_file(tensors, tmp_path / "odd.bin", metadata | {"header": json.dumps(header)})
+    with pytest.raises(posable.PosableError, match=rf"odd\.bin.*{cause}"):
+        posable.load(tmp_path / "odd.bin")
+
+
+@given(st.data())
+def test_a_file_cut_anywhere_is_refused(saved, data):
+    whole, cut = saved.read_bytes(), saved.with_name("cut")
+    cut.write_bytes(whole[: data.draw(st.integers(0, len(whole) - 1))])
+    with pytest.raises(posable.PosableError, match="cut short"):
+        posable.load(cut)
+
+
+def test_a_pickle_is_never_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    (tmp_path / "model.safetensors").write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(posable.PosableError):
+        posable.load(tmp_path)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_loaded_model_outlives_its_file(saved, tmp_path):
+    (tmp_path / "copy").write_bytes(saved.read_bytes())
+    model = posable.load(tmp_path / "copy")
+    before = model.generate(model.z_for([0]))
+    (tmp_path / "copy").write_bytes(bytes(saved.stat().st_size))
+    assert torch.equal(model.generate(model.z_for([0])), before)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    path = tmp_path / "file"
+    path.write_bytes(b"old")
+    with pytest.raises(posable.PosableError, match="No space left"), replacing(path) as file:
+        file.write(b"half of the new")
+        raise OSError(28, "No space left on device")
+    assert path.read_bytes() == b"old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"device": "tpu"}, "Choose from"), ({"precision": "half"}, "float32"), ({"source": "hf://owner"}, "incomplete")],
+)
+def test_wrong_options_are_named(options, cause):
+    with pytest.raises(posable.PosableError, match=cause):
+        posable.load(**options)
+
+
+def test_the_bundled_model_says_where_it_came_from(cats):
+    assert "NC" in cats.card.license
+    assert "AFHQ" in cats.card.credit
+    assert {run.data for run in cats.card.training} == {"cats-256.zip"}
+
+
+def test_bfloat16_stays_close_to_float32():
+    model = posable.load(device="cpu", precision="float32")
+    exact = model.generate(model.z_for([0, 1]))
+    model.generator.compute_dtype = torch.bfloat16
+    error = (model.generate(model.z_for([0, 1])) - exact).square().mean()
+    assert 40 < 10 * torch.log10(4 / error) < torch.inf

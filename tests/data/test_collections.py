@@ -1,0 +1,108 @@
+import json
+import os
+import shutil
+import tracemalloc
+import unicodedata
+import zipfile
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import SHARED, draw_picture, needs_shared, write_pictures
+
+import posable
+from posable.data import dataset as dataset_module
+from posable.data.dataset import Dataset
+from posable.data.reading import decode
+from posable.data.sources import open_source
+from posable.data.survey import fit_square, survey
+
+
+def look_at(path):
+    with closing(open_source(path)) as source:
+        found = survey(source, 16, "crop", lambda _: None, lambda: None)
+        return [source.names[index] for index in found.usable], found
+
+
+@needs_shared
+def test_the_sample_zips_give_their_true_pictures():
+    cases = json.loads((SHARED / "inputs/expected.json").read_text("utf-8"))
+    zips = {name: case for name, case in cases.items() if "images" in case}
+    assert len(zips) == 5
+    for name, case in zips.items():
+        with closing(open_source(SHARED / "inputs" / name)) as source:
+            sizes = {
+                unicodedata.normalize("NFC", member): list(decode(source.open(index), member).size)
+                for index, member in enumerate(source.names)
+            }
+        assert sizes == {key.replace("\\", "/"): size for key, size in case["upright_sizes"].items()}, name
+
+
+def test_a_messy_folder_and_its_zip_agree(tmp_path):
+    folder = write_pictures(tmp_path / "set/a/b", 2).parents[1]
+    draw_picture(5).save(folder / "no extension", "JPEG")
+    for clutter in (".DS_Store", "Thumbs.db", "a/._000.png", "a/caption.txt"):
+        (folder / clutter).write_bytes(b"clutter")
+    write_pictures(folder / "__MACOSX", 1)
+    (write_pictures(folder / "runs/old", 1) / "posable-run.json").write_text("{}")
+    (folder / "a/bad.jpg").write_bytes(b"")
+    names, found = look_at(folder)
+    assert names == ["a/b/000.png", "a/b/001.png", "no extension"]
+    assert found.skipped == [("a/bad.jpg", "a/bad.jpg: the file is empty")]
+    assert look_at(shutil.make_archive(tmp_path / "set", "zip", folder)) == (names, found)
+
+
+def test_links_are_followed_once_and_odd_files_do_not_hang(tmp_path):
+    folder = write_pictures(tmp_path / "set", 1)
+    (folder / "loop").symlink_to(folder)
+    (folder / "more").symlink_to(write_pictures(tmp_path / "elsewhere", 1))
+    (folder / "gone.png").symlink_to(tmp_path / "nothing")
+    os.mkfifo(folder / "pipe.png")
+    names, found = look_at(folder)
+    assert names == ["000.png", "more/000.png"]
+    assert [skipped.file for skipped in found.skipped] == ["gone.png", "pipe.png"]
+
+
+def test_a_damaged_member_is_skipped_and_a_cut_zip_is_refused(pictures, tmp_path):
+    path = tmp_path / "set.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.write(pictures / "000.png", "bad.png")
+        archive.write(pictures / "001.png", "good.png")
+    content = bytearray(path.read_bytes())
+    content[120] ^= 0xFF
+    path.write_bytes(content)
+    names, found = look_at(path)
+    assert (names, [skipped.file for skipped in found.skipped]) == (["good.png"], ["bad.png"])
+    path.write_bytes(content[:-30])
+    with pytest.raises(posable.PosableError, match="whole zip"):
+        open_source(path)
+
+
+@given(st.integers(1, 300), st.integers(1, 300))
+def test_any_shape_is_taken(width, height):
+    image = Image.new("RGB", (width, height), "red")
+    assert fit_square(image, 16, "crop").getcolors() == [(256, (255, 0, 0))]
+    red = (np.asarray(fit_square(image, 16, "pad"))[..., 1] == 0).sum()
+    assert red == 16 * max(1, round(16 * min(width, height) / max(width, height)))
+
+
+def test_pictures_past_the_cache_are_the_same(pictures, tmp_path, monkeypatch):
+    order = [23, 0, 5, 4, 23]
+    expected = [fit_square(draw_picture(index), 16, "crop") for index in order]
+    for limit in (2**20, 5 * 16 * 16 * 3):
+        monkeypatch.setattr(dataset_module, "CACHE_LIMIT", limit)
+        with closing(Dataset(open_source(pictures), 16, "crop", tmp_path)) as dataset:
+            assert np.array_equal(dataset.load(order), expected)
+    assert not list(tmp_path.iterdir())
+
+
+def test_pictures_are_not_held_in_memory(tmp_path):
+    source = open_source(write_pictures(tmp_path / "set", 300))
+    tracemalloc.start()
+    with closing(Dataset(source, 128, "crop", tmp_path)):
+        _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 300 * 128 * 128 * 3 / 4

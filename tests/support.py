@@ -1,0 +1,103 @@
+"""Small real things that tests build on."""
+
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+
+from posable.core.card import Card
+from posable.core.model import Model
+from posable.models.lcgan.config import LCGANConfig
+from posable.models.lcgan.generator import LCGAN
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+SHARED = REPOSITORY.parent / "shared"
+POSABLE = [sys.executable, "-m", "posable"]
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared sample files are not beside this checkout")
+
+
+def draw_picture(seed, size=(48, 40)):
+    random = np.random.default_rng(seed)
+    image = Image.new("RGB", size, tuple(random.integers(0, 80, 3)))
+    x, y = random.uniform(0.4, 0.6, 2) * size
+    radius = min(size) / 4
+    ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius, y + radius), tuple(random.integers(160, 256, 3)))
+    return image
+
+
+def write_pictures(folder, count, size=(48, 40)):
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed in range(count):
+        draw_picture(seed, size).save(folder / f"{seed:03d}.png")
+    return folder
+
+
+def tiny_model(blocks="compact", levels=4, channels=3):
+    torch.manual_seed(0)
+    config = LCGANConfig(
+        blocks=blocks,
+        widths=(8,) * levels,
+        geometry_mapping=(4, 6),
+        appearance_mapping=(5, 7, 7),
+        mapping_rate=0.5,
+        max_flow=0.1,
+        channels=channels,
+    )
+    return Model(LCGAN(config).requires_grad_(False), Card())
+
+
+def difference(a, b):
+    return np.abs(np.asarray(a, float) - np.asarray(b, float)).mean()
+
+
+def locate_patch(before, after, point):
+    """Where the patch around a point went, by template matching, which the product does not use."""
+    (x, y), half = map(round, point), before.width // 12
+    patch = np.asarray(before.convert("RGB"))[y - half : y + half, x - half : x + half]
+    scores = cv2.matchTemplate(np.asarray(after.convert("RGB")), patch, cv2.TM_CCOEFF_NORMED)
+    reach = before.width // 8
+    rows, columns = np.indices(scores.shape) + half
+    scores[(abs(columns - x) > reach) | (abs(rows - y) > reach)] = -1
+    return np.array([columns.flat[scores.argmax()], rows.flat[scores.argmax()]]) + np.subtract(point, (x, y))
+
+
+def run_cli(*arguments, **options):
+    return subprocess.run([*POSABLE, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+@contextmanager
+def running(*arguments, **options):
+    command = [*POSABLE, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for_line(process, pattern):
+    seen = []
+    for line in process.stdout:
+        seen.append(line)
+        if match := re.search(pattern, line):
+            return match
+    raise AssertionError(f"the process ended without printing {pattern}: {''.join(seen)}")
+
+
+@contextmanager
+def serving(*arguments):
+    """A real `posable edit`. Yields its address, and checks that it then stops cleanly."""
+    with running("edit", *arguments, "--no-browser", "--port", 0) as process:
+        yield wait_for_line(process, r"http://\S+")[0]
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=30)[0] == ""
+        assert process.returncode == 0

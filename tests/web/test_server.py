@@ -1,0 +1,102 @@
+import asyncio
+import http.client
+import socket
+from urllib.parse import urlsplit
+
+import aiohttp
+import pytest
+from support import run_cli
+
+from posable.web.messages import MAX_BYTES
+
+
+def get(address, path="/", **headers):
+    connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=30)
+    connection.request("GET", path, headers=headers)
+    return connection.getresponse()
+
+
+def converse(address, talk):
+    async def main():
+        async with (
+            asyncio.timeout(120),
+            aiohttp.ClientSession() as client,
+            client.ws_connect(f"{address}socket") as tab,
+        ):
+            assert (await tab.receive_json())["type"] == "hello"
+            await talk(tab, await tab.receive_json())
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 200),
+        ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 200),
+        ({"Host": "evil.example"}, 403),
+        ({"Host": "localhost.evil.example"}, 403),
+        ({"Host": "evil.example", "Origin": "http://evil.example"}, 403),
+        ({"Origin": "http://evil.example"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+def test_only_its_own_page_is_answered(address, headers, status):
+    response = get(address, **headers)
+    assert response.status == status
+    assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+    handshake = get(address, "/socket", **headers, **upgrade, **{"Sec-WebSocket-Key": "A" * 22 + "=="})
+    assert handshake.status == (101 if status == 200 else 403)
+    handshake.close()
+
+
+@pytest.mark.parametrize("path", ["/../server.py", "/..%2fserver.py", "/%2e%2e/tab.py", "/static/main.js"])
+def test_nothing_but_the_page_is_served(address, path):
+    assert get(address, path).status == 404
+
+
+def test_it_listens_on_loopback_and_a_busy_port_is_named(address):
+    assert urlsplit(address).hostname == "127.0.0.1"
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = run_cli("edit", "--no-browser", "--port", taken.getsockname()[1])
+    assert result.returncode == 2
+    assert "--port" in result.stderr
+
+
+def test_bad_messages_get_an_error_and_lose_nothing(address):
+    async def talk(tab, first):
+        for text in (
+            "not json",
+            '{"type": "save", "path": "/tmp/x"}',
+            '{"type": "grab", "point": [1e9, 3], "pins": []}',
+            '{"type": "slide", "name": "geometry 0", "value": NaN}',
+            '{"type": "slide", "name": "nothing", "value": 1}',
+        ):
+            await tab.send_str(text)
+            assert (await tab.receive_json())["type"] == "error"
+        await tab.send_json({"type": "release"})
+        assert (await tab.receive_json())["png"] == first["png"]
+        await tab.send_str(" " * (MAX_BYTES + 1))
+        assert (await tab.receive()).data == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
+
+    converse(address, talk)
+
+
+def test_a_burst_of_moves_is_merged_and_is_one_undo(address):
+    async def talk(tab, first):
+        await tab.send_json({"type": "grab", "point": [50, 60], "pins": []})
+        for count in range(1, 501):
+            await tab.send_json({"type": "move", "target": [50 + count / 100, 60]})
+        await tab.send_json({"type": "release"})
+        frames = [await tab.receive_json()]
+        while frames[-1]["handled"] < 502 or frames[-1]["solving"]:
+            frames.append(await tab.receive_json())
+        assert len(frames) < 100
+        assert frames[-1]["png"] != first["png"]
+        await tab.send_json({"type": "undo"})
+        undone = await tab.receive_json()
+        assert (undone["png"], undone["can_undo"]) == (first["png"], False)
+
+    converse(address, talk)
