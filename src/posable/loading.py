@@ -18,6 +18,7 @@ BUNDLED_MODEL = Path(__file__).with_name("bundled") / "cats.safetensors"
 Source = str | os.PathLike[str]
 
 
+@torch.inference_mode(False)  # weights made in that mode could never be dragged
 def load(source: Source | None = None, *, device: str | torch.device | None = None, precision: str = "auto") -> Model:
     """Open a model file, a run folder or `hf://owner/repo/file`; with no source, the bundled cats."""
     placement = choose_placement(device, precision)

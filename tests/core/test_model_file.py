@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import tiny_model
+from support import REPOSITORY, tiny_model
 
 import posable
 from posable.core.files import replacing
@@ -105,3 +105,10 @@ def test_bfloat16_stays_close_to_float32():
     model.generator.compute_dtype = torch.bfloat16
     error = (model.generate(model.z_for([0, 1])) - exact).square().mean()
     assert 40 < 10 * torch.log10(4 / error) < torch.inf
+
+
+def test_a_stored_compact_model_draws_what_it_drew():
+    stored = REPOSITORY / "tests/stored/model-v1"
+    model = posable.load(stored, device="cpu", precision="float32")
+    expected = torch.load(stored / "seed0.pt", weights_only=True)
+    torch.testing.assert_close(model.generate(model.z_for([0]))[..., ::4, ::4], expected, atol=1e-4, rtol=0)

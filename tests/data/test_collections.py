@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import tracemalloc
-import unicodedata
 import zipfile
 from contextlib import closing
 
@@ -34,10 +33,7 @@ def test_the_sample_zips_give_their_true_pictures():
     assert len(zips) == 5
     for name, case in zips.items():
         with closing(open_source(SHARED / "inputs" / name)) as source:
-            sizes = {
-                unicodedata.normalize("NFC", member): list(decode(source.open(index), member).size)
-                for index, member in enumerate(source.names)
-            }
+            sizes = {member: list(decode(source.open(index), member).size) for index, member in enumerate(source.names)}
         assert sizes == {key.replace("\\", "/"): size for key, size in case["upright_sizes"].items()}, name
 
 

@@ -78,6 +78,7 @@ def test_a_broken_profile_is_ignored():
     assert np.array_equal(read(encoded(draw_picture(0), "PNG", icc_profile=b"not a profile")), draw_picture(0))
 
 
+@pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

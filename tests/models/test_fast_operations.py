@@ -57,3 +57,28 @@ def test_modulating_activations(doubling, demodulate):
     torch.nn.init.normal_(layer.bias)
     x, row = torch.randn(3, 4, 6, 6, requires_grad=True), torch.randn(3, 6, requires_grad=True)
     assert_twins(layer(x, row), modulate_weights(layer, x, row), [x, row, layer.weight, layer.bias])
+
+
+def test_a_frozen_layer_notices_new_weights():
+    torch.manual_seed(0)
+    layer, x, row = (
+        ModulatedConv(4, 5, 6, doubling="nearest").requires_grad_(False),
+        torch.randn(1, 4, 6, 6),
+        torch.randn(1, 6),
+    )
+    optimizer = torch.optim.Adam([layer.weight], lr=0.5, fused=True)
+
+    def train():
+        layer.requires_grad_(True)(x, row).sum().backward()
+        optimizer.step()
+        layer.requires_grad_(False)
+
+    for change in (
+        lambda: torch._foreach_lerp_([layer.weight], [torch.randn_like(layer.weight)], 0.5),
+        lambda: layer.load_state_dict({"weight": torch.randn_like(layer.weight)}, strict=False),
+        train,
+    ):
+        with torch.inference_mode():
+            layer(x, row)
+        change()
+        torch.testing.assert_close(layer(x, row), modulate_weights(layer, x, row), atol=1e-4, rtol=1e-4)

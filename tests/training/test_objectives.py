@@ -11,7 +11,7 @@ from posable.training import losses
 from posable.training.objective import Step
 from posable.training.paper import PaperRecipe
 from posable.training.presets import build_objective
-from posable.training.quick import QuickRecipe, Stage
+from posable.training.quick import QuickRecipe
 
 PICTURES = F.interpolate(torch.rand(16, 3, 3, 3, generator=torch.Generator().manual_seed(0)), 32, mode="bilinear") - 0.5
 
@@ -28,8 +28,8 @@ def paper(**changes):
 
 def quick():
     config = tiny_model("compact").generator.config
-    objective = build_objective(config, QuickRecipe(component_pictures=16), choose_placement("cpu", "float32"))
-    objective.prepare(step(0), continuing=False)
+    objective = build_objective(config, QuickRecipe(), choose_placement("cpu", "float32"))
+    objective.prepare(step(0), 2, continuing=False)
     return objective
 
 
@@ -103,13 +103,13 @@ def test_the_warm_start_learns_to_rebuild():
     assert sum(errors[-5:]) < 0.85 * sum(errors[:5])
 
 
-def test_quick_keeps_equations_1_6_and_7_and_never_goes_back_a_stage():
+def test_quick_keeps_equations_1_6_and_7_and_never_warms_again():
     objective = quick()
     assert objective.advance(step(0, 0.0)).keys() == {"reconstruction"}
     trained = changed_by(lambda: objective.advance(step(1, 0.9)), objective.critic)
     assert {"squeeze.weight", "projections.geometry_blind.0.weight", "heads.0.1.weight"} <= trained
     assert {"contrast", "spectral", "generator"} <= objective.advance(step(2, 0.0)).keys()
-    assert objective.stage == Stage.FULL
+    assert not objective.warming
 
 
 def test_groups_hold_each_pictures_positive_and_negative():

@@ -13,7 +13,7 @@ def plan(folder, budget, **options):
 
 @pytest.mark.parametrize(
     ("minutes", "speed", "side", "resolution"),
-    [(10, 1, 300, 64), (60, 1, 300, 128), (60, 100, 300, 256), (60, 100, 100, 128), (60, 100, 60, 64)],
+    [(5, 1, 300, 64), (60, 1, 300, 128), (60, 100, 300, 256), (60, 100, 100, 128), (60, 100, 60, 64)],
 )
 def test_the_resolution_fits_the_time_the_device_and_the_pictures(
     tmp_path, monkeypatch, minutes, speed, side, resolution
@@ -21,7 +21,7 @@ def test_the_resolution_fits_the_time_the_device_and_the_pictures(
     monkeypatch.setattr(planning, "_seconds_per_step", lambda preset, size, placement: size / 250 / speed)
     settings = plan(write_pictures(tmp_path, 3, (side, side)), Budget(minutes=minutes))
     assert settings.resolution == resolution
-    assert 0 < settings.recipe.warm_until <= settings.recipe.small_until < 1
+    assert 0 < settings.recipe.warm_until < 0.5
 
 
 def test_a_given_resolution_stands_and_mirroring_is_off(pictures):

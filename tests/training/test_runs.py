@@ -7,6 +7,8 @@ from support import REPOSITORY, running, wait_for_line, write_pictures
 
 import posable
 from posable.core.model_file import read_part
+from posable.data.dataset import Dataset
+from posable.data.sources import open_source
 from posable.training import loop
 from posable.training.paper import PaperObjective
 
@@ -120,9 +122,6 @@ def test_a_diverged_run_keeps_its_last_good_model(run, finished, pictures, monke
 
 
 def test_mirroring_flips_some_pictures(tmp_path):
-    from posable.data.dataset import Dataset
-    from posable.data.sources import open_source
-
     class Settings:
         seed, mirror = 0, True
 

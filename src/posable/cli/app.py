@@ -1,6 +1,7 @@
 """The `posable` command."""
 
 import sys
+import warnings
 from importlib.metadata import version
 from typing import Annotated
 
@@ -32,6 +33,8 @@ def _root(
 
 
 def main() -> None:
+    # Pillow warns about large pictures and odd metadata that it reads well.
+    warnings.filterwarnings("ignore", module="PIL")
     try:
         sys.exit(app(prog_name="posable", standalone_mode=False))
     except PosableError as error:

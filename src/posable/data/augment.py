@@ -1,4 +1,4 @@
-"""The two augmentations of LC-GAN's equation 1, on the device, with fresh parameters for every picture.
+"""Augmentations, on the device. Those of LC-GAN's equation 1 draw fresh parameters for every picture.
 
 Pictures are [N, 3, H, W] in -1..1. Random numbers come from a CPU generator, so a seed means the same everywhere.
 """
@@ -36,6 +36,17 @@ def nudge(pictures: Tensor, strength: float, random: torch.Generator) -> Tensor:
     matrix = torch.stack([cos, -sin, 0.08 * across, sin, cos, 0.08 * down], dim=1).view(-1, 2, 3)
     grid = F.affine_grid(matrix.to(pictures.device), list(pictures.shape), align_corners=False)
     return F.grid_sample(pictures, grid, "bicubic", "reflection", align_corners=False).clamp(-1, 1)
+
+
+def random_shift(batches: list[Tensor], random: torch.Generator) -> list[Tensor]:
+    """Move every picture by the same few whole pixels."""
+    across, down = torch.randint(-4, 5, (2,), generator=random).tolist()
+    size = batches[0].shape[-1]
+    padded = (F.pad(pictures, (4, 4, 4, 4), mode="reflect") for pictures in batches)
+    return [
+        each.narrow(2, 4 + down, size).narrow(3, 4 + across, size).contiguous(memory_format=torch.channels_last)
+        for each in padded
+    ]
 
 
 def _homography(sources: Tensor, targets: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import os
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -48,23 +48,27 @@ def _is_system_name(name: str) -> bool:
     return (name.startswith(".") and name != "..") or name.lower() in _SYSTEM_NAMES
 
 
-def _is_clutter(name: str) -> bool:
-    path = PurePosixPath(name)
-    return path.suffix.lower() in _SIDECAR_SUFFIXES or any(map(_is_system_name, path.parts))
+def _candidates(names: Collection[str]) -> list[str]:
+    """Sorted, without what systems and tools leave beside pictures. A run's sample sheet is no training picture."""
+    runs = {PurePosixPath(name).parent for name in names if name.rpartition("/")[2] == RUN_SETTINGS_NAME}
+
+    def is_clutter(path: PurePosixPath) -> bool:
+        return path.parent in runs or path.suffix.lower() in _SIDECAR_SUFFIXES or any(map(_is_system_name, path.parts))
+
+    return sorted(name for name in names if not is_clutter(PurePosixPath(name)))
 
 
 class _Folder(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.names = sorted(name for name in self._walk() if not _is_clutter(name))
+        self.names = _candidates(list(self._walk()))
 
     def _walk(self) -> Iterator[str]:
         visited: set[str] = set()
         unlisted: list[OSError] = []
         for folder, children, files in os.walk(self.path, onerror=unlisted.append, followlinks=True):
             real = os.path.realpath(folder)
-            # Links can loop, and a run folder's sample sheet is no training picture.
-            if real in visited or RUN_SETTINGS_NAME in files:
+            if real in visited:  # links can loop
                 children.clear()
                 continue
             visited.add(real)
@@ -88,14 +92,11 @@ class _Zip(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._archive = zipfile.ZipFile(path)
-        named = [(_member_name(member), member) for member in self._archive.infolist()]
-        kept = [pair for pair in named if not (pair[0].endswith("/") or _is_clutter(pair[0]))]
-        kept.sort(key=lambda pair: pair[0])
-        self.names = [name for name, _ in kept]
-        self._members = [member for _, member in kept]
+        self._members = {_member_name(member): member for member in self._archive.infolist()}
+        self.names = _candidates([name for name in self._members if not name.endswith("/")])
 
     def open(self, index: int) -> IO[bytes]:
-        member = self._members[index]
+        member = self._members[self.names[index]]
         if member.flag_bits & _ZIP_PASSWORD_FLAG:
             raise OSError(0, "it needs a password; unpack the zip first")
         try:

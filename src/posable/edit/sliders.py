@@ -1,12 +1,12 @@
 """The directions that a generator learned, in order of how much each changes the picture."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from posable.core.generator import KINDS, Generator, Kind
+from posable.edit.caching import once_per_generator
 from posable.edit.motion import FEATURE_SIZE
 
 # Above this size the effect is measured on early features, because hundreds of pictures would take minutes.
@@ -34,18 +34,9 @@ class SliderBank:
         return tuple(((latent - self.centre) @ self.readout)[0].tolist())
 
 
-_BANKS: WeakKeyDictionary[Generator, SliderBank] = WeakKeyDictionary()
-
-
+@once_per_generator
 def slider_bank(generator: Generator) -> SliderBank:
-    """Geometry first, then appearance, each from the strongest. Measured once per generator."""
-    if generator not in _BANKS:
-        _BANKS[generator] = _measure(generator)
-    return _BANKS[generator]
-
-
-@torch.no_grad()
-def _measure(generator: Generator) -> SliderBank:
+    """Geometry first, then appearance, each from the strongest."""
     z = torch.randn(_BASE_PICTURES, generator.z_dim, generator=torch.Generator().manual_seed(0))
     bases = generator.mean_latent().lerp(generator.map(z.to(generator.device)), 0.7)
     sliders: list[Slider] = []

@@ -12,12 +12,13 @@ from torch import Tensor
 
 from posable.core.generator import Generator
 from posable.core.pictures import to_images
-from posable.edit.motion import geometry_basis, motion_jacobian
+from posable.edit.motion import drag_basis, motion_jacobian
 from posable.perception.flow import PointTracker
 
 _LONGEST_MOVE = 0.04  # of the width, in one step: about as far as the linear prediction holds
 _LONGEST_STEP = 3.0  # in standard deviations of the latent
 _LONGEST_OFFSET = 14.0
+_LINEAR_REACH = 2.0
 _DAMPING = 0.004**2
 _HOMING = 0.3  # the share of any needless offset that a step gives back
 _CLOSE_ENOUGH = 0.002
@@ -36,8 +37,9 @@ class DragSolver:
 
     def __init__(self, generator: Generator, latent: Tensor, image: Image.Image, points: np.ndarray) -> None:
         self._generator, self._origin = generator, latent
-        self._basis = geometry_basis(generator)
+        self._basis = drag_basis(generator)
         self._offset = np.zeros(len(self._basis))
+        self._linearised: tuple[np.ndarray, np.ndarray] | None = None  # an offset, and the Jacobian there
         self._tracker = PointTracker(image, points)
         self.latest = Attempt(latent, image, points)
         self.aim(points)
@@ -55,9 +57,7 @@ class DragSolver:
 
     @torch.no_grad()
     def step(self) -> None:
-        points = self._origin.new_tensor(self.latest.points)
-        jacobian = motion_jacobian(self._generator, self.latest.latent, points) @ self._basis.T
-        change = _least_change(jacobian.cpu().numpy().astype(float), self._targets - self.latest.points, self._offset)
+        change = _least_change(self._jacobian(), self._targets - self.latest.points, self._offset)
         # Each step that did not help halves the next, so the search cannot swing around a target out of reach.
         self._offset = _capped(self._offset + change / 2**self._steps_without_gain, _LONGEST_OFFSET)
         latent = self._origin + self._origin.new_tensor(self._offset) @ self._basis
@@ -68,6 +68,14 @@ class DragSolver:
         self._steps_without_gain = 0 if gain > _CLOSE_ENOUGH / 4 else self._steps_without_gain + 1
         if gain > 0:
             self.best = self.latest
+
+    def _jacobian(self) -> np.ndarray:
+        """The motion of the points per unit of offset. It is the dearest part of a step, so it is kept while near."""
+        if self._linearised is None or np.linalg.norm(self._offset - self._linearised[0]) > _LINEAR_REACH:
+            points = self._origin.new_tensor(self.latest.points)
+            jacobian = motion_jacobian(self._generator, self.latest.latent, points) @ self._basis.T
+            self._linearised = self._offset, jacobian.cpu().numpy().astype(float)
+        return self._linearised[1]
 
     def _distance(self, attempt: Attempt) -> float:
         return float(np.linalg.norm(self._targets - attempt.points))

@@ -11,18 +11,15 @@ from torch.nn import functional as F
 
 CODER_SIZE = 64  # the coder sees every picture at this size, whatever size is being trained
 _THUMBNAIL = 6
+THUMBNAIL_SOURCE_SIZE = 4 * _THUMBNAIL
 _GROUP_WEIGHTS = (2.0, 1.0, 0.7, 0.5)  # the thumbnail, then the mean of each feature layer
-_GEOMETRY_NOISE = 0.15
+_GEOMETRY_NOISE = 0.3
 
 
 def describe(pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
-    """What the appearance code is made from, [N, D]: a thumbnail and the mean of three feature layers."""
-    thumbnail = F.adaptive_avg_pool2d(F.interpolate(pictures, 8 * _THUMBNAIL, mode="bilinear"), _THUMBNAIL)
-    return torch.cat([thumbnail.flatten(1), *(layer.float().mean((2, 3)) for layer in features[:3])], dim=1)
-
-
-def _normalised_conv(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.GroupNorm(8, outputs), nn.LeakyReLU(0.2)]
+    """What the appearance code is made from, [N, D]: a thumbnail and the mean of each feature layer."""
+    thumbnail = F.adaptive_avg_pool2d(pictures, _THUMBNAIL)
+    return torch.cat([thumbnail.flatten(1), *(layer.float().mean((2, 3)) for layer in features)], dim=1)
 
 
 class Coder(nn.Module):
@@ -35,15 +32,16 @@ class Coder(nn.Module):
 
     def __init__(self, feature_widths: Sequence[int], geometry_dim: int, appearance_dim: int) -> None:
         super().__init__()
-        self.groups = [3 * _THUMBNAIL**2, *feature_widths[:3]]
+        self.groups = [3 * _THUMBNAIL**2, *feature_widths]
         self.register_buffer("centre", torch.zeros(sum(self.groups)))
         self.register_buffer("projection", torch.zeros(sum(self.groups), appearance_dim))
         self.register_buffer("unused", torch.zeros(appearance_dim, appearance_dim))
         self.register_buffer("correlation", torch.eye(geometry_dim))
         self.geometry = nn.Sequential(
-            *_normalised_conv(feature_widths[1] + feature_widths[2], 96, kernel=1, stride=1),
-            *_normalised_conv(96, 96, kernel=3, stride=1),
-            *_normalised_conv(96, 64, kernel=3, stride=2),
+            nn.Conv2d(feature_widths[1], 64, 3, padding=1),
+            nn.LeakyReLU(0.2),
+            nn.Conv2d(64, 64, 3, stride=2, padding=1),
+            nn.LeakyReLU(0.2),
             nn.Flatten(),
             nn.Linear(64 * 4 * 4, geometry_dim),
             nn.BatchNorm1d(geometry_dim, affine=False, track_running_stats=False),
@@ -51,8 +49,7 @@ class Coder(nn.Module):
 
     def forward(self, pictures: Tensor, features: Sequence[Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
         """z [N, z_dim] and a loss, from small pictures, features at CODER_SIZE and normal noise of z's shape."""
-        deeper = F.interpolate(features[2], scale_factor=2, mode="bilinear")
-        geometry = self.geometry(torch.cat([F.normalize(layer.float()) for layer in (features[1], deeper)], dim=1))
+        geometry = self.geometry(features[1].float())
         geometry_noise, appearance_noise = noise.tensor_split([geometry.shape[1]], dim=1)
         appearance = (describe(pictures, features) - self.centre) @ self.projection + appearance_noise @ self.unused
         noisy = (1 - _GEOMETRY_NOISE**2) ** 0.5 * geometry + _GEOMETRY_NOISE * geometry_noise

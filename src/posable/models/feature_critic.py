@@ -38,4 +38,6 @@ class FeatureCritic(nn.Module):
         return [head(x).float() for head, x in zip(self.heads, [pictures, *features], strict=True)]
 
     def embed(self, second_layer: Tensor) -> Embeddings:
-        return self.projections(F.interpolate(F.leaky_relu(self.squeeze(second_layer), 0.2), 8, mode="area"))
+        x = F.leaky_relu(self.squeeze(F.interpolate(second_layer.float(), 8, mode="area")), 0.2)
+        # What all pictures share would make every embedding alike, and the heads slow to leave that state.
+        return self.projections(x - x.mean(dim=0))

@@ -70,15 +70,27 @@ class ModulatedConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.doubling, self.demodulate, self.gain = doubling, demodulate, gain
         self.scale = 1 / math.sqrt(inputs * kernel**2)
+        self._kept: tuple[object, tuple[Tensor, Tensor]] | None = None
 
     def forward(self, x: Tensor, row: Tensor) -> Tensor:
         style = self.style(row) * self.scale
-        kernel, energy = self._derive_weights(x.dtype)
+        kernel, energy = self._weights(x.dtype)
         bias = (self.bias * self.gain).to(x.dtype)
         if not self.demodulate:
             return self._convolve(scale_channels(x, style * self.gain), kernel, bias)
         y = self._convolve(scale_channels(x, style), kernel, None)
         return scale_channels(y, self.gain * torch.rsqrt(style.square() @ energy + 1e-8), bias)
+
+    def _weights(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """For one picture, deriving them costs more than using them, so a frozen layer keeps them."""
+        if self.weight.requires_grad:
+            self._kept = None
+            return self._derive_weights(dtype)
+        state = (self.weight.data_ptr(), self.weight._version, dtype)
+        if self._kept is None or self._kept[0] != state:
+            with torch.inference_mode(False):  # a later caller may want gradients through them
+                self._kept = state, self._derive_weights(dtype)
+        return self._kept[1]
 
     def _derive_weights(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """The kernel as the convolution takes it, and each input's share of each output's variance."""

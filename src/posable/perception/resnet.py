@@ -10,13 +10,14 @@ from posable.core.devices import Placement
 from posable.core.errors import PosableError
 
 WEIGHTS = "resnet18.a1_in1k"
-_LAYER_WIDTHS = (64, 128, 256, 512)
 
 
 class ResNetFeatures:
-    """Pictures [N, 3, H, W] in -1..1 to the outputs of the first `depth` layers, at 1/4, 1/8, ... of the size."""
+    """Pictures [N, 3, H, W] in -1..1 to the outputs of layers 1 to 3, at 1/4, 1/8 and 1/16 of the size."""
 
-    def __init__(self, placement: Placement, depth: int) -> None:
+    widths = (64, 128, 256)
+
+    def __init__(self, placement: Placement) -> None:
         import timm
 
         try:
@@ -28,9 +29,8 @@ class ResNetFeatures:
             ) from error
         _fold_batch_norms(network)
         network = placement.take(network).requires_grad_(False).to(placement.dtype)
-        self.widths = _LAYER_WIDTHS[:depth]
         self._stem = nn.Sequential(*(network.get_submodule(name) for name in ("conv1", "maxpool", "act1")))
-        self._layers = [network.get_submodule(f"layer{number + 1}") for number in range(depth)]
+        self._layers = [network.get_submodule(name) for name in ("layer1", "layer2", "layer3")]
         mean, deviation = (
             torch.tensor(values, device=placement.device).view(3, 1, 1)
             for values in (timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
@@ -38,7 +38,7 @@ class ResNetFeatures:
         self._scale, self._shift = 0.5 / deviation, (0.5 - mean) / deviation
         self._dtype = placement.dtype
 
-    def __call__(self, pictures: Tensor, depth: int | None = None) -> list[Tensor]:
+    def __call__(self, pictures: Tensor, depth: int = 3) -> list[Tensor]:
         x = torch.addcmul(self._shift, pictures, self._scale)
         x = self._stem(x.to(self._dtype).contiguous(memory_format=torch.channels_last))
         return [x := layer(x) for layer in self._layers[:depth]]

@@ -82,7 +82,7 @@ def train(
                     position = folder.restore(objective)
                     say(f"resuming at step {position.step}")
                 else:
-                    _begin(objective, origin, make_step(0, 0.0, dataset, settings, placement.device))
+                    _begin(objective, origin, make_step(0, 0.0, dataset, settings, placement.device), len(dataset))
                     position = Position(setup_seconds=time.monotonic() - began)
                 folder.write_settings(settings)
                 say(f"{len(dataset)} pictures, preset {settings.preset}, {settings.resolution} px, on {placement}")
@@ -135,7 +135,7 @@ def _tied_to(dataset: Dataset, settings: RunSettings, folder: RunFolder) -> RunS
     return settings.model_copy(update={"pictures": len(dataset), "fingerprint": dataset.survey.fingerprint})
 
 
-def _begin(objective: Objective, origin: Path | None, step: Step) -> None:
+def _begin(objective: Objective, origin: Path | None, step: Step, picture_count: int) -> None:
     companions = {}
     if origin:
         inherited, companions = read_part(origin, "generator")[1], read_part(origin, "training")[1]
@@ -145,4 +145,4 @@ def _begin(objective: Objective, origin: Path | None, step: Step) -> None:
         load_weights(objective.average, weights, origin)
         if companions:
             load_weights(objective.companions, companions, origin)
-    objective.prepare(step, continuing=bool(companions))
+    objective.prepare(step, picture_count, continuing=bool(companions))

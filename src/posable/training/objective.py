@@ -28,7 +28,7 @@ class Objective(ABC):
         self.generator = generator
         self.average = copy.deepcopy(generator).requires_grad_(False)
 
-    def prepare(self, step: Step, *, continuing: bool) -> None:  # noqa: B027 (optional)
+    def prepare(self, step: Step, picture_count: int, *, continuing: bool) -> None:  # noqa: B027 (optional)
         """Called once before a run's first step. `continuing`: the networks came from a model file."""
 
     @abstractmethod

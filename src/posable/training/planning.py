@@ -1,4 +1,4 @@
-"""The settings of a new run. The `quick` preset's resolution and stages are fitted to the budget and the device."""
+"""The settings of a new run. The `quick` preset's resolution and warm start are fitted to the budget and the device."""
 
 import math
 import time
@@ -20,10 +20,9 @@ from posable.training.quick import QuickRecipe
 from posable.training.settings import Budget, Options, RunSettings
 
 # A larger picture is worth its cost only when the budget buys this many steps at that size.
-_STEPS_TO_EARN = {128: 2_000, 256: 20_000}
+_STEPS_TO_EARN = {128: 900, 256: 20_000}
 _MOST_WARM_STEPS = 2_000
-_MOST_WARM_SHARE = 0.35
-_SMALL_SHARE = 0.1
+_MOST_WARM_SHARE = 0.45
 
 
 def plan_run(
@@ -48,7 +47,7 @@ def plan_run(
     if origin:
         config = _inherited_config(origin, preset, name, options)
         if isinstance(recipe, QuickRecipe):
-            recipe = recipe.model_copy(update={"warm_until": 0.0, "small_until": 0.0})
+            recipe = recipe.model_copy(update={"warm_until": 0.0})
     elif isinstance(recipe, QuickRecipe):
 
         def steps_at(size: int) -> float:
@@ -57,7 +56,7 @@ def plan_run(
         small_steps = steps_at(min(resolution or COMPACT_FIRST_PICTURE, COMPACT_FIRST_PICTURE))
         config = preset.generator(resolution or _choose_resolution(small_steps, steps_at, typical_side(source, fit)))
         warm_until = min(_MOST_WARM_SHARE, _MOST_WARM_STEPS / small_steps)
-        recipe = recipe.model_copy(update={"warm_until": warm_until, "small_until": warm_until + _SMALL_SHARE})
+        recipe = recipe.model_copy(update={"warm_until": warm_until})
     else:
         config = preset.generator(resolution or preset.largest.resolution)
     return RunSettings(
@@ -105,7 +104,7 @@ def _affordable_steps(budget: Budget, seconds_per_step: Callable[[], float]) -> 
 
 
 def _seconds_per_step(preset: Preset, size: int, placement: Placement) -> float:
-    """Time real steps of the last stage, on networks that are then thrown away."""
+    """Time real steps with every loss, on networks that are then thrown away."""
     objective = build_objective(preset.generator(size), preset.recipe, placement)
     random = torch.Generator()
 

@@ -54,7 +54,7 @@ _COMPACT = LCGANConfig(
     geometry_mapping=(32, 32),
     appearance_mapping=(64, 128),
     mapping_rate=1.0,
-    max_flow=0.12,
+    max_flow=0.05,
 )
 _TINY = _PAPER.model_copy(
     update={"widths": (16, 16) + (8,) * 7, "geometry_mapping": (8, 8, 8), "appearance_mapping": (8, 16, 16)}

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import Model
+from posable.edit.motion import drag_basis
 from posable.edit.sliders import slider_bank
 from posable.web import messages
 from posable.web.guard import add_protective_headers, refuse_strangers
@@ -66,7 +67,8 @@ class EditorServer:
         app.on_response_prepare.append(add_protective_headers)
         app.add_routes([web.get("/", self._file), web.get("/socket", self._socket), web.get("/{name}", self._file)])
         with _bind(port) as listener, self._worker:
-            await self._compute(slider_bank, self._model.generator)
+            for measurement in (slider_bank, drag_basis):  # now, rather than during the first gesture
+                await self._compute(measurement, self._model.generator)
             runner = web.AppRunner(app, access_log=None)
             await runner.setup()
             await web.SockSite(runner, listener).start()

@@ -15,6 +15,7 @@ from posable.models.warp import pixel_centres, warp
 # A compact generator has flow fields up to the first size, and draws a picture at every size from the second.
 COMPACT_LAST_FLOW = 32
 COMPACT_FIRST_PICTURE = 64
+_POSE_WAVES = 6  # along each axis
 
 
 class Part(nn.Module):
@@ -54,40 +55,53 @@ class PaperPainter(Part):
         return self.conv1(leaky(self.conv0(x, rows[0])), rows[1]).float()
 
 
-class CompactFlow(nn.Module):
-    """A local field read from the features, plus an affine one that moves the whole picture. Both start small."""
+class PoseField(nn.Module):
+    """A smooth flow field that is linear in geometry and knows no appearance: an affine map plus slow cosines.
 
-    def __init__(self, inputs: int, config: LCGANConfig) -> None:
+    It carries the large motions. A flow that is read from features also gets used for drawing, and a warp of
+    a coarser map fades eyes instead of moving them.
+    """
+
+    def __init__(self, row_width: int) -> None:
         super().__init__()
-        self.local = ModulatedConv(inputs, 2, config.geometry_mapping[-1], demodulate=False, gain=0.5)
-        self.affine = Dense(config.geometry_mapping[-1], 6)
-        self.max_flow = config.max_flow
+        self.amounts = Dense(row_width, 2 * (2 + _POSE_WAVES**2))
         with torch.no_grad():
-            self.local.weight.mul_(0.2)
-            self.affine.weight.mul_(0.3)
+            self.amounts.weight.mul_(0.1)
 
-    def forward(self, x: Tensor, row: Tensor) -> Tensor:
-        local = F.interpolate(self.local(x, row).float(), scale_factor=2, mode="bilinear")
-        matrix = 0.3 * self.affine(row).view(-1, 2, 3, 1, 1)
-        across, down = pixel_centres(local.shape[-1], x.device)
-        affine = matrix[:, :, 0] * across + matrix[:, :, 1] * down + matrix[:, :, 2]
-        return self.max_flow * (local + affine).tanh()
+    def forward(self, row: Tensor, size: int) -> Tensor:
+        centres = pixel_centres(size, row.device)
+        order = torch.arange(_POSE_WAVES, device=row.device)
+        waves = torch.cos(order[:, None] * (centres[0, 0] + 1) * (math.pi / 2))
+        heights = 1 / (1 + torch.hypot(order[:, None].float(), order.float()))
+        cosines = torch.einsum("ij,ih,jw->ijhw", heights, waves, waves).flatten(0, 1)
+        shapes = 0.08 * torch.cat([centres, cosines])
+        return torch.einsum("nak,khw->nahw", self.amounts(row).unflatten(1, (2, -1)), shapes)
 
 
 class CompactBlock(Part):
-    def __init__(self, inputs: int, outputs: int, config: LCGANConfig, *, with_flow: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int, config: LCGANConfig) -> None:
         super().__init__()
-        appearance = config.appearance_mapping[-1]
+        geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
         self.reads = {"conv0": "appearance", "conv1": "appearance"}
         self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="nearest", gain=RELU_GAIN)
         self.conv1 = ModulatedConv(outputs, outputs, appearance, gain=RELU_GAIN)
-        self.flow = CompactFlow(inputs, config) if with_flow else None
-        if with_flow:
+        self.max_flow = config.max_flow
+        if size <= COMPACT_LAST_FLOW:
             self.reads["flow"] = "geometry"
+            self.flow = ModulatedConv(inputs, 2, geometry, demodulate=False, gain=0.3)
+            nn.init.normal_(self.flow.weight, std=0.3)
+        if size == COMPACT_LAST_FLOW:
+            self.reads["pose"] = "geometry"
+            self.pose = PoseField(geometry)
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
         y = leaky(self.conv1(leaky(self.conv0(x, rows[0])), rows[1]))
-        return y if self.flow is None else warp(y, self.flow(x, rows[2]), "bilinear")
+        if "flow" not in self.reads:
+            return y
+        flow = self.max_flow * F.interpolate(self.flow(x, rows[2]).float(), scale_factor=2, mode="bilinear").tanh()
+        if "pose" in self.reads:
+            flow = flow + self.pose(rows[3], y.shape[-1])
+        return warp(y, flow, "bilinear")
 
 
 class CompactPainter(Part):
@@ -114,7 +128,7 @@ def build_level(size: int, inputs: int, outputs: int, config: LCGANConfig) -> di
         if size == config.resolution:
             level["painter"] = PaperPainter(outputs, config)
         return level
-    level = {"block": CompactBlock(inputs, outputs, config, with_flow=size <= COMPACT_LAST_FLOW)}
+    level = {"block": CompactBlock(inputs, outputs, size, config)}
     if size >= min(COMPACT_FIRST_PICTURE, config.resolution):
         level["painter"] = CompactPainter(outputs, config, adds_detail=size > COMPACT_FIRST_PICTURE)
     return level

@@ -18,7 +18,7 @@ class LCGANConfig(BaseModel, frozen=True, extra="forbid"):
     appearance_mapping: MappingWidths
     # The learning-rate multiplier of those layers.
     mapping_rate: Annotated[float, Field(gt=0, le=1)]
-    # The most that one block moves a pixel, where the picture spans -1..1.
+    # The most that one block's feature-driven flow moves a pixel, where the picture spans -1..1.
     max_flow: Annotated[float, Field(ge=0, le=2)]
     channels: Literal[1, 3] = 3
 

@@ -1,0 +1,74 @@
+"""Where the time goes in one training step and in one drag step, as shares of that step."""
+
+import cProfile
+import itertools
+import pstats
+import time
+
+import torch
+from harness import machine, parser
+
+import posable
+from posable.core.devices import choose_placement, keep_freed_memory
+from posable.training.objective import Step
+from posable.training.presets import PRESETS, build_objective
+
+
+def seconds_each(work, count):
+    began = time.perf_counter()
+    for _ in range(count):
+        work()
+    return (time.perf_counter() - began) / count
+
+
+def training_step(precision):
+    preset, numbers, random = PRESETS["quick"], itertools.count(), torch.Generator()
+    objective = build_objective(preset.generator(128), preset.recipe, choose_placement("cpu", precision))
+
+    def draw(count):
+        return torch.rand(count, 128, 128, 3).permute(0, 3, 1, 2)
+
+    def step():
+        objective.advance(Step(next(numbers), 0.9, random, draw))
+
+    seconds_each(step, 8)
+    return step
+
+
+def profile_training():
+    plain = seconds_each(training_step("float32"), 8)
+    step = training_step("auto")
+    tuned = seconds_each(step, 8)
+    print(f"quick at 128 px: {tuned:.2f} s a step, {plain / tuned:.2f} times as fast as in float32")
+    with torch.profiler.profile() as profile:
+        seconds_each(step, 4)
+    operations = sorted(profile.key_averages(), key=lambda each: -each.self_cpu_time_total)
+    total = sum(each.self_cpu_time_total for each in operations)
+    for each in operations[:8]:
+        print(f"  {each.self_cpu_time_total / total:4.0%} {each.key}")
+
+
+def profile_drag(source):
+    model = posable.load(source)
+    size, sides = model.resolution, itertools.cycle([0.45, 0.55])
+    drag = posable.Editor(model).begin_drag([(0.5 * size, 0.68 * size)])
+
+    def step():
+        drag.aim([(next(sides) * size, 0.68 * size)])
+        drag.step()
+
+    seconds_each(step, 10)
+    print(f"one drag step: {seconds_each(step, 40) * 1000:.1f} ms")
+    with cProfile.Profile() as profile:
+        total = seconds_each(step, 40) * 40
+    functions = pstats.Stats(profile).get_stats_profile().func_profiles
+    for name in ("motion_jacobian", "synthesize", "find", "_least_change"):
+        print(f"  {functions[name].cumtime / total:4.0%} {name}")
+
+
+if __name__ == "__main__":
+    options = parser(__doc__).parse_args()
+    print(machine())
+    profile_drag(options.model)
+    keep_freed_memory()
+    profile_training()
