@@ -22,8 +22,8 @@ def one_point(random):
 
 def against_pins(random):
     """Where a chin usually is, 5% of the width in any direction, with a pin near each eye."""
-    start = np.array([0.5, 0.8])
-    return start, start + 0.05 * random_direction(random), [(0.36, 0.48), (0.64, 0.48)]
+    start = np.array([0.5, 0.84])
+    return start, start + 0.05 * random_direction(random), [(0.36, 0.53), (0.64, 0.53)]
 
 
 def main():

@@ -58,7 +58,7 @@ def main():
         try:
             address = re.search(r"http://\S+", server.stdout.readline())[0]
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            for pins in ([], [(0.36, 0.48), (0.64, 0.48)]):
+            for pins in ([], [(0.36, 0.53), (0.64, 0.53)]):
                 rate = pictures_per_second(page, address, pins)
                 print(f"{len(pins)} pins: {rate:.1f} frames a second, each {1 / rate / one_picture:.1f} pictures' time")
         finally:

@@ -26,9 +26,7 @@ def main():
             results.append(measure([*command, "--steps", 20, "--resolution", 64], stdout=subprocess.DEVNULL))
             print(f"{count} pictures: {results[-1][0]:.0f} s, {results[-1][1]:.3f} GB")
     (few_seconds, few_gigabytes), (seconds, gigabytes) = results
-    print(
-        f"ten times the pictures: {gigabytes / few_gigabytes:.2f} of the memory, {seconds / few_seconds:.1f} of the time"
-    )
+    print(f"ten times as many: {gigabytes / few_gigabytes:.2f} of the memory, {seconds / few_seconds:.1f} of the time")
 
 
 if __name__ == "__main__":

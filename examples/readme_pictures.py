@@ -45,9 +45,9 @@ if __name__ == "__main__":
     out, cats = Path(sys.argv[1]), posable.load()
     poses_by_looks(cats).save(out / "cats.jpg", quality=92)
     drags = (
-        drag_frames(cats, 0, (0.5, 0.68), (0.08, 0)),
-        drag_frames(cats, 7, (0.5, 0.68), (0, 0.07)),
-        drag_frames(cats, 3, (0.22, 0.18), (0.06, -0.03), pins=[(0.36, 0.48), (0.64, 0.48), (0.5, 0.68)]),
+        drag_frames(cats, 0, (0.5, 0.71), (0.08, 0)),
+        drag_frames(cats, 7, (0.5, 0.71), (0, 0.07)),
+        drag_frames(cats, 3, (0.22, 0.18), (0.06, -0.03), pins=[(0.36, 0.53), (0.64, 0.53), (0.5, 0.71)]),
     )
     first, *rest = (in_a_grid([frames]) for frames in zip(*drags, strict=True))
     first.save(out / "drag.webp", save_all=True, append_images=rest, duration=70, loop=0, quality=80)

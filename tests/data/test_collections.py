@@ -77,6 +77,15 @@ def test_a_damaged_member_is_skipped_and_a_cut_zip_is_refused(pictures, tmp_path
         open_source(path)
 
 
+def test_names_in_another_encoding_stay_apart(pictures, tmp_path):
+    path = tmp_path / "set.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in ("first-A.png", "first-B.png"):
+            archive.write(pictures / "000.png", name)
+    path.write_bytes(path.read_bytes().replace(b"first-A", b"first-\xe8").replace(b"first-B", b"first-\xe9"))
+    assert len(look_at(path)[0]) == 2
+
+
 @given(st.integers(1, 300), st.integers(1, 300))
 def test_any_shape_is_taken(width, height):
     image = Image.new("RGB", (width, height), "red")

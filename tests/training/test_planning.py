@@ -37,6 +37,7 @@ def test_the_papers_schedules(pictures, schedule, steps, freeze_from):
     settings = plan(pictures, Budget(), preset="paper-1024", schedule=schedule)
     assert (settings.budget, settings.recipe.freeze_from) == (Budget(steps=steps), freeze_from)
     assert (settings.resolution, settings.recipe.rate, settings.recipe.batch) == (1024, 0.001, 32)
+    assert settings.recipe.part == 2
 
 
 def test_setting_up_counts_but_leaves_time_to_train():

@@ -112,5 +112,5 @@ def _member_name(member: zipfile.ZipInfo) -> str:
     name = member.filename
     # macOS and Linux write UTF-8 names without setting the flag for it.
     if member.create_system == _ZIP_MADE_ON_UNIX and not member.flag_bits & _ZIP_UTF8_FLAG:
-        name = name.encode("cp437", "replace").decode("utf-8", "replace")
+        name = name.encode("cp437", "replace").decode("utf-8", "surrogateescape")
     return name.replace("\\", "/")

@@ -16,8 +16,9 @@ from posable.edit.motion import drag_basis, motion_jacobian
 from posable.perception.flow import PointTracker
 
 _LONGEST_MOVE = 0.04  # of the width, in one step: about as far as the linear prediction holds
-_LONGEST_STEP = 3.0  # in standard deviations of the latent
-_LONGEST_OFFSET = 14.0
+# In units of `drag_basis`, which are standard deviations for a change that stretches nothing.
+_LONGEST_STEP = 3.0
+_LONGEST_OFFSET = 12.0
 _LINEAR_REACH = 2.0
 _DAMPING = 0.004**2
 _HOMING = 0.3  # the share of any needless offset that a step gives back

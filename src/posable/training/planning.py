@@ -40,6 +40,9 @@ def plan_run(
             raise PosableError(f"--schedule belongs to the paper presets, not to {name}. Leave it out.")
         default_steps, freeze_from = SCHEDULES[schedule]
         recipe = recipe.model_copy(update={"freeze_from": freeze_from})
+        if placement.device.type != "cuda":
+            # At 256 px a picture takes gigabytes, so a card's share of the batch would not fit in a laptop.
+            recipe = recipe.model_copy(update={"part": 2})
     if budget == Budget():
         budget = Budget(minutes=preset.minutes, steps=default_steps)
 
@@ -69,7 +72,7 @@ def plan_run(
         generator=config,
         recipe=recipe,
         budget=budget,
-        data=source.path.resolve().name,
+        data=source.path.resolve().name.encode(errors="replace").decode(),  # JSON takes only valid text
         card=origin.card if origin else Card(),
     )
 
