@@ -137,7 +137,8 @@ class QuickObjective(Objective):
             strength = np.interp(step.progress / self.recipe.warm_until, [0.5, 0.9], [self.recipe.target_nudge, 0])
             real = nudge(real, float(strength), step.random)
         features = self.resnet(_resized(real, CODER_SIZE))
-        return Seen(real, features), *self.coder(thumbnails, features, self.normal(step, count))
+        codes, redundancy = self.coder(thumbnails, features, self.normal(step, count))
+        return Seen(real, features), codes, redundancy
 
     def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
         return nudge(_resized(real, THUMBNAIL_SOURCE_SIZE), self.recipe.thumbnail_nudge, step.random)
