@@ -57,6 +57,17 @@ def test_a_target_out_of_reach_ends_nearer_and_says_how_far(cats):
     assert editor.latent.isfinite().all()
 
 
+def test_repeated_drags_cannot_pull_without_end(cats):
+    editor, size = posable.Editor(cats), cats.resolution
+    start, distances = editor.latent, []
+    for _ in range(8):
+        editor.drag([(NOSE * size, np.add(NOSE, (0.3, 0)) * size)])
+        distances.append((editor.latent - start).norm())
+    assert distances[-1] < 2 * distances[0]
+    editor.new_pose()
+    assert editor.drag([(NOSE * size, np.add(NOSE, (0.05, 0)) * size)]).error < 0.015 * size
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -120,10 +120,11 @@ class Editor:
         before = self._history.current
 
         def show(attempt: Attempt) -> None:
-            self._history.current = replace(before, latent=attempt.latent)
+            self._history.current = replace(before, latent=attempt.latent, pulled=attempt.pulled)
             self._rendered = attempt.latent, attempt.image
 
-        return Drag(DragSolver(self.model.generator, before.latent, self.image, held), len(points), show)
+        start = Attempt(before.latent, self.image, held, before.pulled)
+        return Drag(DragSolver(self.model.generator, start), len(points), show)
 
     @property
     def sliders(self) -> tuple[Slider, ...]:
@@ -145,7 +146,9 @@ class Editor:
             raise PosableError(f"A slider runs from {-SLIDER_LIMIT:g} to {SLIDER_LIMIT:g}, so it cannot be {value}.")
         bank, edit, index = slider_bank(self.model.generator), self._history.current, list(values).index(name)
         latent = edit.latent + (value - values[name]) * bank.directions[index]
-        self._history.current = Edit(latent, edit.seeded, {**edit.turned, (bank.sliders[index].kind, name): value})
+        self._history.current = replace(
+            edit, latent=latent, turned={**edit.turned, (bank.sliders[index].kind, name): value}
+        )
         if commit:
             self.commit()
 
@@ -186,7 +189,8 @@ class Editor:
         self.commit()
         edit = self._history.current
         turned = {key: value for key, value in edit.turned.items() if key[0] not in kinds}
-        self._history.current = Edit(fresh.where(columns, edit.latent), fresh.where(columns, edit.seeded), turned)
+        latent, seeded = fresh.where(columns, edit.latent), fresh.where(columns, edit.seeded)
+        self._history.current = Edit(latent, seeded, turned, 0.0 if "geometry" in kinds else edit.pulled)
         self.commit()
 
     def _latent_for(self, seed: int) -> Tensor:

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+import numpy as np
 from torch import Tensor
 
 from posable.core.generator import Kind
@@ -16,6 +17,7 @@ class Edit:
     # The latent as last drawn from seeds. Sliders begin at its values, and drags leave them alone.
     seeded: Tensor
     turned: dict[tuple[Kind, str], float] = field(default_factory=dict)  # the sliders that were set since
+    pulled: np.ndarray | float = 0.0  # how far drags have taken this pose, which the solver bounds
 
 
 class History:

@@ -18,7 +18,7 @@ from posable.perception.flow import PointTracker
 _LONGEST_MOVE = 0.04  # of the width, in one step: about as far as the linear prediction holds
 # In units of `drag_basis`, which are standard deviations for a change that stretches nothing.
 _LONGEST_STEP = 3.0
-_LONGEST_OFFSET = 12.0
+_LONGEST_OFFSET = 8.0  # of all drags together; further out, pictures melt
 _LINEAR_REACH = 2.0
 _DAMPING = 0.004**2
 _HOMING = 0.3  # the share of any needless offset that a step gives back
@@ -31,19 +31,20 @@ class Attempt(NamedTuple):
     latent: Tensor
     image: Image.Image
     points: np.ndarray
+    pulled: np.ndarray | float  # the offsets of every drag on this pose, added up
 
 
 class DragSolver:
     """A pin is a point whose target is where it began."""
 
-    def __init__(self, generator: Generator, latent: Tensor, image: Image.Image, points: np.ndarray) -> None:
-        self._generator, self._origin = generator, latent
+    def __init__(self, generator: Generator, start: Attempt) -> None:
+        self._generator, self._origin, self._pulled = generator, start.latent, start.pulled
         self._basis = drag_basis(generator)
         self._offset = np.zeros(len(self._basis))
         self._linearised: tuple[np.ndarray, np.ndarray] | None = None  # an offset, and the Jacobian there
-        self._tracker = PointTracker(image, points)
-        self.latest = Attempt(latent, image, points)
-        self.aim(points)
+        self._tracker = PointTracker(start.image, start.points)
+        self.latest = start
+        self.aim(start.points)
 
     def aim(self, targets: np.ndarray) -> None:
         """Set new targets; the search goes on from where it is."""
@@ -60,10 +61,11 @@ class DragSolver:
     def step(self) -> None:
         change = _least_change(self._jacobian(), self._targets - self.latest.points, self._offset)
         # Each step that did not help halves the next, so the search cannot swing around a target out of reach.
-        self._offset = _capped(self._offset + change / 2**self._steps_without_gain, _LONGEST_OFFSET)
+        pulled = _capped(self._pulled + self._offset + change / 2**self._steps_without_gain, _LONGEST_OFFSET)
+        self._offset = pulled - self._pulled
         latent = self._origin + self._origin.new_tensor(self._offset) @ self._basis
         (image,) = to_images(self._generator.synthesize(latent))
-        self.latest = Attempt(latent, image, self._tracker.find(image))
+        self.latest = Attempt(latent, image, self._tracker.find(image), pulled)
         self._steps += 1
         gain = self._distance(self.best) - self._distance(self.latest)
         self._steps_without_gain = 0 if gain > _CLOSE_ENOUGH / 4 else self._steps_without_gain + 1
