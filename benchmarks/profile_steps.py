@@ -2,6 +2,7 @@
 
 import cProfile
 import itertools
+import math
 import pstats
 import time
 
@@ -50,7 +51,7 @@ def profile_training():
 
 def profile_drag(source):
     model = posable.load(source)
-    size, sides = model.resolution, itertools.cycle([0.45, 0.55])
+    size, sides = model.resolution, (0.5 + 0.12 * math.sin(frame / 5) for frame in itertools.count())
     drag = posable.Editor(model).begin_drag([(0.5 * size, 0.68 * size)])
 
     def step():

@@ -19,7 +19,7 @@ _LONGEST_MOVE = 0.04  # of the width, in one step: about as far as the linear pr
 # In units of `drag_basis`, which are standard deviations for a change that stretches nothing.
 _LONGEST_STEP = 3.0
 _LONGEST_OFFSET = 8.0  # of all drags together; further out, pictures melt
-_LINEAR_REACH = 2.0
+_LINEAR_REACH = 4.0
 _DAMPING = 0.004**2
 _HOMING = 0.3  # the share of any needless offset that a step gives back
 _CLOSE_ENOUGH = 0.002
