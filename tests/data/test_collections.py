@@ -86,6 +86,16 @@ def test_names_in_another_encoding_stay_apart(pictures, tmp_path):
     assert len(look_at(path)[0]) == 2
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_members_that_share_a_name_are_all_read(pictures, tmp_path):
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
+        for name in ("000.png", "001.png"):
+            archive.write(pictures / name, "same.png")
+    names, found = look_at(tmp_path / "set.zip")
+    assert names == ["same.png", "same.png"]
+    assert found.fingerprint == look_at(write_pictures(tmp_path / "set", 2))[1].fingerprint
+
+
 @given(st.integers(1, 300), st.integers(1, 300))
 def test_any_shape_is_taken(width, height):
     image = Image.new("RGB", (width, height), "red")

@@ -3,7 +3,7 @@
 import os
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -48,20 +48,22 @@ def _is_system_name(name: str) -> bool:
     return (name.startswith(".") and name != "..") or name.lower() in _SYSTEM_NAMES
 
 
-def _candidates(names: Collection[str]) -> list[str]:
-    """Sorted, without what systems and tools leave beside pictures. A run's sample sheet is no training picture."""
+def _candidates(names: Sequence[str]) -> list[int]:
+    """Indices in order of name, without what systems and tools leave beside pictures, such as a run's sample sheet."""
     runs = {PurePosixPath(name).parent for name in names if name.rpartition("/")[2] == RUN_SETTINGS_NAME}
 
     def is_clutter(path: PurePosixPath) -> bool:
         return path.parent in runs or path.suffix.lower() in _SIDECAR_SUFFIXES or any(map(_is_system_name, path.parts))
 
-    return sorted(name for name in names if not is_clutter(PurePosixPath(name)))
+    kept = (index for index, name in enumerate(names) if not (name.endswith("/") or is_clutter(PurePosixPath(name))))
+    return sorted(kept, key=names.__getitem__)
 
 
 class _Folder(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.names = _candidates(list(self._walk()))
+        names = list(self._walk())
+        self.names = [names[index] for index in _candidates(names)]
 
     def _walk(self) -> Iterator[str]:
         visited: set[str] = set()
@@ -92,11 +94,13 @@ class _Zip(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._archive = zipfile.ZipFile(path)
-        self._members = {_member_name(member): member for member in self._archive.infolist()}
-        self.names = _candidates([name for name in self._members if not name.endswith("/")])
+        # By position, because two members of a zip can share a name.
+        members = self._archive.infolist()
+        self._members = [members[index] for index in _candidates([*map(_member_name, members)])]
+        self.names = [*map(_member_name, self._members)]
 
     def open(self, index: int) -> IO[bytes]:
-        member = self._members[self.names[index]]
+        member = self._members[index]
         if member.flag_bits & _ZIP_PASSWORD_FLAG:
             raise OSError(0, "it needs a password; unpack the zip first")
         try:
