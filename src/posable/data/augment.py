@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.grid import pixel_centres
+
 _CORNERS = ((-1.0, -1.0), (1.0, -1.0), (1.0, 1.0), (-1.0, 1.0))
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -23,8 +25,7 @@ def change_perspective(pictures: Tensor, random: torch.Generator) -> Tensor:
     corners = torch.tensor(_CORNERS).expand(count, 4, 2)
     signs = _uniform(-1, 1, (count, 4, 2), random).sign()
     matrix = _homography(corners, corners + 2 * signs * _uniform(0.05, 0.1, (count, 4, 2), random))
-    line = (torch.arange(size, device=pictures.device) + 0.5) * (2 / size) - 1
-    points = F.pad(torch.stack(torch.meshgrid(line, line, indexing="xy"), -1), (0, 1), value=1.0)
+    points = F.pad(pixel_centres(size, pictures.device).permute(1, 2, 0), (0, 1), value=1.0)
     moved = torch.einsum("nij,hwj->nhwi", matrix.to(pictures.device), points)
     return F.grid_sample(pictures, moved[..., :2] / moved[..., 2:], padding_mode="reflection", align_corners=False)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.generator import Generator
+from posable.core.grid import pixel_centres
 from posable.edit.caching import once_per_generator
 
 FEATURE_SIZE = 32
@@ -53,8 +54,7 @@ def _jacobian(generator: Generator, latent: Tensor, points: Tensor) -> Tensor:
 
 def _motion_fields(generator: Generator, changes: Tensor) -> Tensor:
     """[changes, rows, columns, 2]: what each change does to the average picture, by finite differences."""
-    line = (torch.arange(_CELLS, device=changes.device) + 0.5) / _CELLS
-    cells = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1).view(1, -1, 2)
+    cells = (pixel_centres(_CELLS, changes.device).flatten(1).T[None] + 1) / 2
     mean = generator.mean_latent()
     before = _features(generator, mean)
     readout = _readout(_patches(before, cells)[0], before.shape[-1])

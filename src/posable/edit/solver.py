@@ -40,7 +40,6 @@ class DragSolver:
     def __init__(self, generator: Generator, start: Attempt) -> None:
         self._generator, self._origin, self._pulled = generator, start.latent, start.pulled
         self._basis = drag_basis(generator)
-        self._offset = np.zeros(len(self._basis))
         self._linearised: tuple[np.ndarray, np.ndarray] | None = None  # an offset, and the Jacobian there
         self._tracker = PointTracker(start.image, start.points)
         self.latest = start
@@ -61,9 +60,8 @@ class DragSolver:
     def step(self) -> None:
         change = _least_change(self._jacobian(), self._targets - self.latest.points, self._offset)
         # Each step that did not help halves the next, so the search cannot swing around a target out of reach.
-        pulled = _capped(self._pulled + self._offset + change / 2**self._steps_without_gain, _LONGEST_OFFSET)
-        self._offset = pulled - self._pulled
-        latent = self._origin + self._origin.new_tensor(self._offset) @ self._basis
+        pulled = _capped(self.latest.pulled + change / 2**self._steps_without_gain, _LONGEST_OFFSET)
+        latent = self._origin + self._origin.new_tensor(pulled - self._pulled) @ self._basis
         (image,) = to_images(self._generator.synthesize(latent))
         self.latest = Attempt(latent, image, self._tracker.find(image), pulled)
         self._steps += 1
@@ -71,6 +69,11 @@ class DragSolver:
         self._steps_without_gain = 0 if gain > _CLOSE_ENOUGH / 4 else self._steps_without_gain + 1
         if gain > 0:
             self.best = self.latest
+
+    @property
+    def _offset(self) -> np.ndarray:
+        """What this drag has added so far."""
+        return np.broadcast_to(self.latest.pulled - self._pulled, len(self._basis))
 
     def _jacobian(self) -> np.ndarray:
         """The motion of the points per unit of offset. It is the dearest part of a step, so it is kept while near."""

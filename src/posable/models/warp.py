@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.grid import pixel_centres
+
 # Bilinear repeats the border; bicubic, which the paper's network uses, reads zeros outside.
 Interpolation = Literal["bilinear", "bicubic"]
 
@@ -15,12 +17,6 @@ def warp(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
     resample = warp_by_rows if x.device.type == "cpu" else warp_plain
     # Positions need float32: bfloat16 cannot tell neighbouring pixels of a large map apart.
     return resample(x.float(), flow.float(), interpolation).to(x.dtype)
-
-
-def pixel_centres(size: int, device: torch.device) -> Tensor:
-    """[2, size, size]: x then y, in -1..1."""
-    line = (torch.arange(size, device=device) + 0.5) * (2 / size) - 1
-    return torch.stack(torch.meshgrid(line, line, indexing="xy"))
 
 
 def warp_plain(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:

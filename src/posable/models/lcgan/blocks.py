@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import Kind
+from posable.core.grid import pixel_centres
 from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, box_blur, leaky
 from posable.models.lcgan.config import LCGANConfig
-from posable.models.warp import pixel_centres, warp
+from posable.models.warp import warp
 
 # A compact generator has flow fields up to the first size, and draws a picture at every size from the second.
 COMPACT_LAST_FLOW = 32
