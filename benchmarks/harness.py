@@ -1,8 +1,10 @@
-"""What the benchmarks share: the judge, and the machine's name."""
+"""What the benchmarks share: the judge, timing, and the machine's name."""
 
 import argparse
 import importlib.util
 import platform
+import statistics
+import time
 from pathlib import Path
 
 import torch
@@ -29,3 +31,14 @@ def load_judge(path):
 
 def machine():
     return f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+
+
+def seconds_in_turns(contestants, rounds):
+    """The median time of each. They take turns, so that a busy moment slows all alike; the first round warms up."""
+    times = {name: [] for name in contestants}
+    for _ in range(rounds + 1):
+        for name, run in contestants.items():
+            began = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - began)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}

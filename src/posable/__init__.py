@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from posable.core.errors import PosableError
+from posable.core.errors import AssumptionWarning, PosableError
 
 if TYPE_CHECKING:
     from posable.core.model import Model
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from posable.loading import load
     from posable.training.api import train
 
-__all__ = ["DragResult", "Editor", "Model", "PosableError", "load", "read_image", "train"]
+__all__ = ["AssumptionWarning", "DragResult", "Editor", "Model", "PosableError", "load", "read_image", "train"]
 
 # Imported on first use: torch takes seconds, and `posable --help` does not need it.
 _HOMES = {

@@ -1,39 +1,50 @@
 """From whatever names a model to a model that is ready to run."""
 
 import os
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from pydantic import ValidationError
 
+from posable.core.card import Card, Origin
 from posable.core.devices import choose_placement
-from posable.core.errors import PosableError, first_problem
+from posable.core.errors import AssumptionWarning, PosableError, first_problem
 from posable.core.files import MODEL_NAME, RUN_SETTINGS_NAME
+from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.core.model_file import damaged, load_weights, read_part
+from posable.core.model_file import damaged, is_model_file, load_weights, read_part
+from posable.importers import lcgan
+from posable.importers.recognition import import_file
 from posable.models.families import FAMILIES
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled") / "cats.safetensors"
+
+MAX_RESOLUTION = 4096
+_MAX_MAP_VALUES = 1 << 29
+_LEAST_REDUCED_WORK = 100_000_000  # a smaller network gains no speed from reduced precision
 
 Source = str | os.PathLike[str]
 
 
 @torch.inference_mode(False)  # weights made in that mode could never be dragged
 def load(source: Source | None = None, *, device: str | torch.device | None = None, precision: str = "auto") -> Model:
-    """Open a model file, a run folder or `hf://owner/repo/file`; with no source, the bundled cats."""
+    """Open a model file or run folder, ours or another project's, or `hf://owner/repo/file`.
+
+    With no source, the bundled cats.
+    """
     placement = choose_placement(device, precision)
     path = locate(source)
-    header, tensors = read_part(path, "generator")
-    if header.family not in FAMILIES:
-        raise PosableError(f"{path} holds an unknown kind of generator, {header.family!r}. Upgrade posable.")
     try:
-        # No memory is taken for the sizes that the header claims until the tensors bear them out.
-        with torch.device("meta"):
-            generator = FAMILIES[header.family](header.config)
-    except ValidationError as error:
-        raise damaged(path, first_problem(error)) from error
-    load_weights(generator, tensors, path)
-    return Model(generator.place(placement).eval().requires_grad_(False), header.card)
+        model = _read(path) if is_model_file(path) else _import(path)
+    except OSError as error:
+        raise PosableError(f"Cannot read {path}: {error.strerror or error}.") from error
+    _check_size(model.generator, path)
+    if model.generator.work < _LEAST_REDUCED_WORK:
+        placement = replace(placement, dtype=torch.float32)
+    model.generator.place(placement).eval().requires_grad_(False)
+    return model
 
 
 def locate(source: Source | None) -> Path:
@@ -49,9 +60,47 @@ def locate(source: Source | None) -> Path:
         return path / MODEL_NAME
     if (path / RUN_SETTINGS_NAME).is_file():
         raise PosableError(f"The run in {path} has not saved a model yet. Let it train for a minute more.")
+    if checkpoint := lcgan.find_in_run(path):
+        return checkpoint
     if path.is_dir():
-        raise PosableError(f"{path} holds no {MODEL_NAME}. If it holds pictures, run `posable train` on it first.")
+        raise PosableError(
+            f"{path} holds no {MODEL_NAME}. Name one model file in it or, if it holds pictures, run `posable train`."
+        )
     raise PosableError(f"There is no model at {path}. Give a model file or a run folder.")
+
+
+def _read(path: Path) -> Model:
+    header, tensors = read_part(path, "generator")
+    if header.family not in FAMILIES:
+        raise PosableError(f"{path} holds an unknown kind of generator, {header.family!r}. Upgrade posable.")
+    try:
+        # No memory is taken for the sizes that the header claims until the tensors bear them out.
+        with torch.device("meta"):
+            generator = FAMILIES[header.family](header.config)
+    except ValidationError as error:
+        raise damaged(path, first_problem(error)) from error
+    load_weights(generator, tensors, path)
+    return Model(generator, header.card)
+
+
+def _import(path: Path) -> Model:
+    imported = import_file(path)
+    for assumption in imported.assumptions:
+        warnings.warn(f"{path}: {assumption}", AssumptionWarning, stacklevel=4)
+    name = path.name.encode(errors="replace").decode()  # JSON takes only valid text
+    origin = Origin(format=imported.format, file=name, assumptions=tuple(imported.assumptions))
+    return Model(imported.generator, Card(origin=origin))
+
+
+def _check_size(generator: Generator, path: Path) -> None:
+    """A few weights can describe a picture of any size."""
+    for stage in generator.stages:
+        height, width = (side + 2 * stage.margin for side in stage.shape)
+        if stage.size > MAX_RESOLUTION or height * width * stage.channels > _MAX_MAP_VALUES:
+            raise PosableError(
+                f"{path} claims a layer of {width} by {height} px and {stage.channels} channels. "
+                f"The limits are {MAX_RESOLUTION} px and {_MAX_MAP_VALUES:,} values."
+            )
 
 
 def _download(address: str) -> Path:
@@ -60,8 +109,9 @@ def _download(address: str) -> Path:
     parts = address.removeprefix("hf://").split("/", 2)
     if len(parts) < 3 or not all(parts):
         raise PosableError(f"{address} is incomplete. Write it as hf://owner/repo/file.")
+    repository, _, revision = "/".join(parts[:2]).partition("@")
     try:
-        return Path(hf_hub_download("/".join(parts[:2]), parts[2]))
+        return Path(hf_hub_download(repository, parts[2], revision=revision or None))
     except Exception as error:  # the hub client's failures share no base class
         cause = str(error).partition("\n")[0]
         raise PosableError(f"Cannot download {address}: {cause}\nCheck the name and the connection.") from error

@@ -28,7 +28,7 @@ def reconfigure(**changes):
     ("change", "cause"),
     [
         (lambda tensors, metadata, header: metadata.update(version="2"), "Upgrade posable"),
-        (lambda tensors, metadata, header: metadata.pop("format"), "not a posable model"),
+        (lambda tensors, metadata, header: metadata.pop("format"), "unknown architecture"),
         (lambda tensors, metadata, header: header.update(family="diffusion"), "unknown kind"),
         (lambda tensors, metadata, header: tensors.pop("generator.constant"), "constant is missing"),
         (lambda tensors, metadata, header: tensors.update({"generator.x": torch.ones(1)}), "x is unknown"),

@@ -1,13 +1,22 @@
 """Each fast operation against its plain twin, in values and in gradients."""
 
+from unittest import mock
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from posable.models import bands
+from posable.models.filters import blur, box_blur, double, fir_plain, rounded_keeping_sums
 from posable.models.layers import ModulatedConv
+from posable.models.stylegan.config import AliasFreeConfig, MappingConfig, StyleGAN2Config
+from posable.models.stylegan.filtered_activation import FilteredActivation
+from posable.models.stylegan.stylegan2 import StyleGAN2
 from posable.models.warp import warp, warp_by_rows, warp_plain
+
+BF16 = torch.bfloat16
 
 
 def assert_twins(fast, plain, inputs):
@@ -21,8 +30,8 @@ def assert_twins(fast, plain, inputs):
 @given(st.sampled_from(["bilinear", "bicubic"]), st.sampled_from([4, 8]), st.floats(0.01, 2), st.integers(0, 99))
 def test_warp_by_rows(interpolation, size, reach, seed):
     torch.manual_seed(seed)
-    x = torch.randn(2, 3, size, size, requires_grad=True)
-    flow = (reach * torch.randn(2, 2, size, size)).requires_grad_()
+    x = torch.randn(2, 3, 6, size, requires_grad=True)
+    flow = (reach * torch.randn(2, 2, 6, size)).requires_grad_()
     assert_twins(warp_by_rows(x, flow, interpolation), warp_plain(x, flow, interpolation), [x, flow])
 
 
@@ -51,11 +60,12 @@ def modulate_weights(layer, x, row):
 
 @pytest.mark.parametrize("doubling", [None, "transposed", "nearest"])
 @pytest.mark.parametrize("demodulate", [True, False])
-def test_modulating_activations(doubling, demodulate):
+@pytest.mark.parametrize("count", [1, 3])
+def test_modulating_activations_or_shared_weights(doubling, demodulate, count):
     torch.manual_seed(0)
     layer = ModulatedConv(4, 5, 6, doubling=doubling, demodulate=demodulate, gain=1.3)
     torch.nn.init.normal_(layer.bias)
-    x, row = torch.randn(3, 4, 6, 6, requires_grad=True), torch.randn(3, 6, requires_grad=True)
+    x, row = torch.randn(count, 4, 10, 10, requires_grad=True), torch.randn(count, 6, requires_grad=True)
     assert_twins(layer(x, row), modulate_weights(layer, x, row), [x, row, layer.weight, layer.bias])
 
 
@@ -82,3 +92,66 @@ def test_a_frozen_layer_notices_new_weights():
             layer(x, row)
         change()
         torch.testing.assert_close(layer(x, row), modulate_weights(layer, x, row), atol=1e-4, rtol=1e-4)
+
+
+TAPS = st.lists(st.floats(0.1, 1), min_size=2, max_size=8).map(lambda taps: tuple(tap / sum(taps) for tap in taps))
+
+
+@given(TAPS, st.integers(-1, 3), st.integers(-1, 3))
+def test_blur_and_its_second_derivative(taps, before, after):
+    torch.manual_seed(0)
+    x, bias = torch.randn(2, 3, 10, 12, requires_grad=True), torch.randn(3, requires_grad=True)
+    twins = (
+        blur(x, taps, before, after, bias),
+        fir_plain(x, torch.tensor(taps), (before, after) * 2) + bias[:, None, None],
+    )
+    slopes = [torch.autograd.grad(y.square().sum(), x, create_graph=True)[0] for y in twins]
+    torch.testing.assert_close(*twins)
+    assert_twins(*slopes, [x, bias])
+
+
+def test_box_blur():
+    x = torch.randn(2, 3, 5, 6, requires_grad=True)
+    assert_twins(box_blur(x), F.avg_pool2d(x, 3, stride=1, padding=1), [x])
+
+
+@given(TAPS)
+def test_double(taps):
+    x, count = torch.randn(2, 3, 4, 5, requires_grad=True), len(taps)
+    assert_twins(double(x, taps), 4 * fir_plain(x, torch.tensor(taps), ((count + 1) // 2, count // 2 - 1) * 2, 2), [x])
+
+
+@given(st.sampled_from([1, 2, 4]), st.sampled_from([1, 2]), st.integers(-9, 14), st.integers(3, 50), st.booleans())
+def test_the_filtered_activation_by_tiles(up, down, pad_before, size, radial):
+    torch.manual_seed(0)
+    taps = {"up_taps": 6 * up, "down_taps": 3 * down + 1}
+    config = AliasFreeConfig(
+        channels=3, kernel=1, size=size, up=up, down=down, radial=radial, pad_before=pad_before, clamp=1.5, **taps
+    )
+    activation = FilteredActivation(size * down // up + 10, config)
+    for stored in activation.buffers():
+        stored.normal_(std=0.3)
+    x = torch.randn(2, 3, activation.input_size, activation.input_size, requires_grad=True)
+    assert_twins(activation.by_tiles(x), activation.plain(x), [x])
+
+
+@given(TAPS, st.sampled_from([1, 3, 5]), st.sampled_from(["skip", "resnet"]), st.integers(50, 1500))
+def test_one_picture_in_bands_with_scaled_weights_equals_a_batch(taps, kernel, architecture, band_values):
+    torch.manual_seed(0)
+    mapping = MappingConfig(z_dim=4, widths=(4,))
+    config = StyleGAN2Config(
+        mapping=mapping, widths=(3,) * 4, constant=(5, 3), kernel=kernel, architecture=architecture, feature_taps=taps
+    )
+    generator = StyleGAN2(config).requires_grad_(False)
+    for weight in generator.parameters():
+        weight += 0.3
+    latent = torch.randn(2, generator.latent_dim)
+    with mock.patch.object(bands, "BAND_VALUES", band_values):
+        banded = generator.synthesize(latent[:1])
+    torch.testing.assert_close(banded, generator.synthesize(latent)[:1], atol=1e-4, rtol=1e-4)
+
+
+def test_rounded_filters_keep_their_gain():
+    taps = torch.rand(50, 12, generator=torch.Generator().manual_seed(0)) ** 4
+    kept, plain = ((t.float() - taps).sum(1).abs().mean() for t in (rounded_keeping_sums(taps, BF16), taps.to(BF16)))
+    assert kept < plain / 10

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from posable.cli.check import check
+from posable.cli.convert import convert
 from posable.cli.edit import edit
 from posable.cli.info import info
 from posable.cli.sample import sample
@@ -16,7 +17,7 @@ from posable.core.errors import PosableError
 from posable.core.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (edit, check, train, sample, info):
+for command in (edit, check, train, sample, info, convert):
     app.command()(command)
 
 
@@ -35,6 +36,7 @@ def _root(
 def main() -> None:
     # Pillow warns about large pictures and odd metadata that it reads well.
     warnings.filterwarnings("ignore", module="PIL")
+    warnings.showwarning = lambda message, *_: say(f"Note: {message}", error=True)
     try:
         sys.exit(app(prog_name="posable", standalone_mode=False))
     except PosableError as error:

@@ -6,9 +6,12 @@ from typing import Annotated
 import typer
 
 Data = Annotated[Path, typer.Argument(help="A folder of pictures, at any depth, or a zip.", show_default=False)]
-ModelSource = Annotated[
-    str | None, typer.Argument(help="A model file, a run folder or hf://owner/repo/file. Default: the bundled cats.")
-]
+MODEL_HELP = "A posable, StyleGAN or LC-GAN file, a run folder, or hf://owner/repo/file."
+ModelSource = Annotated[str | None, typer.Argument(help=f"{MODEL_HELP} Default: the bundled cats.")]
+Precision = Annotated[str, typer.Option(help="auto, which is bfloat16 where that is faster, or float32.")]
+Class = Annotated[int | None, typer.Option("--class", help="For a conditional model. Default: 0.")]
+License = Annotated[str | None, typer.Option(help="The licence to record in the model file.")]
+Credit = Annotated[str | None, typer.Option(help="Whom to credit, in the model file.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 

@@ -7,15 +7,19 @@ from posable.core.terminal import say
 
 
 def info(model: ModelSource = None, as_json: Json = False) -> None:
-    """Describe a model: its sizes, its licence and how it was trained."""
+    """Describe a model: its kind, its sizes, its licence and where it came from."""
     from posable.loading import load
 
     loaded = load(model, device="cpu")
     facts = {
         "family": loaded.generator.family,
         "resolution": loaded.resolution,
+        "width": loaded.size[0],
+        "height": loaded.size[1],
+        "channels": loaded.generator.channels,
         "z_dim": loaded.z_dim,
         "geometry_dim": loaded.geometry_dim,
+        "classes": loaded.classes,
         "parameters": sum(weight.numel() for weight in loaded.generator.parameters()),
     }
     card = loaded.card
@@ -24,5 +28,9 @@ def info(model: ModelSource = None, as_json: Json = False) -> None:
         return
     for name, value in {**facts, "license": card.license or "not stated", "credit": card.credit or "none"}.items():
         say(f"{name}: {value}")
+    if card.origin:
+        say(f"read from: {card.origin.file} ({card.origin.format})")
+        for assumption in card.origin.assumptions:
+            say(f"assumed: {assumption}")
     for run in card.training:
         say(f"trained: {run.data} ({run.pictures} pictures), {run.preset}, {run.steps} steps, {run.minutes:g} minutes")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from posable.cli.arguments import Device, ModelSource
+from posable.cli.arguments import Class, Device, ModelSource, Precision
 from posable.core.errors import PosableError
 from posable.core.terminal import progress_bar, say
 
@@ -20,7 +20,9 @@ def sample(
     seeds: Annotated[str, typer.Option(help="Numbers and ranges, such as 0-15,42.")] = "0-15",
     truncation: Annotated[float, typer.Option(help="1 gives the most variety; less gives safer pictures.")] = 0.7,
     sheet: Annotated[bool, typer.Option("--sheet", help="Write one sheet.png instead of a file per seed.")] = False,
+    label: Class = None,
     device: Device = None,
+    precision: Precision = "auto",
 ) -> None:
     """Write one PNG per seed."""
     chosen = parse_seeds(seeds)
@@ -30,14 +32,17 @@ def sample(
     from posable.loading import load
 
     check_seed(max(chosen))
-    loaded = load(model, device=device)
+    loaded = load(model, device=device, precision=precision)
+    if label is None and loaded.classes:
+        label = 0
+        say(f"drawing class 0 of {loaded.classes}; --class chooses another")
     if sheet and len(chosen) * loaded.resolution**2 > _MAX_SHEET_PIXELS:
         raise PosableError(f"A sheet holds {_MAX_SHEET_PIXELS // loaded.resolution**2} of these. Give fewer --seeds.")
     on_sheet = []
     with progress_bar("drawing", len(chosen)) as advance:
         # One at a time, as in the editor, so that a seed's picture does not depend on its neighbours' rounding.
         for seed in chosen:
-            (image,) = pictures.to_images(loaded.generate(loaded.z_for([seed]), truncation))
+            (image,) = pictures.to_images(loaded.generate(loaded.z_for([seed]), truncation, label))
             if sheet:
                 on_sheet.append(image)
             else:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from posable.cli.arguments import FIT_HELP, Data, Device
+from posable.cli.arguments import FIT_HELP, Credit, Data, Device, License
 from posable.core.terminal import say
 
 
@@ -22,8 +22,8 @@ def train(
     mirror: Annotated[bool | None, Option(help="Also train on left-right flips. Default: off.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Go on from this model.")] = None,
-    license: Annotated[str | None, Option(help="The licence to record in the model file.")] = None,
-    credit: Annotated[str | None, Option(help="Whom to credit for the pictures, in the model file.")] = None,
+    license: License = None,
+    credit: Credit = None,
     device: Device = None,
 ) -> None:
     """Train a generator on your pictures."""

@@ -7,6 +7,10 @@ class PosableError(Exception):
     """Base of every error that a user can mend. The message names the cause and the way out."""
 
 
+class AssumptionWarning(UserWarning):
+    """A file leaves out something that affects its pictures, and the usual value was taken."""
+
+
 def first_problem(error: ValidationError) -> str:
     """One line out of a validation report."""
     problem = error.errors()[0]

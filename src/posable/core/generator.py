@@ -1,14 +1,17 @@
 """The one interface that dragging, sliders and sampling are written against."""
 
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
 from posable.core.devices import Placement
+from posable.core.grid import Shape
 
 Kind = Literal["geometry", "appearance"]
 KINDS: tuple[Kind, ...] = ("geometry", "appearance")
@@ -29,6 +32,28 @@ class Slot:
 
 
 @dataclass(frozen=True)
+class Stage:
+    """A piece of the synthesis network, after which it can stop, and from which it can start again."""
+
+    reads: int  # it reads only the columns of the latent before this one
+    shape: Shape  # of the middle of its feature map, which the picture covers
+    channels: int
+    work: int  # multiply-adds for one picture
+    margin: int = 0  # of features on each side, beyond the picture
+
+    @property
+    def size(self) -> int:
+        return max(self.shape)
+
+
+class Activations(NamedTuple):
+    """What one stage hands to the next."""
+
+    features: Tensor
+    picture: Tensor | None = None  # as drawn so far
+
+
+@dataclass(frozen=True)
 class Spread:
     """How the slots of one kind vary: as `mean + u @ axes`, with u standard normal."""
 
@@ -40,37 +65,87 @@ class Spread:
         return self.axes.T @ self.axes
 
 
+class Directions(NamedTuple):
+    moves: Tensor  # [directions, latent_dim], each one standard deviation long
+    strengths: Tensor  # [directions]: how much each changes the picture, as far as the weights alone can tell
+
+
 class Generator(nn.Module, ABC):
     """A latent is a float32 tensor [N, latent_dim]: every slot's row, side by side."""
 
     family: ClassVar[str]
     config: BaseModel
-    resolution: int
     channels: int
     z_dim: int
-    geometry_dim: int
+    geometry_dim: int = 0
+    classes: int = 0
     slots: tuple[Slot, ...]
+    stages: tuple[Stage, ...]
     compute_dtype: torch.dtype = torch.float32
 
     @abstractmethod
     def map(self, z: Tensor, label: Tensor | None = None) -> Tensor:
-        """The latent of z [N, z_dim], untruncated."""
+        """The latent of z [N, z_dim], untruncated. `label` holds class indices [N], if there are classes."""
 
     @abstractmethod
-    def synthesize(self, latent: Tensor) -> Tensor:
-        """Float32 pictures [N, channels, resolution, resolution], nominally -1..1."""
-
-    @abstractmethod
-    def features(self, latent: Tensor, size: int) -> Tensor:
-        """Stop early, at the float32 feature map [N, C, size, size] that is aligned with the picture."""
+    def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
+        """`before` is None for the first stage, and is never changed. The last stage finishes the picture."""
 
     @abstractmethod
     def spread(self, kind: Kind) -> Spread:
         """The distribution of a slot of this kind under `map`."""
 
+    @abstractmethod
+    def mean_latent(self) -> Tensor:
+        """[1, latent_dim]: what truncation draws towards."""
+
+    @abstractmethod
+    def directions(self, kind: Kind) -> Directions:
+        """What the sliders of this kind turn."""
+
+    def run(self, latent: Tensor, done: Sequence[Activations] = ()) -> Iterator[Activations]:
+        """The result of each stage after those that are `done`. A caller that stops early pays for no more."""
+        state = done[-1] if done else None
+        for index in range(len(done), len(self.stages)):
+            state = self.run_stage(index, state, latent)
+            yield state
+
+    def synthesize(self, latent: Tensor) -> Tensor:
+        """Float32 pictures [N, channels, height, width], nominally -1..1."""
+        (last,) = deque(self.run(latent), maxlen=1)
+        assert last.picture is not None
+        return last.picture
+
+    def features(self, latent: Tensor, size: int) -> Tensor:
+        """Stop early, at the float32 feature map [N, C, h, w] of `stage_at(size)`, aligned with the picture."""
+        wanted = self.stage_at(size)
+        return self.aligned(wanted, next(state for index, state in enumerate(self.run(latent)) if index == wanted))
+
+    def stage_at(self, size: int) -> int:
+        """The last stage whose longer side is at most this, or else the first stage."""
+        return max((index for index, stage in enumerate(self.stages) if stage.size <= size), default=0)
+
+    def aligned(self, index: int, state: Activations) -> Tensor:
+        """The features of a stage, cut to what the picture covers."""
+        (height, width), margin = self.stages[index].shape, self.stages[index].margin
+        return state.features[:, :, margin : margin + height, margin : margin + width].float()
+
+    @property
+    def shape(self) -> Shape:
+        return self.stages[-1].shape
+
+    @property
+    def resolution(self) -> int:
+        """The picture's longer side."""
+        return self.stages[-1].size
+
+    @property
+    def work(self) -> int:
+        return sum(stage.work for stage in self.stages)
+
     @property
     def latent_dim(self) -> int:
-        return sum(slot.width for slot in self.slots)
+        return self.slots[-1].columns.stop
 
     @property
     def device(self) -> torch.device:
@@ -83,9 +158,6 @@ class Generator(nn.Module, ABC):
     def fill_slots(self, rows: dict[Kind, Tensor]) -> Tensor:
         """A latent in which every slot holds the row [..., width] of its kind."""
         return torch.cat([rows[slot.kind] for slot in self.slots], dim=-1)
-
-    def mean_latent(self) -> Tensor:
-        return self.fill_slots({kind: self.spread(kind).mean for kind in KINDS})[None]
 
     def columns_of(self, kind: Kind) -> Tensor:
         """A mask [latent_dim] of the slots of this kind."""

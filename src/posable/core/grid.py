@@ -1,10 +1,19 @@
-"""Positions on a square map, as `grid_sample` takes them."""
+"""Positions on a map, as `grid_sample` takes them."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+Shape = tuple[int, int]  # height, width
 
-def pixel_centres(size: int, device: torch.device) -> Tensor:
-    """[2, size, size]: x then y, in -1..1."""
-    line = (torch.arange(size, device=device) + 0.5) * (2 / size) - 1
-    return torch.stack(torch.meshgrid(line, line, indexing="xy"))
+
+def pixel_centres(shape: Sequence[int], device: torch.device) -> Tensor:
+    """[2, height, width]: x then y, each in -1..1."""
+    down, across = ((torch.arange(side, device=device) + 0.5) * (2 / side) - 1 for side in shape)
+    return torch.stack(torch.meshgrid(across, down, indexing="xy"))
+
+
+def sides(shape: Sequence[int], device: torch.device) -> Tensor:
+    """[2, 1, 1]: the width and the height, to scale such positions by."""
+    return torch.tensor([shape[1], shape[0]], device=device).view(2, 1, 1)

@@ -1,6 +1,6 @@
 """A generator as users hold it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -13,7 +13,10 @@ from posable.core.errors import PosableError
 from posable.core.generator import Generator
 
 DEFAULT_TRUNCATION = 0.7
+_VALUES_AT_ONCE = 1 << 22
 SEED_COUNT = 2**32
+
+Label = Tensor | Sequence[int] | int | None  # class indices [N], or one for all
 
 
 def check_seed(seed: int) -> int:
@@ -29,7 +32,19 @@ class Model:
 
     @property
     def resolution(self) -> int:
+        """The pictures' longer side."""
         return self.generator.resolution
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The pictures' width and height."""
+        height, width = self.generator.shape
+        return width, height
+
+    @property
+    def classes(self) -> int:
+        """0 unless the model is conditional."""
+        return self.generator.classes
 
     @property
     def z_dim(self) -> int:
@@ -41,25 +56,32 @@ class Model:
         return self.generator.geometry_dim
 
     def z_for(self, seeds: Iterable[int]) -> Tensor:
-        """One z per seed, [N, z_dim]. NumPy guarantees this legacy stream, so a seed keeps its picture."""
+        """One z per seed, [N, z_dim]. NVIDIA's scripts use the same stream, and NumPy guarantees it."""
         rows = [np.random.RandomState(check_seed(seed)).randn(self.z_dim) for seed in seeds]
-        return torch.from_numpy(np.array(rows, np.float32).reshape(-1, self.z_dim))
+        return torch.from_numpy(np.array(rows, np.float32).reshape(len(rows), self.z_dim))
 
-    def map(self, z: Tensor, truncation: float = DEFAULT_TRUNCATION, label: Tensor | None = None) -> Tensor:
+    def map(self, z: Tensor, truncation: float = DEFAULT_TRUNCATION, label: Label = None) -> Tensor:
         """The latent of z. Truncation 1 keeps the full variety; 0 gives the average picture."""
         if not np.isfinite(truncation):
             raise PosableError(f"Truncation must be a finite number, usually from 0 to 1, not {truncation}.")
-        latent = self.generator.map(self._rows(z, "z", self.z_dim), label)
+        z = self._rows(z, "z", self.z_dim)
+        latent = self.generator.map(z, self._labels(label, len(z)))
         return self.generator.mean_latent().lerp(latent, truncation)
 
     def synthesize(self, latent: Tensor) -> Tensor:
-        """Float32 pictures [N, C, H, W] on the model's device, nominally -1..1 and not clipped."""
+        """Float32 pictures [N, C, H, W] on the model's device, nominally -1..1 and not clipped.
+
+        A StyleGAN's latent may also come as its own code has it, [N, rows, w_dim].
+        """
+        slots, latent = self.generator.slots, torch.as_tensor(latent)
+        if all(latent.shape[1:] == (len(slots), slot.width) for slot in slots):
+            latent = latent.flatten(1)
         rows = self._rows(latent, "The latent", self.generator.latent_dim)
         # In parts, so that the layers' memory does not grow with N.
-        at_once = max(1, (512 // self.resolution) ** 2)
+        at_once = max(1, _VALUES_AT_ONCE // max(stage.size**2 * stage.channels for stage in self.generator.stages))
         return torch.cat([self.generator.synthesize(part) for part in rows.split(at_once)]).contiguous()
 
-    def generate(self, z: Tensor, truncation: float = DEFAULT_TRUNCATION, label: Tensor | None = None) -> Tensor:
+    def generate(self, z: Tensor, truncation: float = DEFAULT_TRUNCATION, label: Label = None) -> Tensor:
         """Pictures for z [N, z_dim]; see `map` and `synthesize`."""
         return self.synthesize(self.map(z, truncation, label))
 
@@ -70,6 +92,20 @@ class Model:
         if not rows.isfinite().all():
             raise PosableError(f"{name} holds values that are not finite numbers.")
         return rows
+
+    def _labels(self, label: Label, count: int) -> Tensor | None:
+        if not self.classes:
+            if label is not None:
+                raise PosableError("This model has no classes: leave out the label.")
+            return None
+        way_out = f"This model has {self.classes} classes: give a label from 0 to {self.classes - 1} for each picture."
+        try:
+            labels = torch.as_tensor(label, device=self.generator.device).expand(count)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise PosableError(way_out) from error
+        if not torch.isin(labels.float(), torch.arange(self.classes, device=labels.device)).all():
+            raise PosableError(way_out)
+        return labels.long()
 
     def __repr__(self) -> str:
         return f"<posable.Model: {self.generator.family}, {self.resolution} px, z_dim {self.z_dim}>"

@@ -25,13 +25,27 @@ class Header(BaseModel, frozen=True):
     card: Card
 
 
-def write_model(path: Path, model: Model, companions: nn.Module | None = None) -> None:
-    """`companions` are the networks that trained the generator; with them, training can go on from this file."""
+def is_safetensors(head: bytes) -> bool:
+    """From a file's first bytes: the length of its header, which is JSON."""
+    return head[4:9] == b"\0\0\0\0{"
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether it is ours, of any version. A bare state dict can be a safetensors file too."""
+    with path.open("rb") as file:
+        if not is_safetensors(file.read(9)):
+            return False
+    with _opened(path) as stored:
+        return (stored.metadata() or {}).get("format") == FORMAT
+
+
+def write_model(path: Path, model: Model, companions: Mapping[str, Tensor] | None = None) -> None:
+    """`companions` are the weights of the networks that trained the generator, from which training can go on."""
     generator = model.generator
     tensors = {f"generator.{name}": value for name, value in generator.state_dict().items()}
     if companions is not None:
         # They only restart training, which soon makes up for the rounding.
-        for name, value in companions.state_dict().items():
+        for name, value in companions.items():
             tensors[f"training.{name}"] = value.bfloat16() if value.ndim == 4 else value
     header = Header(family=generator.family, config=generator.config.model_dump(mode="json"), card=model.card)
     metadata = {"format": FORMAT, "version": str(VERSION), "header": header.model_dump_json()}
@@ -47,6 +61,11 @@ def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (not a dict)
         # Copied, or the tensors would stay mapped to a file that the user may overwrite.
         return header, {name.removeprefix(prefix): file.get_tensor(name).clone() for name in names}
+
+
+def read_companions(path: Path) -> dict[str, Tensor]:
+    """What `write_model` was given as `companions`. Other projects' files have none that we can use."""
+    return read_part(path, "training")[1] if is_model_file(path) else {}
 
 
 def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
@@ -73,16 +92,10 @@ def _opened(path: Path) -> Iterator[Any]:
         with safetensors.safe_open(path, "pt") as file:
             yield file
     except safetensors.SafetensorError as error:
-        raise PosableError(
-            f"{path} is not a posable model file, or is cut short ({error}). Give a run folder or its model file."
-        ) from error
-    except OSError as error:
-        raise PosableError(f"Cannot read {path}: {error.strerror or error}.") from error
+        raise PosableError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from error
 
 
 def _parse_header(path: Path, metadata: dict[str, str]) -> Header:
-    if metadata.get("format") != FORMAT:
-        raise PosableError(f"{path} holds tensors but is not a posable model. Give a run folder or its model file.")
     if metadata.get("version") != str(VERSION):
         raise PosableError(
             f"{path} has format version {metadata.get('version')}, and this posable reads {VERSION}. Upgrade posable."

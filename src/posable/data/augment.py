@@ -25,7 +25,7 @@ def change_perspective(pictures: Tensor, random: torch.Generator) -> Tensor:
     corners = torch.tensor(_CORNERS).expand(count, 4, 2)
     signs = _uniform(-1, 1, (count, 4, 2), random).sign()
     matrix = _homography(corners, corners + 2 * signs * _uniform(0.05, 0.1, (count, 4, 2), random))
-    points = F.pad(pixel_centres(size, pictures.device).permute(1, 2, 0), (0, 1), value=1.0)
+    points = F.pad(pixel_centres((size, size), pictures.device).permute(1, 2, 0), (0, 1), value=1.0)
     moved = torch.einsum("nij,hwj->nhwi", matrix.to(pictures.device), points)
     return F.grid_sample(pictures, moved[..., :2] / moved[..., 2:], padding_mode="reflection", align_corners=False)
 

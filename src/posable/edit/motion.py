@@ -54,7 +54,7 @@ def _jacobian(generator: Generator, latent: Tensor, points: Tensor) -> Tensor:
 
 def _motion_fields(generator: Generator, changes: Tensor) -> Tensor:
     """[changes, rows, columns, 2]: what each change does to the average picture, by finite differences."""
-    cells = (pixel_centres(_CELLS, changes.device).flatten(1).T[None] + 1) / 2
+    cells = (pixel_centres((_CELLS, _CELLS), changes.device).flatten(1).T[None] + 1) / 2
     mean = generator.mean_latent()
     before = _features(generator, mean)
     readout = _readout(_patches(before, cells)[0], before.shape[-1])

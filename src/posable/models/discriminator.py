@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.models.layers import RELU_GAIN, Conv, Dense, box_blur, leaky
+from posable.models.filters import box_blur
+from posable.models.layers import RELU_GAIN, Conv, Dense, leaky
 
 _SLOW_RATE = 0.01  # the learning-rate multiplier of the dense layers
 _DEVIATION_GROUP = 8

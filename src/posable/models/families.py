@@ -5,7 +5,12 @@ from collections.abc import Callable, Mapping
 from posable.core.generator import Generator
 from posable.models.lcgan.config import LCGANConfig
 from posable.models.lcgan.generator import LCGAN
+from posable.models.stylegan.config import StyleGAN2Config, StyleGAN3Config
+from posable.models.stylegan.stylegan2 import StyleGAN2
+from posable.models.stylegan.stylegan3 import StyleGAN3
 
 FAMILIES: dict[str, Callable[[Mapping[str, object]], Generator]] = {
     LCGAN.family: lambda config: LCGAN(LCGANConfig.model_validate(config)),
+    StyleGAN2.family: lambda config: StyleGAN2(StyleGAN2Config.model_validate(config)),
+    StyleGAN3.family: lambda config: StyleGAN3(StyleGAN3Config.model_validate(config)),
 }

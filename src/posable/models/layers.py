@@ -1,22 +1,26 @@
 """Layers with equalised learning rates: weights are stored at unit scale and scaled where they are used."""
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from posable.models.derived import Derived
+
 RELU_GAIN = math.sqrt(2)
 
 
 def leaky(x: Tensor) -> Tensor:
-    return F.leaky_relu(x, 0.2)
+    """May overwrite x."""
+    return F.leaky_relu(x, 0.2, inplace=not x.requires_grad)
 
 
-def box_blur(x: Tensor) -> Tensor:
-    """The 3x3 mean over zero padding."""
-    return F.avg_pool2d(x, 3, stride=1, padding=1)
+def clamped(x: Tensor, limit: float | None) -> Tensor:
+    """May overwrite x."""
+    return x if limit is None else F.hardtanh(x, -limit, limit, inplace=not x.requires_grad)
 
 
 class Dense(nn.Module):
@@ -49,8 +53,8 @@ class Conv(nn.Module):
 class ModulatedConv(nn.Module):
     """A convolution whose input channels a latent row scales.
 
-    Activations are scaled instead of weights, so that the whole batch shares one plain convolution.
-    `doubling` doubles the size: "transposed" by a stride of 2, "nearest" as if each pixel were repeated first.
+    `doubling` doubles the size: "transposed" by a stride of 2, "nearest" as if each pixel were repeated first, and
+    "unpadded" by a stride of 2 that keeps all 2n + 1 samples, for a filter to follow.
     """
 
     def __init__(
@@ -60,41 +64,59 @@ class ModulatedConv(nn.Module):
         row_width: int,
         *,
         kernel: int = 3,
-        doubling: Literal["transposed", "nearest"] | None = None,
+        doubling: Literal["transposed", "nearest", "unpadded"] | None = None,
+        padding: int | None = None,
         demodulate: bool = True,
         gain: float = 1.0,
+        epsilon: float = 1e-8,
     ) -> None:
         super().__init__()
         self.style = Dense(row_width, inputs, bias=1.0)
         self.weight = nn.Parameter(torch.empty(outputs, inputs, kernel, kernel).normal_())
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.doubling, self.demodulate, self.gain = doubling, demodulate, gain
+        self.doubling, self.demodulate, self.gain, self.epsilon = doubling, demodulate, gain, epsilon
+        self.padding = kernel // 2 if padding is None else padding
         self.scale = 1 / math.sqrt(inputs * kernel**2)
-        self._kept: tuple[object, tuple[Tensor, Tensor]] | None = None
+        self._weights = Derived[tuple[Tensor, Tensor]]()
 
     def forward(self, x: Tensor, row: Tensor) -> Tensor:
-        style = self.style(row) * self.scale
-        kernel, energy = self._weights(x.dtype)
-        bias = (self.bias * self.gain).to(x.dtype)
-        if not self.demodulate:
-            return self._convolve(scale_channels(x, style * self.gain), kernel, bias)
-        y = self._convolve(scale_channels(x, style), kernel, None)
-        return scale_channels(y, self.gain * torch.rsqrt(style.square() @ energy + 1e-8), bias)
+        return self.styled(row, x.dtype, x.shape[2] * x.shape[3])(x)
 
-    def _weights(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """For one picture, deriving them costs more than using them, so a frozen layer keeps them."""
-        if self.weight.requires_grad:
-            self._kept = None
-            return self._derive_weights(dtype)
-        state = (self.weight.data_ptr(), self.weight._version, dtype)
-        if self._kept is None or self._kept[0] != state:
-            with torch.inference_mode(False):  # a later caller may want gradients through them
-                self._kept = state, self._derive_weights(dtype)
-        return self._kept[1]
+    def styled(
+        self, row: Tensor, dtype: torch.dtype, pixels: int, *, input_gain: Tensor | float = 1.0, biased: bool = True
+    ) -> Callable[[Tensor], Tensor]:
+        """The layer for these rows, ready for an input of so many pixels, or for parts of it. It convolves in `dtype`.
+
+        Activations are scaled, so that a batch shares one plain convolution. For one large picture it is
+        cheaper to scale the weights.
+        """
+        style = self.style(row) * self.scale
+        kernel, energy = self._weights.get([self.weight], lambda: self._derive_weights(dtype), dtype)
+        bias = self.bias * self.gain if biased else None
+        after = self.gain * torch.rsqrt(style.square() @ energy + self.epsilon) if self.demodulate else None
+        before = style * (input_gain if self.demodulate else input_gain * self.gain)
+        if len(row) == 1 and pixels > 2 * self.weight[:, 0].numel():
+            scales = before if after is None else before * after.T
+            scaled = self._arranged(self.weight * scales[:, :, None, None], dtype)
+            return lambda x: self._convolve(x, scaled, bias)
+
+        def convolved(x: Tensor, bias: Tensor | None) -> Tensor:
+            return self._convolve(scale_channels(x, before), kernel, bias)
+
+        if after is None:
+            return lambda x: convolved(x, bias)
+        return lambda x: scale_channels(convolved(x, None), after, bias)
+
+    def work(self, pixels: int) -> int:
+        """Multiply-adds for an input of so many pixels."""
+        return pixels * self.weight.numel()
 
     def _derive_weights(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """The kernel as the convolution takes it, and each input's share of each output's variance."""
-        kernel: Tensor = self.weight
+        """The kernel, and each input's share of each output's variance."""
+        return self._arranged(self.weight, dtype), self.weight.square().sum((2, 3)).T
+
+    def _arranged(self, kernel: Tensor, dtype: torch.dtype) -> Tensor:
+        """As the convolution takes it."""
         if self.doubling == "nearest":
             # Repeating pixels and then a 3x3 kernel is one strided 4x4 kernel, at 4/9 of the arithmetic.
             kernel = F.pad(kernel.flip(2, 3), (1, 1, 1, 1))
@@ -102,13 +124,18 @@ class ModulatedConv(nn.Module):
             kernel = kernel[..., 1:] + kernel[..., :-1]
         if self.doubling:
             kernel = kernel.transpose(0, 1)
-        return kernel.to(dtype).contiguous(memory_format=torch.channels_last), self.weight.square().sum((2, 3)).T
+        return kernel.to(dtype).contiguous(memory_format=torch.channels_last)
 
     def _convolve(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-        side = kernel.shape[-1]
-        if self.doubling:
-            return F.conv_transpose2d(x, kernel, bias, stride=2, padding=1, output_padding=side % 2)
-        return F.conv2d(x, kernel, bias, padding=side // 2)
+        """In the kernel's precision, with a result in that of x."""
+        reduced, bias = x.to(kernel.dtype), None if bias is None else bias.to(kernel.dtype)
+        if self.doubling == "unpadded":
+            y = F.conv_transpose2d(reduced, kernel, bias, stride=2)
+        elif self.doubling:
+            y = F.conv_transpose2d(reduced, kernel, bias, stride=2, padding=1, output_padding=kernel.shape[-1] % 2)
+        else:
+            y = F.conv2d(reduced, kernel, bias, padding=self.padding)
+        return y.to(x.dtype)
 
 
 def scale_channels(x: Tensor, scale: Tensor, shift: Tensor | None = None) -> Tensor:
@@ -119,5 +146,5 @@ def scale_channels(x: Tensor, scale: Tensor, shift: Tensor | None = None) -> Ten
     count, channels, height, width = x.shape
     rows = x.permute(0, 2, 3, 1).reshape(count, height, width * channels) * scale.to(x.dtype).repeat(1, width)[:, None]
     if shift is not None:
-        rows += shift.repeat(width)
+        rows += shift.to(x.dtype).repeat(width)
     return rows.view(count, height, width, channels).permute(0, 3, 1, 2)

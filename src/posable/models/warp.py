@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.core.grid import pixel_centres
+from posable.core.grid import pixel_centres, sides
 
 # Bilinear repeats the border; bicubic, which the paper's network uses, reads zeros outside.
 Interpolation = Literal["bilinear", "bicubic"]
@@ -20,39 +20,42 @@ def warp(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
 
 
 def warp_plain(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
-    grid = (pixel_centres(x.shape[-1], x.device) + flow).permute(0, 2, 3, 1)
+    grid = pixel_centres(x.shape[2:], x.device) + flow
     if interpolation == "bilinear":
         # The same as border padding, which not every backend has.
-        edge = 1 - 1 / x.shape[-1]
+        edge = 1 - 1 / sides(x.shape[2:], x.device)
         grid = grid.clamp(-edge, edge)
-    return F.grid_sample(x, grid, interpolation, align_corners=False).contiguous(memory_format=torch.channels_last)
+    warped = F.grid_sample(x, grid.permute(0, 2, 3, 1), interpolation, align_corners=False)
+    return warped.contiguous(memory_format=torch.channels_last)
 
 
 def warp_by_rows(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
     """`warp_plain` as weighted sums of whole channels-last pixels, which a CPU does much faster."""
-    count, channels, size, _ = x.shape
-    position = (pixel_centres(size, x.device) + flow + 1) * (size / 2) - 0.5
-    taps, weights = _linear_taps(position, size) if interpolation == "bilinear" else _cubic_taps(position, size)
-    first_row = torch.arange(count, device=x.device).view(-1, 1, 1, 1, 1) * size**2
-    rows = first_row + taps[:, 1, ..., None] * size + taps[:, 0, ..., None, :]
-    shares = weights[:, 1, ..., None] * weights[:, 0, ..., None, :]
-    per_pixel = taps.shape[-1] ** 2
+    count, channels, height, width = x.shape
+    across, down = ((pixel_centres((height, width), x.device) + flow + 1) / 2).unbind(1)
+    find_taps = _linear_taps if interpolation == "bilinear" else _cubic_taps
+    (columns, column_shares), (lines, line_shares) = find_taps(across, width), find_taps(down, height)
+    first_row = torch.arange(count, device=x.device).view(-1, 1, 1, 1, 1) * (height * width)
+    rows = first_row + lines[..., None] * width + columns[..., None, :]
+    shares = line_shares[..., None] * column_shares[..., None, :]
+    per_pixel = columns.shape[-1] ** 2
     pixels = x.permute(0, 2, 3, 1).reshape(-1, channels)
     mixed = F.embedding_bag(
         rows.reshape(-1, per_pixel), pixels, mode="sum", per_sample_weights=shares.reshape(-1, per_pixel)
     )
-    return mixed.view(count, size, size, channels).permute(0, 3, 1, 2)
+    return mixed.view(count, height, width, channels).permute(0, 3, 1, 2)
 
 
-def _linear_taps(position: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    position = position.clamp(0, size - 1)
+def _linear_taps(share: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    position = (share * size - 0.5).clamp(0, size - 1)
     left = position.detach().floor()
     t = position - left
     return torch.stack([left, left + 1], -1).long().clamp(0, size - 1), torch.stack([1 - t, t], -1)
 
 
-def _cubic_taps(position: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def _cubic_taps(share: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Keys' cubic convolution with a = -0.75, as in PyTorch."""
+    position = share * size - 0.5
     left = position.detach().floor()
     t = position - left
     s = 1 - t

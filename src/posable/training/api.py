@@ -12,14 +12,14 @@ from pydantic import ValidationError
 from posable.core.devices import choose_placement, keep_freed_memory
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import Model
-from posable.core.model_file import load_weights, read_part
+from posable.core.model_file import load_weights, read_companions
 from posable.core.terminal import progress_bar, say
 from posable.data.dataset import Dataset
 from posable.data.sources import Source, open_source
 from posable.data.survey import no_pictures
 from posable.loading import load, locate
 from posable.training.loop import make_step, run_loop
-from posable.training.objective import Objective, Step
+from posable.training.objective import Objective
 from posable.training.planning import plan_run
 from posable.training.presets import build_objective
 from posable.training.run_folder import Position, RunFolder
@@ -59,7 +59,6 @@ def train(
         )
     except ValidationError as error:
         raise PosableError(f"--{first_problem(error)}.") from error
-    terms = {name: text for name, text in (("license", license), ("credit", credit)) if text is not None}
     placement, folder = choose_placement(device), RunFolder(Path(out).expanduser())
     origin = None if from_model is None else locate(from_model)
     keep_freed_memory()
@@ -68,11 +67,13 @@ def train(
         if not source.names:
             raise no_pictures(source)
         with folder.claimed():
+            inherited = None
             if stored := folder.read_settings():
                 settings = _resumed_settings(stored, options, budget, origin, folder)
             else:
-                settings = plan_run(source, options, budget, load(origin, device="cpu") if origin else None, placement)
-            card = settings.card.model_copy(update=terms)
+                inherited = load(origin, device="cpu") if origin else None
+                settings = plan_run(source, options, budget, inherited, placement)
+            card = settings.card.with_terms(license, credit)
             settings = settings.model_copy(update={"card": card, "origin": settings.origin or _digest(origin)})
             with closing(_read_pictures(source, settings, folder)) as dataset:
                 settings = _tied_to(dataset, settings, folder)
@@ -82,7 +83,9 @@ def train(
                     position = folder.restore(objective)
                     say(f"resuming at step {position.step}")
                 else:
-                    _begin(objective, origin, make_step(0, 0.0, dataset, settings, placement.device), len(dataset))
+                    continuing = bool(origin and inherited and _inherit(objective, inherited, origin))
+                    first_step = make_step(0, 0.0, dataset, settings, placement.device)
+                    objective.prepare(first_step, len(dataset), continuing=continuing)
                     position = Position(setup_seconds=time.monotonic() - began)
                 folder.write_settings(settings)
                 say(f"{len(dataset)} pictures, preset {settings.preset}, {settings.resolution} px, on {placement}")
@@ -135,14 +138,13 @@ def _tied_to(dataset: Dataset, settings: RunSettings, folder: RunFolder) -> RunS
     return settings.model_copy(update={"pictures": len(dataset), "fingerprint": dataset.survey.fingerprint})
 
 
-def _begin(objective: Objective, origin: Path | None, step: Step, picture_count: int) -> None:
-    companions = {}
-    if origin:
-        inherited, companions = read_part(origin, "generator")[1], read_part(origin, "training")[1]
-        # Levels that a larger resolution adds keep their fresh weights.
-        weights = objective.generator.state_dict() | inherited
-        load_weights(objective.generator, weights, origin)
-        load_weights(objective.average, weights, origin)
-        if companions:
-            load_weights(objective.companions, companions, origin)
-    objective.prepare(step, picture_count, continuing=bool(companions))
+def _inherit(objective: Objective, model: Model, path: Path) -> bool:
+    """Start from a model's weights. Returns whether its file also holds the networks that trained it."""
+    inherited = model.generator.state_dict()
+    # Levels that a larger resolution adds keep their fresh weights.
+    weights = {name: inherited.get(name, fresh) for name, fresh in objective.generator.state_dict().items()}
+    load_weights(objective.generator, weights, path)
+    load_weights(objective.average, weights, path)
+    if companions := read_companions(path):
+        load_weights(objective.companions, companions, path)
+    return bool(companions)

@@ -15,7 +15,7 @@ from posable.data.survey import typical_side
 from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.lcgan.config import LCGANConfig
 from posable.training.objective import Step
-from posable.training.presets import PRESETS, SCHEDULES, Preset, build_objective
+from posable.training.presets import PRESETS, RESOLUTIONS, SCHEDULES, Preset, build_objective
 from posable.training.quick import QuickRecipe
 from posable.training.settings import Budget, Options, RunSettings
 
@@ -29,7 +29,7 @@ def plan_run(
     source: Source, options: Options, budget: Budget, origin: Model | None, placement: Placement
 ) -> RunSettings:
     """`origin` is the model to go on from, if any."""
-    name = options.preset or (origin.card.training[-1].preset if origin and origin.card.training else "quick")
+    name = options.preset or (_preset_of(origin) if origin else "quick")
     if name not in PRESETS:
         raise PosableError(f"The --from model was trained with an unknown preset, {name!r}. Choose one with --preset.")
     preset, fit = PRESETS[name], options.fit or "crop"
@@ -77,9 +77,26 @@ def plan_run(
     )
 
 
-def _inherited_config(origin: Model, preset: Preset, name: str, options: Options) -> LCGANConfig:
+def _preset_of(origin: Model) -> str:
+    if origin.card.training:
+        return origin.card.training[-1].preset
+    is_compact = _trainable_config(origin).blocks == "compact"
+    return "quick" if is_compact else f"paper-{max(origin.resolution, 256)}"
+
+
+def _trainable_config(origin: Model) -> LCGANConfig:
     config = origin.generator.config
-    if not isinstance(config, LCGANConfig) or config.blocks != preset.largest.blocks or config.channels != 3:
+    if not isinstance(config, LCGANConfig):
+        raise PosableError(f"--from takes an LC-GAN, and this is a {origin.generator.family}. Leave out --from.")
+    if config.channels != 3 or config.constant != (4, 4) or config.resolution not in RESOLUTIONS:
+        raise PosableError("--from takes a square colour model of 32 to 1024 px. Leave out --from.")
+    # Stored averages would go stale.
+    return config.model_copy(update={"stored_centre": False})
+
+
+def _inherited_config(origin: Model, preset: Preset, name: str, options: Options) -> LCGANConfig:
+    config = _trainable_config(origin)
+    if config.blocks != preset.largest.blocks:
         raise PosableError(f"The {name} preset cannot train the --from model's architecture. Leave out --preset.")
     resolution = options.resolution or config.resolution
     can_grow = config.blocks == "compact" and config.resolution >= COMPACT_FIRST_PICTURE

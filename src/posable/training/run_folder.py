@@ -112,7 +112,7 @@ class RunFolder:
         )
         card = settings.card.model_copy(update={"training": (*settings.card.training, record)})
         model = Model(objective.average, card)
-        write_model(self.path / MODEL_NAME, model, objective.companions)
+        write_model(self.path / MODEL_NAME, model, objective.companions.state_dict())
         self._draw_samples(model)
 
     @torch.no_grad()

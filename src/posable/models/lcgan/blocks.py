@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import Kind
-from posable.core.grid import pixel_centres
-from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, box_blur, leaky
+from posable.core.grid import pixel_centres, sides
+from posable.models.filters import box_blur
+from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, leaky
 from posable.models.lcgan.config import LCGANConfig
 from posable.models.warp import warp
 
@@ -24,6 +25,11 @@ class Part(nn.Module):
 
     reads: dict[str, Kind]
 
+    def work(self, pixels: int) -> int:
+        """Multiply-adds for an output of so many pixels."""
+        layers = [layer for layer in self.children() if isinstance(layer, ModulatedConv)]
+        return sum(layer.work(pixels // 4 if layer.doubling else pixels) for layer in layers)
+
 
 class PaperBlock(Part):
     def __init__(self, inputs: int, outputs: int, config: LCGANConfig) -> None:
@@ -34,13 +40,15 @@ class PaperBlock(Part):
         self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="transposed", gain=RELU_GAIN)
         self.conv1 = ModulatedConv(outputs, outputs, appearance)
         self.flow = ModulatedConv(inputs, 2, geometry, doubling="transposed")
-        self.max_flow = config.max_flow
+        self.max_flow, self.corner_grid = config.max_flow, config.corner_grid
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
         y = leaky(box_blur(self.conv0(x, rows[0])))
         y = leaky(self.conv1(y, rows[1])) + box_blur(F.interpolate(self.skip(x), scale_factor=2))
-        flow = box_blur(self.flow(x, rows[2]).float()).tanh()
-        return warp(y, self.max_flow * flow, "bicubic")
+        flow = self.max_flow * box_blur(self.flow(x, rows[2]).float()).tanh()
+        if self.corner_grid:
+            flow = flow + pixel_centres(y.shape[2:], y.device) / (sides(y.shape[2:], y.device) - 1)
+        return warp(y, flow, "bicubic")
 
 
 class PaperPainter(Part):
@@ -70,7 +78,7 @@ class PoseField(nn.Module):
             self.amounts.weight.mul_(0.1)
 
     def forward(self, row: Tensor, size: int) -> Tensor:
-        centres = pixel_centres(size, row.device)
+        centres = pixel_centres((size, size), row.device)
         order = torch.arange(_POSE_WAVES, device=row.device)
         waves = torch.cos(order[:, None] * (centres[0, 0] + 1) * (math.pi / 2))
         heights = 1 / (1 + torch.hypot(order[:, None].float(), order.float()))

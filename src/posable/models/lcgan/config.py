@@ -4,14 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-Width = Annotated[int, Field(ge=1, le=8192)]
+from posable.models.sizes import Side, Width
+
 MappingWidths = Annotated[tuple[Width, ...], Field(min_length=2, max_length=33)]
 
 
 class LCGANConfig(BaseModel, frozen=True, extra="forbid"):
     # "paper": residual blocks, each with a flow field. "compact": lighter blocks, with flow fields up to 32 px.
     blocks: Literal["paper", "compact"]
-    # Feature channels at 4, 8, 16, ... px; the last is the picture's size.
+    # Feature channels of the constant, then after each doubling.
     widths: Annotated[tuple[Width, ...], Field(min_length=2, max_length=10)]
     # The width of z's part, then of each linear layer's output.
     geometry_mapping: MappingWidths
@@ -21,7 +22,12 @@ class LCGANConfig(BaseModel, frozen=True, extra="forbid"):
     # The most that one block's feature-driven flow moves a pixel, where the picture spans -1..1.
     max_flow: Annotated[float, Field(ge=0, le=2)]
     channels: Literal[1, 3] = 3
+    constant: tuple[Side, Side] = (4, 4)  # height, width
+    # The authors' code samples on a grid that is off by up to half a pixel, and their weights expect it.
+    corner_grid: bool = False
+    # Truncate towards stored averages instead of the mappings' exact means, as their code does.
+    stored_centre: bool = False
 
     @property
     def resolution(self) -> int:
-        return 2 << len(self.widths)
+        return max(self.constant) << len(self.widths) - 1

@@ -1,75 +1,83 @@
 """The generator: two mapping networks and the synthesis network (figure 3)."""
 
-from collections.abc import Iterator
+import math
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.core.errors import PosableError
-from posable.core.generator import Generator, Kind, Slot, Spread
-from posable.models.lcgan.blocks import Part, build_level
+from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, Slot, Spread, Stage
+from posable.models.lcgan.blocks import build_level
 from posable.models.lcgan.config import LCGANConfig
 from posable.models.lcgan.mapping import LinearMapping
 
 
 class LCGAN(Generator):
+    """Each stage is a block and, where a picture is drawn at that size, its painter."""
+
     family = "lcgan"
     config: LCGANConfig
 
     def __init__(self, config: LCGANConfig) -> None:
         super().__init__()
-        self.config = config
-        self.resolution, self.channels = config.resolution, config.channels
+        self.config, self.channels = config, config.channels
         self.geometry_dim = config.geometry_mapping[0]
         self.z_dim = self.geometry_dim + config.appearance_mapping[0]
-        self.geometry = LinearMapping(config.geometry_mapping, config.mapping_rate)
-        self.appearance = LinearMapping(config.appearance_mapping, config.mapping_rate)
-        self.constant = nn.Parameter(torch.empty(1, config.widths[0], 4, 4).normal_())
+        self.geometry, self.appearance = (
+            LinearMapping(widths, config.mapping_rate, stored_centre=config.stored_centre)
+            for widths in (config.geometry_mapping, config.appearance_mapping)
+        )
+        self.constant = nn.Parameter(torch.empty(1, config.widths[0], *config.constant).normal_())
         self.synthesis = nn.ModuleDict()
+        self._slots_of: dict[str, list[Slot]] = {}
         row_widths = {"geometry": config.geometry_mapping[-1], "appearance": config.appearance_mapping[-1]}
-        slots: list[Slot] = []
-        for depth, width in enumerate(config.widths[1:]):
-            size = 8 << depth
-            for role, part in build_level(size, config.widths[depth], width, config).items():
-                self.synthesis[f"{role}{size}"] = part
+        stages, columns = [], 0
+        for depth, width in enumerate(config.widths[1:], 1):
+            shape = config.constant[0] << depth, config.constant[1] << depth
+            level = build_level(max(shape), config.widths[depth - 1], width, config)
+            for role, part in level.items():
+                name = f"{role}{max(shape)}"
+                self.synthesis[name], self._slots_of[name] = part, []
                 for layer, kind in part.reads.items():
-                    start = slots[-1].columns.stop if slots else 0
-                    slots.append(Slot(f"{role}{size}.{layer}", kind, start, row_widths[kind]))
-        self.slots = tuple(slots)
+                    self._slots_of[name].append(Slot(f"{name}.{layer}", kind, columns, row_widths[kind]))
+                    columns += row_widths[kind]
+            stages.append(Stage(columns, shape, width, sum(part.work(math.prod(shape)) for part in level.values())))
+        self.slots = tuple(slot for slots in self._slots_of.values() for slot in slots)
+        self.stages = tuple(stages)
 
     def map(self, z: Tensor, label: Tensor | None = None) -> Tensor:
-        if label is not None:
-            raise PosableError("This model has no classes: leave out `label`.")
         geometry, appearance = z[:, : self.geometry_dim], z[:, self.geometry_dim :]
         return self.fill_slots({"geometry": self.geometry(geometry), "appearance": self.appearance(appearance)})
 
     def spread(self, kind: Kind) -> Spread:
-        return (self.geometry if kind == "geometry" else self.appearance).spread()
+        return self._mapping(kind).spread()
 
-    def synthesize(self, latent: Tensor) -> Tensor:
-        return self.picture(latent, self.resolution)
+    def mean_latent(self) -> Tensor:
+        return self.fill_slots({kind: self._mapping(kind).mean() for kind in KINDS})[None]
+
+    def directions(self, kind: Kind) -> Directions:
+        """The axes that it learned (section 3.2): direction k is column k of that part of z."""
+        axes = self.spread(kind).axes
+        rows = [axes if slot.kind == kind else axes.new_zeros(len(axes), slot.width) for slot in self.slots]
+        return Directions(torch.cat(rows, dim=1), axes.norm(dim=1))
+
+    def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
+        x, picture = before or Activations(self.constant.to(self.compute_dtype).expand(len(latent), -1, -1, -1))
+        block, painter = (f"{role}{self.stages[index].size}" for role in ("block", "painter"))
+        x = self._run_part(block, x, latent)
+        if painter not in self.synthesis:
+            return Activations(x)
+        drawn = self._run_part(painter, x, latent)
+        if picture is not None:
+            drawn = drawn + F.interpolate(picture, scale_factor=2, mode="bilinear")
+        return Activations(x, drawn)
 
     def picture(self, latent: Tensor, size: int) -> Tensor:
         """The picture as drawn so far at this size. A compact generator trains on its smaller ones first."""
-        return next(image for _, image in self._run(latent) if image is not None and image.shape[-1] == size)
+        return next(image for _, image in self.run(latent) if image is not None and image.shape[-1] == size)
 
-    def features(self, latent: Tensor, size: int) -> Tensor:
-        for x, _ in self._run(latent):
-            if x.shape[-1] == size:
-                return x.float()
-        raise PosableError(f"This model has no feature map of {size} px: use a power of two, 8 to {self.resolution}.")
+    def _run_part(self, name: str, x: Tensor, latent: Tensor) -> Tensor:
+        return self.synthesis[name](x, [latent[:, slot.columns] for slot in self._slots_of[name]])
 
-    def _run(self, latent: Tensor) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """The features and the picture after each part; a caller that stops early pays for no more."""
-        rows = iter(latent.split([slot.width for slot in self.slots], dim=1))
-        x = self.constant.to(self.compute_dtype).expand(len(latent), -1, -1, -1)
-        image = None
-        for name, part in self.synthesis.items():
-            assert isinstance(part, Part)
-            result = part(x, [next(rows) for _ in part.reads])
-            if name.startswith("block"):
-                x = result
-            else:
-                image = result if image is None else result + F.interpolate(image, scale_factor=2, mode="bilinear")
-            yield x, image
+    def _mapping(self, kind: Kind) -> LinearMapping:
+        return self.geometry if kind == "geometry" else self.appearance

@@ -13,8 +13,11 @@ from posable.models.layers import Dense
 class LinearMapping(nn.Module):
     """w = layers(U diag(d) z), with no activation anywhere, so that w stays Gaussian."""
 
-    def __init__(self, widths: Sequence[int], rate: float) -> None:
+    centre: Tensor | None
+
+    def __init__(self, widths: Sequence[int], rate: float, *, stored_centre: bool = False) -> None:
         super().__init__()
+        self.register_buffer("centre", torch.zeros(widths[-1]) if stored_centre else None)
         self.vectors = nn.Parameter(torch.empty(widths[0], widths[0]).normal_())  # V
         self.lengths = nn.Parameter(torch.empty(widths[0]).normal_())  # d
         self.layers = nn.Sequential(*(Dense(inputs, outputs, rate=rate) for inputs, outputs in pairwise(widths)))
@@ -27,6 +30,9 @@ class LinearMapping(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         return self.layers((z * self.lengths.abs()) @ self.basis().T)
+
+    def mean(self) -> Tensor:
+        return self.layers(self.lengths.new_zeros(1, len(self.lengths)))[0] if self.centre is None else self.centre
 
     def spread(self) -> Spread:
         """Exact, because the mapping is affine. Axis k is what a unit of z[k] does."""

@@ -1,0 +1,104 @@
+"""One picture from a full-size model with random weights: its own project's code against posable, in turns."""
+
+import argparse
+import itertools
+import tempfile
+import warnings
+from pathlib import Path
+
+import peers
+import torch
+from harness import machine, seconds_in_turns
+from torch.nn import functional as F
+
+import posable
+from posable.web.messages import Grab, Move
+from posable.web.tab import Tab
+
+CASES = {
+    "stylegan2-256": ("stylegan2", lambda: peers.stylegan2(256)),
+    "stylegan2-1024": ("stylegan2", lambda: peers.stylegan2(1024)),
+    "stylegan3-t-256": ("stylegan3", lambda: peers.stylegan3(256, radial=False)),
+    "stylegan3-r-256": ("stylegan3", lambda: peers.stylegan3(256, radial=True)),
+    "lcgan-256": ("lcgan", lambda: peers.lcgan(256)),
+}
+
+
+def psnr(picture, reference):
+    """The peak is the nominal range, -1..1, although random weights draw far beyond it."""
+    return 10 * torch.log10(4 / (picture - reference).square().mean())
+
+
+def convolutions_alone(generator):
+    """Every 3x3 convolution of a StyleGAN2 as one call, in the generator's precision and memory layout."""
+
+    def random(*shape):
+        return torch.randn(shape).to(generator.compute_dtype, memory_format=torch.channels_last)
+
+    calls = []
+    for before, stage in itertools.pairwise((None, *generator.stages)):
+        if before:
+            inputs = random(1, before.channels, *before.shape), random(before.channels, stage.channels, 3, 3)
+            calls.append((F.conv_transpose2d, inputs, {"stride": 2}))
+        inputs = random(1, stage.channels, *stage.shape), random(stage.channels, stage.channels, 3, 3)
+        calls.append((F.conv2d, inputs, {"padding": 1}))
+    return lambda: [convolve(*inputs, **options).shape for convolve, inputs, options in calls]
+
+
+def first_responses(model, count):
+    """Each call takes hold of a point in a fresh tab, moves it, and ends with the encoded frame that shows that."""
+    tabs, middle = [Tab(model, seed) for seed in range(count)], model.resolution / 2
+    for tab in tabs:
+        tab.handle(None)  # the picture on screen
+
+    def respond():
+        tab = tabs.pop()
+        tab.handle(Grab(type="grab", point=(middle, middle), pins=[]))
+        assert "png" in tab.handle(Move(type="move", target=(middle * 1.06, middle)))
+
+    return respond
+
+
+def measure(name, build, options):
+    network, draw = build()
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        torch.save(network.state_dict(), Path(folder, "generator.pt"))
+        model, exact = (
+            posable.load(Path(folder, "generator.pt"), device="cpu", precision=precision)
+            for precision in (options.precision, "float32")
+        )
+    z = model.z_for([0])
+    contestants = {"peer": lambda: draw(z), "ours": lambda: model.generate(z, truncation=1)}
+    if name == "stylegan2-256":
+        contestants["its convolutions alone"] = convolutions_alone(model.generator)
+    if name == "stylegan2-1024":
+        contestants["first response to a drag"] = first_responses(model, options.rounds + 1)
+    seconds = seconds_in_turns(contestants, options.rounds)
+    peer, ours, reference = seconds.pop("peer"), seconds.pop("ours"), exact.generate(z, truncation=1)
+    print(f"{name}, {model.generator.compute_dtype}: {peer / ours:.2f} times as fast ({ours:.3f} s, peer {peer:.2f})")
+    print(f"  float32 differs from the peer by {(reference - draw(z)).abs().max():.1e} at most")
+    print(f"  {psnr(model.generate(z, truncation=1), reference):.1f} dB against float32")
+    for other, time in seconds.items():
+        print(f"  {other}: {time:.3f} s, {time / ours:.2f} of ours; ours is {ours / time:.2f} times that")
+
+
+def main():
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--stylegan2", type=Path, help="a checkout of NVlabs/stylegan2-ada-pytorch")
+    arguments.add_argument("--stylegan3", type=Path, help="a checkout of NVlabs/stylegan3")
+    arguments.add_argument("--lcgan", type=Path, help="a checkout of rakutentech/lcgan")
+    arguments.add_argument("--only", nargs="+", choices=CASES, default=CASES)
+    arguments.add_argument("--precision", default="auto")
+    arguments.add_argument("--rounds", type=int, default=5)
+    options = arguments.parse_args()
+    print(machine())
+    torch.manual_seed(0)
+    for name in options.only:
+        project, build = CASES[name]
+        if path := getattr(options, project):
+            with peers.checkout(path), torch.no_grad():
+                measure(name, build, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""The containers that checkpoints come in, told apart by their first bytes: zip, stream, pickle and safetensors."""
+
+import functools
+import io
+import mmap
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn, cast
+
+import safetensors.torch
+
+from posable.core.model_file import is_safetensors
+from posable.importers.allowance import Allowance, UnreadableError, damage
+from posable.importers.pickles import PickleReader
+from posable.importers.stand_ins import STORAGE_TYPES, Global
+from posable.importers.stored import Storage, is_count
+
+_STREAM_MAGIC = 0x1950A86A20F9469CFC6C
+
+
+@contextmanager
+def opened(path: Path, allowance: Allowance) -> Iterator[Any]:
+    """The object in a file, as plain data. Its tensors can be read until this ends."""
+    with path.open("rb") as file:
+        head = file.read(512)
+        if is_safetensors(head):
+            yield safetensors.torch.load(path.read_bytes())
+        elif head.startswith(b"PK"):
+            try:
+                with zipfile.ZipFile(file) as archive:
+                    yield _read_zip(archive, allowance)
+            except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
+                raise damage("its zip archive is not whole") from error
+        elif head.startswith(b"\x80"):
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+                root = _read_stream(cast(BinaryIO, mapped), allowance, nested=False)
+            yield root
+        else:
+            raise _not_a_checkpoint(head)
+
+
+def _not_a_checkpoint(head: bytes) -> UnreadableError:
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return UnreadableError("is a web page (HTML), not a model. The download failed: fetch it again in a browser.")
+    if head.startswith(b"version https://git-lfs"):
+        return UnreadableError("is a Git LFS pointer, not the model. Run `git lfs pull` in its repository.")
+    if len(head) < 16:
+        return damage("it is empty, or nearly so")
+    return UnreadableError("is not a model file: no pickle, PyTorch or safetensors file. If it is packed, unpack it.")
+
+
+def _read_zip(archive: zipfile.ZipFile, allowance: Allowance) -> Any:
+    names = archive.namelist()
+    folders = [name.removesuffix("data.pkl") for name in names if name.endswith("/data.pkl")]
+    if len(folders) != 1:
+        raise UnreadableError("is a zip archive, but not one that PyTorch saved. If a model is inside, unpack it.")
+
+    @functools.cache
+    def member(name: str) -> bytes:
+        entry = archive.getinfo(folders[0] + name)
+        # Other methods cannot be told when to stop unpacking.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise damage("its zip archive is packed in a way that PyTorch does not read")
+        allowance.take_bytes(max(entry.file_size, entry.compress_size))
+        with archive.open(entry) as packed:
+            return packed.read(entry.file_size)
+
+    if f"{folders[0]}byteorder" in names and member("byteorder") != b"little":
+        raise UnreadableError("was saved on a big-endian machine. Load and save it once with PyTorch here.")
+    reader = PickleReader(allowance, functools.partial(_storage, member), _nested_reader(allowance))
+    return reader.read(io.BytesIO(member("data.pkl")))
+
+
+def _read_stream(file: BinaryIO, allowance: Allowance, *, nested: bool) -> Any:
+    """A plain pickle or, after the magic number, torch's older format, in which the data follows the object."""
+    data: dict[str, bytes] = {}
+    storages: dict[str, Storage] = {}
+
+    def find_storage(identity: Any) -> Storage:
+        storage = _storage(data.__getitem__, identity)
+        return storages.setdefault(identity[2], storage)
+
+    def next_pickle() -> Any:
+        return PickleReader(allowance, find_storage, _too_deep if nested else _nested_reader(allowance)).read(file)
+
+    first = next_pickle()
+    if first != _STREAM_MAGIC:
+        return first
+    _protocol, _system, root, keys = (next_pickle() for _ in range(4))
+    for key in keys:
+        storage = storages.pop(key if isinstance(key, str) else "")
+        size = storage.count * storage.element.dtype.itemsize
+        count, data[key] = int.from_bytes(file.read(8), "little"), file.read(size)
+        if count != storage.count or len(data[key]) != size:
+            raise damage("a tensor has less data than it claims")
+    return root
+
+
+def _storage(fetch: Callable[[str], bytes], identity: object) -> Storage:
+    match identity:
+        case ("storage", Global(name), str(key), _, int(count)) if is_count(count):
+            return Storage(STORAGE_TYPES[name], count, lambda: fetch(f"data/{key}"))
+        case ("storage", Global(name), str(key), _, int(count), None) if is_count(count):
+            return Storage(STORAGE_TYPES[name], count, lambda: fetch(key))
+    raise damage("it refers to something that is not a tensor's data")
+
+
+def _nested_reader(allowance: Allowance) -> Callable[[bytes], object]:
+    """In a plain pickle, each storage is a whole stream inside a bytes value."""
+
+    def read(packed: bytes) -> object:
+        allowance.take_bytes(len(packed))
+        return _read_stream(io.BytesIO(packed), allowance, nested=True)
+
+    return read
+
+
+def _too_deep(_: bytes) -> NoReturn:
+    raise damage("its tensors are nested in one another")

@@ -1,0 +1,92 @@
+"""The files of rakutentech/lcgan, the LC-GAN authors' code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from posable.importers.allowance import Allowance, UnreadableError
+from posable.importers.weights import Imported, Weights, read_weights
+from posable.models.lcgan.config import LCGANConfig
+from posable.models.lcgan.generator import LCGAN
+
+_USUAL_MAX_FLOW = 0.1
+_NAMES = {
+    r"^constant": "const",
+    r"^geometry\.centre": "avg_latent1",
+    r"^appearance\.centre": "avg_latent2",
+    r"^(geometry|appearance)\.": r"\1_mapping.",
+    r"\.vectors": ".basis_params",
+    r"\.lengths": ".diagonal_params",
+    r"\.layers\.": ".mlp.",
+    r"^synthesis\.painter[0-9]+": "rgb_layer",
+    r"(conv[01]|flow)\.(weight|bias)": r"\1.modulated_conv.\2",
+    r"\.conv([01])\.": r".modulated_conv\1.",
+    r"\.(flow|skip)\.": r".\1_layer.",
+    r"\.style\.": ".linear.",
+    r"\.weight$": ".weight.weight",
+}
+
+
+def find_in_run(folder: Path) -> Path | None:
+    """The averaged generator of a run folder, or of its model folder."""
+    names = ("gen_ema_model.ckpt", "gen_ema_model_best.ckpt")
+    return next((path for name in names for path in (folder / "model" / name, folder / name) if path.is_file()), None)
+
+
+def is_state_dict(stored: dict[str, Any]) -> bool:
+    return "geometry_mapping.basis_params" in stored
+
+
+def from_state_dict(stored: dict[str, Any], path: Path, allowance: Allowance) -> Imported:
+    weights, max_flow = read_weights(stored, allowance), _max_flow(path)
+    first, *constant = weights.sides("const", 3)
+    blocks = weights.numbers(r"model\.([0-9])\..+")
+    config = LCGANConfig.model_validate(
+        {
+            "blocks": "paper",
+            "widths": [first, *(weights.sides(f"model.{i}.skip_layer.weight.weight", 4)[0] for i in blocks)],
+            "geometry_mapping": _adopt_mapping(weights, "geometry_mapping"),
+            "appearance_mapping": _adopt_mapping(weights, "appearance_mapping"),
+            "mapping_rate": 0.01,
+            "max_flow": _USUAL_MAX_FLOW if max_flow is None else max_flow,
+            "channels": weights.sides("rgb_layer.modulated_conv1.modulated_conv.weight.weight", 4)[0],
+            "constant": constant,
+            "corner_grid": True,
+            "stored_centre": True,
+        }
+    )
+    names = {rf"^synthesis\.block{max(constant) << depth + 1}\.": f"model.{i}." for depth, i in enumerate(blocks)}
+    imported = Imported(weights.fill(lambda: LCGAN(config), names | _NAMES), "LC-GAN checkpoint")
+    if max_flow is None:
+        imported.assumptions.append(
+            f"No args.txt with max_flow_scale is beside it or one folder up, so {_USUAL_MAX_FLOW} is assumed."
+        )
+    return imported
+
+
+def _adopt_mapping(weights: Weights, name: str) -> list[int]:
+    """Rewrite the basis and the lengths as ours takes them, and give the widths."""
+    inputs, _ = weights.sides(f"{name}.basis_params", 2)
+    # Their columns have LAPACK's signs. Our Gram-Schmidt leaves a basis that is orthonormal already as it is.
+    weights[f"{name}.basis_params"] = torch.linalg.qr(weights[f"{name}.basis_params"].tanh()).Q
+    weights[f"{name}.diagonal_params"] = weights[f"{name}.diagonal_params"].abs() + 1e-6
+    layers = weights.numbers(rf"{name}\.mlp\.([0-9]{{1,2}})\..+")
+    return [inputs, *(weights.sides(f"{name}.mlp.{index}.weight.weight", 2)[0] for index in layers)]
+
+
+def _max_flow(checkpoint: Path) -> object:
+    """The one setting that the checkpoint lacks."""
+    # As it was named, and then where any link leads.
+    for path in (checkpoint.absolute(), checkpoint.resolve()):
+        for arguments in (path.with_name("args.txt"), path.parent / "../args.txt"):
+            if arguments.is_file():
+                try:
+                    return json.loads(arguments.read_bytes()).get("max_flow_scale")
+                except (ValueError, AttributeError) as error:
+                    raise UnreadableError(
+                        f"needs max_flow_scale from {arguments.resolve()}, which is not the JSON that training "
+                        f"wrote ({error}). Mend or remove that file."
+                    ) from error
+    return None

@@ -1,0 +1,55 @@
+"""Telling from a file's content which project wrote it."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from posable.core.errors import PosableError, first_problem
+from posable.importers import lcgan, nvidia, rosinality, tensorflow
+from posable.importers.allowance import Allowance, UnreadableError, damage, unknown_architecture
+from posable.importers.containers import opened
+from posable.importers.weights import Imported, under
+
+# Where training scripts put the generator. The average of its weights comes before the weights themselves.
+_GENERATOR_KEYS = ("G_ema", "g_ema", "state_dict", "G", "g")
+# DataParallel and torch.compile wrap a network, and pSp and its kin hold it as their decoder.
+_PREFIXES = ("", "module.", "_orig_mod.", "decoder.", "module.decoder.")
+# What data of the wrong type or shape causes, wherever it is first used.
+_MISFITS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+def import_file(path: Path) -> Imported:
+    allowance = Allowance(path.stat().st_size)
+    try:
+        try:
+            with opened(path, allowance) as root:
+                return _import(root, path, allowance)
+        except ValidationError as error:
+            raise unknown_architecture(first_problem(error)) from error
+        except _MISFITS as error:
+            raise damage(f"its contents are not laid out as a model's ({type(error).__name__})") from error
+    except UnreadableError as error:
+        raise PosableError(f"{path} {error}") from error
+
+
+def _import(root: Any, path: Path, allowance: Allowance) -> Imported:
+    beside = root if isinstance(root, dict) else {}
+    network = next((beside[key] for key in _GENERATOR_KEYS if beside.get(key) is not None), root)
+    if isinstance(root, tuple | list) and len(root) == 3:
+        network = root[2]  # G, D, Gs
+    if tensorflow.is_network(network):
+        return tensorflow.from_network(network, allowance)
+    if nvidia.is_module(network):
+        return nvidia.from_module(network, allowance)
+    for prefix in _PREFIXES if isinstance(network, dict) else ():
+        stored = under(prefix, network)
+        if nvidia.is_state_dict(stored):
+            return nvidia.from_state_dict(stored, allowance)
+        if rosinality.is_state_dict(stored):
+            return rosinality.from_state_dict(stored, beside, allowance)
+        if lcgan.is_state_dict(stored):
+            return lcgan.from_state_dict(stored, path, allowance)
+    if isinstance(network, dict) and network:
+        raise unknown_architecture(f"its entries begin with {', '.join(name[:40] for name in list(network)[:3])}")
+    raise unknown_architecture("there is no network in it")

@@ -1,0 +1,181 @@
+"""A StyleGAN from tensors that carry NVIDIA's PyTorch names. Every size comes from a tensor's shape."""
+
+import math
+import re
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from posable.importers.allowance import unknown_architecture
+from posable.importers.weights import Weights
+from posable.models.stylegan.base import StyleGAN
+from posable.models.stylegan.config import USUAL_TAPS, MappingConfig, StyleGAN2Config, StyleGAN3Config
+from posable.models.stylegan.mapping import MAPPING_RATE
+from posable.models.stylegan.stylegan2 import StyleGAN2
+from posable.models.stylegan.stylegan3 import StyleGAN3
+
+# What is known about each module beside its tensors, by its dotted name.
+Attributes = dict[str, dict[str, Any]]
+
+USUAL_CLAMP = 256
+_MAPPING_NAMES = {r"^mapping\.layers\.": "mapping.fc", r"^mapping\.average": "mapping.w_avg", r"\.style\.": ".affine."}
+_STYLEGAN3_LAYER = r"synthesis\.L([0-9]{1,3})_([0-9]{1,5})_[0-9]+"
+_TAPS_PER_FACTOR = 6
+
+
+def build_stylegan2(weights: Weights, attributes: Attributes, *, clamp: float | None, **options: Any) -> StyleGAN:
+    """`clamp` and `options` hold where the attributes and the tensors are silent."""
+    blocks = [f"synthesis.b{size}" for size in weights.numbers(r"synthesis\.b([0-9]{1,5})\..+")]
+    layers = [name for block in blocks for name in (f"{block}.conv0", f"{block}.conv1") if f"{name}.weight" in weights]
+    painters = [f"{block}.torgb" for block in blocks]
+    # Every layer carries a filter, but only those that double use theirs.
+    filters = {name.rpartition(".")[0]: weights.pop(name) for name in list(weights) if name.endswith("resample_filter")}
+    doubling = [stored for module, stored in filters.items() if module.endswith((".conv0", ".skip"))]
+    options.setdefault("feature_taps", common_taps(doubling))
+    options.setdefault("picture_taps", common_taps([filters[block] for block in blocks[1:] if block in filters]))
+    options.setdefault("activation", _shared(attributes, layers, "activation", "lrelu"))
+    for layer in layers:
+        if not attributes.get(layer, {}).get("use_noise", True) and f"{layer}.noise_strength" in weights:
+            weights[f"{layer}.noise_strength"].zero_()
+    architecture: Literal["skip", "resnet", "orig"] = "skip" if f"{painters[0]}.weight" in weights else "orig"
+    config = StyleGAN2Config.model_validate(
+        {
+            "mapping": _mapping_config(weights, attributes, weights.sides(f"{layers[0]}.affine.weight", 2)[1]),
+            "widths": [weights.sides(f"{block}.conv1.weight", 4)[0] for block in blocks],
+            "kernel": weights.sides(f"{layers[0]}.weight", 4)[-1],
+            "constant": weights.sides(f"{blocks[0]}.const", 3)[1:],
+            "channels": weights.sides(f"{painters[-1]}.weight", 4)[0],
+            "architecture": "resnet" if f"{blocks[-1]}.skip.weight" in weights else architecture,
+            "noise": f"{layers[0]}.noise_const" in weights,
+            "clamp": _shared(attributes, layers + painters, "conv_clamp", clamp),
+            **options,
+        }
+    )
+    names = {rf"^blocks\.{depth}\.": f"{block}." for depth, block in enumerate(blocks)}
+    names |= {"^constant": f"{blocks[0]}.const", r"\.painter\.": ".torgb.", r"\.noise$": ".noise_const"}
+    return _filled(lambda: StyleGAN2(config), config.mapping, weights, attributes, names)
+
+
+def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
+    found = [match for name in weights if (match := re.fullmatch(rf"({_STYLEGAN3_LAYER})\.weight", name))]
+    *layers, (painter, _) = [(match[1], int(match[3])) for match in sorted(found, key=lambda match: int(match[2]))]
+    source = attributes.get("synthesis.input", {})
+    size = input_size = _along_both_axes(source.get("size", [layers[0][1]] * 2))
+    layer_configs = []
+    for name, output_size in layers:
+        layer_configs.append(_alias_free_config(weights, attributes.get(name, {}), name, size, output_size))
+        size = output_size
+    enlargement = math.prod(layer["up"] for layer in layer_configs) / math.prod(
+        layer["down"] for layer in layer_configs
+    )
+    # The waves are drawn from within the band, so none of them fades until it is transformed.
+    least_bandwidth = weights["synthesis.input.freqs"].norm(dim=1).max().item()
+    config = StyleGAN3Config.model_validate(
+        {
+            "mapping": _mapping_config(weights, attributes, weights.sides("synthesis.input.affine.weight", 2)[1]),
+            "waves": weights.sides("synthesis.input.freqs", 2)[0],
+            "input_size": input_size,
+            "sampling_rate": source.get("sampling_rate", round(size / enlargement)),
+            "bandwidth": source.get("bandwidth", max(2, least_bandwidth)),
+            "layers": layer_configs,
+            "channels": weights.sides(f"{painter}.weight", 4)[0],
+            "picture_clamp": _shared(attributes, [painter], "conv_clamp", USUAL_CLAMP),
+            "output_scale": _shared(attributes, ["synthesis"], "output_scale", 0.25),
+        }
+    )
+    names = {rf"^layers\.{index}\.(conv|activation)\.": f"{name}." for index, (name, _) in enumerate(layers)}
+    names |= {r"^painter\.": f"{painter}.", "^input": "synthesis.input", "frequencies": "freqs"}
+    names |= {"magnitude": "magnitude_ema"}
+    return _filled(lambda: StyleGAN3(config), config.mapping, weights, attributes, names)
+
+
+def common_taps(filters: list[Tensor]) -> tuple[float, ...]:
+    """The 1-D taps, summing to one, of filters that are all the same."""
+    if not filters:
+        return USUAL_TAPS
+    if not all(stored.ndim in (1, 2) and 2 <= len(stored) == stored.shape[-1] <= 16 for stored in filters):
+        raise unknown_architecture("a resampling filter has an unusual shape")
+    squares = [stored if stored.ndim == 2 else stored.outer(stored) for stored in filters]
+    taps = squares[0].sum(0)
+    if not all(len(square) == len(taps) and torch.allclose(square, taps.outer(taps), atol=1e-3) for square in squares):
+        raise unknown_architecture("its resampling filters differ from one another, or are not separable")
+    return tuple(taps.tolist())
+
+
+def _mapping_config(weights: Weights, attributes: Attributes, w_dim: int) -> MappingConfig:
+    layers = [f"mapping.fc{index}" for index in weights.numbers(r"mapping\.fc([0-9]{1,3})\.weight")]
+    class_width, classes = weights.sides("mapping.embed.weight", 2) if "mapping.embed.weight" in weights else (0, 0)
+    inputs = weights.sides(f"{layers[0]}.weight", 2)[1] if layers else w_dim
+    if not layers and not any(name.startswith("mapping") for name in (*weights, *attributes)):
+        raise unknown_architecture("it has no mapping network")
+    return MappingConfig(
+        z_dim=inputs - class_width,
+        widths=tuple(weights.sides(f"{layer}.weight", 2)[0] for layer in layers),
+        classes=classes,
+        class_width=class_width,
+        activation=_shared(attributes, layers, "activation", "lrelu"),
+    )
+
+
+def _alias_free_config(
+    weights: Weights, known: dict[str, Any], name: str, input_size: int, size: int
+) -> dict[str, Any]:
+    channels, _, _, kernel = weights.sides(f"{name}.weight", 4)
+    # A factor of one has no filter.
+    up_filter, down_filter = (weights.setdefault(f"{name}.{way}_filter", torch.ones(1)) for way in ("up", "down"))
+    up_taps, down_taps = len(up_filter), len(down_filter)
+    if not known and any(taps > 1 and taps % _TAPS_PER_FACTOR for taps in (up_taps, down_taps)):
+        raise unknown_architecture(f"the filters of {name} have an unusual size, which only its .pkl file explains")
+    up = int(known.get("up_factor", max(1, up_taps // _TAPS_PER_FACTOR)))
+    down = int(known.get("down_factor", max(1, down_taps // _TAPS_PER_FACTOR)))
+    padding = (size - 1) * down + 1 - (input_size + kernel - 1) * up + up_taps + down_taps - 2
+    return {
+        "channels": channels,
+        "kernel": kernel,
+        "size": size,
+        "up": up,
+        "down": down,
+        "up_taps": up_taps,
+        "down_taps": down_taps,
+        "radial": down_filter.ndim == 2,
+        "pad_before": _along_both_axes(known["padding"][::2]) if "padding" in known else (padding + up) // 2,
+        "clamp": known.get("conv_clamp", USUAL_CLAMP),
+    }
+
+
+def _filled(
+    build: Any, mapping: MappingConfig, weights: Weights, attributes: Attributes, names: dict[str, str]
+) -> StyleGAN:
+    _adopt_our_gains(weights, attributes)
+    has_average = "mapping.w_avg" in weights
+    weights.setdefault("mapping.w_avg", torch.zeros(mapping.w_dim))
+    generator: StyleGAN = weights.fill(build, names | _MAPPING_NAMES)
+    if not has_average:
+        generator.mapping.average.copy_(generator.mapping.spread().mean)
+    return generator
+
+
+def _adopt_our_gains(weights: Weights, attributes: Attributes) -> None:
+    """Layers scale their weights as they use them. Where theirs use other factors than ours, rescale the weights."""
+    for module, known in attributes.items():
+        rate = MAPPING_RATE if module.startswith("mapping.fc") else 1
+        if "weight_gain" in known:
+            weight = weights[f"{module}.weight"]
+            weight *= float(known["weight_gain"]) * math.sqrt(weight[0].numel()) / rate
+        if "bias_gain" in known:
+            weights[f"{module}.bias"] *= float(known["bias_gain"]) / rate
+
+
+def _shared(attributes: Attributes, modules: list[str], name: str, default: Any) -> Any:
+    values = [attributes[module][name] for module in modules if name in attributes.get(module, {})]
+    if not all(isinstance(value, str | int | float | None) and value == values[0] for value in values):
+        raise unknown_architecture(f"its layers differ in {name}")
+    return values[0] if values else default
+
+
+def _along_both_axes(pair: Any) -> int:
+    across, down = map(int, pair)
+    if across != down:
+        raise unknown_architecture("it is a StyleGAN3 that is not square")
+    return across
