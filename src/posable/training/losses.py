@@ -1,4 +1,4 @@
-"""LC-GAN's losses, by equation number, and the reconstruction loss of the `quick` preset."""
+"""LC-GAN's losses, by equation number, and those that the `quick` preset adds."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.grid import pixel_centres
 from posable.models.discriminator import Embeddings
 from posable.models.lcgan.generator import LCGAN
 
@@ -44,6 +45,26 @@ def generator_adversarial(fake_logits: Tensor) -> Tensor:
 def spectral(generator: LCGAN) -> Tensor:
     """Equation 7: the L1 norm of both mappings' axis lengths."""
     return generator.geometry.lengths.abs().sum() + generator.appearance.lengths.abs().sum()
+
+
+def slip(first: Tensor, second: Tensor) -> Tensor:
+    """How far the parts of two pictures lie apart, in cells of their feature maps [N, C, size, size].
+
+    Each cell is softly matched among its neighbours. Matching both ways cancels the pull towards the middle.
+    """
+    size = first.shape[-1]
+    cells = (pixel_centres((size, size), first.device) * (size / 2)).flatten(1).T
+    a, b = (F.normalize(x - x.mean(2, keepdim=True)) for x in (first.float().flatten(2), second.float().flatten(2)))
+    likeness = (a.mT @ b / 0.1).masked_fill(torch.cdist(cells, cells) > 2.5, -torch.inf)
+    motion = (likeness.softmax(2) - likeness.mT.softmax(2)) @ cells / 2
+    smoothed = F.avg_pool2d(motion.mT.unflatten(2, (size, size)), 4, stride=2)
+    return (smoothed.square().sum(1) + 1e-4).sqrt().mean()
+
+
+def tint(first: Tensor, second: Tensor) -> Tensor:
+    """How far the mean and the deviation of two pictures' colours lie apart."""
+    ours, theirs = (torch.cat(torch.std_mean(pictures, dim=(2, 3))) for pictures in (first, second))
+    return F.l1_loss(ours, theirs)
 
 
 def feature_distance(ours: Sequence[Tensor], theirs: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
