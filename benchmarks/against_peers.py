@@ -47,14 +47,14 @@ def convolutions_alone(generator):
 
 def first_responses(model, count):
     """Each call takes hold of a point in a fresh tab, moves it, and ends with the encoded frame that shows that."""
-    tabs, middle = [Tab(model, seed) for seed in range(count)], model.resolution / 2
+    tabs, middle = [Tab(posable.Editor(model, seed)) for seed in range(count)], model.resolution / 2
     for tab in tabs:
         tab.handle(None)  # the picture on screen
 
     def respond():
         tab = tabs.pop()
-        tab.handle(Grab(type="grab", point=(middle, middle), pins=[]))
-        assert "png" in tab.handle(Move(type="move", target=(middle * 1.06, middle)))
+        tab.handle(Grab(type="grab", points=[(middle, middle)]))
+        assert tab.handle(Move(type="move", targets=[(middle * 1.06, middle)]))["png"]
 
     return respond
 

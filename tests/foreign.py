@@ -1,6 +1,8 @@
 """Other projects' checkpoints: tiny, with random weights, each beside what its own project computed from it."""
 
+import tempfile
 import warnings
+from pathlib import Path
 
 import safetensors.torch
 import torch
@@ -52,6 +54,12 @@ def reshaped(case, height, width):
             scale = value.shape[-1] // 4
             state[name] = torch.randn(*value.shape[:-2], height * scale, width * scale, generator=random)
     return state
+
+
+def loaded_reshaped(case, height, width):
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save(reshaped(case, height, width), Path(folder, "model.pt"))
+        return load_quietly(Path(folder, "model.pt"))
 
 
 def assert_same(pictures, reference):

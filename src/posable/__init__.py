@@ -8,20 +8,33 @@ from posable.core.errors import AssumptionWarning, PosableError
 if TYPE_CHECKING:
     from posable.core.model import Model
     from posable.data.reading import read_image
-    from posable.edit.editor import DragResult, Editor
+    from posable.edit.drag import DragResult
+    from posable.edit.editor import Editor
     from posable.loading import load
     from posable.training.api import train
+    from posable.training.transformer_run import train_transformer
 
-__all__ = ["AssumptionWarning", "DragResult", "Editor", "Model", "PosableError", "load", "read_image", "train"]
+__all__ = [
+    "AssumptionWarning",
+    "DragResult",
+    "Editor",
+    "Model",
+    "PosableError",
+    "load",
+    "read_image",
+    "train",
+    "train_transformer",
+]
 
 # Imported on first use: torch takes seconds, and `posable --help` does not need it.
 _HOMES = {
-    "DragResult": "posable.edit.editor",
+    "DragResult": "posable.edit.drag",
     "Editor": "posable.edit.editor",
     "Model": "posable.core.model",
     "load": "posable.loading",
     "read_image": "posable.data.reading",
     "train": "posable.training.api",
+    "train_transformer": "posable.training.transformer_run",
 }
 
 

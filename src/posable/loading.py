@@ -18,6 +18,8 @@ from posable.core.model_file import damaged, is_model_file, load_weights, read_p
 from posable.importers import lcgan
 from posable.importers.recognition import import_file
 from posable.models.families import FAMILIES
+from posable.models.transformer.config import TransformerConfig, sizes_for
+from posable.models.transformer.network import LatentTransformer
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled") / "cats.safetensors"
 
@@ -44,6 +46,8 @@ def load(source: Source | None = None, *, device: str | torch.device | None = No
     if model.generator.work < _LEAST_REDUCED_WORK:
         placement = replace(placement, dtype=torch.float32)
     model.generator.place(placement).eval().requires_grad_(False)
+    if model.transformer is not None:
+        model.transformer.to(placement.device).eval().requires_grad_(False)
     return model
 
 
@@ -77,10 +81,16 @@ def _read(path: Path) -> Model:
         # No memory is taken for the sizes that the header claims until the tensors bear them out.
         with torch.device("meta"):
             generator = FAMILIES[header.family](header.config)
+            config = None if header.transformer is None else TransformerConfig.model_validate(header.transformer)
+            transformer = None if config is None else LatentTransformer(config)
     except ValidationError as error:
         raise damaged(path, first_problem(error)) from error
     load_weights(generator, tensors, path)
-    return Model(generator, header.card)
+    if config and transformer:
+        if not sizes_for(generator, config.feature_size).items() <= config.model_dump().items():
+            raise damaged(path, "its latent transformer belongs to another generator")
+        load_weights(transformer, read_part(path, "transformer")[1], path)
+    return Model(generator, header.card, transformer)
 
 
 def _import(path: Path) -> Model:
@@ -89,7 +99,7 @@ def _import(path: Path) -> Model:
         warnings.warn(f"{path}: {assumption}", AssumptionWarning, stacklevel=4)
     name = path.name.encode(errors="replace").decode()  # JSON takes only valid text
     origin = Origin(format=imported.format, file=name, assumptions=tuple(imported.assumptions))
-    return Model(imported.generator, Card(origin=origin))
+    return Model(imported.generator, Card(origin=origin), imported.transformer)
 
 
 def _check_size(generator: Generator, path: Path) -> None:

@@ -1,7 +1,11 @@
 """What every generator must do."""
 
+from functools import partial
+
+import numpy as np
 import pytest
 import torch
+from foreign import checkpoint, load_quietly, loaded_reshaped
 from support import tiny_model
 
 import posable
@@ -15,6 +19,14 @@ MODELS = {
     "compact-128": lambda: tiny_model("compact", levels=6),
     "grey": lambda: tiny_model("compact", channels=1),
     "bundled": lambda: posable.load(device="cpu", precision="float32"),
+    "authors-lcgan": lambda: load_quietly(checkpoint("lcgan")),
+    "stylegan2-grey": lambda: load_quietly(checkpoint("nvidia-sg2-ada-grey")),
+    "stylegan2-resnet-conditional": lambda: load_quietly(checkpoint("nvidia-sg2-resnet")),
+    "stylegan2-orig": lambda: load_quietly(checkpoint("nvidia-sg2-orig")),
+    "stylegan2-wide": lambda: loaded_reshaped("nvidia-sg2-state-dict", 3, 5),
+    "lcgan-tall": lambda: loaded_reshaped("lcgan", 3, 2),
+    "stylegan3-r": lambda: load_quietly(checkpoint("nvidia-sg3-r")),
+    "stylegan3-conditional": lambda: load_quietly(checkpoint("nvidia-sg3-options")),
 }
 
 
@@ -23,15 +35,20 @@ def model(request):
     return MODELS[request.param]()
 
 
+def label(model):
+    return 1 if model.classes else None
+
+
 def test_pictures_have_the_stated_shape_and_depend_on_z_alone(model):
-    z = model.z_for(range(3))
-    pictures = model.generate(z)
-    assert pictures.shape == (3, model.generator.channels, model.resolution, model.resolution)
+    z, generate = model.z_for(range(3)), partial(model.generate, label=label(model))
+    pictures = generate(z)
+    assert pictures.shape == (3, model.generator.channels, *model.size[::-1])
+    assert model.resolution == max(model.size)
     assert pictures.dtype == torch.float32
-    assert torch.equal(pictures, model.generate(z))
-    assert torch.allclose(pictures[1:2], model.generate(z[1:2]), atol=1e-3)
+    assert torch.equal(pictures, generate(z))
+    assert torch.allclose(pictures[1:2], generate(z[1:2]), atol=1e-3)
     assert not torch.allclose(pictures[0], pictures[1], atol=1e-2)
-    assert to_images(pictures)[0].size == (model.resolution,) * 2
+    assert to_images(pictures)[0].size == model.size
 
 
 def test_slots_tile_the_latent_and_follow_their_part_of_z(model):
@@ -40,6 +57,11 @@ def test_slots_tile_the_latent_and_follow_their_part_of_z(model):
         range(generator.latent_dim)
     )
     assert len({slot.name for slot in generator.slots}) == len(generator.slots)
+    if not model.geometry_dim:
+        geometry = [slot.kind == "geometry" for slot in generator.slots]
+        assert geometry[:6] == [True] * min(6, len(geometry) - 1) + [False] * (len(geometry) <= 6)
+        assert not any(geometry[6:])
+        return
     z = model.z_for([0, 0])
     z[1, : model.geometry_dim] += 1
     first, second = model.map(z)
@@ -47,45 +69,71 @@ def test_slots_tile_the_latent_and_follow_their_part_of_z(model):
 
 
 def test_truncation_zero_is_the_mean(model):
-    assert torch.allclose(model.map(model.z_for([4]), truncation=0), model.generator.mean_latent())
+    assert torch.allclose(model.map(model.z_for([4]), 0, label(model)), model.generator.mean_latent())
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_spread_is_that_of_mapped_latents(model, kind):
     slot = next(slot for slot in model.generator.slots if slot.kind == kind)
     z = torch.randn(20_000, model.z_dim, generator=torch.Generator().manual_seed(0))
-    rows, spread = model.map(z, truncation=1)[:, slot.columns], model.generator.spread(kind)
+    labels = torch.arange(len(z)) % model.classes if model.classes else None
+    rows, spread = model.map(z, 1, labels)[:, slot.columns], model.generator.spread(kind)
     scale = spread.covariance.max()
     assert torch.allclose(rows.mean(0), spread.mean, atol=0.05 * scale.sqrt())
     assert torch.allclose(rows.T.cov(), spread.covariance, atol=0.05 * scale)
 
 
 def test_features_stop_early_and_carry_gradients(model):
-    latent = model.map(model.z_for([1])).requires_grad_()
-    features = model.generator.features(latent, 16)
-    assert features.shape[2:] == (16, 16)
+    latent = model.map(model.z_for([1]), label=label(model)).requires_grad_()
+    features = model.generator.features(latent, model.resolution // 2)
+    assert 2 * features.shape[2] == model.size[1] or model.generator.stages[0].size == model.resolution
+    assert features.shape[2] / features.shape[3] == model.size[1] / model.size[0]
     features.square().sum().backward()
     assert latent.grad[0, model.generator.slots[0].columns].any()
     assert not latent.grad[0, model.generator.slots[-1].columns].any()
 
 
+def test_each_stage_reads_and_gives_what_it_says(model):
+    generator, latent = model.generator, model.map(model.z_for([1]), label=label(model))
+    states = list(generator.run(latent))
+    for index, stage in enumerate(generator.stages):
+        assert generator.aligned(index, states[index]).shape[1:] == (stage.channels, *stage.shape)
+        other = latent + (torch.arange(generator.latent_dim) >= stage.reads)
+        *_, last = states[index], *generator.run(other, states[: index + 1])
+        assert torch.equal(last.picture, generator.synthesize(other))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_directions_change_only_their_kind(model, kind):
+    moves, strengths = model.generator.directions(kind)
+    assert len(moves) == len(strengths) > 1
+    assert torch.equal(moves.any(0), model.generator.columns_of(kind))
+
+
 def test_a_saved_model_draws_the_same(model, tmp_path):
     write_model(tmp_path / "any name", model)
     loaded, z = posable.load(tmp_path / "any name", device="cpu", precision="float32"), model.z_for([2])
-    assert torch.allclose(loaded.generate(z), model.generate(z), atol=1e-4)
+    assert torch.allclose(loaded.generate(z, 1, label(model)), model.generate(z, 1, label(model)), atol=1e-4)
     assert loaded.card == model.card
 
 
 def test_the_editor_works_on_it(model):
-    editor, middle = posable.Editor(model, seed=1), model.resolution / 2
+    editor, middle = posable.Editor(model, seed=1), np.divide(model.size, 2)
     before = editor.latent
-    result = editor.drag([((middle, middle), (middle * 1.1, middle))])
-    assert result.error <= middle * 0.1 + 1e-6
+    result = editor.drag([(middle, middle * (1.1, 1))])
+    assert result.error <= middle[0] * 0.1 + 1e-6
     assert editor.image == to_images(model.synthesize(editor.latent))[0]
     editor.set_slider(editor.sliders[0].name, 2.5)
     assert not torch.equal(editor.latent, before)
-    editor.undo()
-    editor.undo()
+    whole, (width, height) = editor.image, model.size
+    editor.mask = (0, 0, width // 2, height)
+    editor.new_look()
+    editor.transform((1, 1, width // 2, height // 2), scale=1.1)
+    changed = np.atleast_3d(np.asarray(editor.image) != np.asarray(whole)).any((0, 2))
+    assert changed[: width // 2].any()
+    assert not changed[width // 2 :].any()
+    for _ in range(4):
+        editor.undo()
     assert torch.equal(editor.latent, before)
 
 
@@ -94,11 +142,18 @@ def test_the_editor_works_on_it(model):
     [
         (lambda model: model.generate(torch.zeros(model.z_dim)), "shape"),
         (lambda model: model.generate(torch.full((1, model.z_dim), torch.nan)), "finite"),
-        (lambda model: model.generate(model.z_for([0]), truncation=torch.inf), "finite"),
-        (lambda model: model.generate(model.z_for([0]), label=torch.tensor([1])), "classes"),
+        (lambda model: model.generate(model.z_for([0]), torch.inf), "finite"),
+        (lambda model: model.generate(model.z_for([0]), label=torch.tensor([7])), "classes"),
         (lambda model: model.z_for([-1]), "seed"),
     ],
 )
 def test_mistakes_are_named(model, call, cause):
     with pytest.raises(posable.PosableError, match=cause):
         call(model)
+
+
+@pytest.mark.parametrize("wrong", [None, -1, 3, 0.5, [0, 1], "cat"])
+def test_a_conditional_model_needs_one_of_its_classes(wrong):
+    model = load_quietly(checkpoint("nvidia-sg2-resnet"))
+    with pytest.raises(posable.PosableError, match="3 classes"):
+        model.generate(model.z_for(range(3)), label=wrong)

@@ -80,7 +80,8 @@ def test_repeated_drags_cannot_pull_without_end(cats):
         (([],), "at least one"),
         ((((5, 5), (9, 9)),), "pair of numbers"),
         (([(5, 5, 9, 9)],), "list of"),
-        (([((5, 5), (9, 9))], [], "transformer"), "no latent transformer"),
+        (([((5, 5), (9, 9))], [], "auto", 0), "zoom"),
+        (([((5, 5), (9, 9))], [], "auto", float("nan")), "zoom"),
         (([((5, 5), (9, 9))], [], "magic"), "Unknown method"),
     ],
 )
@@ -91,6 +92,51 @@ def test_a_wrong_drag_is_named_and_changes_nothing(cats, arguments, cause):
         editor.drag(*arguments)
     assert torch.equal(editor.latent, before)
     assert not editor.can_undo
+
+
+def test_the_way_that_the_pointer_took_leaves_no_trace(cats):
+    direct, wandering = posable.Editor(cats, seed=4), posable.Editor(cats, seed=4)
+    result = direct.drag([((64, 86), (72, 82))], pins=[(40, 40)])
+    drag = wandering.begin_drag([(64, 86)], pins=[(40, 40)])
+    for target, zoom in (((20, 120), 1), ((100, 60), 1.3), ((72, 82), 1)):
+        drag.aim([target], zoom)
+        drag.step()
+        drag.step()
+    assert wandering.image != direct.image
+    wandering.commit()
+    assert (wandering.image, drag.result) == (direct.image, result)
+    with pytest.raises(posable.PosableError, match="released"):
+        drag.aim([(1, 1)])
+
+
+def test_a_drag_that_comes_back_changes_nothing(cats):
+    editor = posable.Editor(cats)
+    before, drag = editor.image, editor.begin_drag([(64, 86)])
+    for target in ((80, 86), (64, 86)):
+        drag.aim([target])
+        drag.step()
+    editor.commit()
+    assert (editor.image, editor.can_undo) == (before, False)
+
+
+def test_a_drag_out_of_reach_comes_to_rest(cats):
+    editor = posable.Editor(cats)
+    drag, errors = editor.begin_drag([(64, 86)]), []
+    drag.aim([(128, 0)])
+    while not drag.settled:
+        drag.step()
+        errors.append(drag.result.error)
+    assert np.diff(errors).max() < 1
+    assert errors[-1] == pytest.approx(min(errors))
+
+
+@pytest.mark.parametrize("factor", [0.85, 1.15])
+def test_a_zoom_changes_the_distance_between_the_eyes(cats, factor):
+    editor = posable.Editor(cats, seed=1)
+    before, eyes = editor.image, np.array([LEFT_EYE, RIGHT_EYE]) * cats.resolution
+    editor.zoom(eyes.mean(0), factor)
+    left, right = (locate_patch(before, editor.image, eye) for eye in eyes)
+    assert np.linalg.norm(left - right) / np.linalg.norm(eyes[0] - eyes[1]) == pytest.approx(factor, abs=0.07)
 
 
 def test_sliders_are_in_order_of_effect(cats):

@@ -17,18 +17,22 @@ PICTURES = F.interpolate(torch.rand(16, 3, 3, 3, generator=torch.Generator().man
 
 
 def step(number, progress=0.0):
-    return Step(number, progress, torch.Generator().manual_seed(number), lambda count: PICTURES[:count].clone())
+    return Step(number, progress, torch.Generator().manual_seed(number))
+
+
+def draw(count, random):
+    return PICTURES[:count].clone()
 
 
 def paper(**changes):
     config = tiny_model("paper").generator.config
     recipe = PaperRecipe(batch=4, part=2, embedding_width=8, **changes)
-    return build_objective(config, recipe, choose_placement("cpu", "float32"))
+    return build_objective(config, recipe, choose_placement("cpu", "float32"), draw)
 
 
 def quick():
     config = tiny_model("compact").generator.config
-    objective = build_objective(config, QuickRecipe(), choose_placement("cpu", "float32"))
+    objective = build_objective(config, QuickRecipe(), choose_placement("cpu", "float32"), draw)
     objective.prepare(step(0), 2, continuing=False)
     return objective
 

@@ -3,13 +3,13 @@ import signal
 
 import pytest
 import torch
-from support import REPOSITORY, running, wait_for_line, write_pictures
+from support import REPOSITORY, running, tiny_model, wait_for_line, write_pictures
 
 import posable
-from posable.core.model_file import read_part
+from posable.core.model_file import read_part, write_model
 from posable.data.dataset import Dataset
 from posable.data.sources import open_source
-from posable.training import loop
+from posable.training.api import drawing_from
 from posable.training.paper import PaperObjective
 
 
@@ -18,7 +18,7 @@ def debug(data, out, steps, **options):
 
 
 def same_weights(a, b):
-    ours, theirs = a.generator.state_dict(), b.generator.state_dict()
+    ours, theirs = (model.generator.state_dict() | model.transformer.state_dict() for model in (a, b))
     return all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
@@ -43,12 +43,15 @@ def test_a_run_leaves_a_model_with_its_provenance_and_no_paths(finished, picture
     assert (finished / "samples.png").is_file()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_resumes_to_the_same_weights(finished, pictures, tmp_path, capsys, stop):
+@pytest.mark.parametrize(
+    ("stop", "during"),
+    [(signal.SIGKILL, "discriminator"), (signal.SIGINT, ""), (signal.SIGTERM, ""), (signal.SIGKILL, "latent_error")],
+)
+def test_a_stopped_run_resumes_to_the_same_weights(finished, pictures, tmp_path, capsys, stop, during):
     with running(
         "train", pictures, "--out", tmp_path, "--preset", "debug", "--steps", 30, "--device", "cpu"
     ) as process:
-        wait_for_line(process, "step 10 ")
+        wait_for_line(process, f"step 10 .*{during}")
         process.send_signal(stop)
         rest = process.communicate()[0]
     if stop != signal.SIGKILL:
@@ -59,8 +62,11 @@ def test_a_stopped_run_resumes_to_the_same_weights(finished, pictures, tmp_path,
 
 def test_a_larger_budget_goes_on_and_a_spent_one_changes_nothing(run, finished, pictures, capsys):
     assert same_weights(posable.train(pictures, run, device="cpu"), posable.load(finished, device="cpu"))
-    assert debug(pictures, run, 33).card.training[-1].steps == 33
-    assert capsys.readouterr().out.count("resuming at step 30") == 2
+    card = debug(pictures, run, 33).card
+    assert (card.training[-1].steps, card.transformer.steps) == (33, 33)
+    printed = capsys.readouterr().out
+    # The transformer of the earlier generator is not gone on with.
+    assert (printed.count("resuming at step 30"), printed.count("resuming the transformer at step 30")) == (2, 1)
 
 
 def test_minutes_end_a_run(pictures, tmp_path):
@@ -122,11 +128,8 @@ def test_a_diverged_run_keeps_its_last_good_model(run, finished, pictures, monke
 
 
 def test_mirroring_flips_some_pictures(tmp_path):
-    class Settings:
-        seed, mirror = 0, True
-
     dataset = Dataset(open_source(write_pictures(tmp_path, 1)), 32, "crop", tmp_path)
-    first, second = loop.make_step(0, 0, dataset, Settings, torch.device("cpu")).draw(16).unique(dim=0)
+    first, second = drawing_from(dataset, mirror=True, device="cpu")(16, torch.Generator().manual_seed(0)).unique(dim=0)
     assert torch.equal(first, second.flip(2))
 
 
@@ -142,6 +145,14 @@ def test_quick_trains_resumes_and_goes_on_larger_from_its_model_file_alone(pictu
     before, after = (read_part(path, "training")[1] for path in (alone, tmp_path / "second/model.safetensors"))
     for name in ("coder.geometry.5.weight", "critic.squeeze.weight"):
         torch.testing.assert_close(after[name], before[name], atol=0.005, rtol=0)
+
+
+def test_a_pose_field_moves_to_the_presets_size_with_its_weights(pictures, tmp_path):
+    earlier = tiny_model("compact", levels=5)
+    write_model(tmp_path / "earlier", earlier)
+    later = posable.train(pictures, tmp_path / "run", steps=1, from_model=tmp_path / "earlier", device="cpu")
+    fields = earlier.generator.synthesis.block32.pose, later.generator.synthesis.block64.pose
+    torch.testing.assert_close(*(field.amounts.weight for field in fields), atol=0.01, rtol=0)
 
 
 @pytest.mark.parametrize("version", ["run-v1"])

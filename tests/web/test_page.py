@@ -3,18 +3,23 @@
 import base64
 import io
 import os
+import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from support import difference, locate_patch, serving, tiny_model
 
 import posable
 from posable.core.card import Card
+from posable.core.model import Model
 from posable.core.model_file import write_model
+from posable.models.stylegan.config import MappingConfig, StyleGAN2Config
+from posable.models.stylegan.stylegan2 import StyleGAN2
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +55,7 @@ class Tab:
         self.page.mouse.move(*self.at(*target), steps=6)
 
     def press(self, name):
-        self.page.get_by_role("button", name=name).click()
+        self.page.get_by_role("button", name=re.compile(f"^{name}( [io])?$")).click()
         return self.picture()
 
 
@@ -153,3 +158,99 @@ def test_a_models_text_stays_text_and_a_stopped_server_is_reported(context, tmp_
         expect(page.locator("img")).to_have_count(0)
     expect(page.get_by_role("alert")).to_contain_text("stopped")
     expect(page.get_by_role("button", name="Save PNG")).to_be_enabled()
+
+
+def eye_distance(before, after):
+    return np.linalg.norm(moved_to(before, after, (0.36, 0.5)) - moved_to(before, after, (0.64, 0.5))) / 0.28
+
+
+@pytest.mark.parametrize("method", ["Automatic", "Transformer alone"])
+def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
+    before, page = tab.picture(), tab.page
+    page.get_by_label("Drag method").select_option(label=method)
+
+    def pulled():
+        tab.pull((0.5, 0.52), (0.5, 0.58))
+        page.mouse.up()
+        return tab.picture()
+
+    def wheel():
+        page.mouse.move(*tab.at(0.5, 0.5))
+        page.mouse.wheel(0, -150)
+        expect(page.get_by_role("button", name="Undo")).to_be_enabled()
+        return tab.picture()
+
+    def holding(key):
+        page.keyboard.down(key)
+        picture = pulled()
+        page.keyboard.up(key)
+        return picture
+
+    pictures = []
+    for gesture in (wheel, lambda: tab.press("Zoom out"), lambda: holding("i"), lambda: holding("o")):
+        pictures.append(gesture())
+        assert tab.press("Undo") == before
+    nearer, away, dragged_nearer, dragged_away = (eye_distance(before, picture) for picture in pictures)
+    assert nearer > 1.02 > 0.98 > away
+    assert dragged_nearer > dragged_away + 0.05
+    tab.press("Drag nearer")
+    assert pulled() == pictures[2]
+
+
+def test_arrows_move_together(tab):
+    before, arrows = tab.press("Arrows"), [((0.36, 0.5), (0.36, 0.54)), ((0.64, 0.5), (0.64, 0.46))]
+    for start, target in arrows:
+        tab.pull(start, target)
+        tab.page.mouse.up()
+    assert tab.picture() == before
+    after = tab.press("Move all")
+    for start, target in arrows:
+        assert moved_to(before, after, start) == pytest.approx(target, abs=0.015)
+
+
+def test_a_painted_mask_limits_changes_until_it_is_cleared(tab):
+    before = tab.press("Mask")
+    tab.pull((0.3, 0.3), (0.3, 0.7))
+    tab.page.mouse.up()
+    changed = (np.asarray(tab.press("New look, same pose")) != np.asarray(before)).any(2)
+    columns = np.flatnonzero(changed.any(0)) / before.width
+    assert (columns.min(), columns.max()) == pytest.approx((0.23, 0.37), abs=0.02)
+    tab.press("Drag")
+    tab.pull((0.8, 0.5), (0.85, 0.5))
+    tab.page.mouse.up()
+    expect(tab.page.get_by_role("alert")).to_contain_text("outside the mask")
+    tab.press("Clear mask")
+    expect(tab.page.locator("#dimming")).to_be_hidden()
+    assert difference(tab.press("New look, same pose"), before) > 10
+
+
+def test_a_region_turns_and_a_missed_target_is_told(tab):
+    tab.press("Region")
+    tab.pull((0.25, 0.3), (0.75, 0.8))
+    tab.page.mouse.up()
+    tab.page.get_by_label("Degrees").fill("10")
+    tab.press("Apply")
+    expect(tab.page.get_by_role("status")).to_contain_text(re.compile(r"turned (9|10)\.\d°"))
+    tab.press("Drag")
+    tab.pull((0.5, 0.7), (0, 0))
+    tab.page.mouse.up()
+    expect(tab.page.get_by_role("status")).to_contain_text(re.compile(r"stopped \d+ px"))
+
+
+def test_a_large_wide_stylegan_is_sketched_until_release(context, tmp_path):
+    torch.manual_seed(0)
+    config = StyleGAN2Config(mapping=MappingConfig(z_dim=8, widths=(8,)), widths=(8,) * 8, constant=(2, 4))
+    write_model(tmp_path / "wide", Model(StyleGAN2(config), Card()))
+    with serving(tmp_path / "wide") as address:
+        tab = Tab(context, address)
+        before, save = tab.picture(), tab.page.get_by_role("button", name="Save PNG")
+        box = tab.page.locator("canvas").bounding_box()
+        assert (before.size, round(box["width"] / box["height"], 1)) == ((512, 256), 2)
+        tab.pull((0.5, 0.5), (0.55, 0.5))
+        expect(save).to_be_disabled()
+        tab.page.mouse.up()
+        tab.page.get_by_role("slider", name="Pose 1", exact=True).fill("3")
+        after = tab.picture()
+        with tab.page.expect_download() as download:
+            save.click()
+        assert Image.open(download.value.path()).convert("RGB") == after != before

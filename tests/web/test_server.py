@@ -70,14 +70,17 @@ def test_bad_messages_get_an_error_and_lose_nothing(address):
         for text in (
             "not json",
             '{"type": "save", "path": "/tmp/x"}',
-            '{"type": "grab", "point": [1e9, 3], "pins": []}',
+            '{"type": "grab", "points": [[1e9, 3]], "pins": []}',
             '{"type": "slide", "name": "geometry 0", "value": NaN}',
+            '{"type": "paint", "points": [[NaN, 3]], "radius": 0.1}',
+            '{"type": "transform", "box": [9, 9, 1, 1], "move": [0, 0], "scale": 1, "angle": 0, "only": true}',
             '{"type": "slide", "name": "nothing", "value": 1}',
         ):
             await tab.send_str(text)
             assert (await tab.receive_json())["type"] == "error"
         await tab.send_json({"type": "release"})
-        assert (await tab.receive_json())["png"] == first["png"]
+        frame = await tab.receive_json()
+        assert (frame["png"], frame["can_undo"]) == (None, False)
         await tab.send_str(" " * (MAX_BYTES + 1))
         assert (await tab.receive()).data == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
 
@@ -86,15 +89,15 @@ def test_bad_messages_get_an_error_and_lose_nothing(address):
 
 def test_a_burst_of_moves_is_merged_and_is_one_undo(address):
     async def talk(tab, first):
-        await tab.send_json({"type": "grab", "point": [50, 60], "pins": []})
+        await tab.send_json({"type": "grab", "points": [[50, 60]], "pins": []})
         for count in range(1, 501):
-            await tab.send_json({"type": "move", "target": [50 + count / 100, 60]})
+            await tab.send_json({"type": "move", "targets": [[50 + count / 100, 60]]})
         await tab.send_json({"type": "release"})
         frames = [await tab.receive_json()]
         while frames[-1]["handled"] < 502 or frames[-1]["solving"]:
             frames.append(await tab.receive_json())
         assert len(frames) < 100
-        assert frames[-1]["png"] != first["png"]
+        assert any(frame["png"] for frame in frames)
         await tab.send_json({"type": "undo"})
         undone = await tab.receive_json()
         assert (undone["png"], undone["can_undo"]) == (first["png"], False)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from posable.cli.arguments import Device, ModelSource
+from posable.cli.arguments import Class, Device, ModelSource, Precision
 from posable.core.terminal import say
 
 
@@ -15,19 +15,22 @@ def edit(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 7673, or any free port.")] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
     seed: Annotated[int, typer.Option(help="The first picture.")] = 0,
+    label: Class = None,
     device: Device = None,
+    precision: Precision = "auto",
 ) -> None:
     """Open the editor."""
     import asyncio
     import threading
     import webbrowser
 
-    from posable.core.model import check_seed
+    from posable.edit.editor import Editor
     from posable.loading import load
     from posable.web.server import EditorServer
 
     title = Path(model).absolute().name if model else "cats"
-    server = EditorServer(load(model, device=device), title, check_seed(seed))
+    loaded = load(model, device=device, precision=precision)
+    server = EditorServer(lambda: Editor(loaded, seed, label=label), title)
 
     async def serve() -> None:
         async with server.listening(port) as address:

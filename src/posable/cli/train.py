@@ -6,28 +6,28 @@ from typing import Annotated
 
 from typer import Option
 
-from posable.cli.arguments import FIT_HELP, Credit, Data, Device, License
+from posable.cli.arguments import FIT_HELP, Credit, Data, Device, License, RunOut, Seed, Steps
+from posable.core.files import MODEL_NAME
 from posable.core.terminal import say
 
 
 def train(
     data: Data,
-    out: Annotated[Path, Option(help="The run folder. Give the same one again to resume.", show_default=False)],
+    out: RunOut,
     minutes: Annotated[float | None, Option(help="The time for the whole run. Default for quick: 10.")] = None,
-    steps: Annotated[int | None, Option(help="The number of steps. With --minutes, whichever ends first.")] = None,
+    steps: Steps = None,
     preset: Annotated[str | None, Option(help="quick (default), paper-256, paper-512, paper-1024 or debug.")] = None,
     schedule: Annotated[str | None, Option(help="For the paper presets: ffhq (default), celeba-hq or afhq.")] = None,
     resolution: Annotated[int | None, Option(help="32, 64, ... 1024. Default for quick: fitted to the time.")] = None,
     fit: Annotated[str | None, Option(help=f"{FIT_HELP} Default: crop.")] = None,
     mirror: Annotated[bool | None, Option(help="Also train on left-right flips. Default: off.")] = None,
-    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    seed: Seed = None,
     from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Go on from this model.")] = None,
     license: License = None,
     credit: Credit = None,
     device: Device = None,
 ) -> None:
-    """Train a generator on your pictures."""
-    from posable.core.files import MODEL_NAME
+    """Train a generator on your pictures, and then its latent transformer."""
     from posable.training import api
 
     api.train(
@@ -46,4 +46,8 @@ def train(
         credit=credit,
         device=device,
     )
+    say_where(out)
+
+
+def say_where(out: Path) -> None:
     say(f"The model is {out / MODEL_NAME}. Pose it with: posable edit {shlex.quote(str(out))}")

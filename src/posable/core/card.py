@@ -6,7 +6,7 @@ from pydantic import BaseModel, JsonValue
 
 
 class TrainingRecord(BaseModel, frozen=True):
-    """One run of `posable train`."""
+    """One run of training."""
 
     data: str  # the file's or folder's name, never its path
     pictures: int
@@ -28,6 +28,7 @@ class Card(BaseModel, frozen=True):
     license: str = ""
     credit: str = ""
     training: tuple[TrainingRecord, ...] = ()  # oldest first; `--from` adds one
+    transformer: TrainingRecord | None = None
     origin: Origin | None = None
 
     def with_terms(self, license: str | None, credit: str | None) -> Self:

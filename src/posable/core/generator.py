@@ -159,6 +159,16 @@ class Generator(nn.Module, ABC):
         """A latent in which every slot holds the row [..., width] of its kind."""
         return torch.cat([rows[slot.kind] for slot in self.slots], dim=-1)
 
+    def geometry_rows(self, latent: Tensor) -> Tensor:
+        """[N, geometry slots, width]. Slots of one kind have one width."""
+        return torch.stack([latent[:, slot.columns] for slot in self.slots if slot.kind == "geometry"], dim=1)
+
+    def geometry_change(self, rows: Tensor) -> Tensor:
+        """[N, latent_dim]: these rows [N, geometry slots, width] in their slots, and zero elsewhere."""
+        change = rows.new_zeros(len(rows), self.latent_dim)
+        change[:, self.columns_of("geometry")] = rows.flatten(1)
+        return change
+
     def columns_of(self, kind: Kind) -> Tensor:
         """A mask [latent_dim] of the slots of this kind."""
         return torch.cat([torch.full((slot.width,), slot.kind == kind) for slot in self.slots]).to(self.device)

@@ -11,6 +11,7 @@ from torch import Tensor
 from posable.core.card import Card
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
+from posable.core.transformer import Transformer
 
 DEFAULT_TRUNCATION = 0.7
 _VALUES_AT_ONCE = 1 << 22
@@ -29,6 +30,7 @@ def check_seed(seed: int) -> int:
 class Model:
     generator: Generator
     card: Card
+    transformer: Transformer | None = None
 
     @property
     def resolution(self) -> int:

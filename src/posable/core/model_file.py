@@ -23,6 +23,7 @@ class Header(BaseModel, frozen=True):
     family: str
     config: dict[str, JsonValue]
     card: Card
+    transformer: dict[str, JsonValue] | None = None  # its configuration
 
 
 def is_safetensors(head: bytes) -> bool:
@@ -41,20 +42,27 @@ def is_model_file(path: Path) -> bool:
 
 def write_model(path: Path, model: Model, companions: Mapping[str, Tensor] | None = None) -> None:
     """`companions` are the weights of the networks that trained the generator, from which training can go on."""
-    generator = model.generator
+    generator, transformer = model.generator, model.transformer
     tensors = {f"generator.{name}": value for name, value in generator.state_dict().items()}
     if companions is not None:
         # They only restart training, which soon makes up for the rounding.
         for name, value in companions.items():
             tensors[f"training.{name}"] = value.bfloat16() if value.ndim == 4 else value
-    header = Header(family=generator.family, config=generator.config.model_dump(mode="json"), card=model.card)
+    if transformer is not None:
+        tensors |= {f"transformer.{name}": value for name, value in transformer.state_dict().items()}
+    header = Header(
+        family=generator.family,
+        config=generator.config.model_dump(mode="json"),
+        card=model.card,
+        transformer=None if transformer is None else transformer.config.model_dump(mode="json"),
+    )
     metadata = {"format": FORMAT, "version": str(VERSION), "header": header.model_dump_json()}
     with replacing(path) as file:
         file.write(safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()}, metadata))
 
 
 def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
-    """The header, and the tensors of one part ("generator" or "training") without their prefix."""
+    """The header, and the tensors of one part ("generator", "transformer" or "training") without their prefix."""
     prefix = f"{part}."
     with _opened(path) as file:
         header = _parse_header(path, file.metadata() or {})

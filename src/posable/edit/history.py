@@ -1,23 +1,10 @@
 """Undo and redo. History holds results, not gestures, so going back is exact."""
 
 from collections import deque
-from dataclasses import dataclass, field
 
-import numpy as np
-from torch import Tensor
-
-from posable.core.generator import Kind
+from posable.edit.state import Edit
 
 DEPTH = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Edit:
-    latent: Tensor  # [1, latent_dim]
-    # The latent as last drawn from seeds. Sliders begin at its values, and drags leave them alone.
-    seeded: Tensor
-    turned: dict[tuple[Kind, str], float] = field(default_factory=dict)  # the sliders that were set since
-    pulled: np.ndarray | float = 0.0  # how far drags have taken this pose, which the solver bounds
 
 
 class History:
@@ -35,6 +22,10 @@ class History:
     @property
     def can_redo(self) -> bool:
         return bool(self._future) and self.current is self._committed
+
+    @property
+    def committed(self) -> Edit:
+        return self._committed
 
     def commit(self) -> None:
         if self.current is not self._committed:

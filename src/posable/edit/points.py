@@ -1,39 +1,67 @@
-"""Checking the points of a drag. They arrive in pixels, and leave as shares of the width."""
+"""Checking what a user points at. It arrives in pixels, and leaves as shares of the picture's longer side."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
 from posable.core.errors import PosableError
 
 Point = tuple[float, float]
+Box = Sequence[float]  # left, top, right, bottom
+Size = tuple[int, int]  # width, height
 
 MAX_POINTS = 128  # dragged and pinned together
+MAX_ZOOM = 4.0
 
 
-def checked(points: Sequence[Point], role: str, size: int) -> np.ndarray:
+def checked(points: Sequence[Point], role: str, size: Size) -> np.ndarray:
     """[K, 2], every point on the picture."""
     try:
         pixels = np.array(points, dtype=float).reshape(len(points), 2)
     except (TypeError, ValueError) as error:
         raise PosableError(f"Give each {role} as a pair of numbers, (x, y).") from error
     for x, y in pixels:
-        if not (0 <= x <= size and 0 <= y <= size):
-            raise PosableError(f"The {role} ({x:g}, {y:g}) is not on the picture: x and y run from 0 to {size}.")
-    return pixels / size
+        if not (0 <= x <= size[0] and 0 <= y <= size[1]):
+            raise PosableError(
+                f"The {role} ({x:g}, {y:g}) is not on the picture: x runs from 0 to {size[0]}, and y to {size[1]}."
+            )
+    return pixels / max(size)
 
 
-def held_points(points: Sequence[Point], pins: Sequence[Point], size: int) -> np.ndarray:
-    """The dragged points, then the pins."""
+def held_points(points: Sequence[Point], pins: Sequence[Point], size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """The dragged points, and the pins."""
     dragged, pinned = checked(points, "dragged point", size), checked(pins, "pin", size)
     if not len(dragged):
         raise PosableError("A drag needs at least one point to move.")
     if len(dragged) + len(pinned) > MAX_POINTS:
         raise PosableError(f"A drag takes at most {MAX_POINTS} points and pins together.")
-    held = np.concatenate([dragged, pinned])
-    for index, (x, y) in enumerate(dragged * size):
-        others = np.flatnonzero(np.linalg.norm(held[index + 1 :] * size - (x, y), axis=1) < 0.5) + index + 1
+    held = np.concatenate([dragged, pinned]) * max(size)
+    for index, (x, y) in enumerate(held[: len(dragged)]):
+        others = np.flatnonzero(np.linalg.norm(held[index + 1 :] - (x, y), axis=1) < 0.5) + index + 1
         if len(others):
             clash = "dragged twice" if others[0] < len(dragged) else "both dragged and pinned"
             raise PosableError(f"The point ({x:g}, {y:g}) is {clash}. Leave one of the two out.")
-    return held
+    return dragged, pinned
+
+
+def checked_box(box: Box, size: Size) -> np.ndarray:
+    """[2, 2]: the top left corner, and the bottom right one."""
+    try:
+        left, top, right, bottom = box
+    except (TypeError, ValueError) as error:
+        raise PosableError("Give the box as (left, top, right, bottom).") from error
+    corners = checked([(left, top), (right, bottom)], "corner", size)
+    if (corners[1] - corners[0]).min() * max(size) < 2:
+        raise PosableError("A box is (left, top, right, bottom), and at least 2 px wide and high.")
+    return corners
+
+
+def checked_number(value: object, name: str, least: float, most: float) -> float:
+    if not isinstance(value, Real) or not least <= float(value) <= most:
+        raise PosableError(f"{name} runs from {least:g} to {most:g}, so it cannot be {value}.")
+    return float(value)
+
+
+def checked_zoom(factor: object, name: str = "A zoom") -> float:
+    return checked_number(factor, name, 1 / MAX_ZOOM, MAX_ZOOM)

@@ -1,4 +1,4 @@
-"""The directions that a generator learned, in order of how much each changes the picture."""
+"""A generator's directions, in order of how much each changes the picture."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,8 @@ from torch import Tensor
 
 from posable.core.generator import KINDS, Generator, Kind
 from posable.edit.caching import once_per_generator
-from posable.edit.motion import FEATURE_SIZE
+from posable.edit.sketch import is_large
 
-# Above this size the effect is measured on early features, because hundreds of pictures would take minutes.
-_LARGEST_MEASURED_PICTURE = 128
 _BASE_PICTURES = 2
 
 
@@ -37,16 +35,13 @@ class SliderBank:
 @once_per_generator
 def slider_bank(generator: Generator) -> SliderBank:
     """Geometry first, then appearance, each from the strongest."""
-    z = torch.randn(_BASE_PICTURES, generator.z_dim, generator=torch.Generator().manual_seed(0))
-    bases = generator.mean_latent().lerp(generator.map(z.to(generator.device)), 0.7)
     sliders: list[Slider] = []
     directions = []
     for kind in KINDS:
-        axes = generator.spread(kind).axes
-        idle = {other: axes.new_zeros(len(axes), len(generator.spread(other).mean)) for other in KINDS}
-        moves = generator.fill_slots({**idle, kind: axes})
-        effects = torch.stack([_effects(generator, base[None], moves) for base in bases]).mean(0)
-        effects, order = (effects / effects.max().clamp(min=1e-12)).sort(descending=True, stable=True)
+        moves, strengths = generator.directions(kind)
+        # Hundreds of pictures from a large model would take minutes.
+        effects = strengths if is_large(generator) else _measured_effects(generator, moves)
+        effects, order = (effects / effects.max().clamp(min=1e-12)).nan_to_num(0).sort(descending=True, stable=True)
         sliders += [Slider(f"{kind} {axis}", kind, e) for axis, e in zip(order.tolist(), effects.tolist(), strict=True)]
         directions.append(moves[order])
     stacked = torch.cat(directions)
@@ -54,13 +49,13 @@ def slider_bank(generator: Generator) -> SliderBank:
     return SliderBank(tuple(sliders), stacked, readout, generator.mean_latent())
 
 
-def _effects(generator: Generator, base: Tensor, moves: Tensor) -> Tensor:
-    """The mean absolute change that each move makes."""
-
-    def view(latent: Tensor) -> Tensor:
-        if generator.resolution <= _LARGEST_MEASURED_PICTURE:
-            return generator.synthesize(latent)
-        return generator.features(latent, FEATURE_SIZE)
-
-    before = view(base)
-    return torch.cat([(view(base + part) - before).abs().mean((1, 2, 3)) for part in moves.split(8)])
+def _measured_effects(generator: Generator, moves: Tensor) -> Tensor:
+    """The mean absolute change that each move makes to a few pictures."""
+    z = torch.randn(_BASE_PICTURES, generator.z_dim, generator=torch.Generator().manual_seed(0)).to(generator.device)
+    labels = torch.arange(_BASE_PICTURES, device=z.device) % generator.classes if generator.classes else None
+    effects = []
+    for base in generator.mean_latent().lerp(generator.map(z, labels), 0.7).split(1):
+        before = generator.synthesize(base)
+        changes = [(generator.synthesize(base + part) - before).abs().mean((1, 2, 3)) for part in moves.split(8)]
+        effects.append(torch.cat(changes))
+    return torch.stack(effects).mean(0)

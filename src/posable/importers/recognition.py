@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
-from posable.importers import lcgan, nvidia, rosinality, tensorflow
+from posable.importers import latent_transformer, lcgan, nvidia, rosinality, tensorflow
 from posable.importers.allowance import Allowance, UnreadableError, damage, unknown_architecture
 from posable.importers.containers import opened
 from posable.importers.weights import Imported, under
@@ -47,7 +47,11 @@ def _import(root: Any, path: Path, allowance: Allowance) -> Imported:
         if nvidia.is_state_dict(stored):
             return nvidia.from_state_dict(stored, allowance)
         if rosinality.is_state_dict(stored):
-            return rosinality.from_state_dict(stored, beside, allowance)
+            imported = rosinality.from_state_dict(stored, beside, allowance)
+            encoder = under(f"{prefix.removesuffix('decoder.')}encoder.", network)
+            if latent_transformer.is_state_dict(encoder):
+                imported.transformer = latent_transformer.from_state_dict(encoder, imported.generator, allowance)
+            return imported
         if lcgan.is_state_dict(stored):
             return lcgan.from_state_dict(stored, path, allowance)
     if isinstance(network, dict) and network:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from posable.core.generator import Generator
+from posable.core.transformer import Transformer
 from posable.importers.allowance import Allowance, damage, unknown_architecture
 from posable.importers.stand_ins import as_tensor
 
@@ -23,6 +24,7 @@ class Imported:
     generator: Generator
     format: str
     assumptions: list[str] = field(default_factory=list)  # what the file does not say, and what was taken instead
+    transformer: Transformer | None = None
 
 
 class Weights(dict[str, Tensor]):

@@ -2,15 +2,17 @@
 
 import hashlib
 import os
+import re
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import torch
-from pydantic import ValidationError
+from torch import Tensor
 
 from posable.core.devices import choose_placement, keep_freed_memory
-from posable.core.errors import PosableError, first_problem
+from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.model_file import load_weights, read_companions
 from posable.core.terminal import progress_bar, say
@@ -18,12 +20,14 @@ from posable.data.dataset import Dataset
 from posable.data.sources import Source, open_source
 from posable.data.survey import no_pictures
 from posable.loading import load, locate
-from posable.training.loop import make_step, run_loop
-from posable.training.objective import Objective
+from posable.training.keeping import save_generator
+from posable.training.loop import Job, make_step, run_loop
+from posable.training.objective import Draw, GeneratorObjective
 from posable.training.planning import plan_run
-from posable.training.presets import build_objective
+from posable.training.presets import PRESETS, SCHEDULES, build_objective
 from posable.training.run_folder import Position, RunFolder
-from posable.training.settings import Budget, Options, RunSettings
+from posable.training.settings import Budget, Options, RunSettings, check_unchanged, validated
+from posable.training.transformer_run import TransformerOptions, train_as_last_stage
 
 
 def train(
@@ -45,20 +49,10 @@ def train(
 ) -> Model:
     """Train on a folder or zip of pictures, or resume the run in `out`. The options are those of `posable train`."""
     began = time.monotonic()
-    try:
-        budget = Budget(minutes=minutes, steps=steps)
-        options = Options.model_validate(
-            {
-                "preset": preset,
-                "schedule": schedule,
-                "resolution": resolution,
-                "fit": fit,
-                "mirror": mirror,
-                "seed": seed,
-            }
-        )
-    except ValidationError as error:
-        raise PosableError(f"--{first_problem(error)}.") from error
+    budget = validated(Budget, minutes=minutes, steps=steps)
+    options = validated(
+        Options, preset=preset, schedule=schedule, resolution=resolution, fit=fit, mirror=mirror, seed=seed
+    )
     placement, folder = choose_placement(device), RunFolder(Path(out).expanduser())
     origin = None if from_model is None else locate(from_model)
     keep_freed_memory()
@@ -68,7 +62,7 @@ def train(
             raise no_pictures(source)
         with folder.claimed():
             inherited = None
-            if stored := folder.read_settings():
+            if stored := folder.read_settings(RunSettings):
                 settings = _resumed_settings(stored, options, budget, origin, folder)
             else:
                 inherited = load(origin, device="cpu") if origin else None
@@ -78,31 +72,48 @@ def train(
             with closing(_read_pictures(source, settings, folder)) as dataset:
                 settings = _tied_to(dataset, settings, folder)
                 torch.default_generator.manual_seed(settings.seed)
-                objective = build_objective(settings.generator, settings.recipe, placement)
+                draw = drawing_from(dataset, mirror=settings.mirror, device=placement.device)
+                objective = build_objective(settings.generator, settings.recipe, placement, draw)
                 if stored:
                     position = folder.restore(objective)
                     say(f"resuming at step {position.step}")
                 else:
                     continuing = bool(origin and inherited and _inherit(objective, inherited, origin))
-                    first_step = make_step(0, 0.0, dataset, settings, placement.device)
-                    objective.prepare(first_step, len(dataset), continuing=continuing)
+                    objective.prepare(make_step(settings.seed, 0), len(dataset), continuing=continuing)
                     position = Position(setup_seconds=time.monotonic() - began)
                 folder.write_settings(settings)
                 say(f"{len(dataset)} pictures, preset {settings.preset}, {settings.resolution} px, on {placement}")
-                run_loop(objective, dataset, settings, folder, position)
+                save = partial(save_generator, folder, objective, settings, position)
+                cadence = PRESETS[settings.preset].cadence
+                run_loop(
+                    Job("generator", objective, settings.budget.shared()[0], settings.seed, cadence, save), position
+                )
+            _add_transformer(folder, settings, placement.device)
     return load(folder.path, device=placement.device)
+
+
+def drawing_from(dataset: Dataset, *, mirror: bool, device: torch.device) -> Draw:
+    def draw(count: int, random: torch.Generator) -> Tensor:
+        pixels = torch.from_numpy(dataset.load(torch.randint(len(dataset), (count,), generator=random).tolist()))
+        if mirror:
+            pixels = torch.where(torch.rand(count, 1, 1, 1, generator=random) < 0.5, pixels.flip(2), pixels)
+        return pixels.to(device).permute(0, 3, 1, 2) / 127.5 - 1
+
+    return draw
+
+
+def _add_transformer(folder: RunFolder, settings: RunSettings, device: torch.device) -> None:
+    budget = settings.budget.shared()[1]
+    if settings.schedule and budget == Budget(steps=SCHEDULES[settings.schedule].steps):
+        budget = Budget()  # the other paper has a schedule of its own
+    options = validated(TransformerOptions, preset=settings.preset.partition("-")[0], seed=settings.seed)
+    train_as_last_stage(folder, options, budget, device)
 
 
 def _resumed_settings(
     stored: RunSettings, options: Options, budget: Budget, origin: Path | None, folder: RunFolder
 ) -> RunSettings:
-    """The budget may change on resuming; nothing else may."""
-    for name, value in options.model_dump(exclude_none=True).items():
-        if value != getattr(stored, name):
-            raise PosableError(
-                f"The run in {folder.path} began with {name} {getattr(stored, name)}, not {value}.\n"
-                f"Leave out --{name} to resume it, or give --out a new folder."
-            )
+    check_unchanged(options, dict(stored), folder.path)
     if origin and _digest(origin) != stored.origin:
         raise PosableError(
             f"The run in {folder.path} did not begin from the model that {origin} holds now.\n"
@@ -138,11 +149,16 @@ def _tied_to(dataset: Dataset, settings: RunSettings, folder: RunFolder) -> RunS
     return settings.model_copy(update={"pictures": len(dataset), "fingerprint": dataset.survey.fingerprint})
 
 
-def _inherit(objective: Objective, model: Model, path: Path) -> bool:
+def _wherever(name: str) -> str:
+    """The pose field's weights serve at any size, so its block is no part of their name."""
+    return re.sub(r"block[0-9]+\.pose", "pose", name)
+
+
+def _inherit(objective: GeneratorObjective, model: Model, path: Path) -> bool:
     """Start from a model's weights. Returns whether its file also holds the networks that trained it."""
-    inherited = model.generator.state_dict()
+    inherited = {_wherever(name): value for name, value in model.generator.state_dict().items()}
     # Levels that a larger resolution adds keep their fresh weights.
-    weights = {name: inherited.get(name, fresh) for name, fresh in objective.generator.state_dict().items()}
+    weights = {name: inherited.get(_wherever(name), fresh) for name, fresh in objective.generator.state_dict().items()}
     load_weights(objective.generator, weights, path)
     load_weights(objective.average, weights, path)
     if companions := read_companions(path):

@@ -13,7 +13,7 @@ from posable.data.augment import change_perspective, erase_or_jitter
 from posable.models.discriminator import Discriminator
 from posable.models.lcgan.generator import LCGAN
 from posable.training import losses
-from posable.training.objective import Objective, Step
+from posable.training.objective import Draw, GeneratorObjective, Step
 
 
 class PaperRecipe(BaseModel, frozen=True, extra="forbid"):
@@ -32,9 +32,9 @@ class PaperRecipe(BaseModel, frozen=True, extra="forbid"):
     freeze_down_to: int = 64
 
 
-class PaperObjective(Objective):
-    def __init__(self, generator: LCGAN, recipe: PaperRecipe, placement: Placement) -> None:
-        super().__init__(generator)
+class PaperObjective(GeneratorObjective):
+    def __init__(self, generator: LCGAN, recipe: PaperRecipe, placement: Placement, draw: Draw) -> None:
+        super().__init__(generator, draw)
         self.recipe, self.dtype = recipe, placement.dtype
         self.discriminator = placement.take(Discriminator(generator.config.widths, recipe.embedding_width))
         self.companions = nn.ModuleDict({"discriminator": self.discriminator})
@@ -60,7 +60,7 @@ class PaperObjective(Objective):
         with torch.no_grad():
             fake = self.generator.synthesize(self.generator.map(self.normal(step, recipe.part)))
         with_r1 = step.number % recipe.r1_every == 1
-        real = step.draw(recipe.part).requires_grad_(with_r1)
+        real = self.real(step, recipe.part).requires_grad_(with_r1)
         trunk = self._trunk(real)
         real_logits = discriminator.logits(trunk)
         yield "discriminator", losses.discriminator_adversarial(real_logits, discriminator.logits(self._trunk(fake)))

@@ -54,7 +54,7 @@ def plan_run(
     elif isinstance(recipe, QuickRecipe):
 
         def steps_at(size: int) -> float:
-            return _affordable_steps(budget, lambda: _seconds_per_step(preset, size, placement))
+            return _affordable_steps(budget.shared()[0], lambda: _seconds_per_step(preset, size, placement))
 
         small_steps = steps_at(min(resolution or COMPACT_FIRST_PICTURE, COMPACT_FIRST_PICTURE))
         config = preset.generator(resolution or _choose_resolution(small_steps, steps_at, typical_side(source, fit)))
@@ -73,7 +73,7 @@ def plan_run(
         recipe=recipe,
         budget=budget,
         data=source.path.resolve().name.encode(errors="replace").decode(),  # JSON takes only valid text
-        card=origin.card if origin else Card(),
+        card=origin.card.model_copy(update={"transformer": None}) if origin else Card(),
     )
 
 
@@ -105,7 +105,7 @@ def _inherited_config(origin: Model, preset: Preset, name: str, options: Options
             f"The --from model draws {config.resolution} px and cannot change to {resolution}. Leave out --resolution."
         )
     added = preset.generator(resolution).widths[len(config.widths) :]
-    return config.model_copy(update={"widths": config.widths + added})
+    return config.model_copy(update={"widths": config.widths + added, "pose_size": preset.largest.pose_size})
 
 
 def _choose_resolution(small_steps: float, steps_at: Callable[[int], float], picture_side: int) -> int:
@@ -125,15 +125,13 @@ def _affordable_steps(budget: Budget, seconds_per_step: Callable[[], float]) -> 
 
 def _seconds_per_step(preset: Preset, size: int, placement: Placement) -> float:
     """Time real steps with every loss, on networks that are then thrown away."""
-    objective = build_objective(preset.generator(size), preset.recipe, placement)
-    random = torch.Generator()
 
-    def noise(count: int) -> torch.Tensor:
+    def noise(count: int, random: torch.Generator) -> torch.Tensor:
         return torch.rand(count, size, size, 3, generator=random).permute(0, 3, 1, 2).to(placement.device)
 
-    durations = []
+    objective, durations = build_objective(preset.generator(size), preset.recipe, placement, noise), []
     for number in range(4):
         began = time.perf_counter()
-        objective.advance(Step(number, 1.0, random, noise))["reconstruction"].item()  # waits for the device
+        objective.advance(Step(number, 1.0, torch.Generator()))["reconstruction"].item()  # waits for the device
         durations.append(time.perf_counter() - began)
     return min(durations)  # the first steps also pay for choosing kernels

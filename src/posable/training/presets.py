@@ -6,13 +6,32 @@ from typing import NamedTuple
 from posable.core.devices import Placement
 from posable.models.lcgan.config import LCGANConfig
 from posable.models.lcgan.generator import LCGAN
-from posable.training.objective import Objective
+from posable.models.transformer.config import Architecture
+from posable.training.objective import Draw, GeneratorObjective
 from posable.training.paper import PaperObjective, PaperRecipe
 from posable.training.quick import QuickObjective, QuickRecipe
+from posable.training.transformer import TransformerRecipe
 
 Recipe = PaperRecipe | QuickRecipe
 
 RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
+
+
+@dataclass(frozen=True)
+class Cadence:
+    """How often a run saves."""
+
+    seconds: float = 60
+    steps: int | None = None
+
+
+@dataclass(frozen=True)
+class TransformerPreset:
+    architecture: Architecture
+    recipe: TransformerRecipe
+    steps: int | None = None
+    minutes: float | None = None
+    cadence: Cadence = Cadence()
 
 
 @dataclass(frozen=True)
@@ -22,8 +41,7 @@ class Preset:
     resolution: int | None  # None: fitted to the budget and the device
     steps: int | None = None
     minutes: float | None = None
-    save_seconds: float = 60
-    save_steps: int | None = None
+    cadence: Cadence = Cadence()
 
     def generator(self, resolution: int) -> LCGANConfig:
         return self.largest.model_copy(update={"widths": self.largest.widths[: resolution.bit_length() - 2]})
@@ -55,6 +73,7 @@ _COMPACT = LCGANConfig(
     appearance_mapping=(64, 128),
     mapping_rate=1.0,
     max_flow=0.05,
+    pose_size=64,
 )
 _TINY = _PAPER.model_copy(
     update={"widths": (16, 16) + (8,) * 7, "geometry_mapping": (8, 8, 8), "appearance_mapping": (8, 16, 16)}
@@ -64,16 +83,64 @@ _DEBUG = PaperRecipe(
 )
 
 PRESETS = {
-    "quick": Preset(_COMPACT, QuickRecipe(), None, minutes=10),
-    "paper-256": Preset(_PAPER, PaperRecipe(), 256, SCHEDULES["ffhq"].steps, save_seconds=600),
-    "paper-512": Preset(_PAPER, PaperRecipe(), 512, SCHEDULES["ffhq"].steps, save_seconds=600),
-    "paper-1024": Preset(_PAPER, PaperRecipe(rate=0.001, part=4), 1024, SCHEDULES["ffhq"].steps, save_seconds=600),
-    "debug": Preset(_TINY, _DEBUG, 32, steps=100, save_steps=10),
+    "quick": Preset(_COMPACT, QuickRecipe(slip_weight=3.0, tint_weight=2.0), None, minutes=10),
+    "paper-256": Preset(_PAPER, PaperRecipe(), 256, SCHEDULES["ffhq"].steps, cadence=Cadence(600)),
+    "paper-512": Preset(_PAPER, PaperRecipe(), 512, SCHEDULES["ffhq"].steps, cadence=Cadence(600)),
+    "paper-1024": Preset(_PAPER, PaperRecipe(rate=0.001, part=4), 1024, SCHEDULES["ffhq"].steps, cadence=Cadence(600)),
+    "debug": Preset(_TINY, _DEBUG, 32, steps=100, cadence=Cadence(steps=10)),
+}
+
+TRANSFORMER_PRESETS = {
+    "quick": TransformerPreset(
+        Architecture(
+            width=96,
+            input_width=48,
+            heads=4,
+            head_width=24,
+            hidden_width=192,
+            encoder_depth=2,
+            decoder_depth=2,
+            feature_size=32,
+            coordinates=True,
+        ),
+        TransformerRecipe(
+            inputs="subsets",
+            psi=0.7,
+            phi=0.3,
+            rate=4e-3,
+            final_rate=0.05,
+            betas=(0.9, 0.98),
+            perturbations=4,
+            pool=512,
+            subset_sizes=(1, 3, 1, 8, 2, 24),
+            batch=48,
+            blend=1.5,
+            motion_share=0.9,
+            measured_latents=32,
+        ),
+        minutes=5,
+    ),
+    "paper": TransformerPreset(Architecture(), TransformerRecipe(), steps=60_000, cadence=Cadence(600)),
+    "debug": TransformerPreset(
+        Architecture(
+            width=16,
+            input_width=8,
+            heads=2,
+            head_width=8,
+            hidden_width=16,
+            encoder_depth=1,
+            decoder_depth=1,
+            feature_size=16,
+        ),
+        TransformerRecipe(inputs="subsets", measured_latents=4, trial_drags=1),
+        steps=100,
+        cadence=Cadence(steps=10),
+    ),
 }
 
 
-def build_objective(config: LCGANConfig, recipe: Recipe, placement: Placement) -> Objective:
+def build_objective(config: LCGANConfig, recipe: Recipe, placement: Placement, draw: Draw) -> GeneratorObjective:
     generator = LCGAN(config).place(placement)
     if isinstance(recipe, QuickRecipe):
-        return QuickObjective(generator, recipe, placement)
-    return PaperObjective(generator, recipe, placement)
+        return QuickObjective(generator, recipe, placement, draw)
+    return PaperObjective(generator, recipe, placement, draw)

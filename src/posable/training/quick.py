@@ -19,7 +19,7 @@ from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.lcgan.generator import LCGAN
 from posable.perception.resnet import ResNetFeatures
 from posable.training import losses
-from posable.training.objective import Objective, Step
+from posable.training.objective import Draw, GeneratorObjective, Step
 
 _MAPPING_RATE = 0.05  # of the generator's rate
 _HEAD_PICTURES = 6  # real pictures for equation 1
@@ -42,6 +42,9 @@ class QuickRecipe(BaseModel, frozen=True, extra="forbid"):
     # At the paper's temperature the gradient is steep: at 0.02 it rivals the other losses' and tears faces.
     contrast_weight: float = 0.004
     spectral_weight: float = 1e-3
+    # What equation 6 asks for, measured directly: a new look moves nothing, and a new pose keeps the colours.
+    slip_weight: float = 0.0
+    tint_weight: float = 0.0
     # Early targets are moved, and so is the appearance code's thumbnail, so that only geometry knows the layout.
     target_nudge: float = 0.6
     thumbnail_nudge: float = 0.7
@@ -58,9 +61,9 @@ class Seen(NamedTuple):
         return Seen(self.pictures[:count], [layer[:count] for layer in self.features])
 
 
-class QuickObjective(Objective):
-    def __init__(self, generator: LCGAN, recipe: QuickRecipe, placement: Placement) -> None:
-        super().__init__(generator)
+class QuickObjective(GeneratorObjective):
+    def __init__(self, generator: LCGAN, recipe: QuickRecipe, placement: Placement, draw: Draw) -> None:
+        super().__init__(generator, draw)
         self.recipe, self.placement, self.warming = recipe, placement, True
         self.resnet = ResNetFeatures(placement)
         appearance_dim = generator.z_dim - generator.geometry_dim
@@ -83,7 +86,7 @@ class QuickObjective(Objective):
     def prepare(self, step: Step, picture_count: int, *, continuing: bool) -> None:
         """Fit the appearance code to these pictures, and start each mapping with its strongest axis first."""
         wanted, batch = min(_COMPONENT_PICTURES, 16 * picture_count), self.recipe.batch
-        batches = (_resized(step.draw(batch), CODER_SIZE) for _ in range(0, wanted, batch))
+        batches = (_resized(self.real(step, batch), CODER_SIZE) for _ in range(0, wanted, batch))
         descriptions = torch.cat([describe(self._thumbnails(real, step), self.resnet(real)) for real in batches])
         if not continuing:
             falling = torch.arange(3, 3 + self.generator.geometry_dim).rsqrt()
@@ -108,12 +111,14 @@ class QuickObjective(Objective):
         real, fake = self._see(targets, drawn, step)
 
         terms = {"reconstruction": self._reconstruction(fake.first(rebuilt), real)}
-        total = _fade(step, recipe.final_reconstruction) * terms["reconstruction"]
+        total = step.fade(recipe.final_reconstruction) * terms["reconstruction"]
         total = total + recipe.redundancy_weight * redundancy
         if regularised:
             terms["contrast"] = self._group_contrast(fake.features[1][rebuilt:])
             terms["spectral"] = losses.spectral(self.generator)
             total = total + recipe.contrast_weight * terms["contrast"] + recipe.spectral_weight * terms["spectral"]
+            terms["slip"], terms["tint"] = _leaks(fake.features[1][rebuilt:], drawn[rebuilt:])
+            total = total + recipe.slip_weight * terms["slip"] + recipe.tint_weight * terms["tint"]
         if self.warming:
             self._descend(generator=total)
         else:
@@ -129,7 +134,7 @@ class QuickObjective(Objective):
 
     def _encode(self, step: Step, count: int) -> tuple[Seen, Tensor, Tensor]:
         """Real pictures at the size being trained, with the coder's features of them; their codes; its loss."""
-        real = step.draw(count)
+        real = self.real(step, count)
         if self.warming:
             real = _resized(real, min(self.generator.resolution, COMPACT_FIRST_PICTURE))
         thumbnails = self._thumbnails(real, step)
@@ -193,7 +198,7 @@ class QuickObjective(Objective):
         if self.warming:
             rate = float(np.interp(step.progress / recipe.warm_until, [0.6, 1], [recipe.warm_rate, recipe.rate]))
         else:
-            rate = recipe.rate * _fade(step, recipe.final_rate)
+            rate = recipe.rate * step.fade(recipe.final_rate)
         ramp = min(1, (step.number + 1) / 20)  # Adam's first steps are its largest
         rates = (rate, rate * _MAPPING_RATE, recipe.coder_rate * min(1, rate / recipe.rate))
         for group, group_rate in zip(self.optimizers["generator"].param_groups, rates, strict=True):
@@ -207,8 +212,10 @@ class QuickObjective(Objective):
         self.warming = state["warming"]
 
 
-def _fade(step: Step, final: float) -> float:
-    return float(np.interp(step.progress, [0.5, 1], [1, final]))
+def _leaks(second_layer: Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:
+    """Within groups of two geometries by two appearances: what each code changes of the other's business."""
+    by_geometry = pictures.unflatten(0, (-1, 2, 2)).transpose(0, 1).flatten(1, 2)
+    return losses.slip(second_layer[0::2], second_layer[1::2]), losses.tint(*by_geometry)
 
 
 def _resized(pictures: Tensor, size: int) -> Tensor:

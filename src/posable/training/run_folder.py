@@ -1,4 +1,4 @@
-"""A run's folder: its settings, its checkpoint, and the model and samples so far."""
+"""A run's folder: its settings, its checkpoint and its lock."""
 
 import io
 import json
@@ -11,19 +11,14 @@ from typing import Any
 
 import filelock
 import torch
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from posable.core.card import TrainingRecord
 from posable.core.errors import PosableError, first_problem
 from posable.core.files import MODEL_NAME, RUN_SETTINGS_NAME, replacing
-from posable.core.model import Model
-from posable.core.model_file import write_model
-from posable.core.pictures import sheet, to_images, write_png
 from posable.training.objective import Objective
-from posable.training.settings import RUN_VERSION, RunSettings
+from posable.training.settings import RUN_VERSION, Checked
 
 _CHECKPOINT_NAME = "checkpoint.pt"
-_SAMPLES_NAME = "samples.png"
 _LOCK_NAME = ".lock"
 
 
@@ -35,11 +30,20 @@ class Position:
     seconds: float = 0.0
     setup_seconds: float = 0.0
 
+    @property
+    def minutes(self) -> float:
+        return round((self.seconds + self.setup_seconds) / 60, 2)
+
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoint = path / _CHECKPOINT_NAME
+    def __init__(self, path: Path, stage: str | None = None) -> None:
+        self.path, self._stage = path, stage
+        self.checkpoint = path / (f"{stage}-{_CHECKPOINT_NAME}" if stage else _CHECKPOINT_NAME)
+        self._settings = path / (f"{stage}-run.json" if stage else RUN_SETTINGS_NAME)
+
+    def for_stage(self, name: str) -> "RunFolder":
+        """A later stage has settings and a checkpoint of its own, and adds to the same model file."""
+        return RunFolder(self.path, name)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -60,30 +64,32 @@ class RunFolder:
         finally:
             lock.release()
 
-    def read_settings(self) -> RunSettings | None:
+    def read_settings(self, kind: type[Checked]) -> Checked | None:
         """None if there is nothing to resume."""
         if not self.checkpoint.exists():
-            if (self.path / MODEL_NAME).exists():
+            if not self._stage and (self.path / MODEL_NAME).exists():
                 raise PosableError(
                     f"{self.path} has a model but no {_CHECKPOINT_NAME} to resume from.\n"
                     f"To go on from that model, use --from {self.path} with a new --out."
                 )
             return None
-        path = self.path / RUN_SETTINGS_NAME
+        path = self._settings
         try:
             stored = json.loads(path.read_bytes())
             if stored["version"] != RUN_VERSION:
                 raise PosableError(
                     f"{path} has version {stored['version']}, and this posable reads {RUN_VERSION}. Upgrade posable."
                 )
-            return RunSettings.model_validate(stored)
+            if (trains := stored.get("trains", "generator")) != kind.model_fields["trains"].default:
+                raise PosableError(f"The run in {self.path} trains a {trains}. Give --out a new folder.")
+            return kind.model_validate(stored)
         except ValidationError as error:
             raise self._damaged(path, first_problem(error)) from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise self._damaged(path, repr(error)) from error
 
-    def write_settings(self, settings: RunSettings) -> None:
-        with replacing(self.path / RUN_SETTINGS_NAME) as file:
+    def write_settings(self, settings: BaseModel) -> None:
+        with replacing(self._settings) as file:
             file.write(settings.model_dump_json(indent=2).encode())
 
     def restore(self, objective: Objective) -> Position:
@@ -94,36 +100,16 @@ class RunFolder:
         except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, KeyError, ValueError) as error:
             raise self._damaged(self.checkpoint, type(error).__name__) from error
 
-    def save(self, objective: Objective, settings: RunSettings, position: Position) -> None:
+    def save_checkpoint(self, objective: Objective, position: Position) -> None:
         # Through memory, because torch reports a full disk as an error with no cause.
         state = io.BytesIO()
         torch.save({"position": vars(position), "objective": objective.state_dict()}, state)
         with replacing(self.checkpoint) as file:
             file.write(state.getbuffer())
-        record = TrainingRecord(
-            data=settings.data,
-            pictures=settings.pictures,
-            preset=settings.preset,
-            steps=position.step,
-            minutes=round((position.seconds + position.setup_seconds) / 60, 2),
-            settings=settings.model_dump(
-                mode="json", include={"schedule", "fit", "mirror", "seed", "recipe", "budget"}
-            ),
-        )
-        card = settings.card.model_copy(update={"training": (*settings.card.training, record)})
-        model = Model(objective.average, card)
-        write_model(self.path / MODEL_NAME, model, objective.companions.state_dict())
-        self._draw_samples(model)
-
-    @torch.no_grad()
-    def _draw_samples(self, model: Model) -> None:
-        """A row shares its geometry, and a column its appearance."""
-        rows, columns = (4, 8) if model.resolution <= 128 else (2, 4)
-        geometry, appearance = model.z_for(range(columns)).tensor_split([model.geometry_dim], dim=1)
-        z = torch.cat([geometry[:rows].repeat_interleave(columns, 0), appearance.repeat(rows, 1)], dim=1)
-        write_png(sheet(to_images(model.generate(z, truncation=1)), columns), self.path / _SAMPLES_NAME)
 
     def _damaged(self, path: Path, cause: str) -> PosableError:
+        if self._stage:
+            return PosableError(f"{path} is damaged ({cause}).\nDelete {self.checkpoint} to begin that stage again.")
         return PosableError(
             f"{path} is damaged ({cause}).\nTo go on from the run's model, use --from {self.path} with a new --out."
         )

@@ -1,16 +1,40 @@
 """What a user asks of a run, and what the run then fixes for good."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from posable.core.card import Card
+from posable.core.errors import PosableError, first_problem
 from posable.core.model import SEED_COUNT
 from posable.data.survey import Fit
 from posable.models.lcgan.config import LCGANConfig
 from posable.training.presets import Recipe
 
 RUN_VERSION = 1
+_TRANSFORMER_SHARE, _MOST_TRANSFORMER_MINUTES = 0.08, 15
+
+Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
+Checked = TypeVar("Checked", bound=BaseModel)
+
+
+def validated(kind: type[Checked], **options: object) -> Checked:
+    try:
+        return kind.model_validate(options)
+    except ValidationError as error:
+        raise PosableError(f"--{first_problem(error)}.") from error
+
+
+def check_unchanged(options: BaseModel, stored: Mapping[str, object], run: Path) -> None:
+    """The budget may change on resuming; nothing else may."""
+    for name, value in options.model_dump(exclude_none=True).items():
+        if value != stored[name]:
+            raise PosableError(
+                f"The run in {run} began with {name} {stored[name]}, not {value}.\n"
+                f"Leave out --{name.replace('_', '-')} to resume it, or give --out a new folder."
+            )
 
 
 class Options(BaseModel, frozen=True):
@@ -21,7 +45,7 @@ class Options(BaseModel, frozen=True):
     resolution: Literal[32, 64, 128, 256, 512, 1024] | None = None
     fit: Fit | None = None
     mirror: bool | None = None
-    seed: Annotated[int, Field(ge=0, lt=SEED_COUNT)] | None = None
+    seed: Seed | None = None
 
 
 class Budget(BaseModel, frozen=True):
@@ -29,6 +53,13 @@ class Budget(BaseModel, frozen=True):
 
     minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     steps: Annotated[int, Field(gt=0)] | None = None
+
+    def shared(self) -> tuple["Budget", "Budget"]:
+        """The generator's part and the transformer's. They share the minutes, and each has all the steps."""
+        if self.minutes is None:
+            return self, self
+        last = min(_TRANSFORMER_SHARE * self.minutes, _MOST_TRANSFORMER_MINUTES)
+        return Budget(minutes=self.minutes - last, steps=self.steps), Budget(minutes=last, steps=self.steps)
 
     def progress(self, step: int, seconds: float, setup_seconds: float) -> float:
         """The share that is spent, after so many steps and seconds of training."""
@@ -46,6 +77,7 @@ class RunSettings(BaseModel, frozen=True):
     """The run folder's settings file. See docs/formats.md."""
 
     version: int = RUN_VERSION
+    trains: Literal["generator"] = "generator"
     preset: str
     schedule: str | None
     resolution: int

@@ -13,9 +13,9 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
-from posable.core.model import Model
-from posable.edit.motion import drag_basis
+from posable.edit.editor import Editor
 from posable.edit.sliders import slider_bank
+from posable.edit.space import drag_space
 from posable.web import messages
 from posable.web.guard import add_protective_headers, refuse_strangers
 from posable.web.tab import Tab
@@ -53,8 +53,9 @@ class Inbox:
 
 
 class EditorServer:
-    def __init__(self, model: Model, title: str, seed: int) -> None:
-        self._model, self._title, self._seed = model, title, seed
+    def __init__(self, new_editor: Callable[[], Editor], title: str) -> None:
+        self._new_editor, self._title = new_editor, title
+        self._generator = new_editor().model.generator  # a wrong seed or class is refused before anything listens
         self._sockets: set[web.WebSocketResponse] = set()
         # One thread: tabs take turns a frame at a time, and torch uses every core for each.
         self._worker = ThreadPoolExecutor(1)
@@ -67,8 +68,8 @@ class EditorServer:
         app.on_response_prepare.append(add_protective_headers)
         app.add_routes([web.get("/", self._file), web.get("/socket", self._socket), web.get("/{name}", self._file)])
         with _bind(port) as listener, self._worker:
-            for measurement in (slider_bank, drag_basis):  # now, rather than during the first gesture
-                await self._compute(measurement, self._model.generator)
+            for measurement in (slider_bank, drag_space):  # now, rather than during the first gesture
+                await self._compute(measurement, self._generator)
             runner = web.AppRunner(app, access_log=None)
             await runner.setup()
             await web.SockSite(runner, listener).start()
@@ -115,7 +116,7 @@ class EditorServer:
 
     async def _answer(self, connection: web.WebSocketResponse, inbox: Inbox) -> None:
         """Each reply says in `handled` how many of the page's messages it covers; 0 while some still wait."""
-        tab = await self._compute(Tab, self._model, self._seed)
+        tab = await self._compute(lambda: Tab(self._new_editor()))
         with suppress(ConnectionError):  # the tab was closed
             await connection.send_json(tab.greeting(self._title))
             while True:

@@ -4,28 +4,37 @@ import base64
 import io
 from dataclasses import asdict
 
+from PIL import Image, ImageDraw
+
 from posable.core.errors import PosableError
-from posable.core.model import Model
-from posable.edit.editor import Drag, Editor
-from posable.web.messages import Grab, Message, Move, Slide
+from posable.core.transformer import KEY_ZOOM_RATE
+from posable.edit.drag import Drag
+from posable.edit.editor import Editor
+from posable.edit.points import MAX_ZOOM, checked
+from posable.edit.regions import Similarity
+from posable.web.messages import Grab, Message, Move, Paint, Slide, Transform
 
 Reply = dict[str, object]
 
 
 class Tab:
-    def __init__(self, model: Model, seed: int) -> None:
-        self._editor = Editor(model, seed)
+    def __init__(self, editor: Editor) -> None:
+        self._editor = editor
         self._drag: Drag | None = None
-        self._released = False
+        self._on_screen: Image.Image | None = None
 
     def greeting(self, title: str) -> Reply:
-        card = self._editor.model.card
+        model = self._editor.model
         return {
             "type": "hello",
             "title": title,
-            "resolution": self._editor.model.resolution,
-            "credit": card.credit,
-            "license": card.license,
+            "size": model.size,
+            "credit": model.card.credit,
+            "license": model.card.license,
+            "assumptions": model.card.origin.assumptions if model.card.origin else (),
+            "has_transformer": model.transformer is not None,
+            "key_zoom_rate": KEY_ZOOM_RATE,
+            "max_zoom": MAX_ZOOM,
             "sliders": [asdict(slider) for slider in self._editor.sliders],
         }
 
@@ -40,26 +49,37 @@ class Tab:
                 self._apply(message)
         except PosableError as error:
             return {"type": "error", "message": str(error)}
-        if self._drag:
-            self._drag.step()
-            if self._released and self._drag.settled:
+        drag = self._drag
+        if drag:
+            drag.step()
+            if drag.ended:
                 self._end_drag()
-        return self._frame()
+        return self._frame(drag)
 
     def _apply(self, message: Message) -> None:
+        editor = self._editor
         if isinstance(message, Move):
-            if self._drag:
-                self._drag.aim([message.target])
-        elif message.type == "release" and self._drag:
-            self._released = True
-        else:
-            self._end_drag()
-            if isinstance(message, Grab):
-                self._drag, self._released = self._editor.begin_drag([message.point], message.pins), False
-            elif isinstance(message, Slide):
-                self._editor.set_slider(message.name, message.value, commit=False)
-            else:
-                editor = self._editor
+            if self._drag and not self._drag.released:
+                self._drag.aim(message.targets, message.zoom)
+            return
+        if message.type == "release" and self._drag:
+            self._drag.release()
+            return
+        self._end_drag()
+        match message:
+            case Grab():
+                self._drag = editor.begin_drag(message.points, message.pins, message.method)
+            case Transform():
+                change = Similarity(message.move, message.scale, message.angle)
+                self._drag = editor.begin_transform(message.box, change, message.only, message.pins, message.method)
+                self._drag.release()
+            case Paint():
+                editor.mask = _with_stroke(editor, message)
+            case Slide():
+                editor.set_slider(message.name, message.value, commit=False)
+            case _ if message.type == "clear_mask":
+                editor.mask = None
+            case _:
                 actions = {
                     "release": editor.commit,
                     "undo": editor.undo,
@@ -72,20 +92,41 @@ class Tab:
 
     def _end_drag(self) -> None:
         if self._drag:
-            while not self._drag.settled:
-                self._drag.step()
             self._editor.commit()
             self._drag = None
 
-    def _frame(self) -> Reply:
-        png = io.BytesIO()
-        self._editor.image.save(png, "PNG", compress_level=1)
+    def _frame(self, drag: Drag | None) -> Reply:
+        sketch = self._editor.sketch
         return {
             "type": "frame",
-            "png": base64.b64encode(png.getbuffer()).decode(),
+            "png": self._png_if_new(sketch or self._editor.image),
+            "is_sketch": sketch is not None,
             "values": self._editor.slider_values,
-            "point": self._drag.result.points[0] if self._drag else None,
+            "drag": None if drag is None else asdict(drag.result) | {"ended": drag.ended},
+            "has_mask": self._editor.mask is not None,
             "solving": self.is_solving,
             "can_undo": self._editor.can_undo,
             "can_redo": self._editor.can_redo,
         }
+
+    def _png_if_new(self, picture: Image.Image) -> str | None:
+        if picture == self._on_screen:
+            return None
+        self._on_screen, png = picture, io.BytesIO()
+        picture.save(png, "PNG", compress_level=1)
+        return base64.b64encode(png.getbuffer()).decode()
+
+
+def _with_stroke(editor: Editor, stroke: Paint) -> Image.Image | None:
+    model = editor.model
+    points = [(x, y) for x, y in (checked(stroke.points, "point", model.size) * model.resolution - 0.5).tolist()]
+    mask, radius, ink = (
+        editor.mask or Image.new("L", model.size),
+        stroke.radius * model.resolution,
+        255 * (not stroke.erase),
+    )
+    pen = ImageDraw.Draw(mask)
+    pen.line(points, ink, round(2 * radius))
+    for point in points:
+        pen.circle(point, radius, ink)
+    return mask if mask.getbbox() else None

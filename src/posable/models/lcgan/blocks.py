@@ -1,5 +1,6 @@
 """Synthesis blocks (figure 3): appearance draws the features, and geometry moves them along a flow field."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -67,8 +68,8 @@ class PaperPainter(Part):
 class PoseField(nn.Module):
     """A smooth flow field that is linear in geometry and knows no appearance: an affine map plus slow cosines.
 
-    It carries the large motions. A flow that is read from features also gets used for drawing, and a warp of
-    a coarser map fades eyes instead of moving them.
+    It carries the large motions. A flow that is read from features also gets used for drawing. A warp of a coarse
+    map fades eyes instead of moving them, and leaves the fur that later layers draw stuck to the screen.
     """
 
     def __init__(self, row_width: int) -> None:
@@ -78,13 +79,18 @@ class PoseField(nn.Module):
             self.amounts.weight.mul_(0.1)
 
     def forward(self, row: Tensor, size: int) -> Tensor:
-        centres = pixel_centres((size, size), row.device)
-        order = torch.arange(_POSE_WAVES, device=row.device)
-        waves = torch.cos(order[:, None] * (centres[0, 0] + 1) * (math.pi / 2))
-        heights = 1 / (1 + torch.hypot(order[:, None].float(), order.float()))
-        cosines = torch.einsum("ij,ih,jw->ijhw", heights, waves, waves).flatten(0, 1)
-        shapes = 0.08 * torch.cat([centres, cosines])
-        return torch.einsum("nak,khw->nahw", self.amounts(row).unflatten(1, (2, -1)), shapes)
+        return (self.amounts(row).unflatten(1, (2, -1)) @ _pose_shapes(size, row.device)).unflatten(2, (size, size))
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _pose_shapes(size: int, device: torch.device) -> Tensor:
+    centres = pixel_centres((size, size), device)
+    order = torch.arange(_POSE_WAVES, device=device)
+    waves = torch.cos(order[:, None] * (centres[0, 0] + 1) * (math.pi / 2))
+    heights = 1 / (1 + torch.hypot(order[:, None].float(), order.float()))
+    cosines = torch.einsum("ij,ih,jw->ijhw", heights, waves, waves).flatten(0, 1)
+    return 0.08 * torch.cat([centres, cosines]).flatten(1)
 
 
 class CompactBlock(Part):
@@ -99,18 +105,19 @@ class CompactBlock(Part):
             self.reads["flow"] = "geometry"
             self.flow = ModulatedConv(inputs, 2, geometry, demodulate=False, gain=0.3)
             nn.init.normal_(self.flow.weight, std=0.3)
-        if size == COMPACT_LAST_FLOW:
+        if size == min(config.pose_size, max(config.resolution, COMPACT_LAST_FLOW)):
             self.reads["pose"] = "geometry"
             self.pose = PoseField(geometry)
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
         y = leaky(self.conv1(leaky(self.conv0(x, rows[0])), rows[1]))
-        if "flow" not in self.reads:
-            return y
-        flow = self.max_flow * F.interpolate(self.flow(x, rows[2]).float(), scale_factor=2, mode="bilinear").tanh()
+        flows = []
+        if "flow" in self.reads:
+            read = F.interpolate(self.flow(x, rows[2]).float(), scale_factor=2, mode="bilinear")
+            flows.append(self.max_flow * read.tanh())
         if "pose" in self.reads:
-            flow = flow + self.pose(rows[3], y.shape[-1])
-        return warp(y, flow, "bilinear")
+            flows.append(self.pose(rows[-1], y.shape[-1]))
+        return warp(y, sum(flows[1:], flows[0]), "bilinear") if flows else y
 
 
 class CompactPainter(Part):

@@ -22,6 +22,7 @@ class LCGANConfig(BaseModel, frozen=True, extra="forbid"):
     # The most that one block's feature-driven flow moves a pixel, where the picture spans -1..1.
     max_flow: Annotated[float, Field(ge=0, le=2)]
     channels: Literal[1, 3] = 3
+    pose_size: Literal[32, 64] = 32  # of the features that a compact generator's pose field moves
     constant: tuple[Side, Side] = (4, 4)  # height, width
     # The authors' code samples on a grid that is off by up to half a pixel, and their weights expect it.
     corner_grid: bool = False

@@ -10,3 +10,21 @@ export function find(selector, type) {
   if (!(element instanceof type)) throw new Error(`The page has no ${selector}`);
   return element;
 }
+
+/**
+ * @param {string} selector
+ * @param {() => void} action
+ */
+export function onClick(selector, action) {
+  find(selector, HTMLButtonElement).addEventListener("click", action);
+}
+
+/**
+ * @param {string} name
+ * @param {Record<string, string | number>} attributes
+ */
+export function shape(name, attributes) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", name);
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
+  return element;
+}

@@ -1,11 +1,14 @@
 /** @import { Frame, Hello, Message } from "./connection.js" */
 import { Connection } from "./connection.js";
-import { find } from "./elements.js";
+import { find, onClick } from "./elements.js";
 import { Sliders } from "./sliders.js";
 import { Stage } from "./stage.js";
+import { Tools } from "./tools.js";
 
 /** @type {Stage | undefined} */
 let stage;
+/** @type {Tools | undefined} */
+let tools;
 /** @type {Sliders | undefined} */
 let sliders;
 /** @type {Blob | undefined} */
@@ -37,30 +40,46 @@ function notify(text) {
 /** @param {Hello} hello */
 function begin(hello) {
   document.title = `${hello.title} - posable`;
-  find("#title", HTMLElement).textContent = `${hello.title}, ${hello.resolution} px`;
-  find("#credit", HTMLElement).textContent = [hello.credit, hello.license].filter(Boolean).join(" Licence: ");
-  stage = new Stage(hello.resolution, send);
+  find("#title", HTMLElement).textContent = `${hello.title}, ${[...new Set(hello.size)].join(" × ")} px`;
+  const terms = [hello.credit, hello.license].filter(Boolean).join(" Licence: ");
+  find("#credit", HTMLElement).textContent = [terms, ...hello.assumptions].join(" ").trim();
+  stage = new Stage(hello.size);
+  tools = new Tools(stage, send, hello);
   sliders = new Sliders(hello.sliders, send);
 }
 
 /** @param {Frame} frame */
 async function show(frame) {
-  picture = new Blob([Uint8Array.from(atob(frame.png), (byte) => byte.charCodeAt(0))], { type: "image/png" });
-  await stage?.show(picture, frame.point);
+  if (frame.png) {
+    picture = new Blob([bytesOf(frame.png)], { type: "image/png" });
+    await stage?.show(picture);
+  }
+  tools?.show(frame, connection.isCurrent(frame));
   find("#undo", HTMLButtonElement).disabled = !frame.can_undo;
   find("#redo", HTMLButtonElement).disabled = !frame.can_redo;
-  find("#save", HTMLButtonElement).disabled = false;
+  find("#save", HTMLButtonElement).disabled = frame.is_sketch;
   // An older frame would pull a slider back from under the pointer.
   if (!connection.isCurrent(frame)) return;
   sliders?.show(frame.values);
   document.body.ariaBusy = String(frame.solving);
 }
 
-for (const type of /** @type {const} */ (["undo", "redo", "new_pose", "new_look", "new_picture"])) {
-  find(`#${type}`, HTMLButtonElement).addEventListener("click", () => send({ type }));
+/**
+ * A plain loop, because mapping over a string is slow for a large picture.
+ * @param {string} base64
+ */
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return bytes;
 }
 
-find("#save", HTMLButtonElement).addEventListener("click", () => {
+for (const type of /** @type {const} */ (["undo", "redo", "new_pose", "new_look", "new_picture"])) {
+  onClick(`#${type}`, () => send({ type }));
+}
+
+onClick("#save", () => {
   if (!picture) return;
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(picture), download: "posable.png" });
   link.click();

@@ -1,67 +1,122 @@
-/** @import { Message, Point } from "./connection.js" */
-import { find } from "./elements.js";
+/** @import { Holding, Point } from "./connection.js" */
+import { find, onClick, shape } from "./elements.js";
+
+/**
+ * What a tool does with one press of the pointer. Points are the nearest ones of the picture.
+ * @typedef {object} Tool
+ * @property {(point: Point) => void} [click]  pressed and let go in one place
+ * @property {(start: Point) => void} [begin]
+ * @property {(point: Point) => void} [pull]
+ * @property {() => void} [end]
+ */
 
 // In pixels of the screen.
 const DRAG_THRESHOLD = 4;
 const PIN_REACH = 14;
 
-/** The picture, and the dragging and pinning on it. */
+/** The picture, its pins, and the pointer on it. */
 export class Stage {
-  #area = find("#stage", HTMLElement);
+  area = find("#stage", HTMLElement);
+  /** @type {Tool} */
+  tool = {};
   #canvas = find("#picture", HTMLCanvasElement);
   /** @type {Point[]} */
   #pins = [];
-  /** @type {{pointer: number, start: Point, dragging: boolean} | null} */
+  /** @type {{pointer: number, start: Point, tool: Tool, pulling: boolean} | null} */
   #press = null;
-  #send;
 
-  /**
-   * @param {number} resolution
-   * @param {(message: Message) => void} send
-   */
-  constructor(resolution, send) {
-    this.#send = send;
-    this.#canvas.width = this.#canvas.height = resolution;
-    this.#area.addEventListener("pointerdown", (event) => this.#down(event));
-    this.#area.addEventListener("pointermove", (event) => this.#move(event));
-    this.#area.addEventListener("pointerup", (event) => this.#up(event));
-    this.#area.addEventListener("pointercancel", (event) => this.#up(event));
-    find("#clear_pins", HTMLButtonElement).addEventListener("click", () => this.#setPins([]));
+  /** @param {Point} size */
+  constructor(size) {
+    this.size = size;
+    this.side = Math.max(...size);
+    [this.#canvas.width, this.#canvas.height] = size;
+    this.area.style.setProperty("--aspect", String(size[0] / size[1]));
+    const marks = find("#marks", SVGElement);
+    marks.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
+    marks.style.setProperty("--unit", `${this.side / 100}px`);
+    this.area.addEventListener("pointerdown", (event) => this.#down(event));
+    this.area.addEventListener("pointermove", (event) => this.#move(event));
+    this.area.addEventListener("pointerup", (event) => this.#up(event));
+    this.area.addEventListener("pointercancel", (event) => this.#up(event));
+    onClick("#clear_pins", () => this.#setPins([]));
+  }
+
+  /** @param {Blob} png  a sketch is smaller than the picture */
+  async show(png) {
+    const bitmap = await createImageBitmap(png);
+    const context = this.#canvas.getContext("2d");
+    context?.clearRect(0, 0, ...this.size);
+    context?.drawImage(bitmap, 0, 0, ...this.size);
+    bitmap.close();
+  }
+
+  get isPressed() {
+    return this.#press !== null;
   }
 
   /**
-   * @param {Blob} png
-   * @param {Point | null} held  where the dragged point is in this picture
+   * What holds the picture while these points are pulled. Pulling a pin frees it.
+   * @param {Point[]} points
+   * @returns {Holding}
    */
-  async show(png, held) {
-    const bitmap = await createImageBitmap(png);
-    this.#canvas.getContext("2d")?.drawImage(bitmap, 0, 0);
-    bitmap.close();
-    if (held) this.#markEnd("held", held);
-    find("#pull", SVGElement).setAttribute("visibility", held ? "visible" : "hidden");
+  holding(points) {
+    for (const point of points) this.#setPins(this.#pinsAwayFrom(point));
+    return { pins: this.#pins, method: find("#method", HTMLSelectElement).value };
+  }
+
+  /** @param {Point} point */
+  togglePin(point) {
+    const others = this.#pinsAwayFrom(point);
+    this.#setPins(others.length < this.#pins.length ? others : [...others, point]);
+  }
+
+  /**
+   * A line from each point to its target.
+   * @param {string} group  the selector of the marks to replace
+   * @param {Point[]} points
+   * @param {Point[]} targets
+   */
+  markPulls(group, points, targets) {
+    const marks = targets.slice(0, points.length).flatMap(([x2, y2], index) => {
+      const [x1, y1] = points[index];
+      return [shape("line", { x1, y1, x2, y2 }), this.#dot([x2, y2], 1.8, "target"), this.#dot([x1, y1], 0.9, "held")];
+    });
+    find(group, SVGElement).replaceChildren(...marks);
+  }
+
+  /**
+   * The nearest point of the picture.
+   * @param {MouseEvent} event
+   * @returns {Point}
+   */
+  pointOf(event) {
+    const box = this.area.getBoundingClientRect();
+    /** @type {(share: number, pixels: number) => number} */
+    const place = (share, pixels) => Math.round(Math.min(Math.max(share, 0), 1) * pixels * 100) / 100;
+    return [
+      place((event.clientX - box.left) / box.width, this.size[0]),
+      place((event.clientY - box.top) / box.height, this.size[1]),
+    ];
   }
 
   /** @param {PointerEvent} event */
   #down(event) {
     if (this.#press || event.button !== 0) return;
-    this.#area.setPointerCapture(event.pointerId);
-    this.#press = { pointer: event.pointerId, start: this.#pointOf(event), dragging: false };
+    this.area.setPointerCapture(event.pointerId);
+    this.#press = { pointer: event.pointerId, start: this.pointOf(event), tool: this.tool, pulling: false };
   }
 
   /** @param {PointerEvent} event */
   #move(event) {
     const press = this.#press;
     if (press?.pointer !== event.pointerId) return;
-    const target = this.#pointOf(event);
-    if (!press.dragging) {
-      if (this.#screenDistance(press.start, target) < DRAG_THRESHOLD) return;
-      press.dragging = true;
-      // Dragging a pin frees it.
-      this.#setPins(this.#pinsAwayFrom(press.start));
-      this.#send({ type: "grab", point: press.start, pins: this.#pins });
+    const point = this.pointOf(event);
+    if (!press.pulling) {
+      if (this.#screenDistance(press.start, point) < DRAG_THRESHOLD) return;
+      press.pulling = true;
+      press.tool.begin?.(press.start);
     }
-    this.#markEnd("target", target);
-    this.#send({ type: "move", target });
+    press.tool.pull?.(point);
   }
 
   /** @param {PointerEvent} event */
@@ -69,12 +124,8 @@ export class Stage {
     const press = this.#press;
     if (press?.pointer !== event.pointerId) return;
     this.#press = null;
-    if (press.dragging) {
-      this.#send({ type: "release" });
-    } else if (event.type === "pointerup") {
-      const others = this.#pinsAwayFrom(press.start);
-      this.#setPins(others.length < this.#pins.length ? others : [...others, press.start]);
-    }
+    if (press.pulling) press.tool.end?.();
+    else if (event.type === "pointerup") press.tool.click?.(press.start);
   }
 
   /** @param {Point} point */
@@ -87,47 +138,17 @@ export class Stage {
   /** @param {Point[]} pins */
   #setPins(pins) {
     this.#pins = pins;
-    const dots = pins.map((pin) => {
-      const dot = document.createElementNS("http://www.w3.org/2000/svg", "circle");
-      dot.setAttribute("r", "1.2");
-      this.#place(dot, "cx", "cy", pin);
-      return dot;
-    });
-    find("#pins", SVGElement).replaceChildren(...dots);
+    find("#pins", SVGElement).replaceChildren(...pins.map((pin) => this.#dot(pin, 1.2, "pin")));
     find("#clear_pins", HTMLButtonElement).disabled = pins.length === 0;
   }
 
   /**
-   * @param {"held" | "target"} end
    * @param {Point} point
+   * @param {number} radius  in hundredths of the picture
+   * @param {string} role
    */
-  #markEnd(end, point) {
-    const number = end === "held" ? 1 : 2;
-    this.#place(find(`#pull .${end}`, SVGElement), "cx", "cy", point);
-    this.#place(find("#pull line", SVGElement), `x${number}`, `y${number}`, point);
-  }
-
-  /**
-   * @param {SVGElement} mark
-   * @param {string} xName
-   * @param {string} yName
-   * @param {Point} point
-   */
-  #place(mark, xName, yName, [x, y]) {
-    mark.setAttribute(xName, String((100 * x) / this.#canvas.width));
-    mark.setAttribute(yName, String((100 * y) / this.#canvas.height));
-  }
-
-  /**
-   * The nearest point of the picture.
-   * @param {PointerEvent} event
-   * @returns {Point}
-   */
-  #pointOf(event) {
-    const box = this.#area.getBoundingClientRect();
-    /** @param {number} share */
-    const inPixels = (share) => Math.min(Math.max(share, 0), 1) * this.#canvas.width;
-    return [inPixels((event.clientX - box.left) / box.width), inPixels((event.clientY - box.top) / box.height)];
+  #dot([cx, cy], radius, role) {
+    return shape("circle", { cx, cy, r: (radius * this.side) / 100, class: role });
   }
 
   /**
@@ -135,6 +156,6 @@ export class Stage {
    * @param {Point} b
    */
   #screenDistance(a, b) {
-    return (Math.hypot(a[0] - b[0], a[1] - b[1]) * this.#area.clientWidth) / this.#canvas.width;
+    return (Math.hypot(a[0] - b[0], a[1] - b[1]) * this.area.clientWidth) / this.size[0];
   }
 }

@@ -1,0 +1,22 @@
+"""What the editor needs from a latent transformer."""
+
+from abc import ABC, abstractmethod
+
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+# While the i or o key is held, the logarithm of the zoom grows by this much for a drag across the whole picture.
+KEY_ZOOM_RATE = 2.0
+
+
+class Transformer(nn.Module, ABC):
+    config: BaseModel
+    feature_size: int  # of the generator's feature map that it reads
+
+    @abstractmethod
+    def propose(self, rows: Tensor, features: Tensor, points: Tensor, moves: Tensor, zoom: float) -> Tensor:
+        """The change [slots, width] of a latent's geometry rows that carries out a drag, in one pass.
+
+        `features` [C, h, w] are that latent's. `points` [K, 2] and `moves` [D, 2] are shares of the picture's longer
+        side. The first D points move, and their surroundings grow by the factor `zoom`; the others are anchors.
+        """

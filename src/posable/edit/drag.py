@@ -1,0 +1,172 @@
+"""One drag, from taking hold to letting go."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from posable.core.errors import PosableError
+from posable.core.model import Model
+from posable.core.pictures import to_images
+from posable.edit.canvas import Canvas
+from posable.edit.goal import Goal
+from posable.edit.motion import motion_size
+from posable.edit.points import Point, checked, checked_zoom
+from posable.edit.regions import fit_similarity
+from posable.edit.sketch import is_large
+from posable.edit.solver import Attempt, DragSolver
+from posable.edit.state import Edit, Scope
+from posable.perception.flow import PointTracker, sample
+
+Method = Literal["auto", "solver", "transformer"]
+
+_NO_FLOW = np.zeros((1, 1, 2), np.float32)
+
+
+@dataclass(frozen=True)
+class DragResult:
+    error: float  # mean pixels between the dragged points and their targets
+    points: list[Point]  # where the dragged points are now
+    pin_drift: float  # mean pixels that the pins moved
+    # How several dragged points grew and turned as a whole; the angle is in degrees, anticlockwise.
+    scale: float = 1.0
+    angle: float = 0.0
+
+
+def checked_method(method: str, model: Model) -> str:
+    if method not in get_args(Method):
+        raise PosableError(f"Unknown method {method!r}. Use 'auto', 'solver' or 'transformer'.")
+    if method == "transformer" and model.transformer is None:
+        raise PosableError("This model has no latent transformer. Use 'auto', or add one: posable train-transformer.")
+    return method
+
+
+class Drag:
+    """For interactive use: `aim` and `step` while the pointer moves; at last `Editor.commit`.
+
+    On release the drag is solved afresh from where it began, so the way that the pointer took leaves no trace.
+    """
+
+    def __init__(
+        self, model: Model, canvas: Canvas, scope: Scope, goal: Goal, method: str, show: Callable[[Edit], None]
+    ) -> None:
+        self._model, self._canvas, self._scope, self._method, self._show_edit = model, canvas, scope, method, show
+        self._goal, self._shown_goal = goal, goal if goal.is_idle else None
+        self._start = self._shown = Attempt(scope.latent, scope.pulled, _NO_FLOW)
+        self._is_large = is_large(model.generator)
+        self._following: DragSolver | None = None
+        self._landing: Iterator[None] | None = None
+        self.ended = False
+
+    def aim(self, targets: Sequence[Point], zoom: float = 1.0) -> None:
+        """`zoom` also enlarges the dragged points' surroundings by this factor."""
+        if self.released:
+            raise PosableError("This drag has been released. Begin another.")
+        moved, dragged = checked(targets, "target", self._model.size), len(self._goal.points)
+        if len(moved) != dragged:
+            raise PosableError(f"Give one target for each of the {dragged} dragged points, not {len(moved)}.")
+        self._goal = replace(self._goal, targets=moved, zoom=checked_zoom(zoom))
+        if self._following:
+            self._following.aim(self._goal)
+
+    def release(self) -> None:
+        """Let go. Further steps land the drag, at full size."""
+        self._landing = self._landing or self._land()
+
+    def land(self) -> None:
+        """Let go, and take every step that is left."""
+        self.release()
+        while not self.ended:
+            self.step()
+
+    @property
+    def released(self) -> bool:
+        return self._landing is not None
+
+    @property
+    def settled(self) -> bool:
+        if self.released:
+            return self.ended
+        return self._following.settled if self._following else self._goal is self._shown_goal
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Move the editor's picture towards the targets."""
+        if self._landing is not None:
+            # Also after an interruption, which ends the iterator.
+            self.ended = next(self._landing, True) is True
+        elif self.settled:
+            return
+        elif self._method == "transformer":
+            self._show(self._transformed(self._quick_draw()))
+        else:
+            # Coarser features halve the time to the first picture; the landing uses the finer ones.
+            self._following = self._following or self._solver(coarse=self._is_large)
+            self._following.step()
+            self._show(self._following.best if self._following.settled else self._following.latest)
+
+    @property
+    def result(self) -> DragResult:
+        goal, side = self._goal, self._model.resolution
+        moves, drifts = (sample(self._shown.flow, points) for points in (goal.points, goal.pins))
+        if goal.mask is not None:
+            drifts = drifts * sample(goal.mask.weights, goal.pins)[:, None]
+        _, scale, angle = fit_similarity(goal.points, goal.points + moves)
+        return DragResult(
+            error=float(np.linalg.norm(goal.targets - goal.points - moves, axis=1).mean() * side),
+            points=[(x, y) for x, y in ((goal.points + moves) * side).tolist()],
+            pin_drift=float(np.linalg.norm(drifts, axis=1).mean() * side) if len(drifts) else 0.0,
+            scale=scale,
+            angle=angle,
+        )
+
+    def _land(self) -> Iterator[None]:
+        if self._goal.is_idle:
+            self._show(self._start)
+        elif self._method == "transformer":
+            self._show(self._transformed(self._canvas.picture))
+        else:
+            first, solver = self._canvas.picture(self._start.latent), self._solver(coarse=False)
+            if self._method == "auto" and self._model.transformer is not None:
+                solver.leap(self._proposal())
+            while not solver.settled:
+                solver.step()
+                yield
+            if self._is_large:
+                solver.polish(first, self._canvas.picture)
+                while not solver.settled:
+                    self._show(solver.latest)
+                    yield
+                    solver.step()
+            self._show(solver.best)
+
+    def _solver(self, *, coarse: bool) -> DragSolver:
+        generator = self._model.generator
+        return DragSolver(generator, self._start, self._goal, self._quick_draw(), motion_size(generator) >> coarse)
+
+    def _quick_draw(self) -> Callable[[Tensor], Tensor]:
+        return self._canvas.sketcher(self._start.latent) if self._is_large else self._canvas.picture
+
+    def _proposal(self) -> Tensor:
+        """The transformer's change of the latent."""
+        transformer, latent, goal = self._model.transformer, self._start.latent, self._goal
+        assert transformer is not None
+        generator = self._model.generator
+        points, moves = (latent.new_tensor(values) for values in (np.concatenate([goal.points, goal.pins]), goal.moves))
+        features = self._canvas.features(latent, transformer.feature_size)[0]
+        rows = transformer.propose(generator.geometry_rows(latent)[0], features, points, moves, goal.zoom)
+        return generator.geometry_change(rows[None])
+
+    def _transformed(self, draw: Callable[[Tensor], Tensor]) -> Attempt:
+        """The transformer's answer as it stands. The picture is measured only to say how far off it is."""
+        latent = self._start.latent + self._proposal()
+        tracker = PointTracker(to_images(draw(self._start.latent))[0])
+        return Attempt(latent, self._start.pulled, tracker.follow(to_images(draw(latent))[0]))
+
+    def _show(self, attempt: Attempt) -> None:
+        self._shown, self._shown_goal = attempt, self._goal
+        unchanged = attempt is self._start
+        self._show_edit(self._scope.edit if unchanged else self._scope.changed(attempt.latent, attempt.pulled))

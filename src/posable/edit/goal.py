@@ -1,0 +1,52 @@
+"""What a drag asks for. Points are [K, 2], x then y, as shares of the picture's longer side."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from posable.edit.masks import Mask
+
+_ZOOM_RING = 0.1 * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(6) * np.pi / 3])
+_RING_WEIGHT = 0.7
+_RIM_WEIGHT = 0.15
+
+
+class Constraints(NamedTuple):
+    points: np.ndarray
+    moves: np.ndarray
+    weights: np.ndarray  # [K]: 1 for what the user placed
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    points: np.ndarray
+    targets: np.ndarray
+    pins: np.ndarray
+    mask: Mask | None = None
+    zoom: float = 1.0  # of the dragged points' surroundings
+
+    @cached_property
+    def moves(self) -> np.ndarray:
+        """Nothing shows outside a mask, so a point goes no further than its edge."""
+        if self.mask is None or np.array_equal(self.targets, self.points):
+            return self.targets - self.points
+        return self.mask.nearest_inside(self.targets) - self.points
+
+    @property
+    def is_idle(self) -> bool:
+        return self.zoom == 1 and not self.moves.any()
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        groups = [(self.points, self.moves, 1.0), (self.pins, np.zeros_like(self.pins), 1.0)]
+        if self.zoom != 1:
+            ring = self.points.mean(0) + _ZOOM_RING
+            groups.append((ring, self.moves.mean(0) + (self.zoom - 1) * _ZOOM_RING, _RING_WEIGHT))
+        if self.mask is not None:
+            # The two pictures should agree where one fades into the other.
+            rim = self.mask.rim
+            groups.append((rim, np.zeros_like(rim), _RIM_WEIGHT))
+        points, moves, weights = zip(*groups, strict=True)
+        return Constraints(np.concatenate(points), np.concatenate(moves), np.repeat(weights, [*map(len, points)]))

@@ -1,0 +1,80 @@
+"""Masks, which limit a change to part of the picture. Points are shares of the picture's longer side."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from posable.core.errors import PosableError
+from posable.edit.points import Box, checked_box
+from posable.perception.flow import sample
+
+FEATHER = 0.04
+_RIM_POINTS = 16
+
+Area = Image.Image | np.ndarray | Box
+
+
+class Mask:
+    """Its edge is feathered inwards, so nothing at all changes outside what was painted."""
+
+    def __init__(self, area: Area, size: tuple[int, int]) -> None:
+        self.painted, self._side = _painted(area, size), max(size)
+        if not self.painted.any():
+            raise PosableError("The mask is empty: its white part is what may change. For no mask, give None.")
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """[height, width], 0 to 1."""
+        depth = cv2.distanceTransform(self.painted.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        ramp = np.minimum(depth / min(FEATHER * self._side, max(1, depth.max() / 2)), 1)
+        return (ramp * ramp * (3 - 2 * ramp)).astype(np.float32)
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        return sample(self.weights, points) > 0
+
+    def nearest_inside(self, points: np.ndarray) -> np.ndarray:
+        """The nearest places where a change shows at no less than half its strength."""
+        inside = (np.argwhere(self.weights >= 0.5)[:, ::-1] + 0.5) / self._side
+        nearest = points.copy()
+        for index in np.flatnonzero(sample(self.weights, points) < 0.5):
+            nearest[index] = inside[np.square(inside - points[index]).sum(1).argmin()]
+        return nearest
+
+    @cached_property
+    def rim(self) -> np.ndarray:
+        """Points spread along the edge. The picture's own border is no edge."""
+        outline = self.painted & ~cv2.erode(self.painted.astype(np.uint8), np.ones((3, 3))).astype(bool)
+        candidates = (np.argwhere(outline)[:, ::-1] + 0.5) / self._side
+        chosen: list[np.ndarray] = []
+        distances = np.full(len(candidates), np.inf)
+        for _ in range(min(_RIM_POINTS, len(candidates))):
+            chosen.append(candidates[distances.argmax()])
+            distances = np.minimum(distances, np.square(candidates - chosen[-1]).sum(1))
+        return np.reshape(chosen, (-1, 2))
+
+    def share_under(self, other: "Mask") -> float:
+        return float((self.painted & other.painted).sum() / self.painted.sum())
+
+
+def _painted(area: Area, size: tuple[int, int]) -> np.ndarray:
+    if isinstance(area, Sequence) and len(area) == 4 and np.ndim(area[0]) == 0:
+        left, top, right, bottom = (checked_box(area, size) * max(size)).round().astype(int).ravel()
+        painted = np.zeros(size[::-1], bool)
+        painted[top:bottom, left:right] = True
+        return painted
+    values = _brightness(area) if isinstance(area, Image.Image) else np.asarray(area)
+    if values.shape != size[::-1] or values.dtype.kind not in "buif":
+        raise PosableError(f"A mask is a picture or array of {size[0]} by {size[1]} px, or a box, like the editor's.")
+    if not np.isfinite(values).all():
+        raise PosableError("The mask holds values that are not finite numbers.")
+    return values > max(values.max() / 2, 0)
+
+
+def _brightness(image: Image.Image) -> np.ndarray:
+    """Strokes on a transparent layer count, whatever their colour."""
+    if image.has_transparency_data and (opacity := np.asarray(image.convert("RGBA"))[..., 3]).min() < 128:
+        return opacity
+    return np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))

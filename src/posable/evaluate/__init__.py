@@ -1,0 +1,1 @@
+"""Other people's methods, as baselines for ours."""

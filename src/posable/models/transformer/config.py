@@ -1,0 +1,44 @@
+"""The sizes of a latent transformer, as stored in its model file."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from posable.core.generator import Generator
+from posable.models.sizes import Side, Width
+
+Depth = Annotated[int, Field(ge=1, le=32)]
+
+
+class Architecture(BaseModel, frozen=True, extra="forbid"):
+    """The defaults are the paper's."""
+
+    width: Width = 512
+    input_width: Width = 256  # of the motion's embedding, and of the features'
+    heads: Annotated[int, Field(ge=1, le=64)] = 8
+    head_width: Width = 64
+    hidden_width: Width = 512
+    encoder_depth: Depth = 6
+    decoder_depth: Depth = 6
+    feature_size: Side = 64
+    # The two ablations of section 4.4.
+    features: bool = True
+    position_embeddings: bool = True
+    # Also tell it where each point is. A small generator's features say little about that.
+    coordinates: bool = False
+
+
+class TransformerConfig(Architecture, frozen=True):
+    """An architecture, fitted to a generator."""
+
+    rows: Annotated[int, Field(ge=1, le=64)]
+    row_width: Width
+    feature_channels: Width
+    # The motion vector of a wheel step. Its z is also the largest that any input gets.
+    wheel: tuple[Annotated[float, Field(ge=0, le=1)], Annotated[float, Field(ge=1, le=1000)]] = (0.0, 1.0)
+
+
+def sizes_for(generator: Generator, feature_size: int) -> dict[str, int]:
+    geometry = [slot for slot in generator.slots if slot.kind == "geometry"]
+    channels = generator.stages[generator.stage_at(feature_size)].channels
+    return {"rows": len(geometry), "row_width": geometry[0].width, "feature_channels": channels}

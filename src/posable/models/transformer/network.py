@@ -1,0 +1,90 @@
+"""The latent transformer (section 3.1, figure 3), and how a drag becomes its input (section 3.3)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posable.core.transformer import Transformer
+from posable.models.transformer.attention import DecoderLayer, EncoderLayer
+from posable.models.transformer.config import TransformerConfig
+
+
+class Scales(nn.Module):
+    """Measured on the generator. With these defaults nothing is rescaled."""
+
+    sigma_f: Tensor  # the usual largest motion between two training pictures, as a share of the longer side
+    sigma_e: Tensor  # likewise for the logarithm of the expansion
+    beta: Tensor  # alpha for a drag across the whole picture
+    gamma: Tensor  # alpha times z, for a zoom by e
+    feature: Tensor  # the root mean square of the features
+    row: Tensor  # and of a row about its centre
+    row_centre: Tensor
+
+    def __init__(self, row_width: int) -> None:
+        super().__init__()
+        for name in ("sigma_f", "sigma_e", "beta", "gamma", "feature", "row"):
+            self.register_buffer(name, torch.ones(()))
+        self.register_buffer("row_centre", torch.zeros(row_width))
+
+
+class LatentTransformer(Transformer):
+    config: TransformerConfig
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.config, self.feature_size = config, config.feature_size
+        self.scales = Scales(config.row_width)
+        self.motion_in = nn.Linear(5 if config.coordinates else 3, config.input_width)
+        self.features_in = nn.Linear(config.feature_channels, config.input_width) if config.features else None
+        self.merge = nn.Linear(config.input_width * (1 + config.features), config.width)
+        self.encoder = nn.Sequential(*(EncoderLayer(config) for _ in range(config.encoder_depth)))
+        self.rows_in = nn.Linear(config.row_width, config.width)
+        positions = torch.empty(config.rows, config.width).normal_()
+        self.positions = nn.Parameter(positions) if config.position_embeddings else None
+        self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_depth))
+        self.rows_out = nn.Linear(config.width, config.row_width)
+        # It starts out listening to the motion above all, and saying little, which saves many steps.
+        with torch.no_grad():
+            self.motion_in.weight[:, :3].mul_(5)
+            for layer in filter(None, (self.features_in, self.rows_in, self.rows_out)):
+                layer.weight.mul_(0.1)
+            self.rows_out.bias.zero_()
+
+    def forward(self, rows: Tensor, motion: Tensor, features: Tensor, points: Tensor) -> Tensor:
+        """f of equation 1: [N, rows, width], from K motion vectors [N, K, 3] and the features at their points."""
+        if self.config.coordinates:
+            motion = torch.cat([motion, 4 * points - 2], dim=2)
+        inputs = [self.motion_in(motion)]
+        if self.features_in is not None:
+            inputs.append(self.features_in(features / self.scales.feature))
+        memory = self.encoder(F.relu(self.merge(F.relu(torch.cat(inputs, dim=2)))))
+        x = F.relu(self.rows_in((rows - self.scales.row_centre) / self.scales.row))
+        if self.positions is not None:
+            x = x + self.positions
+        for layer in self.decoder:
+            x = layer(x, memory)
+        return self.rows_out(x) * self.scales.row
+
+    def propose(self, rows: Tensor, features: Tensor, points: Tensor, moves: Tensor, zoom: float) -> Tensor:
+        motion, alpha = self.motion_vectors(moves, zoom)
+        motion = F.pad(motion, (0, 0, 0, len(points) - len(moves)))
+        return alpha * self(rows[None], motion[None], features_at(features, points)[None], points[None])[0]
+
+    def motion_vectors(self, moves: Tensor, zoom: float) -> tuple[Tensor, float]:
+        """Equations 4 and 5: vectors [D, 3] of about the length seen in training, and alpha for the rest."""
+        wheel_x, steepest = self.config.wheel
+        across, depth = self.scales.beta * moves, -float(self.scales.gamma) * math.log(zoom)
+        alpha = max(float(across.norm(dim=1).max()), abs(depth) / steepest)
+        motion = F.pad(across, (0, 1), value=depth) / max(alpha, 1e-12)
+        if not moves.any():
+            motion[:, 0] = wheel_x
+        return motion, alpha
+
+
+def features_at(features: Tensor, points: Tensor) -> Tensor:
+    """[..., C]: the cells of a map [C, h, w] in which the points [..., 2] lie."""
+    height, width = features.shape[1:]
+    across, down = (points * max(height, width)).long().unbind(-1)
+    return features.permute(1, 2, 0)[down.clamp(0, height - 1), across.clamp(0, width - 1)]

@@ -1,0 +1,172 @@
+"""The latent transformer's objective (section 3.2): tell a change of the latent from the motion that it causes."""
+
+import math
+import time
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+from torch.nn import functional as F
+
+from posable.core.grid import pixel_centres
+from posable.core.model import Model
+from posable.core.pictures import to_images
+from posable.edit.motion import motion_jacobian, motion_size
+from posable.models.transformer.network import LatentTransformer
+from posable.perception.flow import WORKING_SIZE, Estimator, dis_flow, log_expansion, sample
+from posable.perception.raft import Raft
+from posable.training.objective import Objective, Stateful, Step
+from posable.training.pairs import Pairs, Pool, observe, perturbations, random_start
+
+Flow = Literal["dis", "raft"]
+Inputs = Literal["grid", "subsets"]
+
+_GRID = 16
+_RANDOM_POINTS = 64  # for each latent, to choose subsets from
+_METRIC_GRID = 6
+_TRIAL_MOVE, _TRIAL_ZOOM = 0.05, 1.1
+
+
+class TransformerRecipe(BaseModel, frozen=True, extra="forbid"):
+    """The defaults are the paper's. See docs/transformer.md for what the others are good for."""
+
+    flow: Flow = "dis"
+    inputs: Inputs = "grid"
+    psi: float = 0.3
+    phi: float = 0.1
+    rate: float = 1e-3
+    final_rate: float = 1.0  # the share that it falls to, over the second half of the budget
+    betas: tuple[float, float] = (0.95, 0.999)
+    # A step draws one latent, perturbs it so many times, and adds those pairs to a pool of so many latents.
+    perturbations: int = 1
+    pool: int = 1
+    # Then it updates the weights once for each of these numbers of points ("Ours+"), or once on the grid.
+    subset_sizes: tuple[int, ...] = (32,)
+    batch: int = 1
+    # If not 0, an example is a random sum of a latent's pairs, this many times as large as one of them.
+    blend: float = 0.0
+    # The share of the loss that weighs each error by how far it would move the picture.
+    motion_share: float = 0.0
+    measured_latents: int = 200  # for sigma_f and sigma_e
+    trial_drags: int = 16  # for beta
+
+
+class TransformerObjective(Objective):
+    def __init__(self, model: Model, transformer: LatentTransformer, recipe: TransformerRecipe) -> None:
+        from pytorch_optimizer import Ranger
+
+        self.model, self.transformer, self.recipe = model, transformer, recipe
+        self.optimizer = Ranger(transformer.parameters(), recipe.rate, recipe.betas, foreach=True)
+        self._estimator: Estimator = partial(dis_flow, size=min(model.resolution, WORKING_SIZE))
+        if recipe.flow == "raft":
+            self._estimator = Raft(model.generator.device)
+        self._extent = torch.tensor(model.size) / model.resolution
+        self._pool = Pool(recipe.pool, like=self._new_pairs(torch.Generator()))
+        self._metric = self._motion_metric() if recipe.motion_share else None
+
+    def parts(self) -> dict[str, Stateful]:
+        return {"transformer": self.transformer, "optimizer": self.optimizer, "pool": self._pool}
+
+    def prepare(self, deadline: float) -> None:
+        """Measure sigma_f and sigma_e, the means of each pair's largest flow and expansion."""
+        peaks, features = list[Tensor](), list[Tensor]()
+        while not peaks or (len(peaks) < self.recipe.measured_latents and time.monotonic() < deadline):
+            pairs = self._new_pairs(torch.default_generator)
+            self._pool.add(pairs)
+            peaks.append(pairs.peaks.mean(0))
+            features.append(pairs.features.square().mean())
+        scales, spread = self.transformer.scales, self.model.generator.spread("geometry")
+        scales.sigma_f, scales.sigma_e = map(torch.clone, torch.stack(peaks).mean(0).clamp(min=1e-4))
+        scales.feature.copy_(torch.stack(features).mean().sqrt().clamp(min=1e-6))
+        scales.row.copy_(spread.axes.square().sum(0).mean().sqrt().clamp(min=1e-6))
+        scales.row_centre.copy_(spread.mean)
+
+    def advance(self, step: Step) -> dict[str, Tensor]:
+        recipe, losses = self.recipe, []
+        self.optimizer.param_groups[0]["lr"] = recipe.rate * step.fade(recipe.final_rate)
+        self._pool.add(self._new_pairs(step.random))
+        for size in recipe.subset_sizes if recipe.inputs == "subsets" else [_GRID**2]:
+            *inputs, changes = self._examples(size, step.random)
+            loss = self._loss(self.transformer(*inputs) - changes)
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+            losses.append(loss.detach())
+        return {"latent_error": torch.stack(losses).mean()}
+
+    @torch.no_grad()
+    def calibrate(self) -> None:
+        """Set beta so that a drag moves about as far as the pointer, and likewise gamma for a zoom."""
+        scales, random = self.transformer.scales, torch.Generator().manual_seed(0)
+        scales.beta.copy_(1 / scales.sigma_f)
+        scales.gamma.copy_(1 / scales.sigma_e)
+        gains = np.mean([self._trial_gains(random) for _ in range(self.recipe.trial_drags)], axis=0)
+        # Bounded, because a transformer that has learned nothing yet moves nothing.
+        for scale, gain in zip((scales.beta, scales.gamma), gains.clip(0.25, 4), strict=True):
+            scale /= float(gain)
+
+    def _new_pairs(self, random: torch.Generator) -> Pairs:
+        recipe, generator = self.recipe, self.model.generator
+        start, label = random_start(generator, recipe.psi, random)
+        changes = perturbations(generator, start, label, recipe.perturbations, recipe.phi, random)
+        shares = _grid(_GRID) if recipe.inputs == "grid" else torch.rand(_RANDOM_POINTS, 2, generator=random)
+        return observe(
+            self.model, start, changes, shares * self._extent, self._estimator, self.transformer.feature_size
+        )
+
+    def _examples(self, size: int, random: torch.Generator) -> tuple[Tensor, ...]:
+        """A batch of the transformer's four inputs at so many points, and the changes to predict."""
+        recipe, scales = self.recipe, self.transformer.scales
+        pairs = self._pool.choose(recipe.batch, random)
+        shares = F.one_hot(torch.randint(recipe.perturbations, (recipe.batch,), generator=random), recipe.perturbations)
+        if recipe.blend:
+            shares = recipe.blend * torch.randn(shares.shape, generator=random) / math.sqrt(recipe.perturbations)
+        shares, chosen = shares.to(pairs.rows), torch.randperm(pairs.points.shape[1], generator=random)[:size]
+        motion = torch.einsum("bn,bknc->bkc", shares, pairs.motion[:, chosen])
+        motion = motion / torch.stack([scales.sigma_f, scales.sigma_f, scales.sigma_e])
+        changes = torch.einsum("bn,bnsw->bsw", shares, pairs.changes)
+        return pairs.rows, motion, pairs.features[:, chosen], pairs.points[:, chosen], changes
+
+    def _loss(self, errors: Tensor) -> Tensor:
+        """The L2 loss, scaled so that predicting no change scores about 1."""
+        recipe = self.recipe
+        loss = (errors / self.transformer.scales.row).square().mean()
+        if self._metric is not None:
+            loss = loss.lerp(torch.einsum("bsw,msw->bm", errors, self._metric).square().mean(), recipe.motion_share)
+        return loss / ((1 + recipe.psi**2) * (recipe.phi * (recipe.blend or 1)) ** 2)
+
+    def _motion_metric(self) -> Tensor:
+        """[measures, slots, width]: the average picture's motion per unit of each column, 1 for a random change."""
+        generator = self.model.generator
+        points = ((0.1 + 0.8 * _grid(_METRIC_GRID)) * self._extent).to(generator.device)
+        slopes = motion_jacobian(generator, generator.mean_latent(), points, motion_size(generator))
+        slopes = generator.geometry_rows(slopes).nan_to_num(0, 0, 0)
+        return slopes / (slopes @ generator.spread("geometry").axes.T).square().sum((1, 2)).mean().sqrt().clamp(
+            min=1e-12
+        )
+
+    def _trial_gains(self, random: torch.Generator) -> tuple[float, float]:
+        """The share of a drag, and of a zoom, that comes about."""
+        generator, transformer = self.model.generator, self.transformer
+        latent, _ = random_start(generator, self.recipe.psi, random)
+        point = (0.25 + 0.5 * torch.rand(1, 2, generator=random)) * self._extent
+        move = _TRIAL_MOVE * F.normalize(torch.randn(1, 2, generator=random))
+        known = generator.geometry_rows(latent)[0], generator.features(latent, transformer.feature_size)[0]
+        changes = torch.stack(
+            [
+                transformer.propose(*known, point.to(latent), asked.to(latent), zoom)
+                for asked, zoom in ((move, 1.0), (0 * move, _TRIAL_ZOOM))
+            ]
+        )
+        latents = torch.cat([latent, latent + generator.geometry_change(changes)])
+        before, moved, zoomed = to_images(self.model.synthesize(latents))
+        along = sample(self._estimator(before, moved), point.numpy())[0] @ move.numpy()[0] / _TRIAL_MOVE**2
+        return along, sample(log_expansion(self._estimator(before, zoomed)), point.numpy())[0] / math.log(_TRIAL_ZOOM)
+
+
+def _grid(side: int) -> Tensor:
+    """[side * side, 2]: the centres of a grid's cells, from 0 to 1."""
+    return (pixel_centres((side, side), torch.device("cpu")).flatten(1).T + 1) / 2

@@ -1,0 +1,51 @@
+/** @import { Point } from "./connection.js" */
+/** @import { Dragging } from "./dragging.js" */
+/** @import { Stage } from "./stage.js" */
+import { find, onClick } from "./elements.js";
+
+/** The arrows tool: draw where several points should go, then move them all at once. */
+export class Arrows {
+  #stage;
+  /** @type {Point[]} */
+  #points = [];
+  /** @type {Point[]} */
+  #targets = [];
+
+  /**
+   * @param {Stage} stage
+   * @param {Dragging} dragging
+   */
+  constructor(stage, dragging) {
+    this.#stage = stage;
+    onClick("#clear_arrows", () => this.#set([], []));
+    onClick("#move_all", () => {
+      dragging.jump(this.#points, this.#targets);
+      this.#set([], []);
+    });
+  }
+
+  /** @param {Point} point */
+  click(point) {
+    this.#stage.togglePin(point);
+  }
+
+  /** @param {Point} start */
+  begin(start) {
+    this.#set([...this.#points, start], [...this.#targets, start]);
+  }
+
+  /** @param {Point} target */
+  pull(target) {
+    this.#set(this.#points, [...this.#targets.slice(0, -1), target]);
+  }
+
+  /**
+   * @param {Point[]} points
+   * @param {Point[]} targets
+   */
+  #set(points, targets) {
+    [this.#points, this.#targets] = [points, targets];
+    this.#stage.markPulls("#arrows", points, targets);
+    for (const id of ["#move_all", "#clear_arrows"]) find(id, HTMLButtonElement).disabled = points.length === 0;
+  }
+}

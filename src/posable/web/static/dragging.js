@@ -1,0 +1,153 @@
+/** @import { DragResult, Hello, Point, Send } from "./connection.js" */
+/** @import { Stage } from "./stage.js" */
+import { find, onClick } from "./elements.js";
+
+const BUTTON_ZOOM = 1.1;
+const WHEEL_ZOOM_PER_PIXEL = 0.0008;
+const WHEEL_PIXELS_PER_LINE = 33;
+const WHEEL_REST_MS = 300;
+const KEYS = new Map([
+  ["i", 1],
+  ["o", -1],
+]);
+
+/** The drag tool: one point that follows the pointer, and zooming by keys, buttons and the wheel. */
+export class Dragging {
+  #stage;
+  #send;
+  #hello;
+  /** @type {{start: Point, target: Point} | null} */
+  #pull = null;
+  /** @type {{point: Point, zoom: number, rest: number} | null} */
+  #wheel = null;
+  /** @type {Point[]} */
+  #targets = [];
+  #depth = 0; // 1 while dragging nearer, -1 while dragging away
+
+  /**
+   * @param {Stage} stage
+   * @param {Send} send
+   * @param {Hello} hello
+   */
+  constructor(stage, send, hello) {
+    this.#stage = stage;
+    this.#send = send;
+    this.#hello = hello;
+    stage.area.addEventListener("wheel", (event) => this.#turnWheel(event), { passive: false });
+    onClick("#zoom_in", () => this.#zoomMiddle(BUTTON_ZOOM));
+    onClick("#zoom_out", () => this.#zoomMiddle(1 / BUTTON_ZOOM));
+    for (const [key, depth] of KEYS) {
+      onClick(`#key_${key}`, () => this.#setDepth(this.#depth === depth ? 0 : depth));
+    }
+    for (const type of /** @type {const} */ (["keydown", "keyup"])) {
+      document.addEventListener(type, (event) => {
+        const depth = KEYS.get(event.key.toLowerCase());
+        if (depth && type === "keyup") this.#setDepth(0);
+        else if (depth && !event.ctrlKey && !event.metaKey && !event.repeat) this.#setDepth(depth);
+      });
+    }
+    // A key that is let go in another window never comes up here.
+    window.addEventListener("blur", () => this.#setDepth(0));
+  }
+
+  /** @param {Point} point */
+  click(point) {
+    this.#stage.togglePin(point);
+  }
+
+  /** @param {Point} start */
+  begin(start) {
+    this.#grab([start]);
+    this.#pull = { start, target: start };
+  }
+
+  /** @param {Point} target */
+  pull(target) {
+    if (!this.#pull) return;
+    const { start } = Object.assign(this.#pull, { target });
+    const length = Math.hypot(target[0] - start[0], target[1] - start[1]) / this.#stage.side;
+    this.#aim([target], Math.exp(this.#depth * this.#hello.key_zoom_rate * length));
+  }
+
+  end() {
+    this.#pull = null;
+    this.#send({ type: "release" });
+  }
+
+  /**
+   * A whole drag at once.
+   * @param {Point[]} points
+   * @param {Point[]} targets
+   */
+  jump(points, targets, zoom = 1) {
+    this.#grab(points);
+    this.#aim(targets, zoom);
+    this.#send({ type: "release" });
+  }
+
+  /** @param {DragResult | null} drag  where the points have got to */
+  show(drag) {
+    if (drag?.ended) this.#targets = this.#pull || this.#wheel ? this.#targets : [];
+    this.#stage.markPulls("#pull", drag && !drag.ended ? drag.points : [], this.#targets);
+  }
+
+  /** @param {Point[]} points */
+  #grab(points) {
+    this.#restWheel();
+    this.#send({ type: "grab", points, ...this.#stage.holding(points) });
+  }
+
+  /**
+   * @param {Point[]} targets
+   * @param {number} zoom
+   */
+  #aim(targets, zoom) {
+    this.#targets = targets;
+    this.#send({ type: "move", targets, zoom: this.#bounded(zoom) });
+  }
+
+  /** @param {number} zoom */
+  #bounded(zoom) {
+    return Math.min(Math.max(zoom, 1 / this.#hello.max_zoom), this.#hello.max_zoom);
+  }
+
+  /** @param {number} depth */
+  #setDepth(depth) {
+    this.#depth = depth;
+    for (const [key, its] of KEYS) find(`#key_${key}`, HTMLButtonElement).ariaPressed = String(its === depth);
+    if (this.#pull) this.pull(this.#pull.target);
+  }
+
+  /** @param {number} factor */
+  #zoomMiddle(factor) {
+    const middle = /** @type {Point} */ (this.#stage.size.map((pixels) => pixels / 2));
+    this.jump([middle], [middle], factor);
+  }
+
+  /**
+   * Turns that follow one another closely are one drag.
+   * @param {WheelEvent} event
+   */
+  #turnWheel(event) {
+    event.preventDefault();
+    if (this.#stage.isPressed || !event.deltaY) return;
+    if (!this.#wheel) {
+      const point = this.#stage.pointOf(event);
+      this.#grab([point]);
+      this.#wheel = { point, zoom: 1, rest: 0 };
+    }
+    const wheel = this.#wheel;
+    const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : WHEEL_PIXELS_PER_LINE);
+    wheel.zoom = this.#bounded(wheel.zoom * Math.exp(-pixels * WHEEL_ZOOM_PER_PIXEL));
+    this.#aim([wheel.point], wheel.zoom);
+    clearTimeout(wheel.rest);
+    wheel.rest = setTimeout(() => this.#restWheel(), WHEEL_REST_MS);
+  }
+
+  #restWheel() {
+    if (!this.#wheel) return;
+    clearTimeout(this.#wheel.rest);
+    this.#wheel = null;
+    this.#send({ type: "release" });
+  }
+}

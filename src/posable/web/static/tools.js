@@ -1,0 +1,65 @@
+/** @import { DragResult, Frame, Hello, Send } from "./connection.js" */
+/** @import { Stage, Tool } from "./stage.js" */
+import { Arrows } from "./arrows.js";
+import { Brush } from "./brush.js";
+import { Dragging } from "./dragging.js";
+import { find, onClick } from "./elements.js";
+import { Region } from "./region.js";
+
+const NOTICEABLE = 0.015; // of the picture
+
+/** What the pointer does on the picture, and the line that says how a drag ended. */
+export class Tools {
+  #stage;
+  #dragging;
+  #brush;
+
+  /**
+   * @param {Stage} stage
+   * @param {Send} send
+   * @param {Hello} hello
+   */
+  constructor(stage, send, hello) {
+    this.#stage = stage;
+    this.#dragging = new Dragging(stage, send, hello);
+    this.#brush = new Brush(stage, send);
+    /** @type {Record<string, Tool>} */
+    const tools = {
+      drag: this.#dragging,
+      pin: { click: (point) => stage.togglePin(point), begin: (point) => stage.togglePin(point) },
+      arrows: new Arrows(stage, this.#dragging),
+      mask: this.#brush,
+      region: new Region(stage, send),
+    };
+    /** @param {string} chosen */
+    const choose = (chosen) => {
+      stage.tool = tools[chosen];
+      stage.area.dataset.tool = chosen;
+      for (const name of Object.keys(tools)) {
+        find(`#${name}_tool`, HTMLButtonElement).ariaPressed = String(name === chosen);
+        find(`#${name}_options`, HTMLElement).hidden = name !== chosen;
+      }
+    };
+    for (const name of Object.keys(tools)) onClick(`#${name}_tool`, () => choose(name));
+    choose("drag");
+    find("#method_label", HTMLElement).hidden = !hello.has_transformer;
+  }
+
+  /**
+   * @param {Frame} frame
+   * @param {boolean} isCurrent  whether it answers everything that was sent
+   */
+  show(frame, isCurrent) {
+    this.#dragging.show(frame.drag);
+    find("#outcome", HTMLElement).textContent = frame.drag?.ended ? this.#outcome(frame.drag) : "";
+    if (isCurrent) this.#brush.show(frame.has_mask);
+  }
+
+  /** @param {DragResult} drag */
+  #outcome({ error, points, scale, angle }) {
+    const isRegion = this.#stage.tool instanceof Region && points.length > 1;
+    const change = isRegion ? `Scaled ${scale.toFixed(2)} times and turned ${angle.toFixed(1)}°. ` : "";
+    const isShort = error > NOTICEABLE * this.#stage.side;
+    return change + (isShort ? `It stopped ${error.toFixed(0)} px from the target.` : "");
+  }
+}
