@@ -89,7 +89,7 @@ def test_features_stop_early_and_carry_gradients(model):
     assert 2 * features.shape[2] == model.size[1] or model.generator.stages[0].size == model.resolution
     assert features.shape[2] / features.shape[3] == model.size[1] / model.size[0]
     features.square().sum().backward()
-    assert latent.grad[0, model.generator.slots[0].columns].any()
+    assert latent.grad[0, model.generator.columns_of("geometry")].any()
     assert not latent.grad[0, model.generator.slots[-1].columns].any()
 
 

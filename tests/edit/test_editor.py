@@ -57,11 +57,12 @@ def test_a_target_out_of_reach_ends_nearer_and_says_how_far(cats):
     assert editor.latent.isfinite().all()
 
 
-def test_repeated_drags_cannot_pull_without_end(cats):
+@pytest.mark.parametrize("method", ["auto", "transformer"])
+def test_repeated_drags_cannot_pull_without_end(cats, method):
     editor, size = posable.Editor(cats), cats.resolution
     start, distances = editor.latent, []
     for _ in range(8):
-        editor.drag([(NOSE * size, np.add(NOSE, (0.3, 0)) * size)])
+        editor.drag([(NOSE * size, np.add(NOSE, (0.3, 0)) * size)], method=method)
         distances.append((editor.latent - start).norm())
     assert distances[-1] < 2 * distances[0]
     editor.new_pose()

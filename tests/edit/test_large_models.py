@@ -8,12 +8,12 @@ from support import difference, locate_patch
 
 import posable
 from posable.core.pictures import to_images
-from posable.edit import sketch
+from posable.edit import effort, space
 
 
 @pytest.fixture
 def everything_is_large(monkeypatch):
-    monkeypatch.setattr(sketch, "_LARGE_WORK", 0)
+    monkeypatch.setattr(effort, "_LARGE_WORK", 0)
 
 
 def stages_run(generator, monkeypatch):
@@ -32,7 +32,7 @@ def test_a_drag_is_sketched_from_early_layers_and_lands_at_full_size(everything_
         drag.step()
     quick = editor.sketch.resize(model.size)
     assert max(indices) < len(model.generator.stages) - 1
-    assert difference(quick, editor.image) < 0.7 * difference(before, editor.image)
+    assert difference(quick, editor.image) < 0.7 * difference(quick, before)
     editor.commit()
     assert editor.sketch is None
     assert editor.image == to_images(model.synthesize(editor.latent))[0]
@@ -40,7 +40,8 @@ def test_a_drag_is_sketched_from_early_layers_and_lands_at_full_size(everything_
 
 
 @pytest.mark.parametrize("case", ["uclt", "nvidia-sg2-resnet", "nvidia-sg3-r", "lcgan"])
-def test_every_family_sketches_a_geometry_slider_and_a_masked_drag(everything_is_large, case):
+def test_every_family_sketches_a_geometry_slider_and_a_masked_drag(everything_is_large, case, monkeypatch):
+    monkeypatch.setattr(effort, "_CHEAP_WORK", 0)
     model = load_quietly(checkpoint(case))
     editor, side = posable.Editor(model), model.resolution
     editor.set_slider(editor.sliders[0].name, 3, commit=False)
@@ -54,6 +55,14 @@ def test_every_family_sketches_a_geometry_slider_and_a_masked_drag(everything_is
     assert (editor.sketch or editor.image).mode == "RGB"
     editor.commit()
     assert np.array_equal(np.asarray(editor.image)[:, side // 2 :], np.asarray(before)[:, side // 2 :])
+
+
+def test_a_drag_lands_on_its_own_jacobians_alone(everything_is_large, monkeypatch):
+    monkeypatch.setattr(space, "is_cheap", lambda *_: False)
+    editor, eye, target = posable.Editor(posable.load(), seed=1), (46, 62), (52, 60)
+    before = editor.image
+    editor.drag([(eye, target)], method="solver")
+    assert locate_patch(before, editor.image, eye) == pytest.approx(target, abs=1.5)
 
 
 def test_layers_that_a_slider_does_not_touch_are_not_run_again(monkeypatch):

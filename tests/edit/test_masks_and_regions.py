@@ -125,7 +125,7 @@ def set_mask(area):
         (set_mask(Image.new("L", (31, 32), 255)), "32 by 32"),
         (set_mask(np.full((32, 32), np.nan)), "finite"),
         (set_mask("mask.png"), "picture or array"),
-        (set_mask([[1], [1, 2]]), "picture or array"),
+        (set_mask([[1], [1, 2]]), "box"),
         (lambda editor: editor.drag([((30, 30), (5, 5))]), "outside the mask"),
         (lambda editor: editor.drag([((5, 5), (6, 6))], method="transformer"), "no latent transformer"),
         (lambda editor: editor.transform((20, 20, 30, 30), scale=2), "outside the mask"),

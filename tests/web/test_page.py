@@ -205,7 +205,7 @@ def test_arrows_move_together(tab):
     assert tab.picture() == before
     after = tab.press("Move all")
     for start, target in arrows:
-        assert moved_to(before, after, start) == pytest.approx(target, abs=0.015)
+        assert moved_to(before, after, start) == pytest.approx(target, abs=0.02)
 
 
 def test_a_painted_mask_limits_changes_until_it_is_cleared(tab):

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from posable.core.generator import Activations, Generator
 from posable.core.pictures import to_images
-from posable.edit.sketch import SKETCH_FEATURE_SIZE, Sketcher
+from posable.edit.effort import motion_size
+from posable.edit.sketch import Sketcher
 from posable.edit.state import Edit, Layer
 from posable.perception.flow import dis_flow
 
@@ -47,10 +48,11 @@ class Canvas:
 
     def sketcher(self, like: Tensor) -> Callable[[Tensor], Tensor]:
         """A cheap stand-in for `picture`, for latents that differ from this one only in geometry."""
+        size = motion_size(self.generator)
         if self._sketcher is None or self._sketcher[0] != _key(like):
-            self._sketcher = _key(like), Sketcher(self.picture(like), self.features(like, SKETCH_FEATURE_SIZE))
+            self._sketcher = _key(like), Sketcher(self.picture(like), self.features(like, size))
         sketch = self._sketcher[1]
-        return lambda latent: sketch(self.features(latent, SKETCH_FEATURE_SIZE))
+        return lambda latent: sketch(self.features(latent, size))
 
     def image(self, edit: Edit, draw: Callable[[Tensor], Tensor] | None = None) -> Image.Image:
         """The edit with its layers. `draw` takes the place of `picture`."""

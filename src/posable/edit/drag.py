@@ -12,18 +12,20 @@ from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.edit.canvas import Canvas
+from posable.edit.effort import is_cheap, is_large, motion_size
 from posable.edit.goal import Goal
-from posable.edit.motion import motion_size
 from posable.edit.points import Point, checked, checked_zoom
 from posable.edit.regions import fit_similarity
-from posable.edit.sketch import is_large
 from posable.edit.solver import Attempt, DragSolver
+from posable.edit.space import drag_space
 from posable.edit.state import Edit, Scope
+from posable.edit.steps import Limits
 from posable.perception.flow import PointTracker, sample
 
 Method = Literal["auto", "solver", "transformer"]
 
 _NO_FLOW = np.zeros((1, 1, 2), np.float32)
+_MOST_ROOM = 20  # the transformer takes no care to stretch little, so it gets the limits of this many points
 
 
 @dataclass(frozen=True)
@@ -103,8 +105,7 @@ class Drag:
         elif self._method == "transformer":
             self._show(self._transformed(self._quick_draw()))
         else:
-            # Coarser features halve the time to the first picture; the landing uses the finer ones.
-            self._following = self._following or self._solver(coarse=self._is_large)
+            self._following = self._following or self._solver(hurried=True)
             self._following.step()
             self._show(self._following.best if self._following.settled else self._following.latest)
 
@@ -129,7 +130,7 @@ class Drag:
         elif self._method == "transformer":
             self._show(self._transformed(self._canvas.picture))
         else:
-            first, solver = self._canvas.picture(self._start.latent), self._solver(coarse=False)
+            first, solver = self._canvas.picture(self._start.latent), self._solver(hurried=False)
             if self._method == "auto" and self._model.transformer is not None:
                 solver.leap(self._proposal())
             while not solver.settled:
@@ -143,9 +144,12 @@ class Drag:
                     solver.step()
             self._show(solver.best)
 
-    def _solver(self, *, coarse: bool) -> DragSolver:
+    def _solver(self, *, hurried: bool) -> DragSolver:
         generator = self._model.generator
-        return DragSolver(generator, self._start, self._goal, self._quick_draw(), motion_size(generator) >> coarse)
+        size = motion_size(generator)
+        if hurried and not is_cheap(generator, size):
+            size //= 2  # which halves the time to the first picture
+        return DragSolver(generator, self._start, self._goal, self._quick_draw(), size)
 
     def _quick_draw(self) -> Callable[[Tensor], Tensor]:
         return self._canvas.sketcher(self._start.latent) if self._is_large else self._canvas.picture
@@ -161,10 +165,16 @@ class Drag:
         return generator.geometry_change(rows[None])
 
     def _transformed(self, draw: Callable[[Tensor], Tensor]) -> Attempt:
-        """The transformer's answer as it stands. The picture is measured only to say how far off it is."""
-        latent = self._start.latent + self._proposal()
+        """The transformer's answer. The picture is measured only to say how far off it is."""
+        change, pulled = self._proposal(), self._start.pulled
+        if self._model.transformer is not None and self._model.transformer.is_calibrated:
+            space = drag_space(self._model.generator)
+            offset = space.offset_of(change)
+            share = Limits(space, np.broadcast_to(pulled, len(offset)), points=_MOST_ROOM).share_allowed(offset)
+            change, pulled = share * change, pulled + share * offset
+        latent = self._start.latent + change
         tracker = PointTracker(to_images(draw(self._start.latent))[0])
-        return Attempt(latent, self._start.pulled, tracker.follow(to_images(draw(latent))[0]))
+        return Attempt(latent, pulled, tracker.follow(to_images(draw(latent))[0]))
 
     def _show(self, attempt: Attempt) -> None:
         self._shown, self._shown_goal = attempt, self._goal

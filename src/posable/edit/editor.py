@@ -16,12 +16,12 @@ from posable.core.model import DEFAULT_TRUNCATION, SEED_COUNT, Model, check_seed
 from posable.core.pictures import write_png
 from posable.edit.canvas import Canvas
 from posable.edit.drag import Drag, DragResult, checked_method
+from posable.edit.effort import is_large
 from posable.edit.goal import Goal
 from posable.edit.history import History
 from posable.edit.masks import Area, Mask
 from posable.edit.points import Box, Point, checked, checked_number, checked_zoom, held_points
 from posable.edit.regions import Similarity, region_goal
-from posable.edit.sketch import is_large
 from posable.edit.sliders import Slider, slider_bank
 from posable.edit.state import Edit, Scope
 

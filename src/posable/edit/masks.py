@@ -1,7 +1,7 @@
 """Masks, which limit a change to part of the picture. Points are shares of the picture's longer side."""
 
-from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -59,8 +59,8 @@ class Mask:
         return float((self.painted & other.painted).sum() / self.painted.sum())
 
 
-def _painted(area: Area, size: tuple[int, int]) -> np.ndarray:
-    if isinstance(area, Sequence) and len(area) == 4 and np.ndim(area[0]) == 0:
+def _painted(area: Any, size: tuple[int, int]) -> np.ndarray:
+    if isinstance(area, tuple | list) or getattr(area, "shape", None) == (4,):
         left, top, right, bottom = (checked_box(area, size) * max(size)).round().astype(int).ravel()
         painted = np.zeros(size[::-1], bool)
         painted[top:bottom, left:right] = True

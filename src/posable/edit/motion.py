@@ -10,16 +10,7 @@ from torch.nn import functional as F
 
 from posable.core.generator import Generator
 from posable.core.grid import pixel_centres, sides
-from posable.edit.sketch import is_large
-
-_LEAST_SIZE = 32
-
-
-def motion_size(generator: Generator) -> int:
-    """Of the first feature map that shows all of the geometry. A large model can afford no more than the least."""
-    last_column = max(slot.columns.stop for slot in generator.slots if slot.kind == "geometry")
-    whole = next(stage.size for stage in generator.stages if stage.reads >= last_column)
-    return _LEAST_SIZE if is_large(generator) else max(whole, _LEAST_SIZE)
+from posable.edit.effort import motion_size
 
 
 def motion_jacobian(generator: Generator, latent: Tensor, points: Tensor, size: int) -> Tensor:
@@ -50,7 +41,7 @@ def motion_fields(generator: Generator, latent: Tensor, changes: Tensor, cells: 
 
 def _patches(features: Tensor, points: Tensor) -> Tensor:
     """[N, K, C, side, side] around points [K, 2], with a rim for central differences."""
-    side, sizes = 5 if max(features.shape[2:]) <= _LEAST_SIZE else 7, sides(features.shape[2:], points.device).flatten()
+    side, sizes = 5 if max(features.shape[2:]) <= 32 else 7, sides(features.shape[2:], points.device).flatten()
     line = torch.arange(side, device=points.device) - side // 2
     cells = points[:, None, None] * sizes.max() + torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1)
     grid = (2 * cells / sizes - 1).clamp(1 / sizes - 1, 1 - 1 / sizes).flatten(0, 1).expand(len(features), -1, -1, -1)

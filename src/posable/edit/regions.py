@@ -48,7 +48,8 @@ def region_goal(
         raise PosableError("A pin lies inside the box, so it would be both dragged and pinned. Leave that pin out.")
     if only:
         around = Mask((_surroundings(corners, change) * side).clip(0, size).ravel().tolist(), size)
-        mask = around if mask is None else Mask(around.painted & mask.painted, size)
+        if mask is None or (around.painted & mask.painted).any():
+            mask = around if mask is None else Mask(around.painted & mask.painted, size)
     points = corners[0] + _SPREAD * (corners[1] - corners[0])
     if mask is not None and not len(points := points[mask.covers(points)]):
         raise PosableError("The box lies outside the mask, where nothing may change. Clear the mask.")

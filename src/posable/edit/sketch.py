@@ -4,26 +4,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.core.generator import Generator
-
-SKETCH_FEATURE_SIZE = 32
-_PIXELS_PER_CELL = 4  # along each side
+_SIZE = 128
 _RIDGE = 0.05
-_LARGE_WORK = 3e9
-_LARGE_RESOLUTION = 512
-
-
-def is_large(generator: Generator) -> bool:
-    """Whether a laptop's processor takes a noticeable time over each picture."""
-    return generator.work >= _LARGE_WORK or generator.resolution >= _LARGE_RESOLUTION
 
 
 class Sketcher:
     """A linear map from each cell of the features to its pixels, fitted to one picture, whose colours it keeps."""
 
     def __init__(self, picture: Tensor, features: Tensor) -> None:
-        shape = features.shape[2] * _PIXELS_PER_CELL, features.shape[3] * _PIXELS_PER_CELL
-        pixels = _cells(F.pixel_unshuffle(F.adaptive_avg_pool2d(picture, shape), _PIXELS_PER_CELL)).clamp(-1, 1)
+        self._cell = max(1, _SIZE // max(features.shape[2:]))  # pixels along its side
+        shape = features.shape[2] * self._cell, features.shape[3] * self._cell
+        pixels = _cells(F.pixel_unshuffle(F.adaptive_avg_pool2d(picture, shape), self._cell)).clamp(-1, 1)
         deviations, self._centre = torch.std_mean(_cells(features), dim=0)
         scale, self._colour = 1 / (deviations + 0.01 * deviations.mean() + 1e-12), pixels.mean(0)
         inputs = (_cells(features) - self._centre) * scale
@@ -32,7 +23,7 @@ class Sketcher:
 
     def __call__(self, features: Tensor) -> Tensor:
         pixels = torch.addmm(self._colour, _cells(features) - self._centre, self._readout)
-        return F.pixel_shuffle(pixels.T.reshape(1, -1, *features.shape[2:]), _PIXELS_PER_CELL)
+        return F.pixel_shuffle(pixels.T.reshape(1, -1, *features.shape[2:]), self._cell)
 
 
 def _cells(maps: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from posable.core.generator import KINDS, Generator, Kind
 from posable.edit.caching import once_per_generator
-from posable.edit.sketch import is_large
+from posable.edit.effort import is_large
 
 _BASE_PICTURES = 2
 

@@ -15,7 +15,7 @@ from posable.edit.goal import Goal
 from posable.edit.motion import motion_jacobian
 from posable.edit.space import drag_space
 from posable.edit.state import Pull
-from posable.edit.steps import bounded_step, capped_step
+from posable.edit.steps import LONGEST_STEP, Limits, bounded_step
 from posable.perception.flow import WORKING_SIZE, PointTracker, sample
 
 _LINEAR_REACH = 4.0  # in units of the drag space: how far a Jacobian holds
@@ -68,12 +68,11 @@ class DragSolver:
 
     def step(self) -> None:
         given_back, self._homing = self._homing * self._offset, 0.0
-        pulled = np.broadcast_to(self.latest.pulled, self._space.dimensions)
-        points = float(np.square(self._goal.constraints.weights).sum())
+        limits = self._limits()
         change, is_at_limit = bounded_step(
-            self._jacobian(), self._errors(self.latest), self._damping, pulled, given_back, points
+            self._jacobian(), self._errors(self.latest), self._damping, given_back, limits
         )
-        if self._try(pulled + change / 2**self._steps_without_gain):
+        if self._try(limits.pulled + change / 2**self._steps_without_gain):
             self._steps_without_gain, self._damping = 0, max(self._damping / 2, _DAMPING)
             return
         # Go back, and take a shorter and more careful step, so the search cannot swing around its target.
@@ -84,9 +83,10 @@ class DragSolver:
             self._trusts_usual_motion, self._steps_without_gain = False, 0
 
     def leap(self, change: Tensor) -> None:
-        """Try a change [1, latent_dim] of the starting latent that something else proposed."""
-        pulled = np.broadcast_to(self._start.pulled, self._space.dimensions)
-        self._try(pulled + capped_step(self._space.offset_of(change), pulled))
+        """As the first step, try a change [1, latent_dim] that something else proposed."""
+        limits, offset = self._limits(), self._space.offset_of(change)
+        offset *= LONGEST_STEP / max(float(np.linalg.norm(offset)), LONGEST_STEP)
+        self._try(limits.pulled + limits.share_allowed(offset) * offset)
         self.latest = self.best
 
     def polish(self, first: Tensor, draw: Callable[[Tensor], Tensor]) -> None:
@@ -106,6 +106,10 @@ class DragSolver:
             self.best = self.latest
         self._steps_left -= 1
         return before - now > max(_CLOSE_ENOUGH / 8, _LEAST_GAIN * min(before, 0.05))
+
+    def _limits(self) -> Limits:
+        pulled = np.broadcast_to(self.latest.pulled, self._space.dimensions)
+        return Limits(self._space, pulled, float(np.square(self._goal.constraints.weights).sum()))
 
     @property
     def _offset(self) -> np.ndarray:

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from posable.core.generator import Generator
 from posable.edit.caching import once_per_generator
+from posable.edit.effort import is_cheap, motion_size
 from posable.edit.motion import motion_fields
-from posable.edit.sketch import is_large
 
 _CELLS = 24  # along the longer side of the grid on which motion is measured
 _MOST_MEASURED = 256
@@ -28,10 +28,12 @@ class DragSpace:
         # [h, w, 2, dimensions]: how each unit moves the average picture. Other pictures move much alike.
         self.usual_motion: np.ndarray | None = None
         self._mixing: Tensor | None = None
-        if not is_large(generator):
+        self._distortion = np.empty(0)  # [dimensions, 3, cells]
+        measurable = is_cheap(generator, motion_size(generator))
+        if measurable:
             axes = axes[axes.norm(dim=1).argsort(descending=True)[: _MOST_MEASURED // slots]]
         self._axes, self.dimensions = axes, slots * len(axes)
-        if not is_large(generator):
+        if measurable:
             self._charge_for_stretching(generator)
 
     def change(self, offsets: np.ndarray) -> Tensor:
@@ -54,14 +56,24 @@ class DragSpace:
         amounts = (rows @ torch.linalg.pinv(self._axes.cpu().double(), rtol=1e-3)).flatten()
         return (amounts if self._mixing is None else torch.linalg.solve(self._mixing.T.cpu().double(), amounts)).numpy()
 
+    def distortion(self, offsets: np.ndarray) -> np.ndarray:
+        """[N]: the worst stretch anywhere in the middle of the picture, beyond what all of it shares; 0 if unknown."""
+        if self.usual_motion is None:
+            return np.zeros(len(offsets))
+        return np.linalg.norm(np.tensordot(offsets, self._distortion, 1), axis=1).max(1)
+
     def _charge_for_stretching(self, generator: Generator) -> None:
         fields = motion_fields(generator, generator.mean_latent(), self.change(np.eye(self.dimensions)), _CELLS)
         fields = fields.nan_to_num(0, 0, 0).cpu().double()
-        strain = _strain(fields)
+        cells = _strain(fields)
+        strain = cells.flatten(1)
         extra_costs, directions = torch.linalg.eigh(_STIFFNESS * strain @ strain.T / strain.shape[1])
         mixing = (directions * (1 + extra_costs.clamp(min=0)).rsqrt()).T
         self._mixing = mixing.float().to(generator.device)
         self.usual_motion = torch.einsum("uv,vhwa->hwau", mixing, fields).numpy()
+        middle = (cells[..., 1:-1, 1:-1] if min(cells.shape[2:]) > 2 else cells).flatten(2).clone()
+        middle[:, :2] -= middle[:, :2].mean((1, 2), keepdim=True)  # growing as a whole distorts nothing
+        self._distortion = torch.tensordot(mixing, middle, 1).numpy()
 
 
 @once_per_generator
@@ -70,8 +82,8 @@ def drag_space(generator: Generator) -> DragSpace:
 
 
 def _strain(fields: Tensor) -> Tensor:
-    """Stretch along each axis and shear, on a coarser grid. Shifting and turning have none."""
+    """[fields, 3, h, w]: stretch along each axis and shear, on a coarser grid. Shifting and turning have none."""
     rows, columns = (max(2, side // 3) for side in fields.shape[1:3])
     coarse = F.adaptive_avg_pool2d(fields.permute(0, 3, 1, 2), (rows, columns)).permute(0, 2, 3, 1)
     down, across = torch.gradient(coarse, spacing=1 / max(coarse.shape[1:3]), dim=(1, 2))
-    return torch.stack([across[..., 0], down[..., 1], (across[..., 1] + down[..., 0]) / 2**0.5], dim=1).flatten(1)
+    return torch.stack([across[..., 0], down[..., 1], (across[..., 1] + down[..., 0]) / 2**0.5], dim=1)

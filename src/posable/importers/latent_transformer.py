@@ -49,7 +49,9 @@ def from_state_dict(stored: dict[str, Any], generator: Generator, allowance: All
         raise unknown_architecture("its generator is too small for its latent transformer")
     feature_size = generator.stages[_FEATURE_STAGE].size
     config = TransformerConfig.model_validate(
-        _sizes(weights) | sizes_for(generator, feature_size) | {"feature_size": feature_size, "wheel": _WHEEL}
+        _sizes(weights)
+        | sizes_for(generator, feature_size)
+        | {"feature_size": feature_size, "wheel": _WHEEL, "calibrated": False}
     )
     scales = Scales(config.row_width).state_dict()
     scales |= {"beta": torch.tensor(_BETA), "gamma": torch.tensor(_KEY_Z * _BETA / KEY_ZOOM_RATE)}

@@ -14,7 +14,8 @@ from torch.nn import functional as F
 from posable.core.grid import pixel_centres
 from posable.core.model import Model
 from posable.core.pictures import to_images
-from posable.edit.motion import motion_jacobian, motion_size
+from posable.edit.effort import motion_size
+from posable.edit.motion import motion_jacobian
 from posable.models.transformer.network import LatentTransformer
 from posable.perception.flow import WORKING_SIZE, Estimator, dis_flow, log_expansion, sample
 from posable.perception.raft import Raft

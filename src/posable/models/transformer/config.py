@@ -34,6 +34,7 @@ class TransformerConfig(Architecture, frozen=True):
     rows: Annotated[int, Field(ge=1, le=64)]
     row_width: Width
     feature_channels: Width
+    calibrated: bool = True  # beta was measured, and is not the constant of the author's demo
     # The motion vector of a wheel step. Its z is also the largest that any input gets.
     wheel: tuple[Annotated[float, Field(ge=0, le=1)], Annotated[float, Field(ge=1, le=1000)]] = (0.0, 1.0)
 

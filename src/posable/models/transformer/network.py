@@ -34,7 +34,7 @@ class LatentTransformer(Transformer):
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.config, self.feature_size = config, config.feature_size
+        self.config, self.feature_size, self.is_calibrated = config, config.feature_size, config.calibrated
         self.scales = Scales(config.row_width)
         self.motion_in = nn.Linear(5 if config.coordinates else 3, config.input_width)
         self.features_in = nn.Linear(config.feature_channels, config.input_width) if config.features else None
