@@ -24,13 +24,14 @@ def seconds_each(work, count):
 
 def training_step(precision):
     preset, numbers, random = PRESETS["quick"], itertools.count(), torch.Generator()
-    objective = build_objective(preset.generator(128), preset.recipe, choose_placement("cpu", precision))
 
-    def draw(count):
+    def draw(count, random):
         return torch.rand(count, 128, 128, 3).permute(0, 3, 1, 2)
 
+    objective = build_objective(preset.generator(128), preset.recipe, choose_placement("cpu", precision), draw)
+
     def step():
-        objective.advance(Step(next(numbers), 0.9, random, draw))
+        objective.advance(Step(next(numbers), 0.9, random))
 
     seconds_each(step, 8)
     return step
@@ -63,7 +64,7 @@ def profile_drag(source):
     with cProfile.Profile() as profile:
         total = seconds_each(step, 40) * 40
     functions = pstats.Stats(profile).get_stats_profile().func_profiles
-    for name in ("motion_jacobian", "synthesize", "find", "_least_change"):
+    for name in ("run_stage", "follow", "bounded_step"):
         print(f"  {functions[name].cumtime / total:4.0%} {name}")
 
 

@@ -18,13 +18,13 @@ from posable.core.model_file import damaged, is_model_file, load_weights, read_p
 from posable.importers import lcgan
 from posable.importers.recognition import import_file
 from posable.models.families import FAMILIES
+from posable.models.sizes import MAX_MAP_VALUES
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled") / "cats.safetensors"
 
 MAX_RESOLUTION = 4096
-_MAX_MAP_VALUES = 1 << 29
 _LEAST_REDUCED_WORK = 100_000_000  # a smaller network gains no speed from reduced precision
 
 Source = str | os.PathLike[str]
@@ -106,10 +106,10 @@ def _check_size(generator: Generator, path: Path) -> None:
     """A few weights can describe a picture of any size."""
     for stage in generator.stages:
         height, width = (side + 2 * stage.margin for side in stage.shape)
-        if stage.size > MAX_RESOLUTION or height * width * stage.channels > _MAX_MAP_VALUES:
+        if stage.size > MAX_RESOLUTION or height * width * stage.channels > MAX_MAP_VALUES:
             raise PosableError(
                 f"{path} claims a layer of {width} by {height} px and {stage.channels} channels. "
-                f"The limits are {MAX_RESOLUTION} px and {_MAX_MAP_VALUES:,} values."
+                f"The limits are {MAX_RESOLUTION} px and {MAX_MAP_VALUES:,} values."
             )
 
 

@@ -4,8 +4,10 @@ import pickle
 import pytest
 import safetensors.torch
 import torch
+from foreign import checkpoint
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import ValidationError
 from support import REPOSITORY, tiny_model
 
 import posable
@@ -45,6 +47,15 @@ def test_a_wrong_file_is_refused_with_its_name_and_the_cause(saved, tmp_path, ch
     safetensors.torch.save_file(tensors, tmp_path / "odd.bin", metadata | {"header": json.dumps(header)})
     with pytest.raises(posable.PosableError, match=rf"odd\.bin.*{cause}"):
         posable.load(tmp_path / "odd.bin")
+
+
+@pytest.mark.parametrize(
+    "claims", [{"input_size": 8192, "waves": 64}, {"mapping": {"z_dim": 1, "widths": [8192]}}], ids=["input", "w"]
+)
+def test_sizes_that_few_weights_can_claim_are_bounded(claims):
+    config = posable.load(checkpoint("nvidia-sg3-options")).generator.config
+    with pytest.raises(ValidationError, match="limit"):
+        type(config).model_validate(config.model_dump() | claims)
 
 
 @given(st.data())

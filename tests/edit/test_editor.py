@@ -8,6 +8,7 @@ from support import difference, locate_patch, tiny_model
 
 import posable
 from posable.core.pictures import to_images
+from posable.edit.solver import DragSolver
 
 # As shares of the width, on the bundled cats.
 NOSE, LEFT_EYE, RIGHT_EYE = np.array([(0.5, 0.68), (0.36, 0.48), (0.64, 0.48)])
@@ -108,6 +109,21 @@ def test_the_way_that_the_pointer_took_leaves_no_trace(cats):
     assert (wandering.image, drag.result) == (direct.image, result)
     with pytest.raises(posable.PosableError, match="released"):
         drag.aim([(1, 1)])
+
+
+def test_an_interrupted_drag_changes_nothing(cats, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    editor = posable.Editor(cats)
+    before, drag = editor.image, editor.begin_drag([(64, 86)])
+    drag.aim([(74, 86)])
+    drag.step()
+    monkeypatch.setattr(DragSolver, "step", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        editor.commit()
+    editor.commit()
+    assert (editor.image, editor.can_undo) == (before, False)
 
 
 def test_a_drag_that_comes_back_changes_nothing(cats):

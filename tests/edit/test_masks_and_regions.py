@@ -40,6 +40,29 @@ def test_a_target_beyond_the_mask_is_reported_as_missed(cats):
     assert editor.drag([((64, 88), (90, 88))]).error > 15
 
 
+def test_a_point_in_the_feathered_edge_is_not_pulled_inwards(cats):
+    editor = posable.Editor(cats)
+    editor.mask = (0, 0, 64, 128)
+    assert editor.drag([((63, 60), (63, 64))]).points[0] == pytest.approx((63, 64), abs=0.8)
+
+
+def test_each_masked_part_has_its_own_slider_values():
+    editor, whole = posable.Editor(TINY), posable.Editor(TINY)
+    start = editor.slider_values
+    whole.new_look(seed=3)
+    whole.set_slider("geometry 0", 3)
+    for box in ((0, 0, 16, 32), (16, 0, 32, 32)):
+        editor.mask = box
+        assert editor.slider_values == start
+        editor.new_look(seed=3)
+        editor.set_slider("geometry 0", 3)
+        assert editor.slider_values == pytest.approx(whole.slider_values)
+    editor.mask = None
+    assert editor.slider_values == start
+    for box in ((4, 4, 12, 28), (20, 4, 28, 28)):
+        assert difference(editor.image.crop(box), whole.image.crop(box)) < 0.1
+
+
 def test_a_masked_change_moves_with_the_picture(cats):
     editor, plain = posable.Editor(cats, seed=2), posable.Editor(cats, seed=2)
     editor.mask = disc(cats.size, (64, 64), 12)
@@ -81,13 +104,18 @@ def test_a_mask_is_the_same_in_any_form():
     editor, grey = posable.Editor(TINY), disc(TINY.size, (10, 20), 6)
     black_strokes = Image.merge("LA", [Image.new("L", grey.size), grey])
     sixteen_bits = Image.fromarray(np.asarray(grey).astype(np.uint16) * 200 + 300)
-    for form in (grey.convert("1"), grey.convert("RGBA"), black_strokes, sixteen_bits, np.asarray(grey) / 255):
+    nicked = grey.convert("RGBA")
+    nicked.putpixel((0, 0), (0, 0, 0, 0))
+    for form in (nicked, grey.convert("1"), grey.convert("RGBA"), black_strokes, sixteen_bits, np.asarray(grey) / 255):
         editor.mask = form
         assert editor.mask == grey
 
 
 def test_the_number_of_layers_is_bounded():
     editor = posable.Editor(TINY)
+    for _ in range(2 * MAX_LAYERS):  # an equal mask takes no new layer
+        editor.mask = (0, 0, 8, 8)
+        editor.new_look()
     with pytest.raises(posable.PosableError, match="at most"):
         for count in range(MAX_LAYERS + 1):
             editor.mask, before = (count, 0, count + 8, 8), editor.image
@@ -134,6 +162,7 @@ def set_mask(area):
         (lambda editor: editor.transform((0, 0, 9, 99)), "not on the picture"),
         (lambda editor: editor.transform((0, 0, 9, 9), move=(-20, 0)), "not on the picture"),
         (lambda editor: editor.transform((0, 0, 9, 9), move=3), "pair of numbers"),
+        (lambda editor: editor.transform((0, 0, 9, 9), move=(1, (2, 3))), "move"),
         (lambda editor: editor.transform((0, 0, 9, 9), angle=float("nan")), "angle"),
         (lambda editor: editor.transform((0, 0, 9, 9), scale=-1), "scale"),
         (lambda editor: editor.transform((0, 0, 9, 9), pins=[(4, 4)]), "dragged and pinned"),

@@ -69,6 +69,13 @@ def test_a_larger_budget_goes_on_and_a_spent_one_changes_nothing(run, finished, 
     assert (printed.count("resuming at step 30"), printed.count("resuming the transformer at step 30")) == (2, 1)
 
 
+def test_a_finished_model_never_loses_its_transformer(run, pictures):
+    (run / "transformer-checkpoint.pt").write_bytes(b"cut")
+    with pytest.raises(posable.PosableError, match="begin that stage again"):
+        posable.train(pictures, run)
+    assert posable.load(run).transformer is not None
+
+
 def test_minutes_end_a_run(pictures, tmp_path):
     (record,) = posable.train(pictures, tmp_path, preset="debug", minutes=0.01).card.training
     assert record.steps >= 1

@@ -170,7 +170,7 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
     page.get_by_label("Drag method").select_option(label=method)
 
     def pulled():
-        tab.pull((0.5, 0.52), (0.5, 0.58))
+        tab.pull((0.5, 0.52), (0.5, 0.55))
         page.mouse.up()
         return tab.picture()
 

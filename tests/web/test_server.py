@@ -1,13 +1,19 @@
 import asyncio
+import base64
 import http.client
+import io
 import socket
 from urllib.parse import urlsplit
 
 import aiohttp
+import numpy as np
 import pytest
+from PIL import Image
 from support import run_cli
 
-from posable.web.messages import MAX_BYTES
+import posable
+from posable.web.messages import MAX_BYTES, parse
+from posable.web.tab import Tab
 
 
 def get(address, path="/", **headers):
@@ -85,6 +91,15 @@ def test_bad_messages_get_an_error_and_lose_nothing(address):
         assert (await tab.receive()).data == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
 
     converse(address, talk)
+
+
+def test_a_refusal_brings_the_picture_that_was_landed_before_it(cats):
+    editor = posable.Editor(cats)
+    tab = Tab(editor)
+    for text in ('"grab", "points": [[64, 86]]', '"move", "targets": [[74, 86]]', '"release"', '"grab", "points": []'):
+        reply = tab.handle(parse(f'{{"type": {text}}}'))
+    assert reply["type"] == "error"
+    assert np.array_equal(Image.open(io.BytesIO(base64.b64decode(reply["frame"]["png"]))), editor.image)
 
 
 def test_a_burst_of_moves_is_merged_and_is_one_undo(address):

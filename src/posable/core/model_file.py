@@ -61,6 +61,11 @@ def write_model(path: Path, model: Model, companions: Mapping[str, Tensor] | Non
         file.write(safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()}, metadata))
 
 
+def read_header(path: Path) -> Header:
+    with _opened(path) as file:
+        return _parse_header(path, file.metadata() or {})
+
+
 def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
     """The header, and the tensors of one part ("generator", "transformer" or "training") without their prefix."""
     prefix = f"{part}."

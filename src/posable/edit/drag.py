@@ -11,6 +11,7 @@ from torch import Tensor
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.pictures import to_images
+from posable.core.transformer import Transformer
 from posable.edit.canvas import Canvas
 from posable.edit.effort import is_cheap, is_large, motion_size
 from posable.edit.goal import Goal
@@ -55,7 +56,8 @@ class Drag:
     def __init__(
         self, model: Model, canvas: Canvas, scope: Scope, goal: Goal, method: str, show: Callable[[Edit], None]
     ) -> None:
-        self._model, self._canvas, self._scope, self._method, self._show_edit = model, canvas, scope, method, show
+        self._model, self._canvas, self._scope, self._show_edit = model, canvas, scope, show
+        self._transformer, self._corrects = None if method == "solver" else model.transformer, method != "transformer"
         self._goal, self._shown_goal = goal, goal if goal.is_idle else None
         self._start = self._shown = Attempt(scope.latent, scope.pulled, _NO_FLOW)
         self._is_large = is_large(model.generator)
@@ -98,12 +100,11 @@ class Drag:
     def step(self) -> None:
         """Move the editor's picture towards the targets."""
         if self._landing is not None:
-            # Also after an interruption, which ends the iterator.
-            self.ended = next(self._landing, True) is True
+            next(self._landing, None)
         elif self.settled:
             return
-        elif self._method == "transformer":
-            self._show(self._transformed(self._quick_draw()))
+        elif self._transformer and not self._corrects:
+            self._show(self._transformed(self._transformer, self._quick_draw()))
         else:
             self._following = self._following or self._solver(hurried=True)
             self._following.step()
@@ -125,14 +126,25 @@ class Drag:
         )
 
     def _land(self) -> Iterator[None]:
+        try:
+            yield from self._solve_afresh()
+        except GeneratorExit:  # nobody is stepping any more, and the editor may have moved on
+            raise
+        except BaseException:  # Ctrl-C too
+            self._show(self._start)
+            raise
+        finally:
+            self.ended = True
+
+    def _solve_afresh(self) -> Iterator[None]:
         if self._goal.is_idle:
             self._show(self._start)
-        elif self._method == "transformer":
-            self._show(self._transformed(self._canvas.picture))
+        elif self._transformer and not self._corrects:
+            self._show(self._transformed(self._transformer, self._canvas.picture))
         else:
             first, solver = self._canvas.picture(self._start.latent), self._solver(hurried=False)
-            if self._method == "auto" and self._model.transformer is not None:
-                solver.leap(self._proposal())
+            if self._transformer:
+                solver.leap(self._proposal(self._transformer))
             while not solver.settled:
                 solver.step()
                 yield
@@ -154,20 +166,18 @@ class Drag:
     def _quick_draw(self) -> Callable[[Tensor], Tensor]:
         return self._canvas.sketcher(self._start.latent) if self._is_large else self._canvas.picture
 
-    def _proposal(self) -> Tensor:
+    def _proposal(self, transformer: Transformer) -> Tensor:
         """The transformer's change of the latent."""
-        transformer, latent, goal = self._model.transformer, self._start.latent, self._goal
-        assert transformer is not None
-        generator = self._model.generator
+        generator, latent, goal = self._model.generator, self._start.latent, self._goal
         points, moves = (latent.new_tensor(values) for values in (np.concatenate([goal.points, goal.pins]), goal.moves))
         features = self._canvas.features(latent, transformer.feature_size)[0]
         rows = transformer.propose(generator.geometry_rows(latent)[0], features, points, moves, goal.zoom)
         return generator.geometry_change(rows[None])
 
-    def _transformed(self, draw: Callable[[Tensor], Tensor]) -> Attempt:
+    def _transformed(self, transformer: Transformer, draw: Callable[[Tensor], Tensor]) -> Attempt:
         """The transformer's answer. The picture is measured only to say how far off it is."""
-        change, pulled = self._proposal(), self._start.pulled
-        if self._model.transformer is not None and self._model.transformer.is_calibrated:
+        change, pulled = self._proposal(transformer), self._start.pulled
+        if transformer.is_calibrated:
             space = drag_space(self._model.generator)
             offset = space.offset_of(change)
             share = Limits(space, np.broadcast_to(pulled, len(offset)), points=_MOST_ROOM).share_allowed(offset)

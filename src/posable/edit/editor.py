@@ -23,7 +23,7 @@ from posable.edit.masks import Area, Mask
 from posable.edit.points import Box, Point, checked, checked_number, checked_zoom, held_points
 from posable.edit.regions import Similarity, region_goal
 from posable.edit.sliders import Slider, slider_bank
-from posable.edit.state import Edit, Scope
+from posable.edit.state import Edit, Scope, Turns
 
 SLIDER_LIMIT = 10.0
 
@@ -134,9 +134,10 @@ class Editor:
 
     @property
     def slider_values(self) -> dict[str, float]:
+        """With a mask, those of the masked part."""
         edit = self._history.current
-        seeded = slider_bank(self.model.generator).values_of(edit.seeded)
-        return {s.name: edit.turned.get((s.kind, s.name), value) for s, value in zip(self.sliders, seeded, strict=True)}
+        offsets = {} if self._mask is None else edit.layer_for(self._mask).turned
+        return {key[1]: value + offsets.get(key, 0) for key, value in self._values_in(edit).items()}
 
     def set_slider(self, name: str, value: float, *, commit: bool = True) -> None:
         """With `commit=False` the change joins the next ones in a single step of the history."""
@@ -152,8 +153,9 @@ class Editor:
             self._sketched_like = None
         elif scope.edit is self._history.committed and is_large(self.model.generator):
             self._sketched_like = scope.latent
-        edit = scope.changed(scope.latent + (value - values[name]) * bank.directions[index])
-        self._history.current = replace(edit, turned={**edit.turned, (kind, name): value})
+        latent = scope.latent + (value - values[name]) * bank.directions[index]
+        base = 0 if self._mask is None else self._values_in(scope.edit)[kind, name]
+        self._history.current = scope.changed(latent, scope.pulled, {(kind, name): value - base})
         if commit:
             self.commit()
 
@@ -220,13 +222,19 @@ class Editor:
         columns = torch.stack([self.model.generator.columns_of(kind) for kind in kinds]).any(dim=0)
         self.commit()
         edit = self._history.current
-        scope = Scope(edit if self._mask else edit.without(columns), self._mask)
-        self._history.current = replace(
-            scope.changed(fresh.where(columns, scope.latent), 0.0 if "geometry" in kinds else None),
-            seeded=fresh.where(columns, edit.seeded),
-            turned={key: value for key, value in edit.turned.items() if key[0] not in kinds},
-        )
+        redrawn = edit.redrawn(fresh, kinds, columns)
+        if self._mask is not None:
+            scope, old, new = Scope(edit, self._mask), self._values_in(edit), self._values_in(redrawn)
+            turns = {key: new[key] - old[key] for key in new if key[0] in kinds}
+            redrawn = scope.changed(
+                fresh.where(columns, scope.latent), 0.0 if "geometry" in kinds else scope.pulled, turns
+            )
+        self._history.current = redrawn
         self.commit()
+
+    def _values_in(self, edit: Edit) -> Turns:
+        seeded = slider_bank(self.model.generator).values_of(edit.seeded)
+        return {(s.kind, s.name): value for s, value in zip(self.sliders, seeded, strict=True)} | edit.turned
 
     def _latent_for(self, seed: int) -> Tensor:
         return self.model.map(self.model.z_for([seed]), self._truncation, self._label)

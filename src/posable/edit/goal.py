@@ -30,9 +30,8 @@ class Goal:
     @cached_property
     def moves(self) -> np.ndarray:
         """Nothing shows outside a mask, so a point goes no further than its edge."""
-        if self.mask is None or np.array_equal(self.targets, self.points):
-            return self.targets - self.points
-        return self.mask.nearest_inside(self.targets) - self.points
+        ends = self.targets if self.mask is None else self.mask.nearest_inside(self.targets, self.points)
+        return ends - self.points
 
     @property
     def is_idle(self) -> bool:

@@ -34,7 +34,7 @@ class History:
             self._committed = self.current
 
     def undo(self) -> None:
-        self.commit()
+        """From the last committed step."""
         if self._past:
             self._future.append(self._committed)
             self.current = self._committed = self._past.pop()

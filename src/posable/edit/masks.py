@@ -25,6 +25,9 @@ class Mask:
         if not self.painted.any():
             raise PosableError("The mask is empty: its white part is what may change. For no mask, give None.")
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mask) and np.array_equal(self.painted, other.painted)
+
     @cached_property
     def weights(self) -> np.ndarray:
         """[height, width], 0 to 1."""
@@ -35,12 +38,13 @@ class Mask:
     def covers(self, points: np.ndarray) -> np.ndarray:
         return sample(self.weights, points) > 0
 
-    def nearest_inside(self, points: np.ndarray) -> np.ndarray:
-        """The nearest places where a change shows at no less than half its strength."""
-        inside = (np.argwhere(self.weights >= 0.5)[:, ::-1] + 0.5) / self._side
-        nearest = points.copy()
-        for index in np.flatnonzero(sample(self.weights, points) < 0.5):
-            nearest[index] = inside[np.square(inside - points[index]).sum(1).argmin()]
+    def nearest_inside(self, targets: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The nearest places where a change shows at half its strength, or no more faintly than at the start."""
+        least, nearest = np.minimum(sample(self.weights, starts), 0.5), targets.copy()
+        for index in np.flatnonzero(sample(self.weights, targets) < least):
+            inside = (np.argwhere(self.weights >= least[index])[:, ::-1] + 0.5) / self._side
+            inside = np.concatenate([starts[index, None], inside])
+            nearest[index] = inside[np.square(inside - targets[index]).sum(1).argmin()]
         return nearest
 
     @cached_property
@@ -74,7 +78,10 @@ def _painted(area: Any, size: tuple[int, int]) -> np.ndarray:
 
 
 def _brightness(image: Image.Image) -> np.ndarray:
-    """Strokes on a transparent layer count, whatever their colour."""
-    if image.has_transparency_data and (opacity := np.asarray(image.convert("RGBA"))[..., 3]).min() < 128:
-        return opacity
-    return np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
+    if not image.has_transparency_data:
+        return np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
+    grey, opacity = np.asarray(image.convert("RGBA").convert("LA"), float).transpose(2, 0, 1)
+    ink = grey[opacity >= 128]
+    # Strokes on a transparent layer count whatever their colour, unless there is both black and white.
+    is_strokes = opacity.min() < 128 and not (ink.size and ink.min() < 64 and ink.max() >= 192)
+    return opacity if is_strokes else grey * opacity

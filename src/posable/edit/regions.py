@@ -57,9 +57,10 @@ def region_goal(
 
 
 def _checked(change: Similarity, side: int) -> Similarity:
-    if np.shape(change.move) != (2,):
-        raise PosableError("Give the move as a pair of numbers, (x, y).")
-    across, down = (checked_number(part, "A move", -side, side) / side for part in change.move)
+    try:
+        across, down = (checked_number(part, "A move", -side, side) / side for part in change.move)
+    except (TypeError, ValueError) as error:
+        raise PosableError("Give the move as a pair of numbers, (x, y).") from error
     angle = checked_number(change.angle, "An angle", -180, 180)
     return Similarity((across, down), checked_zoom(change.scale, "A scale"), angle)
 

@@ -1,7 +1,6 @@
 """An edit as data: a latent, and any masked layers over it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from posable.edit.masks import Mask
 MAX_LAYERS = 16  # each costs a picture to draw
 
 Pull = np.ndarray | float  # how far drags have taken a pose, which the solver bounds
+Turns = dict[tuple[Kind, str], float]  # by a slider's kind and name
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Layer:
     before: Tensor
     after: Tensor
     pulled: Pull
+    turned: Turns  # how far its sliders stand from the edit's
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,45 +33,60 @@ class Edit:
     latent: Tensor  # [1, latent_dim]
     # The latent as last drawn from seeds. Sliders begin at its values, and drags leave them alone.
     seeded: Tensor
-    turned: dict[tuple[Kind, str], float] = field(default_factory=dict)  # the sliders that were set since
+    turned: Turns = field(default_factory=dict)  # the sliders that were set since
     pulled: Pull = 0.0
     layers: tuple[Layer, ...] = ()
 
-    def without(self, columns: Tensor) -> Self:
-        """With whatever the layers did to these columns undone."""
-        cleared = (
-            replace(layer, before=layer.before.masked_fill(columns, 0), after=layer.after.masked_fill(columns, 0))
+    def redrawn(self, fresh: Tensor, kinds: tuple[Kind, ...], columns: Tensor) -> "Edit":
+        """With the columns of these kinds taken from another latent, in every layer too."""
+        layers = (
+            replace(
+                layer,
+                before=layer.before.masked_fill(columns, 0),
+                after=layer.after.masked_fill(columns, 0),
+                pulled=0.0 if "geometry" in kinds else layer.pulled,
+                turned=_other_than(kinds, layer.turned),
+            )
             for layer in self.layers
         )
-        return replace(self, layers=tuple(layer for layer in cleared if not torch.equal(layer.before, layer.after)))
+        return Edit(
+            fresh.where(columns, self.latent),
+            fresh.where(columns, self.seeded),
+            _other_than(kinds, self.turned),
+            0.0 if "geometry" in kinds else self.pulled,
+            tuple(layer for layer in layers if not torch.equal(layer.before, layer.after)),
+        )
+
+    def layer_for(self, mask: Mask) -> Layer:
+        """The top layer if it has this mask, or else a new one that changes nothing yet."""
+        if self.layers and self.layers[-1].mask == mask and torch.equal(self.layers[-1].anchor, self.latent):
+            return self.layers[-1]
+        # It starts from whichever picture is seen through most of it.
+        for seen in reversed(self.layers):
+            if mask.share_under(seen.mask) > 0.5:
+                return replace(seen, mask=mask, anchor=self.latent, before=seen.after)
+        return Layer(mask, self.latent, torch.zeros_like(self.latent), torch.zeros_like(self.latent), self.pulled, {})
 
 
 class Scope:
     """The part of an edit that a gesture changes: the whole picture or, with a mask, a layer on top."""
 
     def __init__(self, edit: Edit, mask: Mask | None) -> None:
-        self.edit, self.mask = edit, mask
-        self._beneath, self._layer = edit.layers, None
-        if mask is not None:
-            self._beneath, self._layer = _layer_for(edit, mask)
+        self.edit, self._layer = edit, None if mask is None else edit.layer_for(mask)
+        self._beneath = tuple(layer for layer in edit.layers if layer is not self._layer)
+        if self._layer is not None and len(self._beneath) >= MAX_LAYERS:
+            raise PosableError(f"A picture holds {MAX_LAYERS} masked changes at most. Undo one first.")
         self.latent = edit.latent if self._layer is None else edit.latent + self._layer.after
         self.pulled = (self._layer or edit).pulled
 
-    def changed(self, latent: Tensor, pulled: Pull | None = None) -> Edit:
-        pulled = self.pulled if pulled is None else pulled
+    def changed(self, latent: Tensor, pulled: Pull, turns: Turns | None = None) -> Edit:
+        """`turns` are sliders' new values; for a layer, as offsets from the edit's."""
+        turned = (self._layer or self.edit).turned | (turns or {})
         if self._layer is None:
-            return replace(self.edit, latent=latent, pulled=pulled)
-        layer = replace(self._layer, after=self._layer.after + (latent - self.latent), pulled=pulled)
+            return replace(self.edit, latent=latent, pulled=pulled, turned=turned)
+        layer = replace(self._layer, after=self._layer.after + (latent - self.latent), pulled=pulled, turned=turned)
         return replace(self.edit, layers=(*self._beneath, layer))
 
 
-def _layer_for(edit: Edit, mask: Mask) -> tuple[tuple[Layer, ...], Layer]:
-    """The layers that stay as they are, and the one to change."""
-    if edit.layers and edit.layers[-1].mask is mask and torch.equal(edit.layers[-1].anchor, edit.latent):
-        return edit.layers[:-1], edit.layers[-1]
-    if len(edit.layers) >= MAX_LAYERS:
-        raise PosableError(f"A picture holds {MAX_LAYERS} masked changes at most. Undo one, or clear the mask.")
-    # It starts from whichever picture is seen through most of it.
-    seen = next((layer for layer in reversed(edit.layers) if mask.share_under(layer.mask) > 0.5), None)
-    start = seen.after if seen else torch.zeros_like(edit.latent)
-    return edit.layers, Layer(mask, edit.latent, start, start, (seen or edit).pulled)
+def _other_than(kinds: tuple[Kind, ...], turns: Turns) -> Turns:
+    return {key: value for key, value in turns.items() if key[0] not in kinds}

@@ -1,12 +1,15 @@
 """What a generator's run writes at each save: its checkpoint, its model file and a sheet of samples."""
 
+from pathlib import Path
+
 import torch
 from PIL import Image
 
-from posable.core.card import TrainingRecord
+from posable.core.card import Card, TrainingRecord
+from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME
 from posable.core.model import Model
-from posable.core.model_file import write_model
+from posable.core.model_file import read_header, write_model
 from posable.core.pictures import sheet, to_images, write_png
 from posable.training.objective import GeneratorObjective
 from posable.training.run_folder import Position, RunFolder
@@ -24,9 +27,18 @@ def save_generator(folder: RunFolder, objective: GeneratorObjective, settings: R
         settings=settings.model_dump(mode="json", include={"schedule", "fit", "mirror", "seed", "recipe", "budget"}),
     )
     card = settings.card.model_copy(update={"training": (*settings.card.training, record)})
-    model = Model(objective.average, card)
-    write_model(folder.path / MODEL_NAME, model, objective.companions.state_dict())
+    model, path = Model(objective.average, card), folder.path / MODEL_NAME
     write_png(_samples(model), folder.path / "samples.png")
+    if not _holds(path, card):  # or it would lose the transformer that a finished run has
+        write_model(path, model, objective.companions.state_dict())
+
+
+def _holds(path: Path, card: Card) -> bool:
+    """Whether the file has the generator of this card, which says how long it has trained."""
+    try:
+        return read_header(path).card.model_copy(update={"transformer": None}) == card
+    except (OSError, PosableError):
+        return False
 
 
 @torch.no_grad()

@@ -37,7 +37,7 @@ class Position:
 
 class RunFolder:
     def __init__(self, path: Path, stage: str | None = None) -> None:
-        self.path, self._stage = path, stage
+        self.path, self.stage = path, stage
         self.checkpoint = path / (f"{stage}-{_CHECKPOINT_NAME}" if stage else _CHECKPOINT_NAME)
         self._settings = path / (f"{stage}-run.json" if stage else RUN_SETTINGS_NAME)
 
@@ -67,7 +67,7 @@ class RunFolder:
     def read_settings(self, kind: type[Checked]) -> Checked | None:
         """None if there is nothing to resume."""
         if not self.checkpoint.exists():
-            if not self._stage and (self.path / MODEL_NAME).exists():
+            if not self.stage and (self.path / MODEL_NAME).exists():
                 raise PosableError(
                     f"{self.path} has a model but no {_CHECKPOINT_NAME} to resume from.\n"
                     f"To go on from that model, use --from {self.path} with a new --out."
@@ -108,7 +108,7 @@ class RunFolder:
             file.write(state.getbuffer())
 
     def _damaged(self, path: Path, cause: str) -> PosableError:
-        if self._stage:
+        if self.stage:
             return PosableError(f"{path} is damaged ({cause}).\nDelete {self.checkpoint} to begin that stage again.")
         return PosableError(
             f"{path} is damaged ({cause}).\nTo go on from the run's model, use --from {self.path} with a new --out."

@@ -90,7 +90,7 @@ def train_transformer(
             check_unchanged(options, stored.choices(), folder.path)
             if stored.generator != _digest(loaded.generator):
                 raise PosableError(f"The run in {folder.path} began on another generator. Give --out a new folder.")
-        _train(loaded, source, folder, stored, options, budget, began, "resuming")
+        _train(loaded, source, folder, stored, options, budget, began)
     return load(folder.path, device=chosen)
 
 
@@ -101,7 +101,7 @@ def train_as_last_stage(run: RunFolder, options: TransformerOptions, budget: Bud
     if stored and stored.generator != _digest(model.generator):
         folder.checkpoint.unlink()
         stored = None
-    _train(model, run.path / MODEL_NAME, folder, stored, options, budget, began, "resuming the transformer")
+    _train(model, run.path / MODEL_NAME, folder, stored, options, budget, began)
 
 
 def _train(
@@ -112,7 +112,6 @@ def _train(
     options: TransformerOptions,
     budget: Budget,
     began: float,
-    resuming: str,
 ) -> None:
     settings = stored or _plan(model.generator, options)
     if budget != Budget():
@@ -122,7 +121,7 @@ def _train(
     objective, companions = TransformerObjective(model, transformer, settings.recipe), read_companions(source)
     if stored:
         position = folder.restore(objective)
-        say(f"{resuming} at step {position.step}")
+        say(f"resuming {'the transformer ' if folder.stage else ''}at step {position.step}")
     else:
         objective.prepare(deadline=began + settings.budget.training_seconds(0) / 8)
         position = Position(setup_seconds=time.monotonic() - began)
@@ -166,7 +165,8 @@ def _record(settings: TransformerSettings, position: Position) -> TrainingRecord
 
 
 def _digest(generator: Generator) -> str:
+    """Of the convolutions' weights. Some of the rest is computed on import, and rounds by the processor."""
     digest = hashlib.sha256()
-    for tensor in generator.state_dict().values():
+    for tensor in (tensor for tensor in generator.state_dict().values() if tensor.ndim == 4):
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()

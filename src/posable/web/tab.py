@@ -48,7 +48,8 @@ class Tab:
             if message is not None:
                 self._apply(message)
         except PosableError as error:
-            return {"type": "error", "message": str(error)}
+            # A drag may have been landed to make way for what was refused.
+            return {"type": "error", "message": str(error), "frame": self._frame(self._drag)}
         drag = self._drag
         if drag:
             drag.step()

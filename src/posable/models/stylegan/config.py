@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
-from posable.models.sizes import Side, Width
+from posable.models.sizes import MAX_MAP_VALUES, Side, Width
 from posable.models.stylegan.activations import Activation
 
 Positive = Annotated[FiniteFloat, Field(gt=0)]
@@ -13,6 +13,7 @@ Taps = Annotated[tuple[Annotated[float, Field(gt=-1e3, lt=1e3)], ...], Field(min
 Factor = Annotated[int, Field(ge=1, le=64)]
 TapCount = Annotated[int, Field(ge=1, le=512)]
 
+_MAX_W_DIM = 2048
 USUAL_TAPS = (0.125, 0.375, 0.375, 0.125)
 
 
@@ -35,6 +36,8 @@ class MappingConfig(Frozen, frozen=True):
     def _has_an_input(self) -> Self:
         if bool(self.classes) != bool(self.class_width) or not self.z_dim + self.class_width:
             raise ValueError("the mapping network has no usable input")
+        if self.w_dim > _MAX_W_DIM:  # its principal axes take the cube of that to find
+            raise ValueError(f"w is wider than the limit of {_MAX_W_DIM}")
         return self
 
 
@@ -88,9 +91,13 @@ class StyleGAN3Config(Frozen, frozen=True):
         return rates
 
     @model_validator(mode="after")
-    def _keeps_the_picture_in_the_middle(self) -> Self:
+    def _has_sizes_that_fit(self) -> Self:
         sizes = [self.input_size, *(layer.size for layer in self.layers)]
-        for before, layer in zip(sizes, self.layers, strict=False):
+        widths = [self.waves, *(layer.channels for layer in self.layers)]
+        for before, inputs, layer in zip(sizes, widths, self.layers, strict=False):
+            enlarged = layer.size * layer.down + layer.down_taps  # never held whole, so it may be larger
+            if max(before**2 * max(inputs, layer.channels), enlarged**2 * layer.channels // 8) > MAX_MAP_VALUES:
+                raise ValueError(f"a layer would hold more than the limit of {MAX_MAP_VALUES:,} values")
             if abs(layer.pad_before) > max(before * layer.up, layer.size * layer.down) // 2 + 256:
                 raise ValueError("a layer's padding does not fit its size")
         if sizes[-1] != self.rates[-1] or any(size < rate for size, rate in zip(sizes, self.rates, strict=True)):

@@ -10,6 +10,7 @@ export class Arrows {
   #points = [];
   /** @type {Point[]} */
   #targets = [];
+  #sent = false;
 
   /**
    * @param {Stage} stage
@@ -20,8 +21,17 @@ export class Arrows {
     onClick("#clear_arrows", () => this.#set([], []));
     onClick("#move_all", () => {
       dragging.jump(this.#points, this.#targets);
-      this.#set([], []);
+      this.#sent = true;
     });
+  }
+
+  /** They stay until their drag has landed, so that a refusal does not cost them. */
+  landed() {
+    if (this.#sent) this.#set([], []);
+  }
+
+  refused() {
+    this.#sent = false;
   }
 
   /** @param {Point} point */
@@ -31,6 +41,7 @@ export class Arrows {
 
   /** @param {Point} start */
   begin(start) {
+    this.#stage.freePin(start);
     this.#set([...this.#points, start], [...this.#targets, start]);
   }
 
@@ -44,7 +55,7 @@ export class Arrows {
    * @param {Point[]} targets
    */
   #set(points, targets) {
-    [this.#points, this.#targets] = [points, targets];
+    [this.#points, this.#targets, this.#sent] = [points, targets, false];
     this.#stage.markPulls("#arrows", points, targets);
     for (const id of ["#move_all", "#clear_arrows"]) find(id, HTMLButtonElement).disabled = points.length === 0;
   }

@@ -7,7 +7,7 @@
  * @typedef {{type: "frame", png: string | null, is_sketch: boolean, values: Record<string, number>,
  *   drag: DragResult | null, has_mask: boolean, solving: boolean, can_undo: boolean, can_redo: boolean,
  *   handled: number}} Frame  `png` is null while the picture stays the same
- * @typedef {{type: "error", message: string}} Refusal
+ * @typedef {{type: "error", message: string, frame?: Frame}} Refusal
  * @typedef {"release" | "undo" | "redo" | "new_pose" | "new_look" | "new_picture" | "clear_mask"} Command
  * @typedef {{pins: Point[], method: string}} Holding
  * @typedef {{type: "grab", points: Point[]} & Holding | {type: "move", targets: Point[], zoom: number}

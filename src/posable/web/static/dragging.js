@@ -57,6 +57,7 @@ export class Dragging {
 
   /** @param {Point} start */
   begin(start) {
+    this.#stage.freePin(start);
     this.#grab([start]);
     this.#pull = { start, target: start };
   }

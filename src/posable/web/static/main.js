@@ -18,7 +18,11 @@ const connection = new Connection(
   async (reply) => {
     if (reply.type === "hello") begin(reply);
     else if (reply.type === "frame") await show(reply);
-    else notify(reply.message);
+    else {
+      if (reply.frame) await show(reply.frame);
+      tools?.refused();
+      notify(reply.message);
+    }
   },
   (reason) => notify(reason || "The editor has stopped. You can still save this picture. Start it again, then reload."),
 );

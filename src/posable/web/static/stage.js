@@ -55,13 +55,18 @@ export class Stage {
   }
 
   /**
-   * What holds the picture while these points are pulled. Pulling a pin frees it.
+   * What holds the picture while these points are pulled: every pin but those on them.
    * @param {Point[]} points
    * @returns {Holding}
    */
   holding(points) {
-    for (const point of points) this.#setPins(this.#pinsAwayFrom(point));
-    return { pins: this.#pins, method: find("#method", HTMLSelectElement).value };
+    const pins = this.#pins.filter((pin) => points.every((point) => this.#pinsAwayFrom(point).includes(pin)));
+    return { pins, method: find("#method", HTMLSelectElement).value };
+  }
+
+  /** @param {Point} point */
+  freePin(point) {
+    this.#setPins(this.#pinsAwayFrom(point));
   }
 
   /** @param {Point} point */

@@ -13,6 +13,7 @@ export class Tools {
   #stage;
   #dragging;
   #brush;
+  #arrows;
 
   /**
    * @param {Stage} stage
@@ -23,11 +24,12 @@ export class Tools {
     this.#stage = stage;
     this.#dragging = new Dragging(stage, send, hello);
     this.#brush = new Brush(stage, send);
+    this.#arrows = new Arrows(stage, this.#dragging);
     /** @type {Record<string, Tool>} */
     const tools = {
       drag: this.#dragging,
       pin: { click: (point) => stage.togglePin(point), begin: (point) => stage.togglePin(point) },
-      arrows: new Arrows(stage, this.#dragging),
+      arrows: this.#arrows,
       mask: this.#brush,
       region: new Region(stage, send),
     };
@@ -53,6 +55,11 @@ export class Tools {
     this.#dragging.show(frame.drag);
     find("#outcome", HTMLElement).textContent = frame.drag?.ended ? this.#outcome(frame.drag) : "";
     if (isCurrent) this.#brush.show(frame.has_mask);
+    if (frame.drag?.ended) this.#arrows.landed();
+  }
+
+  refused() {
+    this.#arrows.refused();
   }
 
   /** @param {DragResult} drag */

@@ -1,0 +1,79 @@
+"""What drags do to the pictures: their distance to real cats, a tilt's angle, and what leaks past a mask."""
+
+import numpy as np
+from drag_cases import cases
+from harness import load_judge, parser
+from PIL import Image, ImageDraw
+
+import posable
+
+FACE = np.array([0.25, 0.3, 0.75, 0.8])  # as shares of the width
+TILT = 20
+
+
+def dragged_distance(judge, model, count):
+    before, after = [], []
+    for seed, case in cases("1 point", judge, model, range(count)):
+        editor = posable.Editor(model, seed=seed)
+        before.append(editor.image)
+        editor.drag(list(zip(case.points, case.targets, strict=True)))
+        after.append(editor.image)
+    first, second = judge.cat_distance(before), judge.cat_distance(after)
+    print(
+        f"cat_distance of {count} pictures: {first:.0f} before, {second:.0f} after a drag, {second / first:.2f} times"
+    )
+
+
+def tilt(judge, model, count):
+    """Optical flow often loses a turn this large, so the result is also turned back, and the rest is measured."""
+    box = FACE * model.resolution
+    centre = tuple(box.reshape(2, 2).mean(0))
+    points = np.array([(x, y) for x in np.linspace(*box[::2], 7)[1:-1] for y in np.linspace(*box[1::2], 7)[1:-1]])
+
+    def angle(before, after):
+        old, new = ((places - places.mean(0)) @ (1, 1j) for places in (points, judge.follow([before, after], points)))
+        return -np.degrees(np.angle(np.vdot(old, new)))
+
+    def turned(picture, degrees):
+        return picture.rotate(degrees, Image.Resampling.BICUBIC, center=centre)
+
+    errors = []
+    for seed in range(count):
+        editor, asked = posable.Editor(model, seed=seed), TILT * (-1) ** seed
+        before = editor.image
+        editor.transform(box.tolist(), angle=asked)
+        after = editor.image
+        errors.append(
+            [
+                angle(before, turned(after, -asked)),
+                angle(before, after) - asked,
+                angle(before, turned(before, asked)) - asked,
+            ]
+        )
+    names = ("turned back first", "directly", "directly, on an exactly turned copy of the first picture")
+    for name, column in zip(names, np.abs(errors).T, strict=True):
+        print(f"tilt by {TILT} degrees, {name}: off by {column.mean():.1f}; {np.mean(column <= 2):.0%} within 2")
+
+
+def masked(judge, model, count):
+    leaks, removed = 0, []
+    for seed, case in cases("1 point", judge, model, range(count)):
+        editor, mask = posable.Editor(model, seed=seed), Image.new("L", model.size)
+        ImageDraw.Draw(mask).circle(tuple((case.points[0] + case.targets[0]) / 2), 0.25 * model.resolution, 255)
+        before, editor.mask = editor.image, mask
+        editor.drag(list(zip(case.points, case.targets, strict=True)))
+        leaks += (np.asarray(before) != np.asarray(editor.image))[np.asarray(mask) == 0].sum()
+        left = np.linalg.norm(judge.follow([before, editor.image], case.points) - case.targets)
+        removed.append(1 - left / np.linalg.norm(case.points - case.targets))
+    print(f"in a mask half the picture wide: {np.mean(removed):.1%} removed; {leaks} values changed outside it")
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--cases", type=int, default=100)
+    arguments.add_argument("--pictures", type=int, default=500)
+    options = arguments.parse_args()
+    loaded = load_judge(options.judge), posable.load(options.model)
+    tilt(*loaded, options.cases)
+    masked(*loaded, options.cases)
+    dragged_distance(*loaded, options.pictures)
