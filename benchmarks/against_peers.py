@@ -60,6 +60,7 @@ def first_responses(model, count):
 
 
 def measure(name, build, options):
+    torch.manual_seed(0)
     network, draw = build()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         torch.save(network.state_dict(), Path(folder, "generator.pt"))
@@ -77,7 +78,9 @@ def measure(name, build, options):
     peer, ours, reference = seconds.pop("peer"), seconds.pop("ours"), exact.generate(z, truncation=1)
     print(f"{name}, {model.generator.compute_dtype}: {peer / ours:.2f} times as fast ({ours:.3f} s, peer {peer:.2f})")
     print(f"  float32 differs from the peer by {(reference - draw(z)).abs().max():.1e} at most")
-    print(f"  {psnr(model.generate(z, truncation=1), reference):.1f} dB against float32")
+    several = model.z_for(range(3))
+    decibels = map(psnr, model.generate(several, truncation=1), exact.generate(several, truncation=1))
+    print(f"  {min(decibels):.1f} dB against float32 on the worst of three seeds; deviation {reference.std():.2f}")
     for other, time in seconds.items():
         print(f"  {other}: {time:.3f} s, {time / ours:.2f} of ours; ours is {ours / time:.2f} times that")
 
@@ -92,7 +95,6 @@ def main():
     arguments.add_argument("--rounds", type=int, default=5)
     options = arguments.parse_args()
     print(machine())
-    torch.manual_seed(0)
     for name in options.only:
         project, build = CASES[name]
         if path := getattr(options, project):

@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 import torch
+from foreign import checkpoint, expected, load_quietly
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
@@ -155,3 +156,12 @@ def test_rounded_filters_keep_their_gain():
     taps = torch.rand(50, 12, generator=torch.Generator().manual_seed(0)) ** 4
     kept, plain = ((t.float() - taps).sum(1).abs().mean() for t in (rounded_keeping_sums(taps, BF16), taps.to(BF16)))
     assert kept < plain / 10
+
+
+@pytest.mark.parametrize("case", ["nvidia-sg2-ada-grey", "nvidia-sg2-resnet", "uclt", "nvidia-sg3-r", "lcgan"])
+def test_bfloat16_stays_above_40_decibels(case):
+    model, right = load_quietly(checkpoint(case)), expected(case)
+    exact = model.generate(right["z"], 1, right["label"])
+    model.generator.compute_dtype = BF16
+    error = (model.generate(right["z"], 1, right["label"]) - exact).square().mean()
+    assert 40 < 10 * torch.log10(4 / error) < torch.inf

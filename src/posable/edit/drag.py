@@ -106,9 +106,7 @@ class Drag:
         elif self._transformer and not self._corrects:
             self._show(self._transformed(self._transformer, self._quick_draw()))
         else:
-            self._following = self._following or self._solver(hurried=True)
-            self._following.step()
-            self._show(self._following.best if self._following.settled else self._following.latest)
+            self._follow()
 
     @property
     def result(self) -> DragResult:
@@ -124,6 +122,15 @@ class Drag:
             scale=scale,
             angle=angle,
         )
+
+    def _follow(self) -> None:
+        if self._following is None:
+            # The first step is shown whatever it measures, so that taking hold has an answer at once.
+            self._following = self._solver(hurried=True)
+            self._show(self._following.step())
+        else:
+            self._following.step()
+            self._show(self._following.best if self._following.settled else self._following.latest)
 
     def _land(self) -> Iterator[None]:
         try:

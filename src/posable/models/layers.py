@@ -113,7 +113,9 @@ class ModulatedConv(nn.Module):
 
     def _derive_weights(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """The kernel, and each input's share of each output's variance."""
-        return self._arranged(self.weight, dtype), self.weight.square().sum((2, 3)).T
+        is_worth_care = dtype != self.weight.dtype and not self.weight.requires_grad and self.doubling != "nearest"
+        kernel = _rounded_in_turn(self.weight, dtype) if is_worth_care else self.weight
+        return self._arranged(kernel, dtype), self.weight.square().sum((2, 3)).T
 
     def _arranged(self, kernel: Tensor, dtype: torch.dtype) -> Tensor:
         """As the convolution takes it."""
@@ -136,6 +138,15 @@ class ModulatedConv(nn.Module):
         else:
             y = F.conv2d(reduced, kernel, bias, padding=self.padding)
         return y.to(x.dtype)
+
+
+def _rounded_in_turn(kernel: Tensor, dtype: torch.dtype) -> Tensor:
+    """Each tap passes its rounding error on to the next. Neighbouring pixels are alike, so the errors mostly cancel."""
+    owed, taps = torch.zeros_like(kernel[:, :, 0, 0]), []
+    for tap in kernel.flatten(2).unbind(2):
+        taps.append((tap + owed).to(dtype))
+        owed = tap + owed - taps[-1]
+    return torch.stack(taps, dim=2).view(kernel.shape)
 
 
 def scale_channels(x: Tensor, scale: Tensor, shift: Tensor | None = None) -> Tensor:

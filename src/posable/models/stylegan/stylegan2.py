@@ -14,8 +14,6 @@ from posable.models.stylegan.activations import ACTIVATIONS
 from posable.models.stylegan.base import StyleGAN
 from posable.models.stylegan.config import StyleGAN2Config
 
-_MOST_EXACT_PIXELS = 64 * 64
-
 
 class Layer(ModulatedConv):
     """A modulated convolution, stored noise, the activation and the clamp."""
@@ -70,6 +68,8 @@ class Block(nn.Module):
         inputs, outputs = config.widths[max(depth - 1, 0)], config.widths[depth]
         self.shape = shape = config.constant[0] << depth, config.constant[1] << depth
         self.config, self.width = config, outputs
+        # Rounding errors grow with every later layer, and float32 between the convolutions costs little on small maps.
+        self.keeps_float32 = depth < len(config.widths) - 2 and max(shape) <= 128
         self.conv0 = Layer(inputs, outputs, shape, config, doubles=True) if depth else None
         self.conv1 = Layer(outputs, outputs, shape, config, doubles=False)
         self.skip = Conv(inputs, outputs, 1, bias=False) if depth and config.architecture == "resnet" else None
@@ -79,8 +79,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, picture: Tensor | None, w: list[Tensor], dtype: torch.dtype) -> Activations:
         """`w` holds a row for each convolution, and one for the painter."""
-        # On a small map it costs little to round only for the convolutions, and every later layer gains by it.
-        x = x.to(torch.float32 if math.prod(self.shape) <= _MOST_EXACT_PIXELS else dtype)
+        x = x.to(torch.float32 if self.keeps_float32 else dtype)
         rows = rows_of(x) if self.conv0 is None else self.conv0.rows(rows_of(x), w[0], dtype)
         rows = self.conv1.rows(rows, w[-2], dtype)
         banded = suits_bands(x, w[0], self.conv1.weight[:1])
