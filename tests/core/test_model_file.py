@@ -4,7 +4,7 @@ import pickle
 import pytest
 import safetensors.torch
 import torch
-from foreign import checkpoint
+from foreign import assert_same, checkpoint, expected
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
@@ -123,3 +123,9 @@ def test_a_stored_compact_model_draws_what_it_drew():
     model = posable.load(stored, device="cpu", precision="float32")
     expected = torch.load(stored / "seed0.pt", weights_only=True)
     torch.testing.assert_close(model.generate(model.z_for([0]))[..., ::4, ::4], expected, atol=1e-4, rtol=0)
+
+
+def test_a_stored_stylegan3_draws_what_its_source_draws():
+    model = posable.load(REPOSITORY / "tests/stored/stylegan3-v1.safetensors", device="cpu")
+    right = expected("nvidia-sg3-options")
+    assert_same(model.generate(right["z"], 0.7, right["label"]), right["image_psi07"])

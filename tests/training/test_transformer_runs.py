@@ -1,8 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
 from foreign import checkpoint, load_quietly, reshaped
-from support import run_cli
+from support import REPOSITORY, run_cli
 from torchvision.models.optical_flow import Raft_Large_Weights, raft_large
 
 import posable
@@ -96,3 +98,13 @@ def test_raft_runs_on_the_weights_in_torchs_cache(tmp_path, monkeypatch):
     by_raft, by_dis = (debug(SOURCE, tmp_path / flow, 1, flow=flow) for flow in ("raft", "dis"))
     assert by_raft.card.transformer.settings["recipe"]["flow"] == "raft"
     assert 0 < by_raft.transformer.scales.sigma_f != by_dis.transformer.scales.sigma_f
+
+
+def test_a_stored_run_opens_and_resumes(tmp_path, capsys):
+    run = shutil.copytree(REPOSITORY / "tests/stored/transformer-run-v1", tmp_path / "run")
+    model = posable.load(run, device="cpu")
+    editor = posable.Editor(model)
+    editor.drag([((8, 8), (9, 8))], method="transformer")
+    torch.testing.assert_close(model.synthesize(editor.latent), torch.load(run / "dragged.pt"), atol=1e-3, rtol=0)
+    assert debug(checkpoint("nvidia-sg2-resnet"), run, 9).card.transformer.steps == 9
+    assert "resuming at step 8" in capsys.readouterr().out

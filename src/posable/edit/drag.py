@@ -150,7 +150,8 @@ class Drag:
             self._show(self._transformed(self._transformer, self._canvas.picture))
         else:
             first, solver = self._canvas.picture(self._start.latent), self._solver(hurried=False)
-            if self._transformer:
+            # For a lone point the solver's own first step is the better one, as it stretches less.
+            if self._transformer and len(self._goal.points) + len(self._goal.pins) > 1:
                 solver.leap(self._proposal(self._transformer))
             while not solver.settled:
                 solver.step()
