@@ -41,10 +41,9 @@ def test_pins_hold_what_would_otherwise_move(cats):
 def test_several_points_move_at_once(cats):
     editor, size = posable.Editor(cats, seed=2), cats.resolution
     before = editor.image
-    moves = [
-        (LEFT_EYE * size, np.add(LEFT_EYE, (0, 0.03)) * size),
-        (RIGHT_EYE * size, np.add(RIGHT_EYE, (0, -0.03)) * size),
-    ]
+    # On the eyes themselves: the head turns, and a template is found where its strongest feature went.
+    left, right = np.array([(0.37, 0.55), (0.64, 0.55)]) * size
+    moves = [(left, np.add(left, (0, 0.03 * size))), (right, np.add(right, (0, -0.03 * size)))]
     editor.drag(moves)
     for start, target in moves:
         assert np.linalg.norm(locate_patch(before, editor.image, start) - target) < 0.015 * size

@@ -198,7 +198,8 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
 
 
 def test_arrows_move_together(tab):
-    before, arrows = tab.press("Arrows"), [((0.36, 0.5), (0.36, 0.54)), ((0.64, 0.5), (0.64, 0.46))]
+    # On the eyes themselves: the head turns, and a template is found where its strongest feature went.
+    before, arrows = tab.press("Arrows"), [((0.35, 0.55), (0.35, 0.59)), ((0.65, 0.53), (0.65, 0.49))]
     for start, target in arrows:
         tab.pull(start, target)
         tab.page.mouse.up()

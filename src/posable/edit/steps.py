@@ -8,7 +8,7 @@ _LONGEST_MOVE = 0.1  # of the picture, in one step: about as far as the predicti
 LONGEST_STEP = 6.0
 _FEW_POINTS = 8
 _SPRINGS = np.concatenate([[0], np.geomspace(1e-7, 1, 80)])[:, None]
-_SHARES = np.linspace(1, 0, 41)[:, None]
+_SHARES = np.concatenate([np.linspace(1, 0.025, 40), np.geomspace(0.01, 1e-4, 7), [0]])[:, None]
 
 
 class Limits:
