@@ -99,7 +99,11 @@ def _import(path: Path) -> Model:
         warnings.warn(f"{path}: {assumption}", AssumptionWarning, stacklevel=4)
     name = path.name.encode(errors="replace").decode()  # JSON takes only valid text
     origin = Origin(format=imported.format, file=name, assumptions=tuple(imported.assumptions))
-    return Model(imported.generator, Card(origin=origin), imported.transformer)
+    model = Model(imported.generator, Card(origin=origin), imported.transformer)
+    # A pickle has no checksum, and a damaged number is often huge yet finite.
+    if not model.map(model.z_for([0]), label=0 if model.classes else None).isfinite().all():
+        raise damaged(path, "its mapping network gives values that are not finite")
+    return model
 
 
 def _check_size(generator: Generator, path: Path) -> None:

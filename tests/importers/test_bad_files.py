@@ -55,6 +55,11 @@ def view_of_four_numbers(offset, shape, strides):
     return Call(torch._utils._rebuild_tensor_v2, storage, offset, shape, strides, False, {})
 
 
+def overflowing():
+    state = state_dict("rosinality-converted")["g_ema"]
+    return {"g_ema": state | {name: value * 1e30 for name, value in state.items() if name.startswith("style")}}
+
+
 def enormous_picture():
     """Under a megabyte of weights that would draw 8,192 px."""
     state = {name: value for name, value in state_dict("nvidia-sg2-state-dict").items() if "noise" not in name}
@@ -114,6 +119,7 @@ def test_no_module_is_imported_and_embedded_source_is_not_run(tmp_path, monkeypa
         (lambda: changed({"synthesis.b8.conv0.bias": None}), "synthesis.b8.conv0.bias is missing"),
         (lambda: changed({"synthesis.b8.conv0.bias": torch.ones(3)}), "synthesis.b8.conv0.bias has the shape [3]"),
         (lambda: changed({"synthesis.b8.conv0.noise_strength": torch.tensor(torch.nan)}), "not finite"),
+        (lambda: changed(overflowing(), "rosinality-converted"), "not finite"),
         (lambda: changed({"args": argparse.Namespace(arch="swagan")}, "rosinality-converted"), "SWAGAN"),
         (lambda: checkpoint("tf-stylegan2").read_bytes().replace(b"8x8/ToRGB/", b"ToRGB_lod1"), "first StyleGAN"),
     ],
