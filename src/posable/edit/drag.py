@@ -124,13 +124,12 @@ class Drag:
         )
 
     def _follow(self) -> None:
-        if self._following is None:
-            # The first step is shown whatever it measures, so that taking hold has an answer at once.
-            self._following = self._solver(hurried=True)
-            self._show(self._following.step())
+        self._following = self._following or self._solver(hurried=True)
+        if self._goal is not self._shown_goal:
+            self._show(self._following.follow())
         else:
             self._following.step()
-            self._show(self._following.best if self._following.settled else self._following.latest)
+            self._show(self._following.best)
 
     def _land(self) -> Iterator[None]:
         try:

@@ -56,7 +56,7 @@ class DragSolver:
 
     def aim(self, goal: Goal) -> None:
         """Set a new goal; the search goes on from where it is."""
-        self._goal, self.best, self._homing = goal, self.latest, _HOMING
+        self._goal, self.best = goal, self.latest
         self._steps_left, self._steps_without_gain = _MOST_STEPS, 0
         self._damping = _DAMPING
 
@@ -66,24 +66,31 @@ class DragSolver:
         landed = np.linalg.norm(self._errors(self.best), axis=1).max() < _CLOSE_ENOUGH
         return bool(landed) or self._steps_without_gain >= _PATIENCE or self._steps_left <= 0
 
-    def step(self) -> Attempt:
-        """Returns what it tried, even if it then took that back."""
-        given_back, self._homing = self._homing * self._offset, 0.0
+    def follow(self) -> Attempt:
+        """A step after a pointer that has just moved. It is kept whatever it measures, as the next aim is near."""
+        self._try(self._next_pull(_HOMING)[0])
+        return self.latest
+
+    def _next_pull(self, homing: float) -> tuple[np.ndarray, bool]:
+        """Where the next step leads, and whether the limits held it back."""
+        given_back = homing * self._offset
         limits = self._limits()
         change, is_at_limit = bounded_step(
             self._jacobian(), self._errors(self.latest), self._damping, given_back, limits
         )
-        helped, tried = self._try(limits.pulled + change / 2**self._steps_without_gain), self.latest
-        if helped:
+        return limits.pulled + change / 2**self._steps_without_gain, is_at_limit
+
+    def step(self) -> None:
+        pulled, is_at_limit = self._next_pull(homing=0.0)
+        if self._try(pulled):
             self._steps_without_gain, self._damping = 0, max(self._damping / 2, _DAMPING)
-            return tried
+            return
         # Go back, and take a shorter and more careful step, so the search cannot swing around its target.
         self.latest, self._damping = self.best, 3 * self._damping
         self._steps_without_gain += 1
         is_far = self._distance(self.best) > max(_WORTH_A_JACOBIAN * self._distance(self._start), 3 * _CLOSE_ENOUGH)
         if self._trusts_usual_motion and is_far and not is_at_limit:  # this picture moves unlike the average one
             self._trusts_usual_motion, self._steps_without_gain = False, 0
-        return tried
 
     def leap(self, change: Tensor) -> None:
         """As the first step, try a change [1, latent_dim] that something else proposed."""
