@@ -25,8 +25,8 @@ class Canvas:
         self._geometry = generator.columns_of("geometry")
         self._latent: Tensor | None = None
         self._states: list[Activations] = []  # of the early stages, for that latent
-        self._pictures: dict[bytes, Tensor] = {}  # those of the last edit, and the latest one drawn
-        self._latest: dict[bytes, Tensor] = {}
+        self._pictures: dict[bytes, Tensor] = {}  # those of the last edit
+        self._latest: dict[bytes, Tensor] = {}  # and the latest one drawn
         self._sketcher: tuple[bytes, Sketcher] | None = None
 
     def picture(self, latent: Tensor) -> Tensor:

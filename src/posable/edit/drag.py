@@ -39,12 +39,11 @@ class DragResult:
     angle: float = 0.0
 
 
-def checked_method(method: str, model: Model) -> str:
+def check_method(method: str, model: Model) -> None:
     if method not in get_args(Method):
         raise PosableError(f"Unknown method {method!r}. Use 'auto', 'solver' or 'transformer'.")
     if method == "transformer" and model.transformer is None:
         raise PosableError("This model has no latent transformer. Use 'auto', or add one: posable train-transformer.")
-    return method
 
 
 class Drag:

@@ -15,7 +15,7 @@ from posable.core.generator import Kind
 from posable.core.model import DEFAULT_TRUNCATION, SEED_COUNT, Model, check_seed
 from posable.core.pictures import write_png
 from posable.edit.canvas import Canvas
-from posable.edit.drag import Drag, DragResult, checked_method
+from posable.edit.drag import Drag, DragResult, check_method
 from posable.edit.effort import is_large
 from posable.edit.goal import Goal
 from posable.edit.history import History
@@ -196,7 +196,7 @@ class Editor:
         self._history.redo()
 
     def _begin(self, goal: Goal, method: str) -> Drag:
-        checked_method(method, self.model)
+        check_method(method, self.model)
         if goal.mask is not None and not (covered := goal.mask.covers(goal.points)).all():
             x, y = goal.points[~covered][0] * self.model.resolution
             raise PosableError(f"The point ({x:.0f}, {y:.0f}) is outside the mask. Paint over it, or clear the mask.")

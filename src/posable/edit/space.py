@@ -4,6 +4,8 @@ The cost of a change is its squared length in standard deviations plus, where th
 that, how much it stretches the picture. So the cheapest way to move a point takes its surroundings along.
 """
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -53,8 +55,12 @@ class DragSpace:
     def offset_of(self, change: Tensor) -> np.ndarray:
         """The offset that comes nearest to a change [1, latent_dim]."""
         rows = change[0, self._columns].view(-1, self._axes.shape[1]).cpu().double()
-        amounts = (rows @ torch.linalg.pinv(self._axes.cpu().double(), rtol=1e-3)).flatten()
+        amounts = (rows @ self._inverse_axes).flatten()
         return (amounts if self._mixing is None else torch.linalg.solve(self._mixing.T.cpu().double(), amounts)).numpy()
+
+    @cached_property
+    def _inverse_axes(self) -> Tensor:
+        return torch.linalg.pinv(self._axes.cpu().double(), rtol=1e-3)
 
     def distortion(self, offsets: np.ndarray) -> np.ndarray:
         """[N]: the worst stretch anywhere in the middle of the picture, beyond what all of it shares; 0 if unknown."""
