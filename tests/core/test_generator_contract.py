@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from baselines import tiny_eigengan
 from foreign import checkpoint, load_quietly, loaded_reshaped
 from support import tiny_model
 
@@ -12,6 +13,7 @@ import posable
 from posable.core.generator import KINDS
 from posable.core.model_file import write_model
 from posable.core.pictures import to_images
+from posable.edit.directions import sefa
 
 MODELS = {
     "paper": lambda: tiny_model("paper"),
@@ -19,6 +21,7 @@ MODELS = {
     "compact-128": lambda: tiny_model("compact", levels=6),
     "grey": lambda: tiny_model("compact", channels=1),
     "bundled": lambda: posable.load(device="cpu", precision="float32"),
+    "eigengan": tiny_eigengan,
     "authors-lcgan": lambda: load_quietly(checkpoint("lcgan")),
     "stylegan2-grey": lambda: load_quietly(checkpoint("nvidia-sg2-ada-grey")),
     "stylegan2-resnet-conditional": lambda: load_quietly(checkpoint("nvidia-sg2-resnet")),
@@ -108,6 +111,15 @@ def test_directions_change_only_their_kind(model, kind):
     moves, strengths = model.generator.directions(kind)
     assert len(moves) == len(strengths) > 1
     assert torch.equal(moves.any(0), model.generator.columns_of(kind))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sefa_finds_directions_of_each_kind(model, kind):
+    moves, strengths = sefa(model.generator, kind, 3)
+    assert len(moves) == len(strengths) == 3
+    assert moves.isfinite().all() and (strengths > 0).all()
+    assert torch.equal(moves.any(0), model.generator.columns_of(kind))
+    assert len(model.generator.eigenvalues(kind)) == len(model.generator.directions(kind).moves)
 
 
 def test_a_saved_model_draws_the_same(model, tmp_path):

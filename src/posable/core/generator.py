@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from posable.core.devices import Placement
 from posable.core.grid import Shape
@@ -103,6 +105,37 @@ class Generator(nn.Module, ABC):
     def directions(self, kind: Kind) -> Directions:
         """What the sliders of this kind turn."""
 
+    def eigenvalues(self, kind: Kind) -> Tensor:
+        """One per direction: the squares of the lengths that it learned as `KIND.lengths`, or else of the strengths."""
+        lengths = dict(self.named_parameters()).get(f"{kind}.lengths")
+        return (self.directions(kind).strengths if lengths is None else lengths.detach()).square()
+
+    def readers(self, slots: Sequence[Slot]) -> Tensor:
+        """[outputs, width]: the weights of the linear layers that read these slots, found by watching one pass."""
+        latent, found = torch.linspace(-1, 1, self.latent_dim, device=self.device)[None], list[Tensor]()
+
+        def watch(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            if any(torch.equal(inputs[0], latent[:, slot.columns]) for slot in slots):
+                found.append(layer.get_parameter("weight"))
+
+        with ExitStack() as hooks, torch.no_grad():
+            for name, weight in self.named_parameters():
+                if name.endswith(".weight") and weight.ndim == 2:
+                    hooks.enter_context(self.get_submodule(name.rpartition(".")[0]).register_forward_pre_hook(watch))
+            self.synthesize(latent)
+        return torch.cat(found)
+
+    def factorise(self, slots: Sequence[Slot], count: int) -> Directions:
+        """SeFa (Shen and Zhou, CVPR 2021): the rows that change most what these slots, of one kind, are read as."""
+        weights = F.normalize(self.readers(slots).detach().cpu().double(), dim=1)
+        gains, vectors = torch.linalg.eigh(weights.T @ weights / len(weights))
+        count = min(count, len(weights))
+        gains, vectors = gains.flip(0)[:count].float(), vectors.T.flip(0)[:count].float()
+        vectors = vectors * vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sign()  # whatever the library
+        deviations = (vectors @ self.spread(slots[0].kind).axes.cpu().T).norm(dim=1)
+        moves = self.in_slots(vectors * deviations[:, None], slots)
+        return Directions(moves.to(self.device), (gains.clamp(min=0).sqrt() * deviations).to(self.device))
+
     def run(self, latent: Tensor, done: Sequence[Activations] = ()) -> Iterator[Activations]:
         """The result of each stage after those that are `done`. A caller that stops early pays for no more."""
         state = done[-1] if done else None
@@ -158,6 +191,13 @@ class Generator(nn.Module, ABC):
     def fill_slots(self, rows: dict[Kind, Tensor]) -> Tensor:
         """A latent in which every slot holds the row [..., width] of its kind."""
         return torch.cat([rows[slot.kind] for slot in self.slots], dim=-1)
+
+    def slots_of(self, kind: Kind) -> list[Slot]:
+        return [slot for slot in self.slots if slot.kind == kind]
+
+    def in_slots(self, rows: Tensor, slots: Sequence[Slot]) -> Tensor:
+        """[N, latent_dim]: the same rows [N, width] in each of these slots, and zero elsewhere."""
+        return torch.cat([rows if slot in slots else rows.new_zeros(len(rows), slot.width) for slot in self.slots], 1)
 
     def geometry_rows(self, latent: Tensor) -> Tensor:
         """[N, geometry slots, width]. Slots of one kind have one width."""

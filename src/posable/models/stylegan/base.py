@@ -1,15 +1,15 @@
 """What both StyleGANs share: one w for each layer, and SeFa's directions."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from posable.core.generator import Directions, Generator, Kind, Slot, Spread
 from posable.models.layers import Dense
 from posable.models.stylegan.config import MappingConfig
-from posable.models.stylegan.mapping import Mapping, with_fixed_signs
+from posable.models.stylegan.mapping import Mapping
 
 _GEOMETRY_ROWS = 6
 _FIRST_FINE_ROW = 10  # from here on, rows mostly set colour
@@ -42,25 +42,16 @@ class StyleGAN(Generator):
 
     def directions(self, kind: Kind) -> Directions:
         """SeFa's, for each group of rows of this kind."""
-        rows = range(len(self.slots))
         groups = {
-            "geometry": [rows[: self._geometry_rows]],
-            "appearance": [rows[self._geometry_rows : _FIRST_FINE_ROW], rows[_FIRST_FINE_ROW:]],
+            "geometry": [self.slots[: self._geometry_rows]],
+            "appearance": [self.slots[self._geometry_rows : _FIRST_FINE_ROW], self.slots[_FIRST_FINE_ROW:]],
         }[kind]
-        moves, strengths = zip(*(self._factorise(group) for group in groups if group), strict=True)
-        return Directions(torch.cat(moves), torch.cat(strengths))
+        found = (self.factorise(group, _DIRECTIONS_PER_GROUP) for group in groups if group)
+        return Directions(*map(torch.cat, zip(*found, strict=True)))
 
-    def _factorise(self, rows: range) -> Directions:
-        """Shen and Zhou, CVPR 2021: the directions of w that change these rows' styles most."""
-        weights = torch.cat([style.weight for style in self.styles()[rows.start : rows.stop]])
-        weights = F.normalize(weights.detach().cpu().double(), dim=1)
-        gains, vectors = torch.linalg.eigh(weights.T @ weights / len(weights))
-        count = min(_DIRECTIONS_PER_GROUP, len(weights))
-        gains, vectors = gains.flip(0)[:count].float(), with_fixed_signs(vectors.T.flip(0)[:count]).float()
-        deviations = (vectors @ self.mapping.spread().axes.cpu().T).norm(dim=1)
-        moves = (vectors * deviations[:, None]).repeat(1, len(rows))
-        moves = F.pad(moves, (rows.start * self.w_dim, self.latent_dim - rows.stop * self.w_dim))
-        return Directions(moves.to(self.device), (gains.clamp(min=0).sqrt() * deviations).to(self.device))
+    def readers(self, slots: Sequence[Slot]) -> Tensor:
+        """As in SeFa's own code, a painter that shares a row is left out."""
+        return torch.cat([style.weight for slot, style in zip(self.slots, self.styles(), strict=True) if slot in slots])
 
     def row(self, latent: Tensor, index: int) -> Tensor:
         return latent[:, self.slots[index].columns]
