@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from posable.edit.editor import Editor
     from posable.loading import load
     from posable.training.api import train
+    from posable.training.encoder_run import train_encoder
     from posable.training.transformer_run import train_transformer
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "load",
     "read_image",
     "train",
+    "train_encoder",
     "train_transformer",
 ]
 
@@ -34,6 +36,7 @@ _HOMES = {
     "load": "posable.loading",
     "read_image": "posable.data.reading",
     "train": "posable.training.api",
+    "train_encoder": "posable.training.encoder_run",
     "train_transformer": "posable.training.transformer_run",
 }
 

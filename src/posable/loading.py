@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from posable.core.card import Card, Origin
 from posable.core.devices import choose_placement
+from posable.core.encoder import Encoder
 from posable.core.errors import AssumptionWarning, PosableError, first_problem
 from posable.core.files import MODEL_NAME, RUN_SETTINGS_NAME
 from posable.core.generator import Generator
@@ -17,6 +18,9 @@ from posable.core.model import Model
 from posable.core.model_file import damaged, is_model_file, load_weights, read_part
 from posable.importers import lcgan
 from posable.importers.recognition import import_file
+from posable.models.encoder.compact import CompactEncoder
+from posable.models.encoder.config import parse_config
+from posable.models.encoder.published import PublishedEncoder
 from posable.models.families import FAMILIES
 from posable.models.sizes import MAX_MAP_VALUES
 from posable.models.transformer.config import TransformerConfig, sizes_for
@@ -46,8 +50,8 @@ def load(source: Source | None = None, *, device: str | torch.device | None = No
     if model.generator.work < _LEAST_REDUCED_WORK:
         placement = replace(placement, dtype=torch.float32)
     model.generator.place(placement).eval().requires_grad_(False)
-    if model.transformer is not None:
-        model.transformer.to(placement.device).eval().requires_grad_(False)
+    for added in filter(None, (model.transformer, model.encoder)):
+        added.to(placement.device).eval().requires_grad_(False)
     return model
 
 
@@ -83,6 +87,7 @@ def _read(path: Path) -> Model:
             generator = FAMILIES[header.family](header.config)
             config = None if header.transformer is None else TransformerConfig.model_validate(header.transformer)
             transformer = None if config is None else LatentTransformer(config)
+            encoder = None if header.encoder is None else _encoder(header.encoder, generator)
     except ValidationError as error:
         raise damaged(path, first_problem(error)) from error
     load_weights(generator, tensors, path)
@@ -90,7 +95,14 @@ def _read(path: Path) -> Model:
         if not sizes_for(generator, config.feature_size).items() <= config.model_dump().items():
             raise damaged(path, "its latent transformer belongs to another generator")
         load_weights(transformer, read_part(path, "transformer")[1], path)
-    return Model(generator, header.card, transformer)
+    if encoder:
+        load_weights(encoder, read_part(path, "encoder")[1], path)
+    return Model(generator, header.card, transformer, encoder)
+
+
+def _encoder(stored: object, generator: Generator) -> Encoder:
+    config = parse_config(stored)
+    return CompactEncoder(config, generator) if config.kind == "compact" else PublishedEncoder(config, generator)
 
 
 def _import(path: Path) -> Model:
@@ -99,7 +111,7 @@ def _import(path: Path) -> Model:
         warnings.warn(f"{path}: {assumption}", AssumptionWarning, stacklevel=4)
     name = path.name.encode(errors="replace").decode()  # JSON takes only valid text
     origin = Origin(format=imported.format, file=name, assumptions=tuple(imported.assumptions))
-    model = Model(imported.generator, Card(origin=origin), imported.transformer)
+    model = Model(imported.generator, Card(origin=origin), imported.transformer, imported.encoder)
     # A pickle has no checksum, and a damaged number is often huge yet finite.
     if not model.map(model.z_for([0]), label=0 if model.classes else None).isfinite().all():
         raise damaged(path, "its mapping network gives values that are not finite")

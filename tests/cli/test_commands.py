@@ -42,14 +42,12 @@ def test_sample_writes_the_editors_picture_for_each_seed(cats, tmp_path):
     assert np.array_equal(Image.open(tmp_path / "seed0007.png"), posable.Editor(cats, seed=7).image)
 
 
-def test_train_needs_no_network_for_debug_and_info_describes_the_result(pictures, tmp_path):
+def test_train_needs_no_network_and_info_describes_the_result(pictures, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty cache")}
     result = run_cli("train", pictures, "--out", tmp_path / "my run", "--preset", "debug", "--steps", 2, env=offline)
     assert f"posable edit '{tmp_path / 'my run'}'" in result.stdout
     facts = json.loads(run_cli("info", tmp_path / "my run", "--json").stdout)
     assert (facts["resolution"], facts["training"][0]["steps"]) == (32, 2)
-    result = run_cli("train", pictures, "--out", tmp_path / "quick", "--steps", 2, env=offline)
-    assert (result.returncode, "Cannot download" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

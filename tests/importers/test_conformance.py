@@ -9,7 +9,9 @@ import torch
 from foreign import CASES, assert_same, checkpoint, expected, facts, load_quietly, reshaped, state_dict
 
 import posable
+from posable.core.devices import choose_placement
 from posable.core.model_file import write_model
+from posable.perception.resnet import ResNetFeatures
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -127,3 +129,18 @@ def test_training_goes_on_from_an_authors_lcgan_but_not_from_a_stylegan(pictures
     assert 0 < (model.generate(z, 1).cpu() - expected("lcgan")["image"]).abs().mean() < 0.05
     with pytest.raises(posable.PosableError, match="takes an LC-GAN"):
         posable.train(pictures, tmp_path / "other", from_model=checkpoint("tf-stylegan2"), steps=1)
+
+
+@pytest.mark.parametrize("case", ["restyle-psp", "restyle-e4e"])
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_restyle_encoder_takes_its_own_projects_passes(case, converted, tmp_path):
+    model, reference = load_quietly(checkpoint(case)), expected(case)
+    if converted:
+        write_model(tmp_path / "converted.safetensors", model)
+        model = load_quietly(tmp_path / "converted.safetensors")
+    resnet, latent = ResNetFeatures(choose_placement("cpu")), model.generator.mean_latent()
+    wanted = resnet.view(reference["encoder.input"] / 127.5 - 1, model.encoder.size)
+    for w, image in zip(reference["encoder.w_steps"], reference["encoder.image_steps"], strict=True):
+        latent = latent + model.encoder(wanted, resnet.view(model.synthesize(latent), model.encoder.size))
+        assert_same(latent[0], w.flatten())
+        assert_same(model.synthesize(latent)[0], image)

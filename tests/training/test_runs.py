@@ -9,8 +9,8 @@ import posable
 from posable.core.model_file import read_part, write_model
 from posable.data.dataset import Dataset
 from posable.data.sources import open_source
-from posable.training.api import drawing_from
 from posable.training.paper import PaperObjective
+from posable.training.pictures import Pictures
 
 
 def debug(data, out, steps, **options):
@@ -136,7 +136,9 @@ def test_a_diverged_run_keeps_its_last_good_model(run, finished, pictures, monke
 
 def test_mirroring_flips_some_pictures(tmp_path):
     dataset = Dataset(open_source(write_pictures(tmp_path, 1)), 32, "crop", tmp_path)
-    first, second = drawing_from(dataset, mirror=True, device="cpu")(16, torch.Generator().manual_seed(0)).unique(dim=0)
+    first, second = (
+        Pictures(dataset).drawing(mirror=True, device="cpu")(16, torch.Generator().manual_seed(0)).unique(dim=0)
+    )
     assert torch.equal(first, second.flip(2))
 
 

@@ -79,8 +79,8 @@ def test_a_changed_run_is_refused_and_the_source_is_never_rewritten(pictures, tm
         (lambda: debug(SOURCE, run, flow="farneback"), "--flow"),
         (lambda: debug(checkpoint("nvidia-sg2-orig"), run), "another generator"),
         (lambda: debug(run, run), "never rewritten"),
-        (lambda: debug(SOURCE, generator_run), "trains a generator"),
-        (lambda: posable.train(pictures, run), "trains a transformer"),
+        (lambda: debug(SOURCE, generator_run), "trains the generator"),
+        (lambda: posable.train(pictures, run), "trains the transformer"),
     ):
         with pytest.raises(posable.PosableError, match=cause):
             call()

@@ -13,12 +13,13 @@ from posable.cli.edit import edit
 from posable.cli.info import info
 from posable.cli.sample import sample
 from posable.cli.train import train
+from posable.cli.train_encoder import train_encoder
 from posable.cli.train_transformer import train_transformer
 from posable.core.errors import PosableError
 from posable.core.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (edit, check, train, train_transformer, sample, info, convert):
+for command in (edit, check, train, train_transformer, train_encoder, sample, info, convert):
     app.command()(command)
 
 

@@ -22,6 +22,7 @@ def info(model: ModelSource = None, as_json: Json = False) -> None:
         "classes": loaded.classes,
         "parameters": sum(weight.numel() for weight in loaded.generator.parameters()),
         "has_transformer": loaded.transformer is not None,
+        "has_encoder": loaded.encoder is not None,
     }
     card = loaded.card
     if as_json:
@@ -33,5 +34,5 @@ def info(model: ModelSource = None, as_json: Json = False) -> None:
         say(f"read from: {card.origin.file} ({card.origin.format})")
         for assumption in card.origin.assumptions:
             say(f"assumed: {assumption}")
-    for run in filter(None, (*card.training, card.transformer)):
+    for run in filter(None, (*card.training, card.transformer, card.encoder)):
         say(f"trained: {run.data} ({run.pictures} pictures), {run.preset}, {run.steps} steps, {run.minutes:g} minutes")

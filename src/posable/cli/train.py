@@ -27,7 +27,7 @@ def train(
     credit: Credit = None,
     device: Device = None,
 ) -> None:
-    """Train a generator on your pictures, and then its latent transformer."""
+    """Train a generator on your pictures, and then its latent transformer and its encoder for photos."""
     from posable.training import api
 
     api.train(

@@ -29,7 +29,12 @@ class Card(BaseModel, frozen=True):
     credit: str = ""
     training: tuple[TrainingRecord, ...] = ()  # oldest first; `--from` adds one
     transformer: TrainingRecord | None = None
+    encoder: TrainingRecord | None = None
     origin: Origin | None = None
+
+    def of_generator(self) -> Self:
+        """Without the networks that were added to it."""
+        return self.model_copy(update={"transformer": None, "encoder": None})
 
     def with_terms(self, license: str | None, credit: str | None) -> Self:
         """None keeps what is there."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from posable.core.card import Card
+from posable.core.encoder import Encoder
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.transformer import Transformer
@@ -31,6 +32,7 @@ class Model:
     generator: Generator
     card: Card
     transformer: Transformer | None = None
+    encoder: Encoder | None = None
 
     @property
     def resolution(self) -> int:

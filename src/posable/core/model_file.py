@@ -24,6 +24,7 @@ class Header(BaseModel, frozen=True):
     config: dict[str, JsonValue]
     card: Card
     transformer: dict[str, JsonValue] | None = None  # its configuration
+    encoder: dict[str, JsonValue] | None = None
 
 
 def is_safetensors(head: bytes) -> bool:
@@ -42,7 +43,7 @@ def is_model_file(path: Path) -> bool:
 
 def write_model(path: Path, model: Model, companions: Mapping[str, Tensor] | None = None) -> None:
     """`companions` are the weights of the networks that trained the generator, from which training can go on."""
-    generator, transformer = model.generator, model.transformer
+    generator, transformer, encoder = model.generator, model.transformer, model.encoder
     tensors = {f"generator.{name}": value for name, value in generator.state_dict().items()}
     if companions is not None:
         # They only restart training, which soon makes up for the rounding.
@@ -50,11 +51,17 @@ def write_model(path: Path, model: Model, companions: Mapping[str, Tensor] | Non
             tensors[f"training.{name}"] = value.bfloat16() if value.ndim == 4 else value
     if transformer is not None:
         tensors |= {f"transformer.{name}": value for name, value in transformer.state_dict().items()}
+    if encoder is not None:
+        for name, value in encoder.state_dict().items():
+            # One of ours only gives a fit its start. An imported one must stay as it was published.
+            is_rounded = model.card.encoder is not None and name.endswith(".weight") and value.ndim > 1
+            tensors[f"encoder.{name}"] = value.half() if is_rounded else value
     header = Header(
         family=generator.family,
         config=generator.config.model_dump(mode="json"),
         card=model.card,
         transformer=None if transformer is None else transformer.config.model_dump(mode="json"),
+        encoder=None if encoder is None else encoder.config.model_dump(mode="json"),
     )
     metadata = {"format": FORMAT, "version": str(VERSION), "header": header.model_dump_json()}
     with replacing(path) as file:
@@ -67,7 +74,7 @@ def read_header(path: Path) -> Header:
 
 
 def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
-    """The header, and the tensors of one part ("generator", "transformer" or "training") without their prefix."""
+    """The header, and the tensors of one part (such as "generator" or "training") without their prefix."""
     prefix = f"{part}."
     with _opened(path) as file:
         header = _parse_header(path, file.metadata() or {})

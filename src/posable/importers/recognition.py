@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
-from posable.importers import latent_transformer, lcgan, nvidia, rosinality, tensorflow
+from posable.importers import latent_transformer, lcgan, nvidia, restyle, rosinality, tensorflow
 from posable.importers.allowance import Allowance, UnreadableError, damage, unknown_architecture
 from posable.importers.containers import opened
 from posable.importers.weights import Imported, under
@@ -51,6 +51,8 @@ def _import(root: Any, path: Path, allowance: Allowance) -> Imported:
             encoder = under(f"{prefix.removesuffix('decoder.')}encoder.", network)
             if latent_transformer.is_state_dict(encoder):
                 imported.transformer = latent_transformer.from_state_dict(encoder, imported.generator, allowance)
+            elif encoder and restyle.is_named_by(beside.get("opts")):
+                imported.encoder = restyle.from_state_dict(encoder, beside["opts"], imported.generator, allowance)
             return imported
         if lcgan.is_state_dict(stored):
             return lcgan.from_state_dict(stored, path, allowance)

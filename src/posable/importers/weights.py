@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from posable.core.encoder import Encoder
 from posable.core.generator import Generator
 from posable.core.transformer import Transformer
 from posable.importers.allowance import Allowance, damage, unknown_architecture
@@ -25,6 +26,7 @@ class Imported:
     format: str
     assumptions: list[str] = field(default_factory=list)  # what the file does not say, and what was taken instead
     transformer: Transformer | None = None
+    encoder: Encoder | None = None
 
 
 class Weights(dict[str, Tensor]):

@@ -1,39 +1,37 @@
-"""The frozen ResNet-18 through which the `quick` preset sees pictures."""
+"""The frozen ResNet-18 through which the `quick` preset, the encoder and the fitting of photos see pictures."""
 
-from itertools import pairwise
+from pathlib import Path
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch.nn import functional as F
 
 from posable.core.devices import Placement
-from posable.core.errors import PosableError
+from posable.core.encoder import View
 
-WEIGHTS = "resnet18.a1_in1k"
+# Stored coders, critics and encoders were trained on these features, so they can never change.
+WEIGHTS = Path(__file__).parents[1] / "bundled" / "resnet18.safetensors"
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 
 
 class ResNetFeatures:
-    """Pictures [N, 3, H, W] in -1..1 to the outputs of layers 1 to 3, at 1/4, 1/8 and 1/16 of the size."""
+    """Pictures [N, 3 or 1, H, W] in -1..1 to the outputs of layers 1 to 3, at 1/4, 1/8 and 1/16 of the size."""
 
     widths = (64, 128, 256)
 
     def __init__(self, placement: Placement) -> None:
-        import timm
-
-        try:
-            network = timm.create_model(WEIGHTS, pretrained=True).eval()
-        except Exception as error:  # the hub client's failures share no base class
-            raise PosableError(
-                f"Cannot download timm/{WEIGHTS} (47 MB) from Hugging Face, which the quick preset needs once.\n"
-                "Connect to the internet and run this again, or use a paper preset, which downloads nothing."
-            ) from error
-        _fold_batch_norms(network)
-        network = placement.take(network).requires_grad_(False).to(placement.dtype)
-        self._stem = nn.Sequential(*(network.get_submodule(name) for name in ("conv1", "maxpool", "act1")))
-        self._layers = [network.get_submodule(name) for name in ("layer1", "layer2", "layer3")]
+        with torch.device("meta"):
+            self._stem = nn.Conv2d(3, 64, 7, stride=2, padding=3)
+            self._layers = [
+                nn.Sequential(_Block(inputs, outputs), _Block(outputs, outputs))
+                for inputs, outputs in zip((64, *self.widths), self.widths, strict=False)
+            ]
+        network = nn.ModuleDict({"conv1": self._stem} | {f"layer{n}": layer for n, layer in enumerate(self._layers, 1)})
+        network.load_state_dict(safetensors.torch.load_file(WEIGHTS), assign=True)
+        placement.take(network).requires_grad_(False).to(placement.dtype)
         mean, deviation = (
-            torch.tensor(values, device=placement.device).view(3, 1, 1)
-            for values in (timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+            torch.tensor(values, device=placement.device).view(3, 1, 1) for values in (_MEAN, _DEVIATION)
         )
         self._scale, self._shift = 0.5 / deviation, (0.5 - mean) / deviation
         self._dtype = placement.dtype
@@ -41,13 +39,32 @@ class ResNetFeatures:
     def __call__(self, pictures: Tensor, depth: int = 3) -> list[Tensor]:
         x = torch.addcmul(self._shift, pictures, self._scale)
         x = self._stem(x.to(self._dtype).contiguous(memory_format=torch.channels_last))
+        x = F.relu(F.max_pool2d(x, 3, stride=2, padding=1), inplace=True)
         return [x := layer(x) for layer in self._layers[:depth]]
 
+    def view(self, pictures: Tensor, size: int) -> View:
+        """Colour pictures of size by size, with their features."""
+        if pictures.shape[2:] != (size, size):
+            pictures = F.adaptive_avg_pool2d(pictures, size)
+        return View(pictures.expand(-1, 3, -1, -1), self(pictures))
 
-def _fold_batch_norms(network: nn.Module) -> None:
-    """In this network each batch norm is registered right after the convolution that it follows."""
-    for parent in list(network.modules()):
-        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
-            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
-                setattr(parent, norm_name, nn.Identity())
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, padding=1)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1)
+        self.downsample = nn.Identity() if stride == 1 else nn.Conv2d(inputs, outputs, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.conv2(F.relu(self.conv1(x), inplace=True)) + self.downsample(x), inplace=True)
+
+
+def feature_distance(ours: list[Tensor], theirs: list[Tensor], weights: tuple[float, ...]) -> Tensor:
+    """The squared distance between channel-normalised feature maps, averaged over positions."""
+    distances = [
+        weight * (F.normalize(a.float(), eps=1e-3) - F.normalize(b.float(), eps=1e-3)).square().sum(dim=1).mean()
+        for a, b, weight in zip(ours, theirs, weights, strict=True)
+    ]
+    return torch.stack(distances).sum()

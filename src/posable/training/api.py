@@ -9,25 +9,27 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from posable.core.devices import choose_placement, keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.model_file import load_weights, read_companions
-from posable.core.terminal import progress_bar, say
+from posable.core.terminal import say
 from posable.data.dataset import Dataset
-from posable.data.sources import Source, open_source
+from posable.data.sources import open_source
 from posable.data.survey import no_pictures
 from posable.loading import load, locate
+from posable.training.additions import stage_of
+from posable.training.encoder_run import EncoderOptions, EncoderSettings, add_encoder
 from posable.training.keeping import save_generator
 from posable.training.loop import Job, make_step, run_loop
-from posable.training.objective import Draw, GeneratorObjective
+from posable.training.objective import GeneratorObjective
+from posable.training.pictures import Pictures, read_pictures
 from posable.training.planning import plan_run
 from posable.training.presets import PRESETS, SCHEDULES, build_objective
 from posable.training.run_folder import Position, RunFolder
 from posable.training.settings import Budget, Options, RunSettings, check_unchanged, validated
-from posable.training.transformer_run import TransformerOptions, train_as_last_stage
+from posable.training.transformer_run import TransformerOptions, TransformerSettings, add_transformer
 
 
 def train(
@@ -69,10 +71,11 @@ def train(
                 settings = plan_run(source, options, budget, inherited, placement)
             card = settings.card.with_terms(license, credit)
             settings = settings.model_copy(update={"card": card, "origin": settings.origin or _digest(origin)})
-            with closing(_read_pictures(source, settings, folder)) as dataset:
+            with closing(read_pictures(source, settings.resolution, settings.fit, folder.path)) as pictures:
+                dataset = pictures.dataset
                 settings = _tied_to(dataset, settings, folder)
                 torch.default_generator.manual_seed(settings.seed)
-                draw = drawing_from(dataset, mirror=settings.mirror, device=placement.device)
+                draw = pictures.drawing(mirror=settings.mirror, device=placement.device)
                 objective = build_objective(settings.generator, settings.recipe, placement, draw)
                 if stored:
                     position = folder.restore(objective)
@@ -88,26 +91,21 @@ def train(
                 run_loop(
                     Job("generator", objective, settings.budget.shared()[0], settings.seed, cadence, save), position
                 )
-            _add_transformer(folder, settings, placement.device)
+                _add_networks(folder, settings, pictures, placement.device)
     return load(folder.path, device=placement.device)
 
 
-def drawing_from(dataset: Dataset, *, mirror: bool, device: torch.device) -> Draw:
-    def draw(count: int, random: torch.Generator) -> Tensor:
-        pixels = torch.from_numpy(dataset.load(torch.randint(len(dataset), (count,), generator=random).tolist()))
-        if mirror:
-            pixels = torch.where(torch.rand(count, 1, 1, 1, generator=random) < 0.5, pixels.flip(2), pixels)
-        return pixels.to(device).permute(0, 3, 1, 2) / 127.5 - 1
-
-    return draw
-
-
-def _add_transformer(folder: RunFolder, settings: RunSettings, device: torch.device) -> None:
-    budget = settings.budget.shared()[1]
-    if settings.schedule and budget == Budget(steps=SCHEDULES[settings.schedule].steps):
-        budget = Budget()  # the other paper has a schedule of its own
-    options = validated(TransformerOptions, preset=settings.preset.partition("-")[0], seed=settings.seed)
-    train_as_last_stage(folder, options, budget, device)
+def _add_networks(folder: RunFolder, settings: RunSettings, pictures: Pictures, device: torch.device) -> None:
+    budgets = settings.budget.shared()[1:]
+    if settings.schedule and settings.budget == Budget(steps=SCHEDULES[settings.schedule].steps):
+        budgets = (Budget(), Budget())  # their presets have lengths of their own
+    family = settings.preset.partition("-")[0]
+    options = validated(TransformerOptions, preset=family, seed=settings.seed)
+    add_transformer(stage_of(folder, TransformerSettings, device), options, budgets[0])
+    for_encoder = EncoderOptions(
+        preset="debug" if family == "debug" else "quick", mirror=settings.mirror, seed=settings.seed
+    )
+    add_encoder(stage_of(folder, EncoderSettings, device), for_encoder, budgets[1], pictures)
 
 
 def _resumed_settings(
@@ -129,18 +127,8 @@ def _digest(path: Path | None) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _read_pictures(source: Source, settings: RunSettings, folder: RunFolder) -> Dataset:
-    with progress_bar("reading pictures", len(source.names)) as advance:
-        dataset = Dataset(source, settings.resolution, settings.fit, folder.path, lambda: advance(1))
-    for skipped in dataset.survey.skipped:
-        say(f"skipped {skipped.reason}")
-    return dataset
-
-
 def _tied_to(dataset: Dataset, settings: RunSettings, folder: RunFolder) -> RunSettings:
     """A run belongs to the pictures that it began on."""
-    if not dataset:
-        raise no_pictures(dataset.source)
     if settings.fingerprint not in ("", dataset.survey.fingerprint):
         raise PosableError(
             f"The run in {folder.path} began on other pictures: {settings.pictures} in {settings.data}, "

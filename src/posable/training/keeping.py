@@ -29,14 +29,14 @@ def save_generator(folder: RunFolder, objective: GeneratorObjective, settings: R
     card = settings.card.model_copy(update={"training": (*settings.card.training, record)})
     model, path = Model(objective.average, card), folder.path / MODEL_NAME
     write_png(_samples(model), folder.path / "samples.png")
-    if not _holds(path, card):  # or it would lose the transformer that a finished run has
+    if not _holds(path, card):  # or it would lose the transformer and encoder that a finished run has
         write_model(path, model, objective.companions.state_dict())
 
 
 def _holds(path: Path, card: Card) -> bool:
     """Whether the file has the generator of this card, which says how long it has trained."""
     try:
-        return read_header(path).card.model_copy(update={"transformer": None}) == card
+        return read_header(path).card.of_generator() == card
     except (OSError, PosableError):
         return False
 

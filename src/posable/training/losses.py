@@ -1,7 +1,5 @@
 """LC-GAN's losses, by equation number, and those that the `quick` preset adds."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -65,12 +63,3 @@ def tint(first: Tensor, second: Tensor) -> Tensor:
     """How far the mean and the deviation of two pictures' colours lie apart."""
     ours, theirs = (torch.cat(torch.std_mean(pictures, dim=(2, 3))) for pictures in (first, second))
     return F.l1_loss(ours, theirs)
-
-
-def feature_distance(ours: Sequence[Tensor], theirs: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
-    """The squared distance between channel-normalised feature maps, averaged over positions."""
-    distances = [
-        weight * (F.normalize(a.float(), eps=1e-3) - F.normalize(b.float(), eps=1e-3)).square().sum(dim=1).mean()
-        for a, b, weight in zip(ours, theirs, weights, strict=True)
-    ]
-    return torch.stack(distances).sum()

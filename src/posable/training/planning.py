@@ -15,6 +15,7 @@ from posable.data.survey import typical_side
 from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.lcgan.config import LCGANConfig
 from posable.training.objective import Step
+from posable.training.pictures import name_of
 from posable.training.presets import PRESETS, RESOLUTIONS, SCHEDULES, Preset, build_objective
 from posable.training.quick import QuickRecipe
 from posable.training.settings import Budget, Options, RunSettings
@@ -72,8 +73,8 @@ def plan_run(
         generator=config,
         recipe=recipe,
         budget=budget,
-        data=source.path.resolve().name.encode(errors="replace").decode(),  # JSON takes only valid text
-        card=origin.card.model_copy(update={"transformer": None}) if origin else Card(),
+        data=name_of(source),
+        card=origin.card.of_generator() if origin else Card(),
     )
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from posable.core.devices import Placement
+from posable.models.encoder.config import CompactConfig
 from posable.models.lcgan.config import LCGANConfig
 from posable.models.lcgan.generator import LCGAN
 from posable.models.transformer.config import Architecture
+from posable.training.encoder import EncoderRecipe
 from posable.training.objective import Draw, GeneratorObjective
 from posable.training.paper import PaperObjective, PaperRecipe
 from posable.training.quick import QuickObjective, QuickRecipe
@@ -29,6 +31,15 @@ class Cadence:
 class TransformerPreset:
     architecture: Architecture
     recipe: TransformerRecipe
+    steps: int | None = None
+    minutes: float | None = None
+    cadence: Cadence = Cadence()
+
+
+@dataclass(frozen=True)
+class EncoderPreset:
+    network: CompactConfig  # its size is the most; a small generator gets less
+    recipe: EncoderRecipe
     steps: int | None = None
     minutes: float | None = None
     cadence: Cadence = Cadence()
@@ -133,6 +144,16 @@ TRANSFORMER_PRESETS = {
             feature_size=16,
         ),
         TransformerRecipe(inputs="subsets", measured_latents=4, trial_drags=1),
+        steps=100,
+        cadence=Cadence(steps=10),
+    ),
+}
+
+ENCODER_PRESETS = {
+    "quick": EncoderPreset(CompactConfig(), EncoderRecipe(), minutes=5),
+    "debug": EncoderPreset(
+        CompactConfig(size=32, width=4, hidden_width=8, passes=2, axes=8),
+        EncoderRecipe(passes=1, generated=2, real=1),
         steps=100,
         cadence=Cadence(steps=10),
     ),

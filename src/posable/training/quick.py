@@ -17,7 +17,7 @@ from posable.models.coder import CODER_SIZE, THUMBNAIL_SOURCE_SIZE, Coder, descr
 from posable.models.feature_critic import FeatureCritic
 from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.lcgan.generator import LCGAN
-from posable.perception.resnet import ResNetFeatures
+from posable.perception.resnet import ResNetFeatures, feature_distance
 from posable.training import losses
 from posable.training.objective import Draw, GeneratorObjective, Step
 
@@ -156,7 +156,7 @@ class QuickObjective(GeneratorObjective):
         return Seen(shifted, self.resnet(shifted)), Seen(fake, self.resnet(fake))
 
     def _reconstruction(self, fake: Seen, real: Seen) -> Tensor:
-        perceived = losses.feature_distance(fake.features, real.features, self.recipe.feature_weights)
+        perceived = feature_distance(fake.features, real.features, self.recipe.feature_weights)
         return self.recipe.pixel_weight * F.l1_loss(fake.pictures, real.pictures) + perceived
 
     def _adversarial(self, real: Seen, fake: Seen) -> tuple[Tensor, Tensor]:

@@ -81,7 +81,7 @@ class RunFolder:
                     f"{path} has version {stored['version']}, and this posable reads {RUN_VERSION}. Upgrade posable."
                 )
             if (trains := stored.get("trains", "generator")) != kind.model_fields["trains"].default:
-                raise PosableError(f"The run in {self.path} trains a {trains}. Give --out a new folder.")
+                raise PosableError(f"The run in {self.path} trains the {trains}. Give --out a new folder.")
             return kind.model_validate(stored)
         except ValidationError as error:
             raise self._damaged(path, first_problem(error)) from error

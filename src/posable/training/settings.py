@@ -14,7 +14,8 @@ from posable.models.lcgan.config import LCGANConfig
 from posable.training.presets import Recipe
 
 RUN_VERSION = 1
-_TRANSFORMER_SHARE, _MOST_TRANSFORMER_MINUTES = 0.08, 15
+_ADDITION_SHARES = (0.07, 0.04)  # of the minutes: the transformer's, and the encoder's
+_MOST_ADDITION_MINUTES = 15
 
 Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
 Checked = TypeVar("Checked", bound=BaseModel)
@@ -54,12 +55,12 @@ class Budget(BaseModel, frozen=True):
     minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     steps: Annotated[int, Field(gt=0)] | None = None
 
-    def shared(self) -> tuple["Budget", "Budget"]:
-        """The generator's part and the transformer's. They share the minutes, and each has all the steps."""
+    def shared(self) -> tuple["Budget", ...]:
+        """The parts of the generator, the transformer and the encoder. Each has all the steps."""
         if self.minutes is None:
-            return self, self
-        last = min(_TRANSFORMER_SHARE * self.minutes, _MOST_TRANSFORMER_MINUTES)
-        return Budget(minutes=self.minutes - last, steps=self.steps), Budget(minutes=last, steps=self.steps)
+            return self, self, self
+        added = [min(share * self.minutes, _MOST_ADDITION_MINUTES) for share in _ADDITION_SHARES]
+        return tuple(Budget(minutes=minutes, steps=self.steps) for minutes in (self.minutes - sum(added), *added))
 
     def progress(self, step: int, seconds: float, setup_seconds: float) -> float:
         """The share that is spent, after so many steps and seconds of training."""

@@ -1,0 +1,1 @@
+"""ReStyle encoders: our compact one, and the published ones."""
