@@ -1,11 +1,11 @@
 """What drags do to the pictures: their distance to real cats, a tilt's angle, and what leaks past a mask."""
 
 import numpy as np
-from drag_cases import cases
 from harness import load_judge, parser
 from PIL import Image, ImageDraw
 
 import posable
+from posable.evaluate.drag import follow_flow, one_point
 
 FACE = np.array([0.25, 0.3, 0.75, 0.8])  # as shares of the width
 TILT = 20
@@ -13,7 +13,8 @@ TILT = 20
 
 def dragged_distance(judge, model, count):
     before, after = [], []
-    for seed, case in cases("1 point", judge, model, range(count)):
+    for seed in range(count):
+        case = one_point(model, seed, follow_flow)
         editor = posable.Editor(model, seed=seed)
         before.append(editor.image)
         editor.drag(list(zip(case.points, case.targets, strict=True)))
@@ -57,7 +58,8 @@ def tilt(judge, model, count):
 
 def masked(judge, model, count):
     leaks, removed = 0, []
-    for seed, case in cases("1 point", judge, model, range(count)):
+    for seed in range(count):
+        case = one_point(model, seed, follow_flow)
         editor, mask = posable.Editor(model, seed=seed), Image.new("L", model.size)
         ImageDraw.Draw(mask).circle(tuple((case.points[0] + case.targets[0]) / 2), 0.25 * model.resolution, 255)
         before, editor.mask = editor.image, mask

@@ -10,6 +10,7 @@ import typer
 from posable.cli.check import check
 from posable.cli.convert import convert
 from posable.cli.edit import edit
+from posable.cli.evaluate import evaluate
 from posable.cli.info import info
 from posable.cli.sample import sample
 from posable.cli.train import train
@@ -21,6 +22,7 @@ from posable.core.terminal import say
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (edit, check, train, train_transformer, train_encoder, sample, info, convert):
     app.command()(command)
+app.add_typer(evaluate, name="eval")
 
 
 @app.callback(invoke_without_command=True)

@@ -1,1 +1,1 @@
-"""Other people's methods, as baselines for ours."""
+"""The papers' experiments: one module for each `posable eval` command, and the measures that they share."""

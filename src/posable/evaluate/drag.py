@@ -1,0 +1,164 @@
+"""Each method on the same seeded drags, judged from the pictures before and after. No case is dropped."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from posable.core.model import SEED_COUNT, Model
+from posable.core.terminal import progress_bar
+from posable.edit.editor import Editor
+from posable.edit.effort import is_large
+from posable.evaluate import figures
+from posable.evaluate.draggan import DragGAN
+from posable.evaluate.report import Report, Row, means_of
+from posable.evaluate.sampling import images_of, label_for
+from posable.perception.flow import dis_flow, sample
+
+_FLOW_SIZE = 256
+_NO_PINS = np.empty((0, 2))
+_SHOWN = 2
+
+Follow = Callable[[Image.Image, Image.Image, np.ndarray], np.ndarray]  # where points of the first lie in the second
+Method = str | DragGAN  # one of the editor's, or "none"
+
+
+class Case(NamedTuple):
+    """In pixels."""
+
+    points: np.ndarray
+    targets: np.ndarray
+    pins: np.ndarray = _NO_PINS
+
+
+CaseMaker = Callable[[Model, int, Follow], Case]
+
+
+def follow_flow(before: Image.Image, after: Image.Image, points: np.ndarray) -> np.ndarray:
+    side = max(before.size)
+    return points + side * sample(dis_flow(before, after, _FLOW_SIZE), points / side)
+
+
+def one_point(model: Model, seed: int, follow: Follow) -> Case:
+    """Anywhere in the central half, 8% of the width in any direction."""
+    random = np.random.default_rng(seed)
+    start = random.uniform(0.25, 0.75, (1, 2))
+    return Case(start * model.size, (start + 0.08 * _direction(random)) * model.size)
+
+
+def against_pins(
+    model: Model,
+    seed: int,
+    follow: Follow,
+    point: Sequence[float] = (0.5, 0.75),
+    pins: Sequence[Sequence[float]] = ((0.35, 0.45), (0.65, 0.45)),
+) -> Case:
+    """A point by 5% of the width in any direction, while two others stay."""
+    start, move = np.array([point]), 0.05 * _direction(np.random.default_rng(seed))
+    return Case(*(places * model.size for places in (start, start + move, np.array(pins))))
+
+
+def to_another_pose(model: Model, seed: int, follow: Follow, count: int) -> Case:
+    """Points in the central three quarters, to where they lie under another seed's pose."""
+    editor = _editor(model, seed)
+    before = editor.image
+    editor.new_pose((seed + 1_000_000) % SEED_COUNT)
+    points = np.random.default_rng(seed).permutation(np.mgrid[2:15, 2:15].reshape(2, -1).T)[:count] / 16 * model.size
+    return Case(points, follow(before, editor.image, points).clip(0, model.size))
+
+
+CASES: dict[str, CaseMaker] = {
+    "1 point": one_point,
+    "5 points": partial(to_another_pose, count=5),
+    "32 points": partial(to_another_pose, count=32),
+    "pinned": against_pins,
+}
+
+
+def methods_for(model: Model, rate: float | None = None, feature_size: int | None = None) -> dict[str, Method]:
+    """DragGAN has its paper's settings on a large model, and otherwise those that did best on the bundled one."""
+    usual = DragGAN() if is_large(model.generator) else DragGAN(0.1, model.resolution // 2)
+    ours = ("none", "transformer", "solver", "auto") if model.transformer else ("none", "solver")
+    return {name: name for name in ours} | {"draggan": DragGAN(rate or usual.rate, feature_size or usual.feature_size)}
+
+
+def drag_table(
+    model: Model,
+    methods: Mapping[str, Method],
+    seeds: Sequence[int],
+    cases: Mapping[str, CaseMaker] = CASES,
+    follow: Follow = follow_flow,
+    further: Mapping[str, Callable[[Image.Image, Image.Image], float]] | None = None,
+) -> Report:
+    """`further` holds more measures of the pictures before and after."""
+    rows, shown = list[Row](), []
+    with progress_bar("drags", len(cases) * len(seeds)) as advance:
+        for name in {"solver", "transformer", "auto"}.intersection(methods):
+            # A model's own measurements are made once, when the editor opens.
+            _run(name, model, 0, to_another_pose(model, 0, follow, 5))
+        for kind, make in cases.items():
+            found: dict[str, list[dict[str, float]]] = {name: [] for name in methods}
+            tiles = list[figures.Tile]()
+            for index, seed in enumerate(seeds):
+                case = make(model, seed, follow)
+                # The methods take turns, so that a busy moment slows all alike.
+                for name, method in methods.items():
+                    before, after, seconds, claimed = _run(method, model, seed, case)
+                    starts, ends = (np.concatenate([places, case.pins]) for places in (case.points, case.targets))
+                    reached = starts if method == "none" else follow(before, after, starts)
+                    more = {key: measure(before, after) for key, measure in (further or {}).items()}
+                    found[name].append(_figures(case, reached, claimed) | {"seconds": seconds} | more)
+                    tiles += [figures.Tile(after, reached, ends)] if index < _SHOWN else []
+                advance(1)
+            rows += [{"method": name, "case": kind, "samples": len(seeds), **means_of(found[name])} for name in methods]
+            shown.append((kind, tiles))
+    sheet = figures.Sheet("Results, with lines to the targets", shown, list(methods) * min(_SHOWN, len(seeds)))
+    return Report(rows, lambda: _draw(rows, sheet))
+
+
+def _run(method: Method, model: Model, seed: int, case: Case) -> tuple[Image.Image, Image.Image, float, float]:
+    """The pictures before and after, the seconds between them, and the error that the method claims."""
+    editor, claimed = _editor(model, seed), math.nan
+    before, began = editor.image, time.perf_counter()
+    if method == "none":
+        return before, before, 0.0, claimed
+    if isinstance(method, DragGAN):
+        places = (np.concatenate([ends, case.pins]) / model.resolution for ends in (case.points, case.targets))
+        (after,) = images_of(model, method.drag(model.generator, editor.latent, *places)[0])
+    else:
+        claimed = editor.drag(list(zip(case.points, case.targets, strict=True)), case.pins.tolist(), method).error
+        after = editor.image
+    return before, after, time.perf_counter() - began, claimed
+
+
+def _figures(case: Case, reached: np.ndarray, claimed: float) -> dict[str, float]:
+    moved, pinned = np.split(reached, [len(case.points)])
+    left, asked = (float(np.linalg.norm(places - case.targets, axis=1).mean()) for places in (moved, case.points))
+    return {
+        "distance": left,
+        "removed": 1 - left / asked if asked else math.nan,
+        "drift": float(np.linalg.norm(pinned - case.pins, axis=1).mean()) if len(pinned) else math.nan,
+        "misjudged": abs(claimed - left),
+    }
+
+
+def _editor(model: Model, seed: int) -> Editor:
+    return Editor(model, seed, label=label_for(model, seed))
+
+
+def _direction(random: np.random.Generator) -> np.ndarray:
+    angle = random.uniform(0, 2 * np.pi)
+    return np.array([np.cos(angle), np.sin(angle)])
+
+
+def _draw(rows: list[Row], sheet: figures.Sheet) -> Figure:
+    figure, plots = figures.page(len(sheet.rows), [sheet])
+    for axes, (kind, _) in zip(plots, sheet.rows, strict=True):
+        figures.bars(axes, "distance", [row for row in rows if row["case"] == kind])
+        axes.set(title=kind, xlabel="pixels from the targets")
+    return figure

@@ -1,0 +1,76 @@
+"""Features of real pictures, cached by the files' contents."""
+
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from huggingface_hub import cached_assets_path
+from PIL import Image
+
+from posable.core.errors import PosableError
+from posable.core.files import replacing
+from posable.core.terminal import progress_bar, say
+from posable.data.sources import Source
+from posable.data.survey import Fit, Skipped, read_squares
+from posable.evaluate.features import Features, Network
+from posable.evaluate.sampling import batches
+
+_CACHE_FORMAT = 1
+
+
+class RealPictures:
+    """A source's pictures as squares, in an order that depends on their contents and the seed, and not on names."""
+
+    def __init__(self, source: Source, size: int, fit: Fit, mode: str, seed: int) -> None:
+        self._source, self._size, self._fit, self._mode = source, size, fit, mode
+        self._reported: set[Skipped] = set()
+        with progress_bar("reading pictures", len(source.names)) as advance:
+            self._digests = []
+            for index in range(len(source.names)):
+                self._digests.append(_digest(source, index))
+                advance(1)
+        by_content = sorted(range(len(self._digests)), key=self._digests.__getitem__)
+        self.order: list[int] = np.random.default_rng(seed).permutation(by_content).tolist()
+
+    def images(self, indices: Sequence[int]) -> Iterator[Image.Image]:
+        for outcome in read_squares(self._source, indices, self._size, self._fit):
+            if not isinstance(outcome, Skipped):
+                yield outcome.square.convert(self._mode)
+            elif outcome not in self._reported:
+                self._reported.add(outcome)
+                say(f"skipped {outcome.reason}", error=True)
+
+    def features(self, network: Network, indices: Sequence[int]) -> Features:
+        """Of those files that are pictures."""
+        key = hashlib.sha256(f"{_CACHE_FORMAT} {self._size} {self._fit} {self._mode}".encode())
+        key.update(b"".join(self._digests[index] for index in indices))
+        try:
+            path = Path(cached_assets_path("posable", "features", network.name), key.hexdigest())
+            with FileLock(path.with_suffix(".lock")):
+                if not path.is_file():
+                    measured = self._measure(network, indices)
+                    with replacing(path) as file:
+                        measured.write_to(file)
+            return Features(path.open("rb"))
+        except (OSError, ValueError) as error:
+            raise PosableError(f"Cannot cache features ({error}). Set HF_ASSETS_CACHE to another folder.") from error
+
+    def _measure(self, network: Network, indices: Sequence[int]) -> Features:
+        features = Features()
+        with progress_bar(f"real pictures, {network.name}", len(indices)) as advance:
+            for images in batches(self.images(indices)):
+                features.append(network(images))
+                advance(len(images))
+        return features
+
+
+def _digest(source: Source, index: int) -> bytes:
+    try:
+        with source.open(index) as file:
+            return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError):
+        return bytes(32)  # it is reported if it is drawn

@@ -1,0 +1,69 @@
+"""DINOv2 ViT-S/14 (Oquab et al., 2023), which nothing here is trained against: what a picture shows, and where."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from posable.perception.hub import imagenet_input, timm_weights
+
+WEIGHTS = "vit_small_patch14_dinov2.lvd142m"
+_SIZE, _CELLS = 224, 16
+_RIM = 2  # cells whose contents often leave the picture
+
+
+class Tokens(NamedTuple):
+    whole: Tensor  # [N, 384]: the class token
+    parts: Tensor  # [N, 256, 384]: the cells, row by row
+
+
+class DinoV2:
+    name = "dinov2"
+
+    def __init__(self, device: torch.device | str) -> None:
+        import timm
+
+        file = timm_weights(WEIGHTS, 88, "evaluation")
+        network = timm.create_model(WEIGHTS, pretrained=True, pretrained_cfg_overlay={"file": file}, img_size=_SIZE)
+        self._network: Any = network.eval().to(device)
+        self._device = device
+
+    def __call__(self, images: Sequence[Image.Image]) -> Tensor:
+        return self.tokens(images).whole
+
+    @torch.no_grad()
+    def tokens(self, images: Sequence[Image.Image]) -> Tokens:
+        pixels = np.array([image.convert("RGB").resize((_SIZE, _SIZE), Image.Resampling.BICUBIC) for image in images])
+        pictures = torch.from_numpy(pixels).to(self._device).permute(0, 3, 1, 2) / 127.5 - 1
+        tokens = self._network.forward_features(imagenet_input(pictures))
+        return Tokens(tokens[:, 0].cpu(), tokens[:, 1:].cpu())
+
+
+def matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Where the same parts lie in two pictures, [K, 2] each, as shares of the width and the height.
+
+    Cells [256, C] match when each is the other's likest. Unlike optical flow, that holds across two different subjects.
+    """
+    first, second = (F.normalize(parts - parts.mean(0), dim=1) for parts in (first, second))
+    likeness = first @ second.T
+    forward, backward = likeness.argmax(1), likeness.argmax(0)
+    cells = torch.cartesian_prod(torch.arange(_CELLS), torch.arange(_CELLS)).flip(1)
+    inner = ((cells >= _RIM) & (cells < _CELLS - _RIM)).all(1)
+    (here,) = ((backward[forward] == torch.arange(len(cells))) & inner).nonzero(as_tuple=True)
+    there = forward[here]
+    # A peak is lopsided even between equal pictures, but alike in both directions, so that cancels.
+    between = (_peak_offsets(likeness[here], cells[there]) - _peak_offsets(likeness.T[there], cells[here])) / 2
+    return (cells[here] + 0.5) / _CELLS, (cells[there] + between + 0.5) / _CELLS
+
+
+def _peak_offsets(likeness: Tensor, peaks: Tensor) -> Tensor:
+    """[K, 2]: where each map's [K, 256] true peak lies beside its highest cell, by a parabola along each axis."""
+    maps = F.pad(likeness.view(-1, 1, _CELLS, _CELLS), (1, 1, 1, 1), mode="reflect")[:, 0]
+    each, (x, y) = torch.arange(len(maps)), (peaks + 1).T
+    before = torch.stack([maps[each, y, x - 1], maps[each, y - 1, x]], dim=1)
+    after = torch.stack([maps[each, y, x + 1], maps[each, y + 1, x]], dim=1)
+    return (after - before) / (2 * (2 * maps[each, y, x, None] - before - after)).clamp(min=1e-6)

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+from baselines import tiny_eigengan
+from foreign import checkpoint
+from PIL import Image
+from support import run_cli, tiny_model
+from typer.testing import CliRunner
+
+import posable
+from posable.cli.evaluate import evaluate
+from posable.core.model_file import write_model
+
+pytestmark = pytest.mark.filterwarnings("ignore::posable.AssumptionWarning")
+CONDITIONAL, GREY = checkpoint("nvidia-sg2-resnet"), checkpoint("nvidia-sg2-ada-grey")
+BASELINES = ["--sefa", CONDITIONAL, "--eigengan", "eigengan"]
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_model(tmp_path / "lcgan", tiny_model(levels=3))
+    write_model(tmp_path / "eigengan", tiny_eigengan())
+
+
+def run(*arguments):
+    result = CliRunner().invoke(evaluate, [*map(str, arguments), "--samples", "2"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def flat_rows(*arguments):
+    """Checks the contract of --json, and that the figure is drawn."""
+    rows = json.loads(run(*arguments, "--json", "--figure", "figure.png").stdout, parse_constant=pytest.fail)
+    for row in rows:
+        assert all(isinstance(cell, str | int | float | None) for cell in row.values())
+        assert any(f"{name}_stderr" in row for name in row)
+    assert len(Image.open("figure.png").getcolors(1 << 24)) > 200
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("arguments", "methods"),
+    [
+        (["quality", "lcgan", "--eigengan", "eigengan"], "lcgan eigengan"),
+        (["identity", "lcgan", *BASELINES, "--eigengan-viewpoint", 4], "random lcgan sefa eigengan"),
+        (["layout", GREY, *BASELINES], "random stylegan2 sefa eigengan"),
+        (["spectrum", CONDITIONAL], "stylegan2"),
+        (["drag", CONDITIONAL, "--method", "none", "--method", "solver"], "none solver"),
+    ],
+)
+def test_each_command_gives_its_rows_and_its_figure(arguments, methods):
+    assert list(dict.fromkeys(row["method"] for row in flat_rows(*arguments))) == methods.split()
+
+
+def test_transformers_of_one_generator_are_compared():
+    for seed, name in enumerate(["first", "a$_$b"]):
+        posable.train_transformer("eigengan", name, preset="debug", steps=1, seed=seed)
+    rows = flat_rows("transformer", "first", "--compare", "a$_$b")
+    assert {row["method"] for row in rows} == {"none", "transformer", "sefa", "latentclr"}
+    ours, theirs = ([row for row in rows if row["inputs"] and row["variant"] == name] for name in ("", "a$_$b"))
+    assert [row["inputs"] for row in ours] == [row["inputs"] for row in theirs] == [1, 2, 4, 8, 16, 32]
+    assert ours[0]["mse"] != theirs[0]["mse"]
+    with pytest.raises(posable.PosableError, match="another generator"):
+        run("transformer", "--compare", "first")
+
+
+def test_with_no_option_it_says_what_is_missing_and_draws_its_figure(tmp_path):
+    result = run_cli("eval", "quality", "--samples", 2)
+    assert result.returncode == 0
+    assert result.stdout.split()[:4] == ["method", "samples", "real_pictures", "dinov2_diversity"]
+    assert all(word in result.stderr for word in ("--data", "AFHQ", "--inception", "https://"))
+    assert (tmp_path / "posable-eval-quality.png").is_file()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["quality", "--data", "nowhere"], "nowhere"),
+        (["quality", "--inception", "lcgan"], "--data"),
+        (["quality", "lcgan", "--eigengan", "lcgan"], "not lcgan"),
+        (["identity", "lcgan", "--viewpoint", 4], "from 0 to 3"),
+        (["identity", "--sefa-viewpoint", 1], "--sefa MODEL"),
+        (["identity", "--arcface", "lcgan"], "--face-mesh"),
+        (["spectrum", "lcgan", "--truncation", "nan"], "finite"),
+        (["spectrum", "--figure", "lcgan"], "new file"),
+        (["transformer", "lcgan"], "train-transformer"),
+        (["transformer", "--phi", "nan"], "--phi"),
+        (["drag", "lcgan", "--method", "transformer"], "none, solver, draggan"),
+        (["drag", "--draggan-rate", -1], "above 0"),
+    ],
+)
+def test_mistakes_are_named(arguments, cause):
+    with pytest.raises(posable.PosableError, match=cause):
+        run(*arguments)

@@ -1,0 +1,89 @@
+"""The face mesh against published points. ArcFace's weights are not at hand, so only its input is checked."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
+from support import SHARED, draw_picture, needs_shared
+
+import posable
+from posable.evaluate.pairs import Judge
+from posable.perception.dinov2 import DinoV2
+from posable.perception.faces import MESH_SOURCE, ArcFace, FaceMesh, aligned_face, five_points
+
+FACES = SHARED / "data/faces"
+PUPILS_AND_MOUTH = [0, 1, 87, 93]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Fetched by the command that users are given."""
+    folder = tmp_path_factory.mktemp("mediapipe")
+    subprocess.run([sys.executable, "-m", *MESH_SOURCE.split()], cwd=folder, check=True, capture_output=True)
+    return next(folder.glob("*.whl"))
+
+
+def write_network(path, *, subtracts):
+    """Faces to their mean colour in -1..1, from 0..255 if it subtracts."""
+    values = {
+        "half": np.float32([127.5]),
+        "scale": np.float32([1 / 127.5]),
+        "eye": np.eye(3, dtype="f")[..., None, None],
+    }
+    steps = [("Sub", "half"), ("Mul", "scale")] * subtracts + [("Conv", "eye"), ("GlobalAveragePool",), ("Flatten",)]
+    nodes = [helper.make_node(kind, [f"x{i}", *more], [f"x{i + 1}"]) for i, (kind, *more) in enumerate(steps)]
+    ends = [("x0", [1, 3, 112, 112]), (f"x{len(steps)}", [1, 3])]
+    first, last = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in ends)
+    constants = [numpy_helper.from_array(value, name) for name, value in values.items()]
+    model = helper.make_model(helper.make_graph(nodes, "colour", first, last, constants))
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+@needs_shared
+def test_the_mesh_finds_the_published_points(wheel):
+    mesh, errors = FaceMesh(wheel), []
+    for name, points in json.loads((FACES / "landmarks.json").read_text()).items():
+        found = five_points(mesh(Image.open(FACES / name)))[[0, 1, 3, 4]]
+        errors.append(np.linalg.norm(found - np.array(points)[PUPILS_AND_MOUTH], axis=1))
+    assert np.mean(errors) < 2.5 and np.max(errors) < 4.5  # of 512 px
+    assert mesh(draw_picture(0)) is None
+
+
+@needs_shared
+def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
+    network = zipfile.ZipFile(wheel).extract("mediapipe/modules/face_landmark/face_landmark.tflite", tmp_path)
+    mesh, face = FaceMesh(tmp_path / network), Image.open(FACES / "composite-00.jpg")
+    turned = face.rotate(25, Image.Resampling.BICUBIC)
+    upright, righted = (aligned_face(image, mesh(image)) for image in (face, turned))
+    assert np.abs(upright.astype(float) - righted).mean() < 8
+    eyes = five_points(mesh(Image.fromarray(upright)))[:2]
+    assert eyes == pytest.approx(np.array([[38.8, 52.2], [74, 52]]), abs=2)
+    judge = Judge(DinoV2("cpu"), mesh, ArcFace(write_network(tmp_path / "colour.onnx", subtracts=False)))
+    first, moved, nobody = map(judge.read, (face, face.rotate(0, translate=(20, 0)), draw_picture(0)))
+    found, missed = judge.compare(first, moved, (256, 256)), judge.compare(first, nobody, (256, 256))
+    assert found["landmark_distance"] == pytest.approx(10, abs=0.5)
+    assert found["arcface_distance"] < 0.1 and found["same_person"] == found["face_found"] == 1
+    assert missed["face_found"] == 0 and np.isnan([missed["landmark_distance"], missed["arcface_distance"]]).all()
+
+
+@pytest.mark.parametrize("subtracts", [False, True])
+def test_arcface_gets_the_range_that_its_file_expects(subtracts, tmp_path):
+    arcface, colour = ArcFace(write_network(tmp_path / "colour.onnx", subtracts=subtracts)), (250, 100, 20)
+    vector = arcface(Image.new("RGB", (64, 64), colour), np.random.default_rng(0).uniform(10, 50, (468, 2)))
+    expected = np.divide(colour, 127.5) - 1
+    assert vector == pytest.approx(expected / np.linalg.norm(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize("contents", [None, b"", b"not a network", b"PK\x05\x06" + bytes(18)])
+@pytest.mark.parametrize(("kind", "source"), [(FaceMesh, "pip download"), (ArcFace, "onnx/models")])
+def test_a_wrong_file_is_answered_with_the_right_ones_source(kind, source, contents, tmp_path):
+    if contents is not None:
+        (tmp_path / "file").write_bytes(contents)
+    with pytest.raises(posable.PosableError, match=source):
+        kind(tmp_path / "file")

@@ -1,0 +1,66 @@
+"""With random weights, since the standard file is not at hand."""
+
+import hashlib
+
+import numpy as np
+import pytest
+import torch
+from baselines import Thumbnails
+from cleanfid.resize import build_resizer
+from support import draw_picture, tiny_model, write_pictures
+from torch_fidelity import FeatureExtractorInceptionV3
+
+import posable
+from posable.data.sources import open_source
+from posable.evaluate.quality import quality
+from posable.evaluate.sampling import subjects
+from posable.perception import inception
+from posable.perception.inception import CleanInception, Inception, clean_resize
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    path = tmp_path_factory.mktemp("inception") / "random.pth"
+    torch.save({}, path)
+    torch.manual_seed(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        state = FeatureExtractorInceptionV3("random", ["2048"], path).state_dict()
+    # PyTorch's own initial scale would fade the picture away.
+    torch.save({name: value * 6**0.5 if value.ndim == 4 else value for name, value in state.items()}, path)
+    return path
+
+
+@pytest.fixture
+def as_standard(weights, monkeypatch):
+    monkeypatch.setattr(inception, "SHA256", hashlib.sha256(weights.read_bytes()).hexdigest())
+    return weights
+
+
+def test_other_weights_are_never_called_fid(weights):
+    with pytest.raises(posable.PosableError, match=r"not the standard(.|\n)*torch-fidelity/releases"):
+        Inception(weights, "cpu")
+
+
+@pytest.mark.parametrize("size", [(48, 40), (700, 512)])
+def test_the_resizing_is_clean_fids(size):
+    image = draw_picture(0, size)
+    assert np.array_equal(clean_resize(image), build_resizer("clean")(np.asarray(image)).transpose(2, 0, 1))
+
+
+def test_the_two_networks_differ_only_in_resizing(as_standard):
+    reference = FeatureExtractorInceptionV3("random", ["2048"], as_standard)
+    fitting, large = draw_picture(0, (299, 299)), draw_picture(1, (700, 700))
+    expected = [reference(torch.tensor(np.array([image])).permute(0, 3, 1, 2))[0] for image in (fitting, large)]
+    usual, clean = Inception(as_standard, "cpu"), CleanInception(as_standard, "cpu")
+    torch.testing.assert_close(usual([large]), expected[1])
+    torch.testing.assert_close(clean([fitting]), expected[0], atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(clean([large]), expected[1], atol=1e-4, rtol=1e-4)
+
+
+def test_the_quality_table_gets_its_inception_columns(as_standard, tmp_path):
+    networks = [Inception(as_standard, "cpu"), CleanInception(as_standard, "cpu"), Thumbnails()]
+    source = open_source(write_pictures(tmp_path / "set", 2))
+    (row,) = quality(subjects(tiny_model()), networks, source, samples=2, seed=0).flat_rows()
+    assert {"fid", "clean_fid", "kid", "precision", "recall", "fid_stderr", "dinov2_frechet"} <= row.keys()
+    assert row["fid"] == pytest.approx(row["clean_fid"], rel=0.5) and row["fid"] != row["clean_fid"]

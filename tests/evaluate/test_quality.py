@@ -1,0 +1,68 @@
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from baselines import Thumbnails, tiny_eigengan
+from foreign import checkpoint, load_quietly, loaded_reshaped
+from support import draw_picture, tiny_model, write_pictures
+
+import posable
+from posable.core.pictures import write_png
+from posable.data.sources import open_source
+from posable.evaluate.quality import quality
+from posable.evaluate.sampling import images_of, latents_of, subjects
+
+
+def rows_for(data, *models, network=None, samples=12, seed=0, **options):
+    with closing(open_source(data)) as source:
+        chosen = subjects(*(models or [tiny_model()]))
+        return quality(chosen, [network or Thumbnails()], source, samples=samples, seed=seed, **options).flat_rows()
+
+
+def test_the_model_that_drew_the_pictures_is_nearest_to_them(tmp_path):
+    model, data = tiny_eigengan(), tmp_path / "set"
+    for seed, image in enumerate(images_of(model, latents_of(model, range(400), 1))):
+        write_png(image, data / f"{seed}.png")
+    conditional = load_quietly(checkpoint("nvidia-sg2-resnet"))
+    rows = {row["method"]: row for row in rows_for(data, tiny_model(), conditional, model, samples=200)}
+    assert list(rows) == ["lcgan", "sefa", "eigengan", "real"]
+    assert all(row["samples"] == row["real_pictures"] == 200 for row in rows.values())
+    for near in (rows["eigengan"], rows["real"]):
+        assert abs(near["dinov2_kernel"]) < 4 * near["dinov2_kernel_stderr"]
+        assert min(near["dinov2_precision"], near["dinov2_recall"]) > 0.7
+        assert near["dinov2_frechet"] < min(rows["lcgan"]["dinov2_frechet"], rows["sefa"]["dinov2_frechet"]) / 3
+    truncated, _ = rows_for(data, model, samples=200, truncation=0.2)
+    assert truncated["dinov2_recall"] < truncated["dinov2_precision"] / 3
+
+
+def test_real_features_are_cached_by_content(tmp_path):
+    folder, network = write_pictures(tmp_path / "a", 12), Thumbnails()
+
+    def real_pictures_read(data, **options):
+        network.seen = 0
+        return rows_for(data, network=network, **options), network.seen - 12
+
+    first, read = real_pictures_read(folder)
+    assert read == 12
+    (folder / "000.png").rename(folder / "last.png")
+    assert real_pictures_read(Path(shutil.make_archive(tmp_path / "b", "zip", folder))) == (first, 0)
+    assert real_pictures_read(folder, fit="pad")[1] == 12
+    draw_picture(99).save(folder / "001.png")
+    changed, read = real_pictures_read(folder)
+    assert read == 12 and changed != first
+
+
+def test_a_seed_fixes_the_figures(pictures):
+    assert rows_for(pictures, seed=3) == rows_for(pictures, seed=3) != rows_for(pictures, seed=4)
+
+
+@pytest.mark.parametrize("build", [lambda: tiny_model(channels=1), lambda: loaded_reshaped("lcgan", 3, 2)])
+def test_broken_files_are_named_and_not_counted(build, tmp_path, capsys):
+    (write_pictures(tmp_path / "set", 3) / "broken.jpg").write_bytes(b"?")
+    (row,) = rows_for(tmp_path / "set", build())
+    assert row["real_pictures"] == 3
+    assert capsys.readouterr().err.count("broken.jpg") == 1
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(posable.PosableError, match="fewer than two"):
+        rows_for(tmp_path / "empty", build())
