@@ -32,8 +32,9 @@ def test_the_model_that_drew_the_pictures_is_nearest_to_them(tmp_path):
         assert abs(near["dinov2_kernel"]) < 4 * near["dinov2_kernel_stderr"]
         assert min(near["dinov2_precision"], near["dinov2_recall"]) > 0.7
         assert near["dinov2_frechet"] < min(rows["lcgan"]["dinov2_frechet"], rows["sefa"]["dinov2_frechet"]) / 3
-    truncated, _ = rows_for(data, model, samples=200, truncation=0.2)
-    assert truncated["dinov2_recall"] < truncated["dinov2_precision"] / 3
+    write_pictures(data / "never drawn", 400, (8, 8))
+    partial, _ = rows_for(data, model, samples=200)
+    assert partial["dinov2_recall"] < 0.6 < 0.75 < partial["dinov2_precision"]
 
 
 def test_real_features_are_cached_by_content(tmp_path):
