@@ -1,10 +1,13 @@
-"""Other projects' generators with random weights, from checkouts that the caller names."""
+"""Other projects' networks with random weights, from checkouts that the caller names."""
 
 import argparse
+import copy
 import importlib
+import itertools
 import sys
 import types
 from contextlib import contextmanager
+from unittest import mock
 
 import torch
 
@@ -42,10 +45,42 @@ def stylegan3(resolution, radial):
 
 
 def lcgan(resolution):
-    sizes = {"geo_noise_dim": 64, "app_noise_dim": 64, "geo_latent_dim": 64, "app_latent_dim": 512}
-    options = argparse.Namespace(img_resolution=resolution, max_flow_scale=0.1, **sizes)
-    network = importlib.import_module("cnn").Generator(options)
+    network = importlib.import_module("cnn").Generator(_lcgan_options(resolution))
     return _roughened(network), lambda z: network(z[:, :64], z[:, 64:], 1.0)
+
+
+def lcgan_training(pictures):
+    """Their networks, and their own step as a function of its number. It takes a process to itself.
+
+    Their worker is set up by hand, because its constructor needs CUDA. Its pictures come ready and augmented.
+    """
+    for name in ("custom_dataset", "eval", "eval.inception", "eval.fid", "av", "scipy.stats"):
+        sys.modules[name] = mock.MagicMock(__spec__=None)
+    torch.Tensor.cuda = lambda tensor: tensor
+    theirs, options = importlib.import_module("worker"), _lcgan_options(pictures.shape[-1])
+    worker = object.__new__(theirs.WORKER)
+    worker.args, worker.local_rank, worker.local_batch_size = options, "cpu", len(pictures)
+    worker.train_iter = ([pictures.clone() for _ in range(3)] for _ in itertools.count())
+    networks = worker.generator, worker.discriminator = theirs.cnn.Generator(options), theirs.cnn.Discriminator(options)
+    worker.ema = theirs.Ema(worker.generator, copy.deepcopy(worker.generator))
+    vars(worker.generator)["module"] = worker.generator  # as under DistributedDataParallel
+    worker.g_optimizer, worker.d_optimizer = (torch.optim.Adam(n.parameters(), 0.002, (0.0, 0.99)) for n in networks)
+
+    def step(number):
+        for player, train in zip(networks, (worker.train_generator, worker.train_discriminator), strict=True):
+            for network in networks:
+                network.requires_grad_(network is player)
+            train(number)
+        worker.ema_update(number)
+
+    return networks, step
+
+
+def _lcgan_options(resolution):
+    sizes = {"geo_noise_dim": 64, "app_noise_dim": 64, "geo_latent_dim": 64, "app_latent_dim": 512}
+    heads = {"geo_projection_dim": 256, "app_projection_dim": 256}
+    weights = {"tau": 0.05, "l_aux": 0.5, "l_r1": 10.0, "l_s": 1e-7}
+    return argparse.Namespace(img_resolution=resolution, max_flow_scale=0.1, **sizes, **heads, **weights)
 
 
 def _roughened(network):

@@ -39,7 +39,7 @@ def test_geometry_acts_through_the_flow_fields_alone():
 def test_a_fresh_level_only_enlarges_the_picture():
     model = tiny_model("compact", levels=6)
     latent = model.map(model.z_for([0]))
-    enlarged = F.interpolate(model.generator.picture(latent, 64), scale_factor=2, mode="bilinear")
+    enlarged = F.interpolate(list(model.generator.run(latent))[-2].picture, scale_factor=2, mode="bilinear")
     torch.testing.assert_close(model.synthesize(latent), enlarged)
 
 

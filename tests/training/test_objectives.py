@@ -26,7 +26,7 @@ def draw(count, random):
 
 def paper(**changes):
     config = tiny_model("paper").generator.config
-    recipe = PaperRecipe(batch=4, part=2, embedding_width=8, **changes)
+    recipe = PaperRecipe(**{"batch": 4, "part": 2, "embedding_width": 8} | changes)
     return build_objective(config, recipe, choose_placement("cpu", "float32"), draw)
 
 
@@ -76,6 +76,34 @@ def test_a_regularised_step_trains_every_weight():
         assert changed_by(lambda o=objective: o.advance(step(0)), network) == dict(network.named_parameters()).keys()
 
 
+def test_groups_give_equation_6_as_two_more_pictures_would():
+    objective = paper(part=4, grouped=True, rate=0.0)
+    generator, discriminator, z = objective.generator, objective.discriminator, objective.normal(step(0), 4)
+    objective.normal = lambda *_: z
+    (pose, _, other_pose, _), (look, other_look, _, _) = z.tensor_split([generator.geometry_dim], dim=1)
+
+    def embed(poses, looks):
+        z = torch.stack([torch.cat([geometry, appearance]) for geometry in poses for appearance in looks])
+        return discriminator.projections(discriminator.trunk(generator.synthesize(generator.map(z))))
+
+    poses, looks = [pose, other_pose], [look, other_look]
+    plain = losses.separation(embed(poses, looks), embed(poses[::-1], looks), embed(poses, looks[::-1]))
+    torch.testing.assert_close(objective.advance(step(0))["contrast"], 0.5 * plain, atol=1e-4, rtol=1e-4)
+
+
+def test_augmentation_reaches_real_and_fake_pictures_and_r1_goes_through_it():
+    def seen_and_r1(probability):
+        objective, seen = paper(augment_over=10, rate=0.0, part=4), []
+        objective.augmentation.probability.fill_(probability)
+        objective.discriminator.from_picture.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+        return seen, objective.advance(step(1))["r1"]
+
+    (plain, plain_r1), (augmented, r1) = seen_and_r1(0.0), seen_and_r1(0.5)
+    torch.testing.assert_close(plain[0], PICTURES[:4])
+    assert [torch.allclose(*pair) for pair in zip(plain, augmented, strict=True)] == [False] * 3
+    assert 0 < r1 != plain_r1
+
+
 def test_the_spectral_penalty_shortens_every_axis():
     objective = paper(spectral_weight=1e3)
     before = objective.generator.appearance.lengths.abs().detach()
@@ -118,7 +146,7 @@ def test_quick_keeps_equations_1_6_and_7_and_never_warms_again():
 
 def test_groups_hold_each_pictures_positive_and_negative():
     objective, rows = quick(), torch.arange(8)
-    z = objective._in_groups(objective.normal(step(0), 8))
+    z = objective.in_groups(objective.normal(step(0), 8))
     is_geometry = torch.arange(z.shape[1]) < objective.generator.geometry_dim
     assert ((z != z[rows ^ 2]) == is_geometry).all()
     assert ((z != z[rows ^ 1]) == ~is_geometry).all()

@@ -4,6 +4,7 @@ from support import write_pictures
 from posable.core.devices import choose_placement
 from posable.data.sources import open_source
 from posable.training import planning
+from posable.training.presets import AUGMENTING
 from posable.training.settings import Budget, Options
 
 
@@ -38,6 +39,15 @@ def test_the_papers_schedules(pictures, schedule, steps, freeze_from):
     assert (settings.budget, settings.recipe.freeze_from) == (Budget(steps=steps), freeze_from)
     assert (settings.resolution, settings.recipe.rate, settings.recipe.batch) == (1024, 0.001, 32)
     assert settings.recipe.part == 2
+
+
+def test_small_sets_are_augmented_unless_told_otherwise(pictures, monkeypatch):
+    def augmented(**options):
+        return plan(pictures, Budget(steps=5), **options).recipe.augment_over is not None
+
+    assert (augmented(), augmented(preset="paper-256"), augmented(augment=False)) == (True, True, False)
+    monkeypatch.setitem(AUGMENTING, "quick", AUGMENTING["quick"]._replace(below=24))
+    assert (augmented(), augmented(augment=True)) == (False, True)
 
 
 def test_setting_up_counts_but_leaves_time_to_train():

@@ -16,16 +16,23 @@ def train(
     out: RunOut,
     minutes: Annotated[float | None, Option(help="The time for the whole run. Default for quick: 10.")] = None,
     steps: Steps = None,
-    preset: Annotated[str | None, Option(help="quick (default), paper-256, paper-512, paper-1024 or debug.")] = None,
+    preset: Annotated[
+        str | None,
+        Option(help="quick (default), quick-stylegan2, quick-eigengan, paper-256, paper-512, paper-1024 or debug."),
+    ] = None,
     schedule: Annotated[str | None, Option(help="For the paper presets: ffhq (default), celeba-hq or afhq.")] = None,
     resolution: Annotated[int | None, Option(help="32, 64, ... 1024. Default for quick: fitted to the time.")] = None,
     fit: Annotated[str | None, Option(help=f"{FIT_HELP} Default: crop.")] = None,
     mirror: Annotated[bool | None, Option(help="Also train on left-right flips. Default: off.")] = None,
+    augment: Annotated[
+        bool | None, Option(help="Augment what the discriminator sees. Default: on for small sets.")
+    ] = None,
     seed: Seed = None,
     from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Go on from this model.")] = None,
     license: License = None,
     credit: Credit = None,
     device: Device = None,
+    compile: Annotated[bool, Option(help="For the paper presets on CUDA: use torch.compile.")] = False,
 ) -> None:
     """Train a generator on your pictures, and then its latent transformer and its encoder for photos."""
     from posable.training import api
@@ -40,11 +47,13 @@ def train(
         resolution=resolution,
         fit=fit,
         mirror=mirror,
+        augment=augment,
         seed=seed,
         from_model=from_model,
         license=license,
         credit=credit,
         device=device,
+        compile=compile,
     )
     say_where(out)
 

@@ -1,5 +1,6 @@
 """Writes that leave either the old file or the whole new one, and the names in a run folder."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +13,14 @@ MODEL_NAME = "model.safetensors"
 RUN_SETTINGS_NAME = "posable-run.json"
 CHECK_SHEET_NAME = "posable-check.png"
 
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` once it is whole and on disk."""
     partial = path.with_name(f".{path.name}.partial")
-    try:
+    with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
@@ -27,5 +30,21 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def appending(path: Path) -> Iterator[BinaryIO]:
+    """For logs, whose readers put up with a last record that was cut short."""
+    with _explained(path), path.open("ab") as file:
+        yield file
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise PosableError(f"Cannot write {path}: {error.strerror}. Any earlier version is unchanged.") from error
+        way_out = "\nFree some space, and run the same command again." if error.errno in _FULL else ""
+        raise PosableError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is unchanged.{way_out}"
+        ) from error

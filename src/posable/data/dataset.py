@@ -12,21 +12,29 @@ from posable.core.errors import PosableError
 from posable.data.sources import Source
 from posable.data.survey import Fit, Skipped, read_squares, survey
 
-CACHE_LIMIT = 8 * 2**30
+CACHE_LIMIT = 16 * 2**30  # holds 70,000 pictures of 256 px
 
 
 class Dataset:
     """Pictures past the cache's limit, or past a quarter of the free disk, are decoded each time they are drawn."""
 
     def __init__(
-        self, source: Source, size: int, fit: Fit, cache_folder: Path, on_file: Callable[[], None] = lambda: None
+        self,
+        source: Source,
+        size: int,
+        fit: Fit,
+        cache_folder: Path,
+        on_file: Callable[[], None] = lambda: None,
+        processes: int = 1,
     ) -> None:
+        """So many `processes` share that quarter."""
         self.source, self.size, self.fit = source, size, fit
         self._picture_bytes = 3 * size**2
-        self._capacity = min(CACHE_LIMIT, shutil.disk_usage(cache_folder).free // 4) // self._picture_bytes
+        room = shutil.disk_usage(cache_folder).free // 4 // processes
+        self._capacity = min(CACHE_LIMIT, room) // self._picture_bytes
         self._cached = 0
         # It has no name, so it goes away however the process ends.
-        self._cache = tempfile.TemporaryFile(dir=cache_folder)  # noqa: SIM115 (see close)
+        self._cache = tempfile.TemporaryFile(dir=cache_folder, buffering=0)  # noqa: SIM115 (see close)
         self.survey = survey(source, size, fit, self._keep, on_file)
 
     def __len__(self) -> int:
@@ -52,5 +60,8 @@ class Dataset:
 
     def _keep(self, square: Image.Image) -> None:
         if self._cached < self._capacity:
-            self._cache.write(square.tobytes())
-            self._cached += 1
+            try:
+                is_kept = self._cache.write(square.tobytes()) == self._picture_bytes
+            except OSError:  # something else has filled the disk
+                is_kept = False
+            self._cached, self._capacity = (self._cached + 1, self._capacity) if is_kept else (self._cached, 0)

@@ -18,6 +18,7 @@ from posable.data.sources import Source
 
 Fit = Literal["crop", "pad"]
 
+DIGEST_BYTES = 8
 _THREADS = min(os.cpu_count() or 1, 8)
 _IN_FLIGHT = 8 * _THREADS
 
@@ -38,6 +39,7 @@ class Survey:
     usable: list[int] = field(default_factory=list)  # indices into the source
     skipped: list[Skipped] = field(default_factory=list)
     fingerprint: str = ""  # of the usable files' contents, in order
+    digests: bytearray = field(default_factory=bytearray)  # the first DIGEST_BYTES of each usable file's
 
 
 def fit_square(image: Image.Image, size: int, fit: Fit) -> Image.Image:
@@ -85,6 +87,7 @@ def survey(
             continue
         found.usable.append(outcome.index_in_source)
         contents.update(outcome.digest)
+        found.digests += outcome.digest[:DIGEST_BYTES]
         keep(outcome.square)
     found.fingerprint = contents.hexdigest()
     return found

@@ -13,7 +13,6 @@ from posable.models.filters import box_blur
 from posable.models.layers import RELU_GAIN, Conv, Dense, leaky
 
 _SLOW_RATE = 0.01  # the learning-rate multiplier of the dense layers
-_DEVIATION_GROUP = 8
 
 
 class Embeddings(NamedTuple):
@@ -28,6 +27,11 @@ class Embeddings(NamedTuple):
     def thirds(self) -> tuple["Embeddings", "Embeddings", "Embeddings"]:
         first, second, third = map(Embeddings, self.geometry_blind.chunk(3), self.appearance_blind.chunk(3))
         return first, second, third
+
+    def in_groups(self) -> tuple["Embeddings", "Embeddings", "Embeddings"]:
+        """Of groups of two geometries by two appearances: each, that with the other geometry, and the other look."""
+        rows = torch.arange(len(self.geometry_blind), device=self.geometry_blind.device)
+        return self, self.take(rows ^ 2), self.take(rows ^ 1)
 
 
 class ProjectionHeads(nn.Module):
@@ -76,8 +80,9 @@ class Discriminator(nn.Module):
         """The 4 px map that all three heads read."""
         return self.blocks(leaky(self.from_picture(pictures)))
 
-    def logits(self, trunk: Tensor) -> Tensor:
-        x = leaky(self.last_conv(torch.cat([trunk, _minibatch_deviation(trunk)], dim=1)))
+    def logits(self, trunk: Tensor, group: int) -> Tensor:
+        """Each run of `group` pictures is judged together."""
+        x = leaky(self.last_conv(torch.cat([trunk, _minibatch_deviation(trunk, group)], dim=1)))
         return self.score(x.flatten(1)).float()[:, 0]
 
     def early_parameters(self, smallest_size: int) -> list[nn.Parameter]:
@@ -87,8 +92,7 @@ class Discriminator(nn.Module):
         return [parameter for layer in (self.from_picture, *early) for parameter in layer.parameters()]
 
 
-def _minibatch_deviation(x: Tensor) -> Tensor:
+def _minibatch_deviation(x: Tensor, group: int) -> Tensor:
     """A channel [N, 1, H, W] that tells how much each picture's group varies, which exposes a collapse."""
-    group = math.gcd(len(x), _DEVIATION_GROUP)
-    deviation = (x.float().reshape(group, len(x) // group, -1).var(0, correction=0) + 1e-8).sqrt().mean(1)
-    return deviation.repeat(group).view(-1, 1, 1, 1).expand(-1, 1, *x.shape[2:]).to(x.dtype)
+    deviation = (x.float().reshape(len(x) // group, group, -1).var(1, correction=0) + 1e-8).sqrt().mean(1)
+    return deviation.repeat_interleave(group).view(-1, 1, 1, 1).expand(-1, 1, *x.shape[2:]).to(x.dtype)

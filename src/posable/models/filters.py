@@ -31,6 +31,8 @@ def blur(x: Tensor, taps: Taps, before: int, after: int, bias: Tensor | None = N
 
 def box_blur(x: Tensor) -> Tensor:
     """The 3x3 mean over zero padding."""
+    if torch.compiler.is_compiling():  # which fuses this form with its neighbours
+        return F.avg_pool2d(x, 3, stride=1, padding=1)
     return blur(x, (1 / 3,) * 3, 1, 1)
 
 

@@ -11,12 +11,13 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from pydantic import BaseModel
 
-from posable.core.devices import choose_placement, keep_freed_memory
+from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.loading import load, locate
+from posable.training import ranks
 from posable.training.run_folder import RunFolder
 from posable.training.settings import RUN_VERSION, Budget, check_unchanged
 
@@ -56,9 +57,9 @@ def own_run(
 ) -> Iterator[Addition[Settings]]:
     """In a folder of its own."""
     source, folder = locate(model), RunFolder(Path(out).expanduser())
-    if (folder.path / MODEL_NAME).exists() and source.samefile(folder.path / MODEL_NAME):
+    if any(map(source.samefile, filter(Path.exists, folder.path.glob("*.safetensors")))):
         raise PosableError(f"{source} is the source, which is never rewritten. Give --out a new folder.")
-    began, loaded = time.monotonic(), load(source, device=choose_placement(device).device)
+    began, loaded = time.monotonic(), load(source, device=ranks.join(device).device)
     keep_freed_memory()
     with folder.claimed(), torch.random.fork_rng([]), torch.enable_grad():
         if stored := folder.read_settings(kind):
@@ -74,7 +75,7 @@ def stage_of(run: RunFolder, kind: type[Settings], device: torch.device) -> Addi
     folder = run.for_stage(kind.model_fields["trains"].default)
     stored = folder.read_settings(kind)
     if stored and stored.generator != weights_digest(model.generator):
-        folder.checkpoint.unlink()
+        ranks.led(folder.checkpoint.unlink)
         stored = None
     return Addition(model, run.path / MODEL_NAME, folder, stored, began)
 

@@ -1,7 +1,6 @@
 """`posable.train_encoder`, and the same as a stage of `posable.train`."""
 
 import os
-import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Literal
@@ -11,11 +10,11 @@ from pydantic import BaseModel
 
 from posable.core.card import TrainingRecord
 from posable.core.errors import PosableError
-from posable.core.files import MODEL_NAME
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.core.model_file import read_companions, write_model
+from posable.core.model_file import read_companions
 from posable.core.terminal import say
+from posable.data.manifest import differences, write_manifest
 from posable.data.sources import open_source
 from posable.edit.effort import is_large
 from posable.loading import load
@@ -23,7 +22,8 @@ from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import CompactConfig
 from posable.training.additions import Addition, AdditionSettings, own_run, weights_digest
 from posable.training.encoder import EncoderObjective, EncoderRecipe
-from posable.training.loop import Job, run_loop
+from posable.training.keeping import Product
+from posable.training.loop import Job, run_job
 from posable.training.pictures import Pictures, read_pictures
 from posable.training.presets import ENCODER_PRESETS
 from posable.training.run_folder import Position
@@ -84,6 +84,8 @@ def add_encoder(
     settings, device = stored or _plan(model.generator, options, pictures), model.generator.device
     if settings.fingerprint != (pictures and pictures.fingerprint):
         began_on = f"the pictures in {settings.data}" if settings.data else "generated pictures alone"
+        if pictures and (changes := differences(pictures.dataset, folder.manifest)):
+            began_on += f", which now has {changes}"
         raise PosableError(f"The run in {folder.path} began on {began_on}. Give the same --data, or a new --out.")
     if budget != Budget():
         settings = settings.model_copy(update={"budget": budget})
@@ -91,22 +93,27 @@ def add_encoder(
     encoder, companions = CompactEncoder(settings.network, model.generator).to(device), read_companions(source)
     draw = pictures.drawing(mirror=settings.mirror, device=device) if pictures else None
     objective = EncoderObjective(model, encoder, settings.recipe, draw)
-    if stored:
-        position = folder.restore(objective)
-        say(f"resuming {'the encoder ' if folder.stage else ''}at step {position.step}")
-    else:
+
+    def prepare() -> None:
         objective.prepare()
-        position = Position(setup_seconds=time.monotonic() - began)
-    folder.write_settings(settings)
-    say(f"photo encoder, preset {settings.preset}, on {device}")
+        if pictures and not folder.stage:
+            write_manifest(pictures.dataset, folder.manifest)
 
-    def save() -> None:
-        folder.save_checkpoint(objective, position)
+    def model_at(position: Position) -> Model:
         card = model.card.model_copy(update={"encoder": _record(settings, position)})
-        write_model(folder.path / MODEL_NAME, replace(model, card=card, encoder=encoder), companions)
+        return replace(model, card=card, encoder=encoder)
 
+    say(f"photo encoder, preset {settings.preset}, on {device}")
+    product = Product(
+        model_at,
+        companions=lambda: companions,
+        sheets=lambda _: {"encodings.png": objective.trial()[1]},
+        figures=lambda: {"held_out_error": objective.trial()[0]},
+        judged_by="held_out_error",
+    )
     cadence = ENCODER_PRESETS[settings.preset].cadence
-    run_loop(Job("encoder", objective, settings.budget, settings.seed, cadence, save), position)
+    job = Job("encoder", folder, settings, objective, product, settings.budget, settings.seed, cadence)
+    run_job(job, None if stored else prepare, began)
 
 
 def _plan(generator: Generator, options: EncoderOptions, pictures: Pictures | None) -> EncoderSettings:

@@ -1,7 +1,7 @@
 """LC-GAN's own objective (sections 3 and 4): adversarial from scratch, with no pretrained network."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import torch
@@ -9,18 +9,27 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from posable.core.devices import Placement
+from posable.core.errors import PosableError
+from posable.data.adaptive import Adaptive, Changes
 from posable.data.augment import change_perspective, erase_or_jitter
 from posable.models.discriminator import Discriminator
 from posable.models.lcgan.generator import LCGAN
-from posable.training import losses
-from posable.training.objective import Draw, GeneratorObjective, Step
+from posable.training import losses, ranks
+from posable.training.objective import Draw, GeneratorObjective, Losses, Step
+
+_CPU_VALUES_AT_ONCE = 1 << 22  # in the largest feature map of a pass
+
+Network = Callable[[Tensor], Tensor]
+Terms = Iterable[tuple[str, Tensor]]
 
 
 class PaperRecipe(BaseModel, frozen=True, extra="forbid"):
     objective: Literal["paper"] = "paper"
     rate: float = 0.002
-    batch: int = 32
-    part: int = 8  # pictures at a time, as on each of the paper's cards; gradients add up over the batch
+    batch: int = 32  # over all ranks
+    part: int = 8  # pictures that share a minibatch deviation, as on each of the paper's cards
+    grouped: bool = False  # equation 6 on groups of 2 by 2 codes, instead of on two more pictures for each code
+    augment_over: int | None = None  # if set, adaptive augmentation, which takes so many pictures to adapt
     embedding_width: int = 256
     contrast_weight: float = 0.5
     spectral_weight: float = 1e-7
@@ -33,6 +42,10 @@ class PaperRecipe(BaseModel, frozen=True, extra="forbid"):
 
 
 class PaperObjective(GeneratorObjective):
+    """Each part of a batch has its own random numbers, so the gradient is the same however parts are shared out."""
+
+    generator: LCGAN
+
     def __init__(self, generator: LCGAN, recipe: PaperRecipe, placement: Placement, draw: Draw) -> None:
         super().__init__(generator, draw)
         self.recipe, self.dtype = recipe, placement.dtype
@@ -42,6 +55,23 @@ class PaperObjective(GeneratorObjective):
             name: torch.optim.Adam(network.parameters(), recipe.rate, betas=(0.0, 0.99), fused=True)
             for name, network in (("generator", generator), ("discriminator", self.discriminator))
         }
+        self.augmentation = Adaptive(recipe.augment_over) if recipe.augment_over else None
+        self._synthesize: Network = generator.synthesize
+        self._trunk: Network = self.discriminator.trunk
+        self._share, left_over = divmod(recipe.batch, ranks.count())
+        if left_over or self._share < 2:
+            fitting = [count for count in range(1, recipe.batch // 2 + 1) if recipe.batch % count == 0]
+            raise PosableError(
+                f"A batch of {recipe.batch} cannot be shared by {ranks.count()} ranks. Start one of {fitting}."
+            )
+        # Only CUDA says when it is out of memory. Elsewhere, large pictures go a part at a time.
+        values = self._share * generator.resolution**2 * generator.config.widths[-1]
+        if placement.device.type != "cuda" and values > _CPU_VALUES_AT_ONCE:
+            self.passes = self._share // math.gcd(self._share, recipe.part)
+
+    def compile(self) -> None:
+        """Fuse the operations between the convolutions. The first steps then take minutes."""
+        self._synthesize, self._trunk = (torch.compile(each, dynamic=False) for each in (self._synthesize, self._trunk))
 
     def advance(self, step: Step) -> dict[str, Tensor]:
         recipe = self.recipe
@@ -49,59 +79,82 @@ class PaperObjective(GeneratorObjective):
         if step.number >= recipe.freeze_from:  # FreezeD
             for parameter in self.discriminator.early_parameters(recipe.freeze_down_to):
                 parameter.requires_grad_(False)
-        report = self._descend("discriminator", self._discriminator_terms, step)
+        report = self._turn("discriminator", self._discriminator_terms, step)
         self.discriminator.requires_grad_(False)
-        report |= self._descend("generator", self._generator_terms, step)
+        report |= self._turn("generator", self._generator_terms, step)
         self.update_average(recipe.average_decay if step.number >= recipe.average_from else 0.0)
+        self.adapt_augmentation(report, recipe.batch)
         return report
 
-    def _discriminator_terms(self, step: Step) -> Iterable[tuple[str, Tensor]]:
-        recipe, discriminator = self.recipe, self.discriminator
+    def _discriminator_terms(self, parts: Sequence[Step], size: int) -> Terms:
+        recipe, count, step = self.recipe, len(parts) * size, parts[0]
         with torch.no_grad():
-            fake = self.generator.synthesize(self.generator.map(self.normal(step, recipe.part)))
+            fake = self._augmented(self._draw_fakes(torch.cat([self.normal(part, size) for part in parts])), parts)
         with_r1 = step.number % recipe.r1_every == 1
-        real = self.real(step, recipe.part).requires_grad_(with_r1)
-        trunk = self._trunk(real)
-        real_logits = discriminator.logits(trunk)
-        yield "discriminator", losses.discriminator_adversarial(real_logits, discriminator.logits(self._trunk(fake)))
+        real = torch.cat([self.real(part, size) for part in parts]).requires_grad_(with_r1)
+        shown = [self._augmented(real, parts)]
+        if _is_regularised(step):
+            for change in (change_perspective, erase_or_jitter):
+                shown += [change(each, part.random) for each, part in zip(shown[0].split(size), parts, strict=True)]
+        # One pass serves real and fake, except that R1 would differentiate the fakes twice for nothing.
+        passes = [shown, [fake]] if with_r1 else [[*shown, fake]]
+        trunk = self.discriminator.trunk if with_r1 else self._trunk  # compiled code has no second derivative
+        trunks = [trunk(self._as_input(torch.cat(pictures))) for pictures in passes]
+        real_logits, fake_logits = (
+            self.discriminator.logits(x, size) for x in (trunks[0][:count], trunks[-1][-count:])
+        )
+        yield "discriminator", losses.discriminator_adversarial(real_logits, fake_logits)
+        yield "real_sign", real_logits.detach().sign().mean()
         if with_r1:
             # Halved and not made up for the skipped steps: the paper's models were trained that way.
             yield "r1", recipe.r1_weight / 2 * losses.r1(real_logits, real)
         if _is_regularised(step):
-            changed = torch.cat([change_perspective(real, step.random), erase_or_jitter(real, step.random)])
-            embeddings = discriminator.projections(torch.cat([trunk, self._trunk(changed)]))
+            embeddings = self.discriminator.projections(trunks[0][: 3 * count])
             yield "head_contrast", recipe.contrast_weight * losses.separation(*embeddings.thirds())
 
-    def _generator_terms(self, step: Step) -> Iterable[tuple[str, Tensor]]:
-        recipe, generator = self.recipe, self.generator
-        z = self.normal(step, recipe.part)
-        if _is_regularised(step):
-            fresh = self.normal(step, recipe.part)
+    def _generator_terms(self, parts: Sequence[Step], size: int) -> Terms:
+        recipe, generator, regularised = self.recipe, self.generator, _is_regularised(parts[0])
+        z = torch.cat([self.normal(part, size) for part in parts])
+        # Pictures that equation 6 compares are augmented alike.
+        like, count, grouped = torch.arange(len(z)), len(z), recipe.grouped and size % 4 == 0
+        if regularised and grouped:
+            z, like = self.in_groups(z), like & ~3
+        elif regularised:
+            fresh = torch.cat([self.normal(part, size) for part in parts])
             is_geometry = torch.arange(generator.z_dim, device=z.device) < generator.geometry_dim
             z = torch.cat([z, torch.where(is_geometry, fresh, z), torch.where(is_geometry, z, fresh)])
-        trunk = self._trunk(generator.synthesize(generator.map(z)))
-        yield "generator", losses.generator_adversarial(self.discriminator.logits(trunk[: recipe.part]))
-        if _is_regularised(step):
+            like = like.repeat(3)
+        trunk = self._trunk(self._as_input(self._augmented(self._draw_fakes(z), parts, like)))
+        yield "generator", losses.generator_adversarial(self.discriminator.logits(trunk[:count], size))
+        if regularised:
             embeddings = self.discriminator.projections(trunk)
-            yield "contrast", recipe.contrast_weight * losses.separation(*embeddings.thirds())
+            compared = embeddings.in_groups() if grouped else embeddings.thirds()
+            yield "contrast", recipe.contrast_weight * losses.separation(*compared)
             yield "spectral", recipe.spectral_weight * losses.spectral(generator)
 
-    def _descend(
-        self, player: str, terms_of: Callable[[Step], Iterable[tuple[str, Tensor]]], step: Step
-    ) -> dict[str, Tensor]:
-        parts = self.recipe.batch // self.recipe.part
-        report: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
-        self.optimizers[player].zero_grad()
-        for _ in range(parts):
-            terms = dict(terms_of(step))
-            (torch.stack([*terms.values()]).sum() / parts).backward()
-            for name, term in terms.items():
-                report[name] = report[name] + term.detach() / parts
-        self.optimizers[player].step()
-        return dict(report)
+    def _turn(self, player: str, terms_of: Callable[[Sequence[Step], int], Terms], step: Step) -> dict[str, Tensor]:
+        def one_pass(number: int) -> Losses:
+            at_once = self._share // self.passes
+            first, size = ranks.index() * self._share + number * at_once, math.gcd(at_once, self.recipe.part)
+            parts = [step.part(player == "generator", start) for start in range(first, first + at_once, size)]
+            terms = dict(terms_of(parts, size))
+            total = torch.stack([term for term in terms.values() if term.requires_grad]).sum()
+            return Losses({self.optimizers[player]: total}, terms)
 
-    def _trunk(self, pictures: Tensor) -> Tensor:
-        return self.discriminator.trunk(pictures.to(self.dtype, memory_format=torch.channels_last))
+        return self.descend(one_pass, pieces=self._share // 2)
+
+    def _augmented(self, pictures: Tensor, parts: Sequence[Step], like: Tensor | None = None) -> Tensor:
+        if self.augmentation is None:
+            return pictures
+        size = math.gcd(self._share // self.passes, self.recipe.part)
+        changes = Changes.joined([self.augmentation.draw(size, part.random) for part in parts])
+        return (changes if like is None else changes.take(like)).apply(pictures)
+
+    def _draw_fakes(self, z: Tensor) -> Tensor:
+        return self._synthesize(self.generator.map(z))
+
+    def _as_input(self, pictures: Tensor) -> Tensor:
+        return pictures.to(self.dtype, memory_format=torch.channels_last)
 
 
 def _is_regularised(step: Step) -> bool:

@@ -10,6 +10,7 @@ from posable.core.terminal import progress_bar, say
 from posable.data.dataset import Dataset
 from posable.data.sources import Source
 from posable.data.survey import Fit, no_pictures
+from posable.training import ranks
 from posable.training.objective import Draw
 
 
@@ -41,7 +42,7 @@ class Pictures:
 
 def read_pictures(source: Source, size: int, fit: Fit, cache_folder: Path) -> Pictures:
     with progress_bar("reading pictures", len(source.names)) as advance:
-        dataset = Dataset(source, size, fit, cache_folder, lambda: advance(1))
+        dataset = Dataset(source, size, fit, cache_folder, lambda: advance(1), ranks.count())
     for skipped in dataset.survey.skipped:
         say(f"skipped {skipped.reason}")
     if not dataset:

@@ -16,7 +16,15 @@ from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.lcgan.config import LCGANConfig
 from posable.training.objective import Step
 from posable.training.pictures import name_of
-from posable.training.presets import PRESETS, RESOLUTIONS, SCHEDULES, Preset, build_objective
+from posable.training.presets import (
+    AUGMENTING,
+    PRESETS,
+    RESOLUTIONS,
+    SCHEDULES,
+    GeneratorConfig,
+    Preset,
+    build_objective,
+)
 from posable.training.quick import QuickRecipe
 from posable.training.settings import Budget, Options, RunSettings
 
@@ -43,7 +51,11 @@ def plan_run(
         recipe = recipe.model_copy(update={"freeze_from": freeze_from})
         if placement.device.type != "cuda":
             # At 256 px a picture takes gigabytes, so a card's share of the batch would not fit in a laptop.
-            recipe = recipe.model_copy(update={"part": 2})
+            recipe = recipe.model_copy(update={"part": 4 if name == "paper-256" else 2})
+    augmenting = AUGMENTING[name.partition("-")[0]]
+    augment = len(source.names) < augmenting.below if options.augment is None else options.augment
+    if augment:
+        recipe = recipe.model_copy(update={"augment_over": augmenting.over})
     if budget == Budget():
         budget = Budget(minutes=preset.minutes, steps=default_steps)
 
@@ -62,11 +74,12 @@ def plan_run(
         warm_until = min(_MOST_WARM_SHARE, _MOST_WARM_STEPS / small_steps)
         recipe = recipe.model_copy(update={"warm_until": warm_until})
     else:
-        config = preset.generator(resolution or preset.largest.resolution)
+        config = preset.generator(resolution or RESOLUTIONS[-1])
     return RunSettings(
         preset=name,
         schedule=schedule,
-        resolution=config.resolution,
+        resolution=2 << len(config.widths),
+        augment=augment,
         fit=fit,
         mirror=bool(options.mirror),
         seed=options.seed or 0,
@@ -95,15 +108,15 @@ def _trainable_config(origin: Model) -> LCGANConfig:
     return config.model_copy(update={"stored_centre": False})
 
 
-def _inherited_config(origin: Model, preset: Preset, name: str, options: Options) -> LCGANConfig:
+def _inherited_config(origin: Model, preset: Preset, name: str, options: Options) -> GeneratorConfig:
+    if origin.generator.config == preset.generator(resolution := options.resolution or origin.resolution):
+        return preset.generator(resolution)
     config = _trainable_config(origin)
-    if config.blocks != preset.largest.blocks:
+    if not isinstance(preset.largest, LCGANConfig) or config.blocks != preset.largest.blocks:
         raise PosableError(f"The {name} preset cannot train the --from model's architecture. Leave out --preset.")
-    resolution = options.resolution or config.resolution
-    can_grow = config.blocks == "compact" and config.resolution >= COMPACT_FIRST_PICTURE
-    if resolution < config.resolution or (resolution > config.resolution and not can_grow):
+    if resolution < config.resolution:
         raise PosableError(
-            f"The --from model draws {config.resolution} px and cannot change to {resolution}. Leave out --resolution."
+            f"The --from model draws {config.resolution} px and cannot shrink to {resolution}. Leave out --resolution."
         )
     added = preset.generator(resolution).widths[len(config.widths) :]
     return config.model_copy(update={"widths": config.widths + added, "pose_size": preset.largest.pose_size})

@@ -1,12 +1,17 @@
 """Every preset and schedule, in one table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from posable.core.devices import Placement
+from posable.core.generator import Generator
+from posable.models.eigengan import EigenGAN, EigenGANConfig
 from posable.models.encoder.config import CompactConfig
 from posable.models.lcgan.config import LCGANConfig
 from posable.models.lcgan.generator import LCGAN
+from posable.models.stylegan.config import MappingConfig, StyleGAN2Config
+from posable.models.stylegan.stylegan2 import StyleGAN2
 from posable.models.transformer.config import Architecture
 from posable.training.encoder import EncoderRecipe
 from posable.training.objective import Draw, GeneratorObjective
@@ -15,6 +20,7 @@ from posable.training.quick import QuickObjective, QuickRecipe
 from posable.training.transformer import TransformerRecipe
 
 Recipe = PaperRecipe | QuickRecipe
+GeneratorConfig = LCGANConfig | StyleGAN2Config | EigenGANConfig
 
 RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
 
@@ -25,6 +31,7 @@ class Cadence:
 
     seconds: float = 60
     steps: int | None = None
+    review_every: int = 2  # saves; the first and the last are always reviewed
 
 
 @dataclass(frozen=True)
@@ -47,21 +54,32 @@ class EncoderPreset:
 
 @dataclass(frozen=True)
 class Preset:
-    largest: LCGANConfig  # a smaller resolution drops its last levels
+    largest: GeneratorConfig  # a smaller resolution drops its last levels
     recipe: Recipe
     resolution: int | None  # None: fitted to the budget and the device
     steps: int | None = None
     minutes: float | None = None
     cadence: Cadence = Cadence()
 
-    def generator(self, resolution: int) -> LCGANConfig:
-        return self.largest.model_copy(update={"widths": self.largest.widths[: resolution.bit_length() - 2]})
+    def generator(self, resolution: int) -> GeneratorConfig:
+        levels = resolution.bit_length() - 2
+        # Below 256 px, the paper's network drops its first levels instead, as in the authors' code.
+        last = max(levels, 7) if self.largest is _PAPER else levels
+        return self.largest.model_copy(update={"widths": self.largest.widths[last - levels : last]})
 
 
 class Schedule(NamedTuple):
     steps: int
     freeze_from: int
 
+
+class Augmenting(NamedTuple):
+    below: int  # pictures, for it to be on by default
+    over: int  # pictures seen, for it to adapt fully
+
+
+# By the first word of a preset's name. The paper's smallest set, which it does not augment, has 15,000 pictures.
+AUGMENTING = {"quick": Augmenting(1_000, 4_000), "paper": Augmenting(10_000, 500_000), "debug": Augmenting(0, 400)}
 
 SCHEDULES = {
     "ffhq": Schedule(900_000, 500_000),
@@ -86,19 +104,32 @@ _COMPACT = LCGANConfig(
     max_flow=0.05,
     pose_size=64,
 )
+_STYLEGAN2 = StyleGAN2Config(mapping=MappingConfig(z_dim=96, widths=(128, 128)), widths=_COMPACT.widths, noise=False)
+_EIGENGAN = EigenGANConfig(widths=_COMPACT.widths, axes=8)
 _TINY = _PAPER.model_copy(
     update={"widths": (16, 16) + (8,) * 7, "geometry_mapping": (8, 8, 8), "appearance_mapping": (8, 16, 16)}
 )
 _DEBUG = PaperRecipe(
-    batch=4, part=4, embedding_width=8, average_decay=0.9, average_from=10, freeze_from=80, freeze_down_to=32
+    batch=8,
+    part=4,
+    grouped=True,
+    embedding_width=8,
+    average_decay=0.9,
+    average_from=10,
+    freeze_from=80,
+    freeze_down_to=32,
 )
+_PAPERS = PaperRecipe(grouped=True)
+_PAPERS_LARGEST = PaperRecipe(grouped=True, rate=0.001, part=4)
 
 PRESETS = {
     "quick": Preset(_COMPACT, QuickRecipe(slip_weight=3.0, tint_weight=2.0), None, minutes=10),
-    "paper-256": Preset(_PAPER, PaperRecipe(), 256, SCHEDULES["ffhq"].steps, cadence=Cadence(600)),
-    "paper-512": Preset(_PAPER, PaperRecipe(), 512, SCHEDULES["ffhq"].steps, cadence=Cadence(600)),
-    "paper-1024": Preset(_PAPER, PaperRecipe(rate=0.001, part=4), 1024, SCHEDULES["ffhq"].steps, cadence=Cadence(600)),
-    "debug": Preset(_TINY, _DEBUG, 32, steps=100, cadence=Cadence(steps=10)),
+    "quick-stylegan2": Preset(_STYLEGAN2, QuickRecipe(), None, minutes=10),
+    "quick-eigengan": Preset(_EIGENGAN, QuickRecipe(), None, minutes=10),
+    "paper-256": Preset(_PAPER, _PAPERS, 256, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),
+    "paper-512": Preset(_PAPER, _PAPERS, 512, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),
+    "paper-1024": Preset(_PAPER, _PAPERS_LARGEST, 1024, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),
+    "debug": Preset(_TINY, _DEBUG, 32, steps=100, cadence=Cadence(steps=10, review_every=5)),
 }
 
 TRANSFORMER_PRESETS = {
@@ -131,7 +162,7 @@ TRANSFORMER_PRESETS = {
         ),
         minutes=5,
     ),
-    "paper": TransformerPreset(Architecture(), TransformerRecipe(), steps=60_000, cadence=Cadence(600)),
+    "paper": TransformerPreset(Architecture(), TransformerRecipe(), steps=60_000, cadence=Cadence(600, review_every=1)),
     "debug": TransformerPreset(
         Architecture(
             width=16,
@@ -145,7 +176,7 @@ TRANSFORMER_PRESETS = {
         ),
         TransformerRecipe(inputs="subsets", measured_latents=4, trial_drags=1),
         steps=100,
-        cadence=Cadence(steps=10),
+        cadence=Cadence(steps=10, review_every=5),
     ),
 }
 
@@ -155,13 +186,18 @@ ENCODER_PRESETS = {
         CompactConfig(size=32, width=4, hidden_width=8, passes=2, axes=8),
         EncoderRecipe(passes=1, generated=2, real=1),
         steps=100,
-        cadence=Cadence(steps=10),
+        cadence=Cadence(steps=10, review_every=5),
     ),
 }
 
 
-def build_objective(config: LCGANConfig, recipe: Recipe, placement: Placement, draw: Draw) -> GeneratorObjective:
-    generator = LCGAN(config).place(placement)
-    if isinstance(recipe, QuickRecipe):
-        return QuickObjective(generator, recipe, placement, draw)
-    return PaperObjective(generator, recipe, placement, draw)
+def build_objective(config: GeneratorConfig, recipe: Recipe, placement: Placement, draw: Draw) -> GeneratorObjective:
+    if isinstance(recipe, PaperRecipe):
+        assert isinstance(config, LCGANConfig)
+        return PaperObjective(LCGAN(config).place(placement), recipe, placement, draw)
+    families: dict[type, Callable[..., Generator]] = {
+        LCGANConfig: LCGAN,
+        StyleGAN2Config: StyleGAN2,
+        EigenGANConfig: EigenGAN,
+    }
+    return QuickObjective(families[type(config)](config).place(placement), recipe, placement, draw)

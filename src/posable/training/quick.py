@@ -12,16 +12,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.devices import Placement
+from posable.core.generator import Generator
+from posable.core.terminal import progress_bar
+from posable.data.adaptive import Adaptive
 from posable.data.augment import change_perspective, nudge, random_shift, recolour
 from posable.models.coder import CODER_SIZE, THUMBNAIL_SOURCE_SIZE, Coder, describe
 from posable.models.feature_critic import FeatureCritic
 from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.lcgan.generator import LCGAN
+from posable.models.stylegan.stylegan2 import StyleGAN2
 from posable.perception.resnet import ResNetFeatures, feature_distance
-from posable.training import losses
-from posable.training.objective import Draw, GeneratorObjective, Step
+from posable.training import losses, ranks
+from posable.training.objective import Draw, GeneratorObjective, Losses, Step
 
-_MAPPING_RATE = 0.05  # of the generator's rate
+# Of the generator's rate. A StyleGAN's mapping layers are slowed a hundredfold already.
+_MAPPING_RATES = {"lcgan": 0.05, "stylegan2": 2.0}
+_LEAST_AT_ONCE = 8  # half of them make one group of 2 by 2 codes
 _HEAD_PICTURES = 6  # real pictures for equation 1
 _COMPONENT_PICTURES = 4096  # the most that the appearance code is fitted on
 
@@ -29,7 +35,8 @@ _COMPONENT_PICTURES = 4096  # the most that the appearance code is fitted on
 class QuickRecipe(BaseModel, frozen=True, extra="forbid"):
     objective: Literal["quick"] = "quick"
     warm_until: float = 0.4  # the share of the budget for reconstruction alone, on small pictures
-    batch: int = 16
+    batch: int = 16  # on each rank
+    augment_over: int | None = None  # if set, adaptive augmentation, which takes so many pictures to adapt
     warm_rate: float = 0.016
     rate: float = 0.003
     coder_rate: float = 4e-4
@@ -62,17 +69,19 @@ class Seen(NamedTuple):
 
 
 class QuickObjective(GeneratorObjective):
-    def __init__(self, generator: LCGAN, recipe: QuickRecipe, placement: Placement, draw: Draw) -> None:
+    def __init__(self, generator: Generator, recipe: QuickRecipe, placement: Placement, draw: Draw) -> None:
         super().__init__(generator, draw)
         self.recipe, self.placement, self.warming = recipe, placement, True
         self.resnet = ResNetFeatures(placement)
-        appearance_dim = generator.z_dim - generator.geometry_dim
-        self.coder = placement.take(Coder(self.resnet.widths, generator.geometry_dim, appearance_dim))
+        learned = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
+        self.coder = placement.take(Coder(self.resnet.widths, learned, generator.z_dim - learned))
         self.critic = placement.take(FeatureCritic(self.resnet.widths))
         self.companions = nn.ModuleDict({"coder": self.coder, "critic": self.critic})
+        self.augmentation = Adaptive(recipe.augment_over) if recipe.augment_over else None
+        weights, mappings = dict(generator.named_parameters()), ("geometry.", "appearance.", "mapping.")
         groups = [
-            [generator.constant, *generator.synthesis.parameters()],
-            [*generator.geometry.parameters(), *generator.appearance.parameters()],
+            [weight for name, weight in weights.items() if not name.startswith(mappings)],
+            [weight for name, weight in weights.items() if name.startswith(mappings)],
             [*self.coder.parameters()],
         ]
         embedders = [*self.critic.squeeze.parameters(), *self.critic.projections.parameters()]
@@ -86,51 +95,69 @@ class QuickObjective(GeneratorObjective):
     def prepare(self, step: Step, picture_count: int, *, continuing: bool) -> None:
         """Fit the appearance code to these pictures, and start each mapping with its strongest axis first."""
         wanted, batch = min(_COMPONENT_PICTURES, 16 * picture_count), self.recipe.batch
-        batches = (_resized(self.real(step, batch), CODER_SIZE) for _ in range(0, wanted, batch))
-        descriptions = torch.cat([describe(self._thumbnails(real, step), self.resnet(real)) for real in batches])
+        described = []
+        with progress_bar("fitting the appearance code", wanted) as advance:
+            for _ in range(0, wanted, batch):
+                real = _resized(self.real(step, batch), CODER_SIZE)
+                described.append(describe(self._thumbnails(real, step), self.resnet(real)))
+                advance(batch)
+        descriptions = torch.cat(described)
         if not continuing:
-            falling = torch.arange(3, 3 + self.generator.geometry_dim).rsqrt()
-            measured = self.coder.choose_components(descriptions) ** 0.7
-            for mapping, lengths in ((self.generator.geometry, falling), (self.generator.appearance, measured)):
-                mapping.lengths.copy_(lengths / lengths.square().mean().sqrt())
+            self._start_generator(self.coder.choose_components(descriptions))
         self.coder.whiten(descriptions)
 
+    def _start_generator(self, deviations: Tensor) -> None:
+        generator = self.generator
+        if isinstance(generator, LCGAN):
+            falling = torch.arange(3, 3 + generator.geometry_dim).rsqrt()
+            for mapping, lengths in ((generator.geometry, falling), (generator.appearance, deviations**0.7)):
+                mapping.lengths.copy_(lengths / lengths.square().mean().sqrt())
+        elif isinstance(generator, StyleGAN2):
+            # Its painters add up. Those that the warm start does not train must add nothing until it ends.
+            for stage, block in zip(generator.stages, generator.blocks, strict=True):
+                block.get_parameter("painter.weight").mul_(0.1 * (stage.size <= COMPACT_FIRST_PICTURE))
+
     def advance(self, step: Step) -> dict[str, Tensor]:
-        """After the warm start, half the batch is rebuilt and half comes from random codes; all of it is fake."""
-        recipe = self.recipe
         # A larger budget on resuming lowers the progress, which must not bring the warm start back.
-        self.warming = self.warming and step.progress < recipe.warm_until
+        self.warming = self.warming and step.progress < self.recipe.warm_until
         self._set_rates(step)
-        rebuilt = recipe.batch if self.warming else recipe.batch // 2
-        regularised = not self.warming and step.number % 2 == 0
+        report = self.descend(lambda _: self._losses(step), pieces=max(1, self.recipe.batch // _LEAST_AT_ONCE))
+        ranks.average([self.coder.correlation])
+        if not self.warming:
+            self.adapt_augmentation(report, self.recipe.batch // 2 * ranks.count())
+        self.update_average(0.5 ** (1 / min(1 + 0.03 * step.number, 400)))
+        return report
+
+    def _losses(self, step: Step) -> Losses:
+        """After the warm start, half the batch is rebuilt and half comes from random codes; all of it is fake."""
+        recipe, generator, batch = self.recipe, self.generator, self.recipe.batch // self.passes
+        rebuilt = batch if self.warming else batch // 2
+        regularised = isinstance(generator, LCGAN) and not self.warming and step.number % 2 == 0
 
         targets, codes, redundancy = self._encode(step, rebuilt)
-        random_codes = self.normal(step, recipe.batch - rebuilt)
-        z = torch.cat([codes, self._in_groups(random_codes) if regularised else random_codes])
-        drawn = self.generator.picture(self.generator.map(z), targets.pictures.shape[-1])
+        random_codes = self.normal(step, batch - rebuilt)
+        z = torch.cat([codes, self.in_groups(random_codes) if regularised else random_codes])
+        drawn = _picture(generator, z, targets.pictures.shape[-1])
         real, fake = self._see(targets, drawn, step)
 
-        terms = {"reconstruction": self._reconstruction(fake.first(rebuilt), real)}
+        terms, minimised = {"reconstruction": self._reconstruction(fake.first(rebuilt), real)}, {}
         total = step.fade(recipe.final_reconstruction) * terms["reconstruction"]
         total = total + recipe.redundancy_weight * redundancy
-        if regularised:
-            terms["contrast"] = self._group_contrast(fake.features[1][rebuilt:])
-            terms["spectral"] = losses.spectral(self.generator)
+        if isinstance(generator, LCGAN) and regularised:
+            # Equation 6 with no extra pass, as each picture's positive and negative are in its group.
+            terms["contrast"] = losses.separation(*self.critic.embed(fake.features[1][rebuilt:]).in_groups())
+            terms["spectral"] = losses.spectral(generator)
             total = total + recipe.contrast_weight * terms["contrast"] + recipe.spectral_weight * terms["spectral"]
             terms["slip"], terms["tint"] = _leaks(fake.features[1][rebuilt:], drawn[rebuilt:])
             total = total + recipe.slip_weight * terms["slip"] + recipe.tint_weight * terms["tint"]
-        if self.warming:
-            self._descend(generator=total)
-        else:
-            terms["generator"], terms["discriminator"] = self._adversarial(real, fake)
-            self._descend(
-                critic=terms["discriminator"], generator=total + recipe.adversarial_weight * terms["generator"]
-            )
-        if step.number % 4 == 1:
-            terms["head_contrast"] = self._head_contrast(real.first(_HEAD_PICTURES), step)
-            self._descend(projections=terms["head_contrast"])
-        self.update_average(0.5 ** (1 / min(1 + 0.03 * step.number, 400)))
-        return terms
+        if not self.warming:
+            terms |= self._adversarial(real, fake)
+            minimised["critic"] = terms["discriminator"]
+            total = total + recipe.adversarial_weight * terms["generator"]
+        if isinstance(generator, LCGAN) and step.number % 4 == 1:
+            minimised["projections"] = terms["head_contrast"] = self._head_contrast(real.first(_HEAD_PICTURES), step)
+        minimised["generator"] = total
+        return Losses({self.optimizers[name]: loss for name, loss in minimised.items()}, terms)
 
     def _encode(self, step: Step, count: int) -> tuple[Seen, Tensor, Tensor]:
         """Real pictures at the size being trained, with the coder's features of them; their codes; its loss."""
@@ -152,46 +179,34 @@ class QuickObjective(GeneratorObjective):
         """One feature pass serves every loss. A shared shift hides the ResNet's strides from the generator."""
         if self.warming and real.pictures.shape[-1] == CODER_SIZE:
             return real, Seen(fake, self.resnet(fake))
-        shifted, fake = random_shift([real.pictures, fake], step.random)
+        targets = real.pictures
+        if self.augmentation is not None and not self.warming:
+            # Pictures that a loss compares are changed alike: a target and its copy, and each group of four.
+            changes, rows = self.augmentation.draw(len(fake), step.random), torch.arange(len(fake))
+            fake = changes.take(rows.where(rows < len(targets), rows & ~3)).apply(fake)
+            targets = changes.take(rows[: len(targets)]).apply(targets)
+        shifted, fake = random_shift([targets, fake], step.random)
         return Seen(shifted, self.resnet(shifted)), Seen(fake, self.resnet(fake))
 
     def _reconstruction(self, fake: Seen, real: Seen) -> Tensor:
         perceived = feature_distance(fake.features, real.features, self.recipe.feature_weights)
         return self.recipe.pixel_weight * F.l1_loss(fake.pictures, real.pictures) + perceived
 
-    def _adversarial(self, real: Seen, fake: Seen) -> tuple[Tensor, Tensor]:
+    def _adversarial(self, real: Seen, fake: Seen) -> dict[str, Tensor]:
         """Equations 5 and 3, averaged over positions and summed over heads."""
         with self.placement.autocast():
             real_logits, fake_logits = self.critic.logits(*real), self.critic.logits(*fake)
-        return (
-            torch.stack([*map(losses.generator_adversarial, fake_logits)]).sum(),
-            torch.stack([*map(losses.discriminator_adversarial, real_logits, fake_logits)]).sum(),
-        )
+        return {
+            "generator": torch.stack([*map(losses.generator_adversarial, fake_logits)]).sum(),
+            "discriminator": torch.stack([*map(losses.discriminator_adversarial, real_logits, fake_logits)]).sum(),
+            "real_sign": torch.stack([logits.detach().sign().mean() for logits in real_logits]).mean(),
+        }
 
     def _head_contrast(self, real: Seen, step: Step) -> Tensor:
         """Equation 1."""
         changed = torch.cat([change_perspective(real.pictures, step.random), recolour(real.pictures, step.random)])
         second_layer = torch.cat([real.features[1], self.resnet(changed, depth=2)[1]])
         return losses.separation(*self.critic.embed(second_layer).thirds())
-
-    def _in_groups(self, z: Tensor) -> Tensor:
-        """Two geometries by two appearances: row i ^ 2 differs from row i in geometry, row i ^ 1 in appearance."""
-        rows, split = torch.arange(len(z), device=z.device), self.generator.geometry_dim
-        return torch.cat([z[rows & ~1, :split], z[rows & ~2, split:]], dim=1)
-
-    def _group_contrast(self, second_layer: Tensor) -> Tensor:
-        """Equation 6 with no extra pass, as each picture's positive and negative are in its group."""
-        embeddings, rows = self.critic.embed(second_layer), torch.arange(len(second_layer), device=second_layer.device)
-        return losses.separation(embeddings, embeddings.take(rows ^ 2), embeddings.take(rows ^ 1))
-
-    def _descend(self, **loss_of: Tensor) -> None:
-        """Step each named optimiser on its own loss. They share one forward pass, so all gradients come first."""
-        for position, (name, loss) in enumerate(loss_of.items(), 1):
-            self.optimizers[name].zero_grad()
-            weights = [weight for group in self.optimizers[name].param_groups for weight in group["params"]]
-            loss.backward(inputs=weights, retain_graph=position < len(loss_of))
-        for name in loss_of:
-            self.optimizers[name].step()
 
     def _set_rates(self, step: Step) -> None:
         recipe = self.recipe
@@ -200,7 +215,11 @@ class QuickObjective(GeneratorObjective):
         else:
             rate = recipe.rate * step.fade(recipe.final_rate)
         ramp = min(1, (step.number + 1) / 20)  # Adam's first steps are its largest
-        rates = (rate, rate * _MAPPING_RATE, recipe.coder_rate * min(1, rate / recipe.rate))
+        rates = (
+            rate,
+            rate * _MAPPING_RATES.get(self.generator.family, 1),
+            recipe.coder_rate * min(1, rate / recipe.rate),
+        )
         for group, group_rate in zip(self.optimizers["generator"].param_groups, rates, strict=True):
             group.update(lr=group_rate * ramp, betas=(0.9 if self.warming else 0.5, 0.99))
 
@@ -210,6 +229,12 @@ class QuickObjective(GeneratorObjective):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.warming = state["warming"]
+
+
+def _picture(generator: Generator, z: Tensor, size: int) -> Tensor:
+    """As drawn so far at this size. The warm start trains on a smaller picture than the last."""
+    pictures = (picture for _, picture in generator.run(generator.map(z)))
+    return _resized(next(picture for picture in pictures if picture is not None and picture.shape[-1] >= size), size)
 
 
 def _leaks(second_layer: Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,8 +10,7 @@ from posable.core.card import Card
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import SEED_COUNT
 from posable.data.survey import Fit
-from posable.models.lcgan.config import LCGANConfig
-from posable.training.presets import Recipe
+from posable.training.presets import GeneratorConfig, Recipe
 
 RUN_VERSION = 1
 _ADDITION_SHARES = (0.07, 0.04)  # of the minutes: the transformer's, and the encoder's
@@ -41,11 +40,14 @@ def check_unchanged(options: BaseModel, stored: Mapping[str, object], run: Path)
 class Options(BaseModel, frozen=True):
     """The choices that define a run. None means the default or, on resuming, what the run began with."""
 
-    preset: Literal["quick", "paper-256", "paper-512", "paper-1024", "debug"] | None = None
+    preset: (
+        Literal["quick", "quick-stylegan2", "quick-eigengan", "paper-256", "paper-512", "paper-1024", "debug"] | None
+    ) = None
     schedule: Literal["ffhq", "celeba-hq", "afhq"] | None = None
     resolution: Literal[32, 64, 128, 256, 512, 1024] | None = None
     fit: Fit | None = None
     mirror: bool | None = None
+    augment: bool | None = None
     seed: Seed | None = None
 
 
@@ -84,8 +86,9 @@ class RunSettings(BaseModel, frozen=True):
     resolution: int
     fit: Fit
     mirror: bool
+    augment: bool = False
     seed: int
-    generator: LCGANConfig
+    generator: GeneratorConfig
     recipe: Annotated[Recipe, Field(discriminator="objective")]
     budget: Budget
     data: str

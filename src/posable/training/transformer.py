@@ -1,25 +1,30 @@
 """The latent transformer's objective (section 3.2): tell a change of the latent from the motion that it causes."""
 
+import copy
 import math
 import time
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 import torch
+from PIL import Image
 from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.grid import pixel_centres
 from posable.core.model import Model
-from posable.core.pictures import to_images
+from posable.core.pictures import sheet, to_images
+from posable.core.terminal import progress_bar
 from posable.edit.effort import motion_size
 from posable.edit.motion import motion_jacobian
 from posable.models.transformer.network import LatentTransformer
 from posable.perception.flow import WORKING_SIZE, Estimator, dis_flow, log_expansion, sample
 from posable.perception.raft import Raft
-from posable.training.objective import Objective, Stateful, Step
+from posable.training import ranks
+from posable.training.objective import Losses, Objective, Stateful, Step, seeded
 from posable.training.pairs import Pairs, Pool, observe, perturbations, random_start
 
 Flow = Literal["dis", "raft"]
@@ -46,7 +51,7 @@ class TransformerRecipe(BaseModel, frozen=True, extra="forbid"):
     pool: int = 1
     # Then it updates the weights once for each of these numbers of points ("Ours+"), or once on the grid.
     subset_sizes: tuple[int, ...] = (32,)
-    batch: int = 1
+    batch: int = 1  # on each rank
     # If not 0, an example is a random sum of a latent's pairs, this many times as large as one of them.
     blend: float = 0.0
     # The share of the loss that weighs each error by how far it would move the picture.
@@ -66,6 +71,7 @@ class TransformerObjective(Objective):
             self._estimator = Raft(model.generator.device)
         self._extent = torch.tensor(model.size) / model.resolution
         self._pool = Pool(recipe.pool, like=self._new_pairs(torch.Generator()))
+        self._sizes = recipe.subset_sizes if recipe.inputs == "subsets" else (_GRID**2,)
         self._metric = self._motion_metric() if recipe.motion_share else None
 
     def parts(self) -> dict[str, Stateful]:
@@ -74,11 +80,13 @@ class TransformerObjective(Objective):
     def prepare(self, deadline: float) -> None:
         """Measure sigma_f and sigma_e, the means of each pair's largest flow and expansion."""
         peaks, features = list[Tensor](), list[Tensor]()
-        while not peaks or (len(peaks) < self.recipe.measured_latents and time.monotonic() < deadline):
-            pairs = self._new_pairs(torch.default_generator)
-            self._pool.add(pairs)
-            peaks.append(pairs.peaks.mean(0))
-            features.append(pairs.features.square().mean())
+        with progress_bar("measuring motion", self.recipe.measured_latents) as advance:
+            while not peaks or (len(peaks) < self.recipe.measured_latents and time.monotonic() < deadline):
+                pairs = self._new_pairs(torch.default_generator)
+                self._pool.add(pairs)
+                peaks.append(pairs.peaks.mean(0))
+                features.append(pairs.features.square().mean())
+                advance(1)
         scales, spread = self.transformer.scales, self.model.generator.spread("geometry")
         scales.sigma_f, scales.sigma_e = map(torch.clone, torch.stack(peaks).mean(0).clamp(min=1e-4))
         scales.feature.copy_(torch.stack(features).mean().sqrt().clamp(min=1e-6))
@@ -86,28 +94,50 @@ class TransformerObjective(Objective):
         scales.row_centre.copy_(spread.mean)
 
     def advance(self, step: Step) -> dict[str, Tensor]:
-        recipe, losses = self.recipe, []
-        self.optimizer.param_groups[0]["lr"] = recipe.rate * step.fade(recipe.final_rate)
-        self._pool.add(self._new_pairs(step.random))
-        for size in recipe.subset_sizes if recipe.inputs == "subsets" else [_GRID**2]:
-            *inputs, changes = self._examples(size, step.random)
-            loss = self._loss(self.transformer(*inputs) - changes)
-            self.optimizer.zero_grad()
-            loss.backward()
-            self.optimizer.step()
-            losses.append(loss.detach())
-        return {"latent_error": torch.stack(losses).mean()}
+        self.optimizer.param_groups[0]["lr"] = self.recipe.rate * step.fade(self.recipe.final_rate)
+        # Every rank's pairs go into every pool.
+        for parts in zip(*map(ranks.gathered, self._new_pairs(step.random)), strict=True):
+            self._pool.add(Pairs(*parts))
+        errors = [self._learn(self._examples(self._pool, size, step.random)) for size in self._sizes]
+        return {"latent_error": torch.stack(errors).mean()}
+
+    def _learn(self, examples: Sequence[Tensor]) -> Tensor:
+        def one_pass(number: int) -> Losses:
+            error = self._error([part.chunk(self.passes)[number] for part in examples])
+            return Losses({self.optimizer: error}, {"error": error})
+
+        return self.descend(one_pass, pieces=self.recipe.batch)["error"]
 
     @torch.no_grad()
-    def calibrate(self) -> None:
-        """Set beta so that a drag moves about as far as the pointer, and likewise gamma for a zoom."""
-        scales, random = self.transformer.scales, torch.Generator().manual_seed(0)
+    def calibrated(self) -> LatentTransformer:
+        """A copy, with beta set so that a drag moves about as far as the pointer, and likewise gamma for a zoom."""
+        transformer = copy.deepcopy(self.transformer)
+        scales, random = transformer.scales, torch.Generator().manual_seed(0)
         scales.beta.copy_(1 / scales.sigma_f)
         scales.gamma.copy_(1 / scales.sigma_e)
-        gains = np.mean([self._trial_gains(random) for _ in range(self.recipe.trial_drags)], axis=0)
+        gains, pictures = zip(*(self._trial(transformer, random) for _ in range(self.recipe.trial_drags)), strict=True)
         # Bounded, because a transformer that has learned nothing yet moves nothing.
-        for scale, gain in zip((scales.beta, scales.gamma), gains.clip(0.25, 4), strict=True):
+        for scale, gain in zip((scales.beta, scales.gamma), np.mean(gains, axis=0).clip(0.25, 4), strict=True):
             scale /= float(gain)
+        shown = pictures[: 8 if self.model.resolution <= 128 else 4]
+        self.trial_sheet = sheet([picture for row in zip(*shown, strict=True) for picture in row], len(shown))
+        return transformer
+
+    @torch.no_grad()
+    def held_out_error(self) -> float:
+        """The loss on pairs that are the same at every save, and never trained on."""
+        random, rounds = seeded(0), -(-self._held_out.capacity // self.recipe.batch)
+        batches = (self._examples(self._held_out, size, random) for size in self._sizes * rounds)
+        return torch.stack([*map(self._error, batches)]).mean().item()
+
+    @cached_property
+    def _held_out(self) -> Pool:
+        random = torch.Generator().manual_seed(1)
+        pairs = [self._new_pairs(random) for _ in range(-(-self.recipe.trial_drags // self.recipe.perturbations))]
+        pool = Pool(len(pairs), like=pairs[0])
+        for each in pairs:
+            pool.add(each)
+        return pool
 
     def _new_pairs(self, random: torch.Generator) -> Pairs:
         recipe, generator = self.recipe, self.model.generator
@@ -118,10 +148,10 @@ class TransformerObjective(Objective):
             self.model, start, changes, shares * self._extent, self._estimator, self.transformer.feature_size
         )
 
-    def _examples(self, size: int, random: torch.Generator) -> tuple[Tensor, ...]:
+    def _examples(self, pool: Pool, size: int, random: torch.Generator) -> tuple[Tensor, ...]:
         """A batch of the transformer's four inputs at so many points, and the changes to predict."""
         recipe, scales = self.recipe, self.transformer.scales
-        pairs = self._pool.choose(recipe.batch, random)
+        pairs = pool.choose(recipe.batch, random)
         shares = F.one_hot(torch.randint(recipe.perturbations, (recipe.batch,), generator=random), recipe.perturbations)
         if recipe.blend:
             shares = recipe.blend * torch.randn(shares.shape, generator=random) / math.sqrt(recipe.perturbations)
@@ -131,9 +161,9 @@ class TransformerObjective(Objective):
         changes = torch.einsum("bn,bnsw->bsw", shares, pairs.changes)
         return pairs.rows, motion, pairs.features[:, chosen], pairs.points[:, chosen], changes
 
-    def _loss(self, errors: Tensor) -> Tensor:
+    def _error(self, examples: Sequence[Tensor]) -> Tensor:
         """The L2 loss, scaled so that predicting no change scores about 1."""
-        recipe = self.recipe
+        recipe, errors = self.recipe, self.transformer(*examples[:-1]) - examples[-1]
         loss = (errors / self.transformer.scales.row).square().mean()
         if self._metric is not None:
             loss = loss.lerp(torch.einsum("bsw,msw->bm", errors, self._metric).square().mean(), recipe.motion_share)
@@ -149,9 +179,11 @@ class TransformerObjective(Objective):
             min=1e-12
         )
 
-    def _trial_gains(self, random: torch.Generator) -> tuple[float, float]:
-        """The share of a drag, and of a zoom, that comes about."""
-        generator, transformer = self.model.generator, self.transformer
+    def _trial(
+        self, transformer: LatentTransformer, random: torch.Generator
+    ) -> tuple[tuple[float, float], list[Image.Image]]:
+        """The share of a drag, and of a zoom, that comes about; and the picture before and after each."""
+        generator = self.model.generator
         latent, _ = random_start(generator, self.recipe.psi, random)
         point = (0.25 + 0.5 * torch.rand(1, 2, generator=random)) * self._extent
         move = _TRIAL_MOVE * F.normalize(torch.randn(1, 2, generator=random))
@@ -165,7 +197,8 @@ class TransformerObjective(Objective):
         latents = torch.cat([latent, latent + generator.geometry_change(changes)])
         before, moved, zoomed = to_images(self.model.synthesize(latents))
         along = sample(self._estimator(before, moved), point.numpy())[0] @ move.numpy()[0] / _TRIAL_MOVE**2
-        return along, sample(log_expansion(self._estimator(before, zoomed)), point.numpy())[0] / math.log(_TRIAL_ZOOM)
+        grown = sample(log_expansion(self._estimator(before, zoomed)), point.numpy())[0] / math.log(_TRIAL_ZOOM)
+        return (along, grown), [before, moved, zoomed]
 
 
 def _grid(side: int) -> Tensor:

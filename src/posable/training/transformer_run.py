@@ -1,7 +1,6 @@
 """`posable.train_transformer`, and the same as a stage of `posable.train`."""
 
 import os
-import time
 from dataclasses import replace
 from typing import Literal
 
@@ -9,16 +8,16 @@ import torch
 from pydantic import BaseModel
 
 from posable.core.card import TrainingRecord
-from posable.core.files import MODEL_NAME
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.core.model_file import read_companions, write_model
+from posable.core.model_file import read_companions
 from posable.core.terminal import say
 from posable.loading import load
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
 from posable.training.additions import Addition, AdditionSettings, own_run, weights_digest
-from posable.training.loop import Job, run_loop
+from posable.training.keeping import Product
+from posable.training.loop import Job, run_job
 from posable.training.presets import TRANSFORMER_PRESETS
 from posable.training.run_folder import Position
 from posable.training.settings import Budget, Seed, validated
@@ -83,23 +82,25 @@ def add_transformer(addition: Addition[TransformerSettings], options: Transforme
     torch.default_generator.manual_seed(settings.seed)
     transformer = LatentTransformer(settings.network).to(model.generator.device)
     objective, companions = TransformerObjective(model, transformer, settings.recipe), read_companions(source)
-    if stored:
-        position = folder.restore(objective)
-        say(f"resuming {'the transformer ' if folder.stage else ''}at step {position.step}")
-    else:
+
+    def prepare() -> None:
         objective.prepare(deadline=began + settings.budget.training_seconds(0) / 8)
-        position = Position(setup_seconds=time.monotonic() - began)
-    folder.write_settings(settings)
-    say(f"latent transformer, preset {settings.preset}, on {model.generator.device}")
 
-    def save() -> None:
-        objective.calibrate()
-        folder.save_checkpoint(objective, position)
+    def model_at(position: Position) -> Model:
         card = model.card.model_copy(update={"transformer": _record(settings, position)})
-        write_model(folder.path / MODEL_NAME, replace(model, card=card, transformer=transformer), companions)
+        return replace(model, card=card, transformer=objective.calibrated())
 
+    say(f"latent transformer, preset {settings.preset}, on {model.generator.device}")
+    product = Product(
+        model_at,
+        companions=lambda: companions,
+        sheets=lambda _: {"drags.png": objective.trial_sheet},
+        figures=lambda: {"held_out_error": objective.held_out_error()},
+        judged_by="held_out_error",
+    )
     cadence = TRANSFORMER_PRESETS[settings.preset].cadence
-    run_loop(Job("transformer", objective, settings.budget, settings.seed, cadence, save), position)
+    job = Job("transformer", folder, settings, objective, product, settings.budget, settings.seed, cadence)
+    run_job(job, None if stored else prepare, began)
 
 
 def _plan(generator: Generator, options: TransformerOptions) -> TransformerSettings:

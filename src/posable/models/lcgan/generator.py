@@ -72,10 +72,6 @@ class LCGAN(Generator):
             drawn = drawn + F.interpolate(picture, scale_factor=2, mode="bilinear")
         return Activations(x, drawn)
 
-    def picture(self, latent: Tensor, size: int) -> Tensor:
-        """The picture as drawn so far at this size. A compact generator trains on its smaller ones first."""
-        return next(image for _, image in self.run(latent) if image is not None and image.shape[-1] == size)
-
     def _run_part(self, name: str, x: Tensor, latent: Tensor) -> Tensor:
         return self.synthesis[name](x, [latent[:, slot.columns] for slot in self._slots_of[name]])
 

@@ -1,0 +1,85 @@
+"""The paper's networks and losses on a CPU: rakutentech/lcgan's training step against posable's.
+
+Each has a process of its own, for its peak memory. They take turns step by step through the cycle of eight.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import peers
+import torch
+from harness import machine
+
+CYCLE = 8
+_contestant = {}
+
+
+def build_ours(pictures, precision):
+    from posable.core.devices import choose_placement, keep_freed_memory
+    from posable.training.loop import make_step
+    from posable.training.presets import PRESETS, build_objective
+
+    def draw(count, random):
+        return pictures[:count].clone(memory_format=torch.channels_last)
+
+    keep_freed_memory()
+    preset = PRESETS["paper-256"]
+    recipe = preset.recipe.model_copy(update={"batch": len(pictures), "part": len(pictures), "average_from": 0})
+    config = preset.generator(pictures.shape[-1])
+    objective = build_objective(config, recipe, choose_placement("cpu", precision), draw)
+    return (objective.generator, objective.discriminator), lambda number: objective.advance(make_step(0, number))
+
+
+def set_up(name, options):
+    """Returns the size of each network."""
+    torch.manual_seed(0)
+    pictures = torch.rand(options.batch, 3, options.resolution, options.resolution) * 2 - 1
+    if name == "peer":
+        with peers.checkout(options.lcgan):
+            networks, _contestant["step"] = peers.lcgan_training(pictures)
+    else:
+        networks, _contestant["step"] = build_ours(pictures, name)
+    return [sum(weight.numel() for weight in network.parameters()) for network in networks]
+
+
+def take_step(number):
+    """Seconds, processor seconds, and the peak so far in gigabytes."""
+    began, used = time.perf_counter(), time.process_time()
+    _contestant["step"](number)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return time.perf_counter() - began, time.process_time() - used, peak
+
+
+def main():
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--lcgan", type=Path, required=True, help="a checkout of rakutentech/lcgan")
+    arguments.add_argument("--precisions", nargs="+", default=["auto", "float32"])
+    arguments.add_argument("--resolution", type=int, default=64)
+    arguments.add_argument("--batch", type=int, default=8, help="default: what each of the paper's cards held")
+    options = arguments.parse_args()
+    print(machine())
+    spawn = multiprocessing.get_context("spawn")
+    processes = {name: ProcessPoolExecutor(1, spawn) for name in ("peer", *options.precisions)}
+    sizes = [process.submit(set_up, name, options).result() for name, process in processes.items()]
+    assert all(each == sizes[0] for each in sizes), f"the networks differ in size: {sizes}"
+    steps = {name: [] for name in processes}
+    for number in range(CYCLE + 1):  # the first warms up
+        for name, process in processes.items():
+            steps[name].append(process.submit(take_step, number).result())
+    results = {name: (*torch.tensor(taken)[1:, :2].sum(0).tolist(), taken[-1][2]) for name, taken in steps.items()}
+    peer_seconds, peer_used, peer_peak = results["peer"]
+    for name, (seconds, used, peak) in results.items():
+        print(
+            f"{name}: {CYCLE * options.batch / seconds:.2f} pictures a second, {peer_seconds / seconds:.2f} times the "
+            f"peer's ({peer_used / used:.2f} by processor time); {peak:.2f} GB, {peak / peer_peak:.2f} of the peer's"
+        )
+        print("  processor seconds a step:", *(f"{used:.1f}" for _, used, _ in steps[name][1:]))
+
+
+if __name__ == "__main__":
+    main()
