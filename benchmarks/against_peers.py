@@ -54,7 +54,7 @@ def first_responses(model, count):
     def respond():
         tab = tabs.pop()
         tab.handle(Grab(type="grab", points=[(middle, middle)]))
-        assert tab.handle(Move(type="move", targets=[(middle * 1.06, middle)]))["png"]
+        assert tab.handle(Move(type="move", targets=[(middle * 1.06, middle)]))["picture"]
 
     return respond
 

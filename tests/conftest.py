@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 from hypothesis import settings
-from support import serving, write_pictures
+from PIL import ExifTags, Image
+from support import CAT_BOX, serving, write_pictures
 
 import posable
 
@@ -8,9 +10,30 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def kept_work(tmp_path_factory):
+    """No test's editor writes into the user's own folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POSABLE_WORK", str(folder := tmp_path_factory.mktemp("work")))
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def cats():
     return posable.load()
+
+
+@pytest.fixture(scope="session")
+def photo(cats, tmp_path_factory):
+    """A JPEG of 640 by 480 px with fine grain and a place on the map. Its cat is in `support.CAT_BOX`."""
+    path = tmp_path_factory.mktemp("photo") / "cat.jpg"
+    scene = Image.new("RGB", (640, 480), (70, 110, 150))
+    scene.paste(posable.Editor(cats, seed=11).image.resize((256, 256)), CAT_BOX[:2])
+    grainy = np.asarray(scene) + np.random.default_rng(0).normal(0, 5, (480, 640, 1))
+    exif = Image.Exif()
+    exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSLatitudeRef: "N", ExifTags.GPS.GPSLatitude: (51.0, 30.0, 0.0)}
+    Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(path, quality=95, exif=exif)
+    return path
 
 
 @pytest.fixture(scope="session")

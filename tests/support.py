@@ -21,6 +21,7 @@ from posable.models.lcgan.generator import LCGAN
 REPOSITORY = Path(__file__).resolve().parents[1]
 SHARED = REPOSITORY.parent / "shared"
 POSABLE = [sys.executable, "-m", "posable"]
+CAT_BOX = (330, 60, 586, 316)
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared sample files are not beside this checkout")
 
@@ -94,9 +95,9 @@ def wait_for_line(process, pattern):
 
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, port=0):
     """A real `posable edit`. Yields its address, and checks that it then stops cleanly."""
-    with running("edit", *arguments, "--no-browser", "--port", 0) as process:
+    with running("edit", *arguments, "--no-browser", "--port", port) as process:
         yield wait_for_line(process, r"http://\S+")[0]
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=30)[0] == ""

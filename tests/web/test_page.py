@@ -1,17 +1,14 @@
 """The page in a real Chromium, against a real `posable edit`."""
 
-import base64
-import io
-import os
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from browsing import Tab
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import difference, locate_patch, serving, tiny_model
 
 import posable
@@ -20,59 +17,6 @@ from posable.core.model import Model
 from posable.core.model_file import write_model
 from posable.models.stylegan.config import MappingConfig, StyleGAN2Config
 from posable.models.stylegan.stylegan2 import StyleGAN2
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = os.environ.get("CHROMIUM") or next(filter(shutil.which, ["chromium", "google-chrome"]), None)
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium: install it, or name it in CHROMIUM")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which(chromium))
-        yield browser
-        browser.close()
-
-
-class Tab:
-    def __init__(self, context, address):
-        self.page = context.new_page()
-        self.page.goto(address)
-        self.picture()
-
-    def picture(self, *, settled=True):
-        if settled:
-            expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
-        url = self.page.locator("canvas").evaluate("canvas => canvas.toDataURL()")
-        return Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB")
-
-    def at(self, x, y):
-        box = self.page.locator("canvas").bounding_box()
-        return box["x"] + x * box["width"], box["y"] + y * box["height"]
-
-    def pull(self, start, target):
-        self.page.mouse.move(*self.at(*start))
-        self.page.mouse.down()
-        self.page.mouse.move(*self.at(*target), steps=6)
-
-    def press(self, name):
-        self.page.get_by_role("button", name=re.compile(f"^{name}( [io])?$")).click()
-        return self.picture()
-
-
-@pytest.fixture
-def context(browser):
-    context, problems = browser.new_context(viewport={"width": 1200, "height": 800}), []
-    context.on("weberror", lambda error: problems.append(error.error))
-    context.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    context.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
-    yield context
-    context.close()
-    assert not problems
-
-
-@pytest.fixture
-def tab(context, address):
-    return Tab(context, address)
 
 
 def moved_to(before, after, share):

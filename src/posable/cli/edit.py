@@ -1,10 +1,11 @@
 """posable edit"""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from posable.cli.arguments import Class, Device, ModelSource, Precision
 from posable.core.terminal import say
@@ -12,33 +13,47 @@ from posable.core.terminal import say
 
 def edit(
     model: ModelSource = None,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 7673, or any free port.")] = None,
-    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
-    seed: Annotated[int, typer.Option(help="The first picture.")] = 0,
+    port: Annotated[int | None, Option(min=0, max=65535, help="Default: 7673, or any free port.")] = None,
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
+    seed: Annotated[int, Option(help="The first picture.")] = 0,
     label: Class = None,
+    sliders: Annotated[str, Option(help="The model's own directions, or sefa or latentclr.")] = "own",
+    host: Annotated[str, Option(help="Beyond 127.0.0.1, the address gets a token.")] = "127.0.0.1",
+    token: Annotated[str | None, Option(envvar="POSABLE_TOKEN", help="Ask for this token, on any --host.")] = None,
+    work: Annotated[Path | None, Option(envvar="POSABLE_WORK", help="The folder that keeps each tab's work.")] = None,
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
     """Open the editor."""
     import asyncio
+    import signal
     import threading
     import webbrowser
+
+    import platformdirs
 
     from posable.edit.editor import Editor
     from posable.loading import load
     from posable.web.server import EditorServer
+    from posable.web.shelf import Shelf
+    from posable.web.store import Store
+    from posable.web.studio import Studio
 
-    title = Path(model).absolute().name if model else "cats"
-    loaded = load(model, device=device, precision=precision)
-    server = EditorServer(lambda: Editor(loaded, seed, label=label), title)
+    opened = partial(load, device=device, precision=precision)
+    given = {Path(model).absolute().name: opened(model)} if model else {}
+    given["cats (bundled)" if given else "cats"] = opened()
+    folder = work.expanduser() if work else platformdirs.user_state_path("posable", appauthor=False)
+    first_editor = partial(Editor, seed=seed, label=label, sliders=sliders)
+    server = EditorServer(Studio(Shelf(given, opened, folder / "models"), Store(folder), first_editor))
 
     async def serve() -> None:
-        async with server.listening(port) as address:
+        async with server.listening(host, port, token) as address:
             say(f"The editor is at {address} (Ctrl-C stops it)")
             if browser:
                 # Some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
             await asyncio.Event().wait()
 
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # which keeps the last changes
     with suppress(KeyboardInterrupt):
         asyncio.run(serve())

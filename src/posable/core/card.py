@@ -1,8 +1,11 @@
 """What a model file says about itself, beside its weights."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
+
+MAX_TITLE = 60
+Title = Annotated[str, Field(max_length=MAX_TITLE)]
 
 
 class TrainingRecord(BaseModel, frozen=True):
@@ -31,10 +34,11 @@ class Card(BaseModel, frozen=True):
     transformer: TrainingRecord | None = None
     encoder: TrainingRecord | None = None
     origin: Origin | None = None
+    slider_titles: dict[str, Title] = {}  # by the sliders' names
 
     def of_generator(self) -> Self:
-        """Without the networks that were added to it."""
-        return self.model_copy(update={"transformer": None, "encoder": None})
+        """Without what was added to it, and would not suit it after more training."""
+        return self.model_copy(update={"transformer": None, "encoder": None, "slider_titles": {}})
 
     def with_terms(self, license: str | None, credit: str | None) -> Self:
         """None keeps what is there."""

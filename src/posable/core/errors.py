@@ -11,6 +11,10 @@ class AssumptionWarning(UserWarning):
     """A file leaves out something that affects its pictures, and the usual value was taken."""
 
 
+class PoorFitWarning(UserWarning):
+    """The model does not recognise what is in a photo's crop."""
+
+
 def first_problem(error: ValidationError) -> str:
     """One line out of a validation report."""
     problem = error.errors()[0]

@@ -1,14 +1,16 @@
 """Generated tensors as PIL images, sheets of them, and PNG files."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
 from posable.core.files import replacing
 
 if TYPE_CHECKING:
+    import numpy as np
     from torch import Tensor
 
 _GUTTER = 2
@@ -20,6 +22,11 @@ def to_images(pictures: "Tensor") -> list[Image.Image]:
     return [Image.fromarray(picture) for picture in pixels.cpu().numpy()]
 
 
+def to_tensor(pixels: "np.ndarray", like: "Tensor") -> "Tensor":
+    """uint8 [N, H, W, 3] to [N, 3, H, W] in -1..1, on the device of `like`."""
+    return like.new_tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1
+
+
 def sheet(images: Sequence[Image.Image], columns: int) -> Image.Image:
     """Images of one size in a grid, row by row."""
     columns = min(columns, len(images))
@@ -29,6 +36,11 @@ def sheet(images: Sequence[Image.Image], columns: int) -> Image.Image:
     for index, image in enumerate(images):
         page.paste(image, (index % columns * width, index // columns * height))
     return page
+
+
+def encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
 
 
 def write_png(image: Image.Image, path: Path) -> None:

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from posable.core.errors import PosableError
 
-MAX_PIXELS = 175_000_000
+MAX_MEGAPIXELS = 175
 BACKGROUND = "white"
 
 # A closed list: Pillow would hand EPS to Ghostscript, and takes some data files for pictures.
@@ -29,7 +29,6 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_TOO_LARGE = f"it is too large: the limit is {MAX_PIXELS // 10**6} megapixels; scale it down"
 
 
 class UnreadablePictureError(PosableError):
@@ -37,37 +36,55 @@ class UnreadablePictureError(PosableError):
         super().__init__(f"{name}: {cause}")
 
 
-def read_image(path: str | os.PathLike[str]) -> Image.Image:
+def read_image(path: str | os.PathLike[str], *, max_megapixels: int = MAX_MEGAPIXELS) -> Image.Image:
     """The first frame as an upright 8-bit sRGB image, with transparency laid on white and no metadata."""
     try:
         with Path(path).expanduser().open("rb") as file:
-            return decode(file, str(path))
+            return decode(file, str(path), max_megapixels=max_megapixels)
     except OSError as error:
         raise UnreadablePictureError(str(path), f"it cannot be opened ({error.strerror})") from error
 
 
-def decode(file: IO[bytes], name: str, at_least: int | None = None) -> Image.Image:
+def decode(
+    file: IO[bytes], name: str, at_least: int | None = None, *, max_megapixels: int = MAX_MEGAPIXELS
+) -> Image.Image:
     """`read_image` on an open file. With `at_least`, a JPEG may be decoded smaller, down to that short side."""
     if Path(name).suffix.lower() in _CAMERA_RAW:
         raise UnreadablePictureError(name, "it is a camera raw file; export it as JPEG, PNG or TIFF")
     try:
         image = Image.open(file, formats=_readable_formats())
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        if at_least:
-            image.draft(None, (at_least, at_least))
-        image.load()
-        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        picture = _to_srgb(image)
     except Image.DecompressionBombError as error:
-        raise UnreadablePictureError(name, _TOO_LARGE) from error
+        raise _too_large(name, max_megapixels) from error
     except UnidentifiedImageError as error:
         file.seek(0)
         raise UnreadablePictureError(name, _why_unidentified(file.read(64))) from error
     except Exception as error:  # decoders raise almost any type on damaged data
-        raise UnreadablePictureError(name, f"it is damaged or cut short ({str(error).strip()})") from error
+        raise _damaged(name, error) from error
+    return to_srgb(image, name, max_megapixels, at_least)
+
+
+def to_srgb(image: Image.Image, name: str, max_megapixels: int, at_least: int | None = None) -> Image.Image:
+    """`decode` on an image that Pillow has opened."""
+    if image.width * image.height > max_megapixels * 10**6:
+        raise _too_large(name, max_megapixels)
+    try:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        image.load()
+        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        picture = _in_srgb(image)
+    except Exception as error:
+        raise _damaged(name, error) from error
     picture.info = {}
     return picture if turn is None else picture.transpose(turn)
+
+
+def _too_large(name: str, max_megapixels: int) -> UnreadablePictureError:
+    return UnreadablePictureError(name, f"it is too large: the limit is {max_megapixels} megapixels; scale it down")
+
+
+def _damaged(name: str, error: Exception) -> UnreadablePictureError:
+    return UnreadablePictureError(name, f"it is damaged or cut short ({str(error).strip()})")
 
 
 @functools.cache
@@ -92,7 +109,7 @@ def _why_unidentified(start: bytes) -> str:
     return "it is not a picture in a known format"
 
 
-def _to_srgb(image: Image.Image) -> Image.Image:
+def _in_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)

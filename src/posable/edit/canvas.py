@@ -1,6 +1,7 @@
 """Drawing one editor's pictures, with no more work than each change needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import cv2
@@ -12,41 +13,54 @@ from torch import Tensor
 from posable.core.generator import Activations, Generator
 from posable.core.pictures import to_images
 from posable.edit.effort import motion_size
+from posable.edit.paste import Change, Look, change_between, pasted
 from posable.edit.sketch import Sketcher
 from posable.edit.state import Edit, Layer
 from posable.perception.flow import dis_flow
 
 _LARGEST_KEPT_MAP = 1 << 22  # values
+_SPARE_PICTURES = 3  # kept beyond those that the last edit needed
+
+Draw = Callable[[Tensor], Tensor]
 
 
 class Canvas:
-    def __init__(self, generator: Generator) -> None:
-        self.generator = generator
+    def __init__(self, generator: Generator, untuned: "Canvas | None" = None) -> None:
+        """`untuned` is the model's own canvas, if `generator` is a copy that was tuned to a photo."""
+        self.generator, self._untuned = generator, untuned
         self._geometry = generator.columns_of("geometry")
         self._latent: Tensor | None = None
         self._states: list[Activations] = []  # of the early stages, for that latent
-        self._pictures: dict[bytes, Tensor] = {}  # those of the last edit
-        self._latest: dict[bytes, Tensor] = {}  # and the latest one drawn
+        self._pictures: dict[bytes, Tensor] = {}  # the one used last comes last
+        self._needed: set[bytes] = set()  # by the last edit
         self._sketcher: tuple[bytes, Sketcher] | None = None
+
+    def suiting(self, edit: Edit) -> "Canvas":
+        """The canvas that draws this edit, which may be this one."""
+        plain = self._untuned or self
+        generator = edit.fit.generator if edit.fit else plain.generator
+        return next((each for each in (self, plain) if each.generator is generator), None) or Canvas(generator, plain)
 
     def picture(self, latent: Tensor) -> Tensor:
         key = _key(latent)
-        if key not in self._pictures and key not in self._latest:
+        picture = self._pictures.pop(key, None)
+        if picture is None:
             picture = self._run(latent, len(self.generator.stages) - 1).picture
             assert picture is not None
-            self._latest = {key: picture}
-        return (self._pictures | self._latest)[key]
+        self._pictures[key] = picture
+        for spare in [each for each in self._pictures if each not in self._needed][:-_SPARE_PICTURES]:
+            del self._pictures[spare]
+        return picture
 
     def has_drawn(self, edit: Edit) -> bool:
         """Whether its pictures are at hand in full."""
-        latents = [edit.latent, *(edit.latent + layer.after for layer in edit.layers)]
-        return all(_key(latent) in self._pictures or _key(latent) in self._latest for latent in latents)
+        return all(_key(latent) in self._pictures for latent in _latents(edit))
 
     def features(self, latent: Tensor, size: int) -> Tensor:
         index = self.generator.stage_at(size)
         return self.generator.aligned(index, self._run(latent, index))
 
-    def sketcher(self, like: Tensor) -> Callable[[Tensor], Tensor]:
+    def sketcher(self, like: Tensor) -> Draw:
         """A cheap stand-in for `picture`, for latents that differ from this one only in geometry."""
         size = motion_size(self.generator)
         if self._sketcher is None or self._sketcher[0] != _key(like):
@@ -54,26 +68,51 @@ class Canvas:
         sketch = self._sketcher[1]
         return lambda latent: sketch(self.features(latent, size))
 
-    def image(self, edit: Edit, draw: Callable[[Tensor], Tensor] | None = None) -> Image.Image:
-        """The edit with its layers. `draw` takes the place of `picture`."""
+    def image(self, edit: Edit, sketch: Draw | None = None, *, preview: bool = False) -> Image.Image:
+        """The edit with its layers, pasted into its photo if it has one. `sketch` takes the place of `picture`."""
         drawn: dict[bytes, Tensor] = {}
 
         def once(latent: Tensor) -> Tensor:
             if (key := _key(latent)) not in drawn:
-                drawn[key] = (draw or self.picture)(latent)
+                if sketch is None:
+                    self._needed.add(key)
+                drawn[key] = (sketch or self.picture)(latent)
             return drawn[key]
 
-        if draw is None:  # the latest picture is likely among these, and the first that is not would push it out
-            self._pictures |= self._latest
-        result = once(edit.latent)
-        for layer in edit.layers:
-            change = once(edit.latent + layer.after) - once(edit.latent + layer.before)
-            result = result + result.new_tensor(self._weights(layer, edit.latent, once)) * change
-        if draw is None:
-            self._pictures = drawn
-        return to_images(result)[0]
+        if edit.fit is None:
+            *_, picture = self._layered(edit, once)
+            result = to_images(picture)[0]
+        else:
+            photo, change = edit.fit.photo, self._change(edit, edit.fit.latent, once, is_sketch=sketch is not None)
+            pixels = photo.preview if preview else photo.pixels
+            frame = edit.fit.frame.scaled(photo.size, (pixels.shape[1], pixels.shape[0]))
+            result = Image.fromarray(pasted(pixels, frame, change, hurried=pixels is not photo.pixels))
+        if sketch is None:
+            self._needed = set(drawn)
+        return result
 
-    def _weights(self, layer: Layer, latent: Tensor, draw: Callable[[Tensor], Tensor]) -> np.ndarray:
+    def _change(self, edit: Edit, fitted: Tensor, draw: Draw, *, is_sketch: bool) -> Change:
+        geometry = self._geometry
+        layers = (replace(each, before=each.before * geometry, after=each.after * geometry) for each in edit.layers)
+        posed = replace(edit, latent=edit.latent.where(geometry, fitted), layers=tuple(layers))
+        poses = list(self._layered(posed, draw))
+        looks = poses
+        # A sketch knows only one appearance.
+        if not is_sketch and any(((latent - fitted) * ~geometry).any() for latent in _latents(edit)):
+            # Tuning spoils every look but the photo's own.
+            plain = self._untuned.picture if self._untuned else draw
+            pairs = zip(self._layered(edit, plain), self._layered(posed, plain), strict=True)
+            looks = [pose + (new - old) for pose, (new, old) in zip(poses, pairs, strict=True)]
+        return change_between(_values(draw(fitted)), [*map(Look, map(_values, poses), map(_values, looks))])
+
+    def _layered(self, edit: Edit, draw: Draw) -> Iterator[Tensor]:
+        """The picture without layers, and then with each one more."""
+        yield (result := draw(edit.latent))
+        for layer in edit.layers:
+            change = draw(edit.latent + layer.after) - draw(edit.latent + layer.before)
+            yield (result := result + result.new_tensor(self._weights(layer, edit.latent, draw)) * change)
+
+    def _weights(self, layer: Layer, latent: Tensor, draw: Draw) -> np.ndarray:
         """The layer's mask, carried along by whatever has moved the picture since it was painted."""
         now, then = draw(latent), layer.anchor.where(self._geometry, latent)
         height, width = now.shape[2:]
@@ -103,5 +142,13 @@ class Canvas:
         return state
 
 
+def _latents(edit: Edit) -> list[Tensor]:
+    return [edit.latent, *(edit.latent + layer.after for layer in edit.layers)]
+
+
 def _key(latent: Tensor) -> bytes:
     return (latent + 0.0).cpu().numpy().tobytes()  # adding zero makes -0.0 and 0.0 alike
+
+
+def _values(picture: Tensor) -> np.ndarray:
+    return (picture[0].clamp(-1, 1) * 127.5 + 127.5).permute(1, 2, 0).contiguous().cpu().numpy()

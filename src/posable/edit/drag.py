@@ -15,7 +15,7 @@ from posable.core.transformer import Transformer
 from posable.edit.canvas import Canvas
 from posable.edit.effort import is_cheap, is_large, motion_size
 from posable.edit.goal import Goal
-from posable.edit.points import Point, checked, checked_zoom
+from posable.edit.points import Point, checked_zoom
 from posable.edit.regions import fit_similarity
 from posable.edit.solver import Attempt, DragSolver
 from posable.edit.space import drag_space
@@ -59,6 +59,7 @@ class Drag:
         self._transformer, self._corrects = None if method == "solver" else model.transformer, method != "transformer"
         self._goal, self._shown_goal = goal, goal if goal.is_idle else None
         self._start = self._shown = Attempt(scope.latent, scope.pulled, _NO_FLOW)
+        self._surface = scope.edit.surface(model.size)
         self._is_large = is_large(model.generator)
         self._following: DragSolver | None = None
         self._landing: Iterator[None] | None = None
@@ -68,7 +69,7 @@ class Drag:
         """`zoom` also enlarges the dragged points' surroundings by this factor."""
         if self.released:
             raise PosableError("This drag has been released. Begin another.")
-        moved, dragged = checked(targets, "target", self._model.size), len(self._goal.points)
+        moved, dragged = self._surface.shares(targets, "target"), len(self._goal.points)
         if len(moved) != dragged:
             raise PosableError(f"Give one target for each of the {dragged} dragged points, not {len(moved)}.")
         self._goal = replace(self._goal, targets=moved, zoom=checked_zoom(zoom))
@@ -109,14 +110,14 @@ class Drag:
 
     @property
     def result(self) -> DragResult:
-        goal, side = self._goal, self._model.resolution
+        goal, side = self._goal, self._surface.side
         moves, drifts = (sample(self._shown.flow, points) for points in (goal.points, goal.pins))
         if goal.mask is not None:
             drifts = drifts * sample(goal.mask.weights, goal.pins)[:, None]
         _, scale, angle = fit_similarity(goal.points, goal.points + moves)
         return DragResult(
             error=float(np.linalg.norm(goal.targets - goal.points - moves, axis=1).mean() * side),
-            points=[(x, y) for x, y in ((goal.points + moves) * side).tolist()],
+            points=[(x, y) for x, y in self._surface.pixels(goal.points + moves).tolist()],
             pin_drift=float(np.linalg.norm(drifts, axis=1).mean() * side) if len(drifts) else 0.0,
             scale=scale,
             angle=angle,
@@ -176,7 +177,11 @@ class Drag:
         """The transformer's change of the latent."""
         generator, latent, goal = self._model.generator, self._start.latent, self._goal
         points, moves = (latent.new_tensor(values) for values in (np.concatenate([goal.points, goal.pins]), goal.moves))
-        features = self._canvas.features(latent, transformer.feature_size)[0]
+        if self._scope.edit.fit is None:
+            features = self._canvas.features(latent, transformer.feature_size)[0]
+        else:  # section 4.5: a photo's latent is unlike any that it was trained on
+            latent = generator.mean_latent()
+            features = generator.features(latent, transformer.feature_size)[0]
         rows = transformer.propose(generator.geometry_rows(latent)[0], features, points, moves, goal.zoom)
         return generator.geometry_change(rows[None])
 

@@ -8,7 +8,9 @@ import numpy as np
 from PIL import Image
 
 from posable.core.errors import PosableError
+from posable.edit.photo import cut
 from posable.edit.points import Box, checked_box
+from posable.edit.surface import Surface
 from posable.perception.flow import sample
 
 FEATHER = 0.04
@@ -20,10 +22,9 @@ Area = Image.Image | np.ndarray | Box
 class Mask:
     """Its edge is feathered inwards, so nothing at all changes outside what was painted."""
 
-    def __init__(self, area: Area, size: tuple[int, int]) -> None:
-        self.painted, self._side = _painted(area, size), max(size)
-        if not self.painted.any():
-            raise PosableError("The mask is empty: its white part is what may change. For no mask, give None.")
+    def __init__(self, painted: np.ndarray) -> None:
+        """`painted` is a Boolean array of the size of the generator's picture."""
+        self.painted, self._side = painted, max(painted.shape)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Mask) and np.array_equal(self.painted, other.painted)
@@ -63,9 +64,29 @@ class Mask:
         return float((self.painted & other.painted).sum() / self.painted.sum())
 
 
-def _painted(area: Any, size: tuple[int, int]) -> np.ndarray:
+def mask_on(surface: Surface, painted: np.ndarray) -> Mask:
+    """From what is painted on the editor's image."""
+    if not painted.any():
+        raise PosableError("The mask is empty: its white part is what may change. For no mask, give None.")
+    if surface == Surface.whole(surface.picture):
+        return Mask(painted)
+    # Enlarging a change spreads it by two of the generator's pixels, and past the frame if it touches its edge.
+    inside = cut(painted.astype(np.uint8) * 255, surface.frame, surface.picture) > 250
+    left, top, right, bottom = surface.frame
+    inside[:, 0] &= left < 0.5
+    inside[0] &= top < 0.5
+    inside[:, -1] &= right > surface.size[0] - 0.5
+    inside[-1] &= bottom > surface.size[1] - 0.5
+    inside = cv2.erode(inside.astype(np.uint8), np.ones((5, 5))).astype(bool)
+    if not inside.any():
+        raise PosableError("The mask is too thin for the model to see, or outside the crop. Paint a larger one.")
+    return Mask(inside)
+
+
+def painted_area(area: Any, size: tuple[int, int]) -> np.ndarray:
+    """A Boolean array, from any `Area` on an image of this size."""
     if isinstance(area, tuple | list) or getattr(area, "shape", None) == (4,):
-        left, top, right, bottom = (checked_box(area, size) * max(size)).round().astype(int).ravel()
+        left, top, right, bottom = checked_box(area, size).round().astype(int).ravel()
         painted = np.zeros(size[::-1], bool)
         painted[top:bottom, left:right] = True
         return painted

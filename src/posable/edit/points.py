@@ -1,4 +1,4 @@
-"""Checking what a user points at. It arrives in pixels, and leaves as shares of the picture's longer side."""
+"""Checking what a user points at. Everything here is in pixels of the image that they see."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -26,23 +26,7 @@ def checked(points: Sequence[Point], role: str, size: Size) -> np.ndarray:
             raise PosableError(
                 f"The {role} ({x:g}, {y:g}) is not on the picture: x runs from 0 to {size[0]}, and y to {size[1]}."
             )
-    return pixels / max(size)
-
-
-def held_points(points: Sequence[Point], pins: Sequence[Point], size: Size) -> tuple[np.ndarray, np.ndarray]:
-    """The dragged points, and the pins."""
-    dragged, pinned = checked(points, "dragged point", size), checked(pins, "pin", size)
-    if not len(dragged):
-        raise PosableError("A drag needs at least one point to move.")
-    if len(dragged) + len(pinned) > MAX_POINTS:
-        raise PosableError(f"A drag takes at most {MAX_POINTS} points and pins together.")
-    held = np.concatenate([dragged, pinned]) * max(size)
-    for index, (x, y) in enumerate(held[: len(dragged)]):
-        others = np.flatnonzero(np.linalg.norm(held[index + 1 :] - (x, y), axis=1) < 0.5) + index + 1
-        if len(others):
-            clash = "dragged twice" if others[0] < len(dragged) else "both dragged and pinned"
-            raise PosableError(f"The point ({x:g}, {y:g}) is {clash}. Leave one of the two out.")
-    return dragged, pinned
+    return pixels
 
 
 def checked_box(box: Box, size: Size) -> np.ndarray:
@@ -52,7 +36,7 @@ def checked_box(box: Box, size: Size) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise PosableError("Give the box as (left, top, right, bottom).") from error
     corners = checked([(left, top), (right, bottom)], "corner", size)
-    if (corners[1] - corners[0]).min() * max(size) < 2:
+    if (corners[1] - corners[0]).min() < 2:
         raise PosableError("A box is (left, top, right, bottom), and at least 2 px wide and high.")
     return corners
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from posable.core.errors import PosableError
 from posable.edit.goal import Goal
-from posable.edit.masks import FEATHER, Mask
-from posable.edit.points import MAX_POINTS, Box, Point, Size, checked, checked_box, checked_number, checked_zoom
+from posable.edit.masks import FEATHER, Mask, mask_on, painted_area
+from posable.edit.points import MAX_POINTS, Box, Point, checked_number, checked_zoom
+from posable.edit.surface import Surface
 
 _GRID = np.array([(x, y) for y in np.linspace(0.1, 0.9, 5) for x in np.linspace(0.1, 0.9, 5)])
 _SPREAD = _GRID[np.linalg.norm(_GRID - 0.5, axis=1) < 0.5]  # a box's corners often hold something else
@@ -36,29 +37,31 @@ def fit_similarity(before: np.ndarray, after: np.ndarray) -> Similarity:
 
 
 def region_goal(
-    box: Box, change: Similarity, pins: Sequence[Point], size: Size, mask: Mask | None, *, only: bool
+    box: Box, change: Similarity, pins: Sequence[Point], surface: Surface, mask: Mask | None, *, only: bool
 ) -> Goal:
     """From a box, a move and pins in pixels. With `only`, the box brings a mask of its own."""
-    corners, pinned, side = checked_box(box, size), checked(pins, "pin", size), max(size)
-    change = _checked(change, side)
-    checked([tuple((corners.mean(0) + change.move) * side)], "box's new centre", size)
+    corners, pinned = surface.corners(box), surface.pins(pins)
+    change = _checked(change, surface)
+    surface.shares([tuple(surface.pixels(corners.mean(0) + change.move))], "box's new centre")
     if len(pinned) > MAX_POINTS:
         raise PosableError(f"A drag takes at most {MAX_POINTS} pins.")
     if ((pinned > corners[0]) & (pinned < corners[1])).all(1).any():
         raise PosableError("A pin lies inside the box, so it would be both dragged and pinned. Leave that pin out.")
     if only:
-        around = Mask((_surroundings(corners, change) * side).clip(0, size).ravel().tolist(), size)
+        wider = surface.pixels(_surroundings(corners, change)).clip(0, surface.size)
+        around = mask_on(surface, painted_area(wider.ravel().tolist(), surface.size))
         if mask is None or (around.painted & mask.painted).any():
-            mask = around if mask is None else Mask(around.painted & mask.painted, size)
+            mask = around if mask is None else Mask(around.painted & mask.painted)
     points = corners[0] + _SPREAD * (corners[1] - corners[0])
     if mask is not None and not len(points := points[mask.covers(points)]):
         raise PosableError("The box lies outside the mask, where nothing may change. Clear the mask.")
     return Goal(points, change.of(points, corners.mean(0)), pinned, mask)
 
 
-def _checked(change: Similarity, side: int) -> Similarity:
+def _checked(change: Similarity, surface: Surface) -> Similarity:
+    most = max(surface.size)
     try:
-        across, down = (checked_number(part, "A move", -side, side) / side for part in change.move)
+        across, down = (checked_number(part, "A move", -most, most) / surface.side for part in change.move)
     except (TypeError, ValueError) as error:
         raise PosableError("Give the move as a pair of numbers, (x, y).") from error
     angle = checked_number(change.angle, "An angle", -180, 180)

@@ -1,15 +1,23 @@
 """A generator's directions, in order of how much each changes the picture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal, cast
 
 import torch
 from torch import Tensor
 
-from posable.core.generator import KINDS, Generator, Kind
+from posable.core.errors import PosableError
+from posable.core.generator import KINDS, Directions, Generator, Kind
 from posable.edit.caching import once_per_generator
+from posable.edit.directions import latentclr, sefa
 from posable.edit.effort import is_large
 
+Source = Literal["own", "sefa", "latentclr"]
+
 _BASE_PICTURES = 2
+_NOUNS = {"geometry": "Pose", "appearance": "Look"}
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,7 @@ class Slider:
     name: str  # the kind and the axis, such as "geometry 12"
     kind: Kind
     effect: float  # as a share of the strongest slider of its kind
+    title: str  # as people call it
 
 
 @dataclass(frozen=True)
@@ -28,25 +37,46 @@ class SliderBank:
     readout: Tensor  # [latent_dim, sliders]
     centre: Tensor  # [1, latent_dim]
 
-    def values_of(self, latent: Tensor) -> tuple[float, ...]:
-        return tuple(((latent - self.centre) @ self.readout)[0].tolist())
+    def values_of(self, latent: Tensor) -> dict[tuple[Kind, str], float]:
+        values = ((latent - self.centre) @ self.readout)[0].tolist()
+        return {(slider.kind, slider.name): value for slider, value in zip(self.sliders, values, strict=True)}
+
+    def direction(self, name: str) -> Tensor:
+        return self.directions[[slider.name for slider in self.sliders].index(name)]
 
 
-@once_per_generator
-def slider_bank(generator: Generator) -> SliderBank:
+def check_source(source: str) -> Source:
+    if source not in _BANKS:
+        raise PosableError(f"Unknown sliders {source!r}. Use 'own', 'sefa' or 'latentclr'.")
+    return cast(Source, source)
+
+
+def slider_bank(generator: Generator, source: Source = "own") -> SliderBank:
     """Geometry first, then appearance, each from the strongest."""
+    return _BANKS[source](generator)
+
+
+def _bank(prefix: str, find: Callable[[Generator, Kind], Directions], generator: Generator) -> SliderBank:
     sliders: list[Slider] = []
     directions = []
     for kind in KINDS:
-        moves, strengths = generator.directions(kind)
+        moves, strengths = find(generator, kind)
         # Hundreds of pictures from a large model would take minutes.
         effects = strengths if is_large(generator) else _measured_effects(generator, moves)
         effects, order = (effects / effects.max().clamp(min=1e-12)).nan_to_num(0).sort(descending=True, stable=True)
-        sliders += [Slider(f"{kind} {axis}", kind, e) for axis, e in zip(order.tolist(), effects.tolist(), strict=True)]
+        for rank, (axis, effect) in enumerate(zip(order.tolist(), effects.tolist(), strict=True), 1):
+            sliders.append(Slider(f"{prefix}{kind} {axis}", kind, effect, f"{_NOUNS[kind]} {rank}"))
         directions.append(moves[order])
     stacked = torch.cat(directions)
     readout = torch.linalg.pinv(stacked.cpu().double(), rtol=1e-6).float().to(generator.device)
     return SliderBank(tuple(sliders), stacked, readout, generator.mean_latent())
+
+
+_BANKS = {
+    "own": once_per_generator(partial(_bank, "", lambda generator, kind: generator.directions(kind))),
+    "sefa": once_per_generator(partial(_bank, "sefa ", sefa)),
+    "latentclr": once_per_generator(partial(_bank, "latentclr ", latentclr)),
+}
 
 
 def _measured_effects(generator: Generator, moves: Tensor) -> Tensor:

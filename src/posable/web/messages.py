@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from posable.edit.animation import DEFAULT_SECONDS
 from posable.edit.drag import Method
 from posable.edit.points import Point
 
@@ -49,12 +50,50 @@ class Slide(BaseModel):
     value: float
 
 
+class Entitle(BaseModel):
+    type: Literal["entitle"]
+    name: str
+    title: str
+
+
+class Redraw(BaseModel):
+    type: Literal["new_pose", "new_look", "new_picture"]
+    seed: int | None = None
+
+
+class Reseed(BaseModel):
+    type: Literal["reseed"]
+    truncation: Annotated[float, Field(ge=0, le=2)]
+    label: int | None
+
+
+class UsePhoto(BaseModel):
+    """Of the photo that was uploaded last or, to crop again, of the one that is open."""
+
+    type: Literal["photo"]
+    use: Literal["open", "crop", "geometry", "appearance"]
+    crop: tuple[float, float, float, float] | None = None
+    tune: bool = False
+
+
+class Choose(BaseModel):
+    type: Literal["go_to", "go_to_keyframe", "remove_keyframe"]
+    index: int
+
+
+class Export(BaseModel):
+    type: Literal["export"]
+    suffix: Literal[".png", ".jpg", ".gif", ".webp", ".mp4", ".posable"]
+    of: str | None = None
+    seconds: float = DEFAULT_SECONDS
+
+
 class Command(BaseModel):
     # "release" ends a drag or a slide.
-    type: Literal["release", "undo", "redo", "new_pose", "new_look", "new_picture", "clear_mask"]
+    type: Literal["release", "cancel", "undo", "redo", "clear_mask", "add_keyframe"]
 
 
-Message = Grab | Move | Transform | Paint | Slide | Command
+Message = Grab | Move | Transform | Paint | Slide | Entitle | Redraw | Reseed | UsePhoto | Choose | Export | Command
 
 parse = TypeAdapter[Message](Annotated[Message, Field(discriminator="type")]).validate_json
 
@@ -63,4 +102,4 @@ def supersedes(new: Message, old: Message) -> bool:
     """Whether `old`, still waiting, has become pointless."""
     if isinstance(new, Slide) and isinstance(old, Slide):
         return new.name == old.name
-    return isinstance(new, Move) and isinstance(old, Move)
+    return isinstance(new, Move | Reseed) and new.type == old.type

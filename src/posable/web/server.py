@@ -1,81 +1,63 @@
 """The editor's server: the page, and one WebSocket with its own state for each tab."""
 
 import asyncio
+import ipaddress
+import secrets
 import socket
-from collections import deque
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
+from urllib.parse import urlencode
 
-from aiohttp import WSCloseCode, WSMsgType, web
-from pydantic import ValidationError
+from aiohttp import WSCloseCode, web
 
-from posable.core.errors import PosableError, first_problem
-from posable.edit.editor import Editor
-from posable.edit.sliders import slider_bank
-from posable.edit.space import drag_space
+from posable.core.errors import PosableError
 from posable.web import messages
-from posable.web.guard import add_protective_headers, refuse_strangers
-from posable.web.tab import Tab
+from posable.web.conversation import Conversation
+from posable.web.guard import add_protective_headers, refusing_strangers
+from posable.web.studio import Studio
+from posable.web.transfers import Transfers, explaining
 
 DEFAULT_PORT = 7673
 MAX_TABS = 32
-_MAX_WAITING = 256
+_LEAST_TOKEN = 16
 _STATIC = Path(__file__).with_name("static")
 # Named here because the system's table may be wrong, and a browser refuses a mistyped module.
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
-Result = TypeVar("Result")
-
-
-class Inbox:
-    """Messages that wait for the model. The newest pointer event replaces one that is still waiting."""
-
-    def __init__(self) -> None:
-        self.waiting: deque[messages.Message] = deque()
-        self.received = 0
-        self.filled = asyncio.Event()
-
-    def put(self, message: messages.Message) -> None:
-        if self.waiting and messages.supersedes(message, self.waiting[-1]):
-            self.waiting.pop()
-        self.waiting.append(message)
-        self.received += 1
-        self.filled.set()
-
-    def take(self) -> messages.Message | None:
-        message = self.waiting.popleft() if self.waiting else None
-        if not self.waiting:
-            self.filled.clear()
-        return message
-
 
 class EditorServer:
-    def __init__(self, new_editor: Callable[[], Editor], title: str) -> None:
-        self._new_editor, self._title = new_editor, title
-        self._generator = new_editor().model.generator  # a wrong seed or class is refused before anything listens
+    def __init__(self, studio: Studio) -> None:
+        self._studio = studio
         self._sockets: set[web.WebSocketResponse] = set()
-        # One thread: tabs take turns a frame at a time, and torch uses every core for each.
-        self._worker = ThreadPoolExecutor(1)
         self._files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _CONTENT_TYPES}
 
     @asynccontextmanager
-    async def listening(self, port: int | None) -> AsyncIterator[str]:
-        """Serve on loopback, and yield the address. With no port given: the default, or any free one."""
-        app = web.Application(middlewares=[refuse_strangers])
-        app.on_response_prepare.append(add_protective_headers)
-        app.add_routes([web.get("/", self._file), web.get("/socket", self._socket), web.get("/{name}", self._file)])
-        with _bind(port) as listener, self._worker:
-            for measurement in (slider_bank, drag_space):  # now, rather than during the first gesture
-                await self._compute(measurement, self._generator)
-            runner = web.AppRunner(app, access_log=None)
+    async def listening(self, host: str, port: int | None, token: str | None) -> AsyncIterator[str]:
+        """Serve, and yield the address. With no port given: the default, or any free one."""
+        if token is not None and len(token) < _LEAST_TOKEN:
+            raise PosableError(f"A token has at least {_LEAST_TOKEN} characters. Leave out --token to get one.")
+        studio = self._studio
+        editor = studio.new_editor(studio.shelf.first)  # a wrong seed or class is refused before anything listens
+        with _bind(host, port) as listener, studio.worker:
+            bound, port = listener.getsockname()[:2]
+            if bound not in ("127.0.0.1", "::1"):
+                token = token or secrets.token_urlsafe(24)
+            await studio.compute(studio.warm_up, editor)
+            app = web.Application(middlewares=[refusing_strangers(token), explaining])
+            app.on_response_prepare.append(add_protective_headers)
+            app.add_routes([web.get("/socket", self._socket), *Transfers(studio).routes()])
+            app.add_routes([web.get("/", self._file), web.get("/{name}", self._file)])
+            runner = web.AppRunner(app, access_log=None, auto_decompress=False)
             await runner.setup()
             await web.SockSite(runner, listener).start()
+            name = socket.gethostname() if ipaddress.ip_address(bound).is_unspecified else bound
             try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+                query = f"?{urlencode({'token': token})}" if token else ""
+                yield f"http://{f'[{name}]' if ':' in name else name}:{port}/{query}"
             finally:
+                for site in list(runner.sites):  # or the pages would connect again at once
+                    await site.stop()
                 await asyncio.gather(*(tab.close(code=WSCloseCode.GOING_AWAY) for tab in self._sockets))
                 await runner.cleanup()
 
@@ -86,55 +68,28 @@ class EditorServer:
         return web.Response(body=file.read_bytes(), content_type=_CONTENT_TYPES[file.suffix], charset="utf-8")
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
-        connection = web.WebSocketResponse(max_msg_size=messages.MAX_BYTES, compress=False)
+        connection = web.WebSocketResponse(max_msg_size=messages.MAX_BYTES, compress=False, heartbeat=30)
         await connection.prepare(request)
         if len(self._sockets) >= MAX_TABS:
-            reason = f"{MAX_TABS} tabs are open already. Close one, then reload this."
+            reason = f"{MAX_TABS} tabs are open already. Close one."
             await connection.close(code=WSCloseCode.TRY_AGAIN_LATER, message=reason.encode())
             return connection
         self._sockets.add(connection)
-        inbox = Inbox()
         try:
-            async with asyncio.TaskGroup() as tasks:
-                answering = tasks.create_task(self._answer(connection, inbox))
-                await self._listen(connection, inbox)
-                answering.cancel()
+            await Conversation(self._studio, connection).hold(request.query.get("work"), request.query.get("model"))
         finally:
             self._sockets.discard(connection)
         return connection
 
-    async def _listen(self, connection: web.WebSocketResponse, inbox: Inbox) -> None:
-        async for received in connection:
-            if received.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
-                return
-            try:
-                inbox.put(messages.parse(received.data))
-            except ValidationError as error:
-                await connection.send_json({"type": "error", "message": f"Not understood: {first_problem(error)}"})
-            if len(inbox.waiting) > _MAX_WAITING:
-                await connection.close(code=WSCloseCode.POLICY_VIOLATION, message=b"Too many commands were waiting.")
 
-    async def _answer(self, connection: web.WebSocketResponse, inbox: Inbox) -> None:
-        """Each reply says in `handled` how many of the page's messages it covers; 0 while some still wait."""
-        tab = await self._compute(lambda: Tab(self._new_editor()))
-        with suppress(ConnectionError):  # the tab was closed
-            await connection.send_json(tab.greeting(self._title))
-            while True:
-                message = inbox.take()
-                handled = 0 if inbox.waiting else inbox.received
-                reply = await self._compute(tab.handle, message)
-                await connection.send_json({**reply, "handled": handled})
-                if not tab.is_solving:
-                    await inbox.filled.wait()
-
-    async def _compute(self, work: Callable[..., Result], *arguments: object) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._worker, work, *arguments)
-
-
-def _bind(port: int | None) -> socket.socket:
+def _bind(host: str, port: int | None) -> socket.socket:
     try:
-        return socket.create_server(("127.0.0.1", DEFAULT_PORT if port is None else port))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
     except OSError as error:
         if port is None:
-            return _bind(0)
-        raise PosableError(f"Cannot listen on port {port}: it is in use or reserved. Choose another --port.") from error
+            return _bind(host, 0)
+        cause = (error.strerror or "").partition(" (while")[0]
+        raise PosableError(
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+        ) from error

@@ -18,7 +18,7 @@ export class Arrows {
    */
   constructor(stage, dragging) {
     this.#stage = stage;
-    onClick("#clear_arrows", () => this.#set([], []));
+    onClick("#clear_arrows", () => this.clear());
     onClick("#move_all", () => {
       dragging.jump(this.#points, this.#targets);
       this.#sent = true;
@@ -27,7 +27,11 @@ export class Arrows {
 
   /** They stay until their drag has landed, so that a refusal does not cost them. */
   landed() {
-    if (this.#sent) this.#set([], []);
+    if (this.#sent) this.clear();
+  }
+
+  clear() {
+    this.#set([], []);
   }
 
   refused() {

@@ -1,5 +1,6 @@
 /** @import { Point, Send } from "./connection.js" */
 /** @import { Stage } from "./stage.js" */
+import { addressOf } from "./connection.js";
 import { find, onClick, shape } from "./elements.js";
 
 const POINTS_PER_MESSAGE = 200;
@@ -57,6 +58,11 @@ export class Brush {
   show(hasMask) {
     const shown = hasMask || this.#stroke !== null;
     if (!shown) this.#strokes.replaceChildren();
+    else if (!this.#strokes.hasChildNodes()) {
+      // It was painted before a reload.
+      const href = addressOf("mask", { of: Date.now() });
+      this.#strokes.append(shape("image", { href, width: "100%", height: "100%", preserveAspectRatio: "none" }));
+    }
     find("#dimming", SVGElement).setAttribute("visibility", shown ? "visible" : "hidden");
     find("#clear_mask", HTMLButtonElement).disabled = !shown;
   }

@@ -1,30 +1,37 @@
-/** @import { Frame, Hello, Message } from "./connection.js" */
+/** @import { Frame, Hello, Message, State } from "./connection.js" */
+import { Animate } from "./animate.js";
 import { Connection } from "./connection.js";
 import { find, onClick } from "./elements.js";
+import { Files, saveAs } from "./files.js";
+import { Gallery } from "./gallery.js";
+import { watchLibrary } from "./library.js";
+import { dismiss, notify, showJob } from "./notices.js";
+import { showHistory, watchPanels } from "./panels.js";
+import { showPhoto } from "./photo.js";
 import { Sliders } from "./sliders.js";
 import { Stage } from "./stage.js";
 import { Tools } from "./tools.js";
 
-/** @type {Stage | undefined} */
-let stage;
-/** @type {Tools | undefined} */
-let tools;
-/** @type {Sliders | undefined} */
-let sliders;
+/** @type {ReturnType<typeof build> | undefined} */
+let page;
 /** @type {Blob | undefined} */
 let picture;
+const state = /** @type {State} */ ({});
 
 const connection = new Connection(
   async (reply) => {
-    if (reply.type === "hello") begin(reply);
+    if (reply.type === "hello") greet(reply);
     else if (reply.type === "frame") await show(reply);
     else {
       if (reply.frame) await show(reply.frame);
-      tools?.refused();
+      page?.tools.refused();
       notify(reply.message);
     }
   },
-  (reason) => notify(reason || "The editor has stopped. You can still save this picture. Start it again, then reload."),
+  (reason) => {
+    showJob(undefined);
+    notify(reason || "The editor has stopped, or is out of reach. Your work is kept, and comes back when it does.");
+  },
 );
 
 /** @param {Message} message */
@@ -32,39 +39,59 @@ function send(message) {
   if (!connection.send(message)) return;
   document.body.ariaBusy = "true";
   // A refusal stays up for the rest of the gesture that caused it.
-  if (message.type !== "move" && message.type !== "release") find("#notice", HTMLElement).hidden = true;
-}
-
-/** @param {string} text */
-function notify(text) {
-  Object.assign(find("#notice", HTMLElement), { textContent: text, hidden: false });
-  document.body.ariaBusy = "false";
+  if (message.type !== "move" && message.type !== "release") dismiss();
 }
 
 /** @param {Hello} hello */
-function begin(hello) {
+function greet(hello) {
+  if (page && page.model !== hello.model) location.reload();
+  page ??= build(hello);
+  dismiss();
+}
+
+/** @param {Hello} hello */
+function build(hello) {
   document.title = `${hello.title} - posable`;
   find("#title", HTMLElement).textContent = `${hello.title}, ${[...new Set(hello.size)].join(" × ")} px`;
   const terms = [hello.credit, hello.license].filter(Boolean).join(" Licence: ");
   find("#credit", HTMLElement).textContent = [terms, ...hello.assumptions].join(" ").trim();
-  stage = new Stage(hello.size);
-  tools = new Tools(stage, send, hello);
-  sliders = new Sliders(hello.sliders, send);
+  const [stage, files] = [new Stage(), new Files(send, hello)];
+  const gallery = new Gallery(send, files, hello);
+  watchLibrary(files, hello);
+  watchPanels(() => gallery.draw());
+  return {
+    model: hello.model,
+    stage,
+    files,
+    gallery,
+    tools: new Tools(stage, send, hello),
+    sliders: new Sliders(hello, send),
+    animate: new Animate(send, hello),
+  };
 }
 
 /** @param {Frame} frame */
 async function show(frame) {
-  if (frame.png) {
-    picture = new Blob([bytesOf(frame.png)], { type: "image/png" });
-    await stage?.show(picture);
-  }
-  tools?.show(frame, connection.isCurrent(frame));
-  find("#undo", HTMLButtonElement).disabled = !frame.can_undo;
-  find("#redo", HTMLButtonElement).disabled = !frame.can_redo;
+  if (!page) return;
+  const changed = frame.state;
+  Object.assign(state, changed);
+  if (changed.layout) page.stage.arrange(changed.layout);
+  if (frame.picture) await page.stage.show((picture = new Blob([bytesOf(frame.picture)])));
+  if (changed.history) showHistory(changed.history, send);
+  if (changed.titles) page.sliders.entitle(changed.titles);
+  showPhoto(changed);
+  page.animate.show(changed);
+  page.tools.show(frame, state, connection.isCurrent(frame));
+  showJob(frame.job);
+  find("#undo", HTMLButtonElement).disabled = !state.can_undo;
+  find("#redo", HTMLButtonElement).disabled = !state.can_redo;
   find("#save", HTMLButtonElement).disabled = frame.is_sketch;
+  if (frame.warning) notify(frame.warning, "warning");
+  if (frame.download) page.files.download(frame.download);
   // An older frame would pull a slider back from under the pointer.
   if (!connection.isCurrent(frame)) return;
-  sliders?.show(frame.values);
+  page.sliders.show(frame.values);
+  page.gallery.show(state.seeds);
   document.body.ariaBusy = String(frame.solving);
 }
 
@@ -79,19 +106,18 @@ function bytesOf(base64) {
   return bytes;
 }
 
-for (const type of /** @type {const} */ (["undo", "redo", "new_pose", "new_look", "new_picture"])) {
+for (const type of /** @type {const} */ (["undo", "redo", "cancel", "new_pose", "new_look", "new_picture"])) {
   onClick(`#${type}`, () => send({ type }));
 }
 
-onClick("#save", () => {
-  if (!picture) return;
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(picture), download: "posable.png" });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-});
+// A generated picture is here in full, so it can be saved even when the server is gone.
+onClick("#save", () => (picture && !state.fit ? saveAs(picture, "posable.png") : send({ type: "export", suffix: ".png" })));
+onClick("#save_jpeg", () => send({ type: "export", suffix: ".jpg" }));
+onClick("#save_session", () => send({ type: "export", suffix: ".posable" }));
 
 document.addEventListener("keydown", (event) => {
-  if (!(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "z") return;
+  const isTyping = event.target instanceof HTMLInputElement && ["text", "number"].includes(event.target.type);
+  if (isTyping || !(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "z") return;
   event.preventDefault();
   send({ type: event.shiftKey ? "redo" : "undo" });
 });

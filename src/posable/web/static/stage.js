@@ -1,4 +1,4 @@
-/** @import { Holding, Point } from "./connection.js" */
+/** @import { Holding, Layout, Point } from "./connection.js" */
 import { find, onClick, shape } from "./elements.js";
 
 /**
@@ -14,40 +14,64 @@ import { find, onClick, shape } from "./elements.js";
 const DRAG_THRESHOLD = 4;
 const PIN_REACH = 14;
 
+const KEYBOARD = -1; // as a pointer's id
+const KEY_STEP = 0.01; // of the picture
+/** @type {Record<string, Point>} */
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
 /** The picture, its pins, and the pointer on it. */
 export class Stage {
   area = find("#stage", HTMLElement);
   /** @type {Tool} */
   tool = {};
+  /** @type {Point} */
+  size = [1, 1];
+  side = 1;
+  /** @type {Point} */
+  #cursor = [0, 0];
   #canvas = find("#picture", HTMLCanvasElement);
   /** @type {Point[]} */
   #pins = [];
   /** @type {{pointer: number, start: Point, tool: Tool, pulling: boolean} | null} */
   #press = null;
 
-  /** @param {Point} size */
-  constructor(size) {
-    this.size = size;
-    this.side = Math.max(...size);
-    [this.#canvas.width, this.#canvas.height] = size;
-    this.area.style.setProperty("--aspect", String(size[0] / size[1]));
-    const marks = find("#marks", SVGElement);
-    marks.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
-    marks.style.setProperty("--unit", `${this.side / 100}px`);
-    this.area.addEventListener("pointerdown", (event) => this.#down(event));
-    this.area.addEventListener("pointermove", (event) => this.#move(event));
-    this.area.addEventListener("pointerup", (event) => this.#up(event));
-    this.area.addEventListener("pointercancel", (event) => this.#up(event));
+  constructor() {
+    this.area.addEventListener("pointerdown", (event) => {
+      if (this.#press || event.button !== 0) return;
+      this.area.setPointerCapture(event.pointerId);
+      this.#down(event.pointerId, this.pointOf(event));
+    });
+    this.area.addEventListener("pointermove", (event) => this.#move(event.pointerId, this.pointOf(event)));
+    this.area.addEventListener("pointerup", (event) => this.#up(event.pointerId, true));
+    this.area.addEventListener("pointercancel", (event) => this.#up(event.pointerId, false));
+    this.area.addEventListener("keydown", (event) => this.#key(event));
+    this.area.addEventListener("blur", () => this.#up(KEYBOARD, false));
     onClick("#clear_pins", () => this.#setPins([]));
   }
 
-  /** @param {Blob} png  a sketch is smaller than the picture */
-  async show(png) {
-    const bitmap = await createImageBitmap(png);
-    const context = this.#canvas.getContext("2d");
-    context?.clearRect(0, 0, ...this.size);
-    context?.drawImage(bitmap, 0, 0, ...this.size);
+  /** @param {Layout} layout  a large photo is shown smaller than it is */
+  arrange({ size, shown }) {
+    [this.size, this.side] = [size, Math.max(...size)];
+    [this.#canvas.width, this.#canvas.height] = shown;
+    find("#pair", HTMLElement).style.setProperty("--aspect", String(size[0] / size[1]));
+    const marks = find("#marks", SVGElement);
+    marks.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
+    marks.style.setProperty("--unit", `${this.side / 100}px`);
+    this.#setCursor([size[0] / 2, size[1] / 2]);
+    const kept = JSON.parse(sessionStorage.getItem("pins") ?? "{}");
+    this.#setPins(kept.place === this.#place ? kept.pins : []);
+  }
+
+  /** @param {Blob} picture  a sketch is smaller than the canvas */
+  async show(picture) {
+    const bitmap = await createImageBitmap(picture);
+    this.#canvas.getContext("2d")?.drawImage(bitmap, 0, 0, this.#canvas.width, this.#canvas.height);
     bitmap.close();
+  }
+
+  /** What the pins belong to. */
+  get #place() {
+    return `${location.hash} ${this.size}`;
   }
 
   get isPressed() {
@@ -104,33 +128,60 @@ export class Stage {
     ];
   }
 
-  /** @param {PointerEvent} event */
-  #down(event) {
-    if (this.#press || event.button !== 0) return;
-    this.area.setPointerCapture(event.pointerId);
-    this.#press = { pointer: event.pointerId, start: this.pointOf(event), tool: this.tool, pulling: false };
+  /** @param {KeyboardEvent} event */
+  #key(event) {
+    if (event.key in ARROWS) {
+      const step = KEY_STEP * this.side * (event.shiftKey ? 5 : 1);
+      const moved = this.#cursor.map((at, axis) => Math.min(Math.max(at + step * ARROWS[event.key][axis], 0), this.size[axis]));
+      this.#setCursor([moved[0], moved[1]]);
+      this.#move(KEYBOARD, this.#cursor);
+    } else if (event.key !== "Enter" && event.key !== " ") return;
+    else if (this.#press) this.#up(KEYBOARD, true);
+    else this.#down(KEYBOARD, this.#cursor);
+    event.preventDefault();
   }
 
-  /** @param {PointerEvent} event */
-  #move(event) {
+  /** @param {Point} point */
+  #setCursor(point) {
+    this.#cursor = point;
+    find("#cursor", SVGElement).replaceChildren(this.#dot(point, 2.4, "target"), this.#dot(point, 0.2, "target"));
+  }
+
+  /**
+   * @param {number} pointer
+   * @param {Point} start
+   */
+  #down(pointer, start) {
+    this.#press = { pointer, start, tool: this.tool, pulling: false };
+    this.area.classList.add("pressed");
+  }
+
+  /**
+   * @param {number} pointer
+   * @param {Point} point
+   */
+  #move(pointer, point) {
     const press = this.#press;
-    if (press?.pointer !== event.pointerId) return;
-    const point = this.pointOf(event);
+    if (press?.pointer !== pointer) return;
     if (!press.pulling) {
-      if (this.#screenDistance(press.start, point) < DRAG_THRESHOLD) return;
+      if (pointer !== KEYBOARD && this.#screenDistance(press.start, point) < DRAG_THRESHOLD) return;
       press.pulling = true;
       press.tool.begin?.(press.start);
     }
     press.tool.pull?.(point);
   }
 
-  /** @param {PointerEvent} event */
-  #up(event) {
+  /**
+   * @param {number} pointer
+   * @param {boolean} isMeant  and not the system taking the pointer away
+   */
+  #up(pointer, isMeant) {
     const press = this.#press;
-    if (press?.pointer !== event.pointerId) return;
+    if (press?.pointer !== pointer) return;
     this.#press = null;
+    this.area.classList.remove("pressed");
     if (press.pulling) press.tool.end?.();
-    else if (event.type === "pointerup") press.tool.click?.(press.start);
+    else if (isMeant) press.tool.click?.(press.start);
   }
 
   /** @param {Point} point */
@@ -143,6 +194,7 @@ export class Stage {
   /** @param {Point[]} pins */
   #setPins(pins) {
     this.#pins = pins;
+    sessionStorage.setItem("pins", JSON.stringify({ place: this.#place, pins }));
     find("#pins", SVGElement).replaceChildren(...pins.map((pin) => this.#dot(pin, 1.2, "pin")));
     find("#clear_pins", HTMLButtonElement).disabled = pins.length === 0;
   }

@@ -1,7 +1,8 @@
-/** @import { DragResult, Frame, Hello, Send } from "./connection.js" */
+/** @import { DragResult, Frame, Hello, Send, State } from "./connection.js" */
 /** @import { Stage, Tool } from "./stage.js" */
 import { Arrows } from "./arrows.js";
 import { Brush } from "./brush.js";
+import { Crop } from "./crop.js";
 import { Dragging } from "./dragging.js";
 import { find, onClick } from "./elements.js";
 import { Region } from "./region.js";
@@ -14,6 +15,10 @@ export class Tools {
   #dragging;
   #brush;
   #arrows;
+  #crop;
+  #region;
+  #choose;
+  #hint = find("#first_hint", HTMLElement);
 
   /**
    * @param {Stage} stage
@@ -25,16 +30,19 @@ export class Tools {
     this.#dragging = new Dragging(stage, send, hello);
     this.#brush = new Brush(stage, send);
     this.#arrows = new Arrows(stage, this.#dragging);
+    this.#region = new Region(stage, send);
+    this.#crop = new Crop(send, hello);
     /** @type {Record<string, Tool>} */
     const tools = {
       drag: this.#dragging,
       pin: { click: (point) => stage.togglePin(point), begin: (point) => stage.togglePin(point) },
       arrows: this.#arrows,
       mask: this.#brush,
-      region: new Region(stage, send),
+      crop: this.#crop,
+      region: this.#region,
     };
     /** @param {string} chosen */
-    const choose = (chosen) => {
+    this.#choose = (chosen) => {
       stage.tool = tools[chosen];
       stage.area.dataset.tool = chosen;
       for (const name of Object.keys(tools)) {
@@ -42,20 +50,39 @@ export class Tools {
         find(`#${name}_options`, HTMLElement).hidden = name !== chosen;
       }
     };
-    for (const name of Object.keys(tools)) onClick(`#${name}_tool`, () => choose(name));
-    choose("drag");
+    for (const name of Object.keys(tools)) onClick(`#${name}_tool`, () => this.#choose(name));
+    this.#choose("drag");
+    this.#hint.hidden = localStorage.getItem("has dragged") !== null;
     find("#method_label", HTMLElement).hidden = !hello.has_transformer;
   }
 
   /**
    * @param {Frame} frame
+   * @param {State} state
    * @param {boolean} isCurrent  whether it answers everything that was sent
    */
-  show(frame, isCurrent) {
+  show(frame, state, isCurrent) {
+    if (frame.drag && !this.#hint.hidden) {
+      this.#hint.hidden = true;
+      localStorage.setItem("has dragged", "yes");
+    }
+    if (frame.state.layout) this.#forgetMarks();
+    if (frame.state.fit !== undefined) {
+      this.#crop.show(state.fit);
+      find("#crop_tool", HTMLElement).hidden = !state.fit;
+      if (!state.fit && this.#stage.tool === this.#crop) this.#choose("drag");
+    }
     this.#dragging.show(frame.drag);
     find("#outcome", HTMLElement).textContent = frame.drag?.ended ? this.#outcome(frame.drag) : "";
-    if (isCurrent) this.#brush.show(frame.has_mask);
+    if (isCurrent) this.#brush.show(state.has_mask);
     if (frame.drag?.ended) this.#arrows.landed();
+  }
+
+  /** They were drawn on another picture. */
+  #forgetMarks() {
+    this.#arrows.clear();
+    this.#region.click();
+    this.#brush.show(false);
   }
 
   refused() {
@@ -64,7 +91,7 @@ export class Tools {
 
   /** @param {DragResult} drag */
   #outcome({ error, points, scale, angle }) {
-    const isRegion = this.#stage.tool instanceof Region && points.length > 1;
+    const isRegion = this.#stage.tool === this.#region && points.length > 1;
     const change = isRegion ? `Scaled ${scale.toFixed(2)} times and turned ${angle.toFixed(1)}°. ` : "";
     const isShort = error > NOTICEABLE * this.#stage.side;
     return change + (isShort ? `It stopped ${error.toFixed(0)} px from the target.` : "");

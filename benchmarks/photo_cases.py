@@ -1,0 +1,36 @@
+"""The test photos, as they are and placed off-centre in larger frames."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+import posable
+
+SURROUNDINGS = ("plain", "blurred", "noisy", "cluttered")
+
+
+def photos_in(folder: Path) -> list[Image.Image]:
+    return [posable.read_image(file) for file in sorted(folder.iterdir())]
+
+
+def off_centre(photo: Image.Image, seed: int, clutter: list[Image.Image]) -> tuple[Image.Image, np.ndarray]:
+    """The photo somewhere in a frame whose sides are 1.25 to 3 times its own, and the box where it lies."""
+    random = np.random.default_rng(seed)
+    width, height = (photo.width * random.uniform(1.25, 3, 2)).astype(int).tolist()
+    kind = SURROUNDINGS[seed % len(SURROUNDINGS)]
+    if kind == "plain":
+        frame = Image.new("RGB", (width, height), tuple(random.integers(0, 256, 3).tolist()))
+    elif kind == "blurred":
+        frame = photo.resize((width, height)).filter(ImageFilter.GaussianBlur(width / 30))
+    elif kind == "noisy":
+        frame = Image.fromarray(random.integers(0, 256, (height // 16, width // 16, 3), np.uint8))
+        frame = frame.resize((width, height))
+    else:
+        frame = Image.new("RGB", (width, height))
+        for left in range(0, width, 400):
+            for top in range(0, height, 400):
+                frame.paste(clutter[random.integers(len(clutter))].resize((400, 400)), (left, top))
+    left, top = (int(random.integers(room + 1)) for room in (width - photo.width, height - photo.height))
+    frame.paste(photo, (left, top))
+    return frame, np.array([left, top, left + photo.width, top + photo.height])

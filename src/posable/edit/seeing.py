@@ -1,0 +1,23 @@
+"""How fitting and framing see pictures."""
+
+import torch
+from torch import Tensor
+
+from posable.core.devices import Placement
+from posable.core.generator import Generator
+from posable.edit.caching import once_per_generator
+from posable.edit.effort import is_large
+from posable.perception.resnet import ResNetFeatures
+
+
+@once_per_generator
+def resnet_for(generator: Generator) -> ResNetFeatures:
+    return ResNetFeatures(Placement(generator.device, generator.compute_dtype))
+
+
+def typical_latents(generator: Generator) -> Tensor:
+    """A fixed sample, of as many as can be drawn in a moment."""
+    count = 12 if is_large(generator) else 48
+    z = torch.randn(count, generator.z_dim, generator=torch.Generator().manual_seed(0)).to(generator.device)
+    labels = torch.arange(count, device=z.device) % generator.classes if generator.classes else None
+    return generator.map(z, labels)

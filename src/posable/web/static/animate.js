@@ -1,0 +1,44 @@
+/** @import { Hello, Send, State } from "./connection.js" */
+import { addressOf } from "./connection.js";
+import { find, onClick, tile } from "./elements.js";
+
+/** Keyframes, and the form that exports an animation. */
+export class Animate {
+  #send;
+  #of = find("#animate_of", HTMLSelectElement);
+
+  /**
+   * @param {Send} send
+   * @param {Hello} hello
+   */
+  constructor(send, hello) {
+    this.#send = send;
+    this.#of.append(new Option("The last step", "step"), new Option("The keyframes", "keyframes"));
+    this.#of.append(...hello.sliders.map(({ name }) => new Option(name, name)));
+    if (!hello.has_mp4) Object.assign(find("#mp4", HTMLOptionElement), { disabled: true, text: "MP4 (pip install av)" });
+    onClick("#add_keyframe", () => send({ type: "add_keyframe" }));
+    find("#animation", HTMLFormElement).addEventListener("submit", (event) => {
+      event.preventDefault();
+      const seconds = find("#seconds", HTMLInputElement).valueAsNumber;
+      send({ type: "export", suffix: find("#format", HTMLSelectElement).value, of: this.#of.value, seconds });
+    });
+  }
+
+  /** @param {Partial<State>} changed */
+  show({ keyframes, titles }) {
+    for (const option of titles ? this.#of.options : []) {
+      if (titles?.[option.value]) option.text = `Slider: ${titles[option.value]}`;
+    }
+    if (!keyframes) return;
+    const tiles = keyframes.map((id, index) =>
+      tile(
+        addressOf("keyframe", { of: index, id }),
+        `Keyframe ${index + 1}`,
+        () => this.#send({ type: "go_to_keyframe", index }),
+        () => this.#send({ type: "remove_keyframe", index }),
+      ),
+    );
+    find("#keyframes", HTMLElement).replaceChildren(...tiles);
+    this.#of.value = keyframes.length > 1 ? "keyframes" : "step";
+  }
+}

@@ -1,0 +1,29 @@
+/** @import { State } from "./connection.js" */
+import { addressOf } from "./connection.js";
+import { create, find } from "./elements.js";
+
+/** @type {Record<string, string>} */
+const CAPTIONS = {
+  encoder: "The model's first guess at the crop.",
+  latent: "What the model makes of the crop. Your edits move the photo's own pixels.",
+  tuning: "The tuned model's picture of the crop. Your edits move the photo's own pixels.",
+};
+
+/**
+ * The untouched photo beside the edited one, and the model's own picture of it.
+ * @param {Partial<State>} changed
+ */
+export function showPhoto({ layout, fit }) {
+  if (layout) {
+    const before = find("#before", HTMLElement);
+    before.hidden = find("#save_jpeg", HTMLElement).hidden = !layout.photo;
+    const original = (/** @type {number} */ of) => create("img", { src: addressOf("original", { of }), alt: "The photo before editing" });
+    before.replaceChildren(...(layout.photo ? [original(layout.photo)] : []));
+  }
+  if (fit === undefined) return;
+  const [figure, caption] = [find("#fit", HTMLElement), find("#fit_caption", HTMLElement)];
+  figure.hidden = !fit;
+  if (!fit) return;
+  caption.textContent = fit.is_poor ? "A poor fit. Try the Crop tool." : CAPTIONS[fit.stage];
+  figure.replaceChildren(create("img", { src: addressOf("fit", { of: fit.id }), alt: "The model's fit" }), caption);
+}

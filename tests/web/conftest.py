@@ -1,0 +1,37 @@
+import os
+import re
+import shutil
+
+import pytest
+from browsing import Tab
+from playwright.sync_api import expect, sync_playwright
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = os.environ.get("CHROMIUM") or next(filter(shutil.which, ["chromium", "google-chrome"]), None)
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium: install it, or name it in CHROMIUM")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which(chromium))
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def context(browser):
+    context, problems = browser.new_context(viewport={"width": 1200, "height": 800}), []
+    context.on("weberror", lambda error: problems.append(error.error))
+    # The browser logs each refused upload and each attempt to reconnect.
+    expected = re.compile("status of 400|WebSocket connection")
+    context.on("console", lambda m: m.type == "error" and not expected.search(m.text) and problems.append(m.text))
+    context.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
+    expect.set_options(timeout=60_000)
+    yield context
+    context.close()
+    assert not problems
+
+
+@pytest.fixture
+def tab(context, address):
+    return Tab(context, address)
