@@ -168,7 +168,6 @@ def test_a_killed_server_comes_back_with_the_work_on_an_uploaded_model(context, 
         shown = tab.picture()
         while not list(tmp_path.glob("work/*/thumbnail.png")):
             tab.page.wait_for_timeout(100)
-        tab.page.wait_for_load_state("networkidle")
     expect(tab.page.get_by_role("alert")).to_contain_text("stopped")
     with serving("--work", tmp_path, port=urlsplit(address).port):
         expect(tab.page.get_by_role("alert")).to_be_hidden()

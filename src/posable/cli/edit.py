@@ -47,13 +47,14 @@ def edit(
     server = EditorServer(Studio(Shelf(given, opened, folder / "models"), Store(folder), first_editor))
 
     async def serve() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stop.set))  # to keep the last changes
         async with server.listening(host, port, token) as address:
             say(f"The editor is at {address} (Ctrl-C stops it)")
             if browser:
                 # Some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-            await asyncio.Event().wait()
+            await stop.wait()
 
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # which keeps the last changes
     with suppress(KeyboardInterrupt):
         asyncio.run(serve())

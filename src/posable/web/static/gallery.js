@@ -51,7 +51,8 @@ export class Gallery {
   }
 
   /** Only while it is in view, because each picture takes the model's time. */
-  draw() {
+  draw(again = false) {
+    if (again) this.#drawn = "";
     const wanted = `${this.#first.value} ${this.#settings}`;
     if (find("#gallery_panel", HTMLElement).hidden || wanted === this.#drawn) return;
     this.#drawn = wanted;

@@ -45,6 +45,7 @@ function send(message) {
 /** @param {Hello} hello */
 function greet(hello) {
   if (page && page.model !== hello.model) location.reload();
+  page?.gallery.draw(true);
   page ??= build(hello);
   dismiss();
 }

@@ -1,6 +1,6 @@
 /** @import { State } from "./connection.js" */
 import { addressOf } from "./connection.js";
-import { create, find } from "./elements.js";
+import { create, find, onClick } from "./elements.js";
 
 /** @type {Record<string, string>} */
 const CAPTIONS = {
@@ -9,14 +9,21 @@ const CAPTIONS = {
   tuning: "The tuned model's picture of the crop. Your edits move the photo's own pixels.",
 };
 
+const before = find("#before", HTMLElement);
+const compare = find("#compare", HTMLButtonElement);
+onClick("#compare", () => {
+  before.hidden = !before.hidden;
+  compare.ariaPressed = String(!before.hidden);
+});
+
 /**
  * The untouched photo beside the edited one, and the model's own picture of it.
  * @param {Partial<State>} changed
  */
 export function showPhoto({ layout, fit }) {
   if (layout) {
-    const before = find("#before", HTMLElement);
-    before.hidden = find("#save_jpeg", HTMLElement).hidden = !layout.photo;
+    compare.hidden = find("#save_jpeg", HTMLElement).hidden = !layout.photo;
+    before.hidden = !layout.photo || compare.ariaPressed === "false";
     const original = (/** @type {number} */ of) => create("img", { src: addressOf("original", { of }), alt: "The photo before editing" });
     before.replaceChildren(...(layout.photo ? [original(layout.photo)] : []));
   }
