@@ -43,6 +43,7 @@ class Features:
                 self._width = rows.shape[1]
                 self._file.write(self._width.to_bytes(_HEADER_BYTES, "little"))
             self._file.write(rows.float().cpu().numpy().tobytes())
+            self._file.flush()
         except OSError as error:
             raise PosableError(f"Cannot keep features in {tempfile.gettempdir()}: {error.strerror}.") from error
 

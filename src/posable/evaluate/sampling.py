@@ -36,9 +36,9 @@ class Subject:
 def subjects(model: Model, for_sefa: Model | None = None, eigengan: Model | None = None) -> list[Subject]:
     if eigengan is not None and (family := eigengan.generator.family) != "eigengan":
         raise PosableError(f"--eigengan needs a model of that family, not {family}. See posable info.")
-    named = [(model.generator.family, model), ("sefa", for_sefa), ("eigengan", eigengan)]
     if eigengan is not None and model.generator.family == "eigengan":
         raise PosableError("The model is itself an EigenGAN. Leave out --eigengan, and run the command once for each.")
+    named = [(model.generator.family, model), ("sefa", for_sefa), ("eigengan", eigengan)]
     return [Subject(method, each) for method, each in named if each is not None]
 
 
