@@ -46,6 +46,7 @@ def flat_rows(*arguments):
         (["identity", "lcgan", *BASELINES, "--eigengan-viewpoint", 4], "random lcgan sefa eigengan"),
         (["layout", GREY, *BASELINES], "random stylegan2 sefa eigengan"),
         (["spectrum", CONDITIONAL], "stylegan2"),
+        (["inversion", GREY, "--no-tune"], "average latent"),
         (["drag", CONDITIONAL, "--method", "none", "--method", "solver"], "none solver"),
     ],
 )

@@ -3,11 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from baselines import tiny_eigengan
+from baselines import Thumbnails, tiny_eigengan
 from PIL import Image
 from support import tiny_model
 
+import posable
+from posable.core.model_file import write_model
+from posable.core.pictures import write_png
+from posable.data.sources import open_source
 from posable.evaluate.drag import drag_table, follow_flow, one_point
+from posable.evaluate.inversion import inversion_table
 from posable.evaluate.pairs import Judge, identity, layout, motions, redrawing
 from posable.evaluate.sampling import Subject, draw_seeds, images_of, latents_of, subjects
 from posable.evaluate.search import Search
@@ -111,3 +116,17 @@ def test_drags_are_judged_from_the_pictures(cats):
     idle, solver = drag_table(cats, methods, range(3), {"1 point": one_point}).flat_rows()
     assert (idle["distance"], idle["removed"], idle["drift"]) == (pytest.approx(0.08 * 128), 0, None)
     assert solver["removed"] > 0.85
+
+
+def test_each_stage_of_fitting_comes_nearer_to_the_photo(tmp_path):
+    write_model(tmp_path / "model", tiny_eigengan(levels=3))
+    model = posable.train_encoder(tmp_path / "model", tmp_path / "run", preset="debug", steps=1)
+    write_png(images_of(model, latents_of(model, [5], 1))[0], tmp_path / "photos/drawn.png")
+    (tmp_path / "photos/broken.jpg").write_bytes(b"?")
+    report = inversion_table(model, Thumbnails(), open_source(tmp_path / "photos"), samples=2, seed=0)
+    rows = {row["method"]: row for row in report.flat_rows()}
+    assert list(rows) == ["average", "encoder", "latent", "tuning", "no-encoder"]
+    assert [row["passes"] for row in report.rows if row["method"] == "encoder"] == [*range(1, model.encoder.passes + 1)]
+    assert rows["tuning"]["mse"] < rows["latent"]["mse"] < rows["average"]["mse"] / 2
+    assert rows["tuning"]["psnr"] == pytest.approx(-10 * np.log10(rows["tuning"]["mse"] / 2**2))
+    assert (rows["tuning"]["samples"], rows["tuning"]["mse_stderr"]) == (1, None)

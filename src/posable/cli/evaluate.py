@@ -74,7 +74,6 @@ def quality(
             _note(f"For FID, Clean-FID and KID, add --inception FILE, from {SOURCE}")
         networks: list[Network] = [kind(inception, where) for kind in (Inception, CleanInception)] if inception else []
         networks.append(DinoV2(where))
-        fit = fit or ("pad" if card.training and card.training[-1].settings.get("fit") == "pad" else "crop")
         show(quality(subjects, networks, source, samples=samples, seed=seed, truncation=truncation, fit=fit))
 
 
@@ -234,6 +233,35 @@ def drag(
         raise PosableError(f"This model has no --method {unknown[0]!r}. Choose from: {', '.join(methods)}.")
     chosen = {name: methods[name] for name in method or methods}
     show(drag_table(loaded, chosen, draw_seeds(seed, samples)[:, 0].tolist()))
+
+
+@evaluate.command()
+def inversion(
+    model: ModelSource = None,
+    data: Annotated[Path | None, typer.Option(help="A folder or zip of photos that it was not trained on.")] = None,
+    tune: Annotated[bool | None, typer.Option(help="Also tune the weights. Default: unless it is large.")] = None,
+    samples: Samples = 32,
+    seed: Seed = 0,
+    figure: FigureFile = None,
+    as_json: Json = False,
+    device: Device = None,
+    precision: Precision = "auto",
+) -> None:
+    """How near each stage of fitting comes to a photo, and how fast (after ReStyle's test)."""
+    show = _presenter("inversion", figure, as_json)
+
+    from posable.data.sources import open_source
+    from posable.edit.effort import is_large
+    from posable.evaluate.inversion import inversion_table
+    from posable.loading import load
+    from posable.perception.dinov2 import DinoV2
+
+    with closing(open_source(data)) if data else nullcontext() as source:
+        loaded = load(model, device=device, precision=precision)
+        if not data:
+            _note("This fits the model's own pictures, which is easy. Add --data, with photos framed like its own.")
+        tune = not is_large(loaded.generator) if tune is None else tune
+        show(inversion_table(loaded, DinoV2(loaded.generator.device), source, samples=samples, seed=seed, tune=tune))
 
 
 def _presenter(command: str, figure: Path | None, as_json: bool) -> Callable[["Report"], None]:

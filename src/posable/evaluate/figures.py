@@ -50,7 +50,7 @@ def bars(axes: Axes, name: str, rows: Sequence[Row]) -> None:
     axes.set_title(name)
 
 
-def curve(axes: Axes, across: Sequence[int], name: str, rows: Sequence[Row], label: str) -> None:
+def curve(axes: Axes, across: Sequence[float], name: str, rows: Sequence[Row], label: str) -> None:
     values, errors = column(name, rows)
     axes.errorbar(across, values, errors, fmt=".-", label=plain(label))
 

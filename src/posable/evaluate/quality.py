@@ -14,7 +14,7 @@ from posable.data.survey import Fit
 from posable.evaluate import figures
 from posable.evaluate.distances import diversity, frechet_distance, kernel_distance, share_inside
 from posable.evaluate.features import Features, Network
-from posable.evaluate.real import RealPictures
+from posable.evaluate.real import RealPictures, trained_fit
 from posable.evaluate.report import Report, Row
 from posable.evaluate.sampling import Subject, batches, draw_seeds, images_of, latents_of
 
@@ -35,7 +35,7 @@ def quality(
     samples: int,
     seed: int,
     truncation: float = 1.0,
-    fit: Fit = "crop",
+    fit: Fit | None = None,
 ) -> Report:
     """Real pictures are read at the first model's size. Without them there is only the samples' diversity.
 
@@ -44,7 +44,8 @@ def quality(
     seeds, model = draw_seeds(seed, samples)[:, 0].tolist(), subjects[0].model
     rows, reference, real = list[Row](), {}, None
     if data is not None:
-        real = RealPictures(data, min(model.size), fit, "L" if model.generator.channels == 1 else "RGB", seed)
+        mode = "L" if model.generator.channels == 1 else "RGB"
+        real = RealPictures(data, min(model.size), fit or trained_fit(model), mode, seed)
         reference = {network.name: real.features(network, real.order[:samples]) for network in networks}
         if len(reference["dinov2"]) < 2:
             raise PosableError(f"{data.path} gave fewer than two usable pictures. See posable check.")

@@ -13,6 +13,7 @@ from PIL import Image
 
 from posable.core.errors import PosableError
 from posable.core.files import replacing
+from posable.core.model import Model
 from posable.core.terminal import progress_bar, say
 from posable.data.sources import Source
 from posable.data.survey import Fit, Skipped, read_squares
@@ -66,6 +67,10 @@ class RealPictures:
                 features.append(network(images))
                 advance(len(images))
         return features
+
+
+def trained_fit(model: Model) -> Fit:
+    return "pad" if model.card.training and model.card.training[-1].settings.get("fit") == "pad" else "crop"
 
 
 def _digest(source: Source, index: int) -> bytes:

@@ -1,0 +1,124 @@
+"""After ReStyle's test: how near each stage of fitting comes to a photo, and how long it has taken by then."""
+
+import copy
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+from torch import Tensor
+
+from posable.core.errors import PosableError
+from posable.core.model import Model
+from posable.core.pictures import to_images
+from posable.core.terminal import progress_bar
+from posable.data.sources import Source
+from posable.edit.inversion import encode, framed, invert
+from posable.edit.photo import Frame, Photo
+from posable.evaluate import figures
+from posable.evaluate.distances import unit_distance
+from posable.evaluate.features import Network
+from posable.evaluate.real import RealPictures, trained_fit
+from posable.evaluate.report import Report, Row, means_of
+from posable.evaluate.sampling import draw_seeds, images_of, latents_of
+from posable.perception.lpips import Lpips
+
+_SHOWN = 4
+
+
+class Entry(NamedTuple):
+    method: str
+    passes: int = 0  # of the encoder
+
+    def __str__(self) -> str:
+        return f"encoder {self.passes}" if self.method == "encoder" else self.method
+
+
+def inversion_table(
+    model: Model, network: Network, data: Source | None, *, samples: int, seed: int, tune: bool = True
+) -> Report:
+    """The photos must be framed like the training set. With no data, the model's own pictures stand in for them."""
+    generator, lpips = model.generator, Lpips(model.generator.device)
+    found: dict[Entry, list[dict[str, float]]] = defaultdict(list)
+    shown = list[tuple[str, list[figures.Tile]]]()
+    with progress_bar("photos", min(samples, len(data.names)) if data else samples) as advance:
+        for image in islice(_photos(model, data, samples, seed), samples):
+            photo = Photo(np.asarray(image.convert("RGB")))
+            frame = Frame.around(np.divide(photo.size, 2), np.array(model.size))
+            if not found:
+                next(invert(model, photo, frame))  # the networks are loaded once, outside the times
+            wanted = framed(generator, photo, frame, model.size)
+            images, target = to_images(wanted), lpips.embed(wanted)
+            features = network(images)
+            for entry, drawn, seconds in _stages(model, photo, frame, tune):
+                picture = drawn.clamp(-1, 1)
+                images += to_images(picture)
+                error = float((picture - wanted).square().mean())
+                found[entry].append(
+                    {
+                        "mse": error,
+                        "psnr": 10 * math.log10(4 / max(error, 1e-10)),
+                        "lpips": float(lpips.to(target, picture)),
+                        "dinov2_distance": float(unit_distance(features, network(images[-1:]))),
+                        "seconds": seconds,
+                    }
+                )
+            shown += [("", [*map(figures.Tile, images)])] if len(shown) < _SHOWN else []
+            advance(1)
+    if data is not None and not found:
+        raise PosableError(f"{data.path} holds no usable pictures. See posable check.")
+    rows: list[Row] = [{**entry._asdict(), "samples": len(each), **means_of(each)} for entry, each in found.items()]
+    return Report(rows, lambda: _draw(rows, figures.Sheet("The first photos", shown, ["photo", *map(str, found)])))
+
+
+def _photos(model: Model, data: Source | None, samples: int, seed: int) -> Iterable[Image.Image]:
+    if data is None:
+        return (images_of(model, latents_of(model, one, 1.0))[0] for one in draw_seeds(seed, samples))
+    # A photo of the model's shape is then exactly the middle of its square.
+    fit = trained_fit(model) if model.size[0] == model.size[1] else "pad"
+    real = RealPictures(data, model.resolution, fit, "RGB", seed)
+    return real.images(real.order)
+
+
+def _stages(model: Model, photo: Photo, frame: Frame, tune: bool) -> Iterator[tuple[Entry, Tensor, float]]:
+    """Each result, with all the seconds that led to it."""
+    generator, encoder = model.generator, model.encoder
+    yield Entry("average"), model.synthesize(generator.mean_latent()), 0.0
+    if encoder is not None:
+        for passes in range(1, encoder.passes + 1):
+            shortened, began = copy.copy(encoder), time.perf_counter()
+            shortened.passes = passes
+            picture = model.synthesize(encode(replace(model, encoder=shortened), photo, frame))
+            yield Entry("encoder", passes), picture, time.perf_counter() - began
+    for stage, picture, seconds in _descents(model, photo, frame, tune):
+        yield Entry(stage, encoder.passes if encoder else 0), picture, seconds
+    if encoder is not None:
+        ((_, picture, seconds),) = _descents(replace(model, encoder=None), photo, frame, tune=False)
+        yield Entry("no-encoder"), picture, seconds
+
+
+def _descents(model: Model, photo: Photo, frame: Frame, tune: bool) -> list[tuple[str, Tensor, float]]:
+    began, fits = time.perf_counter(), (step.finished for step in invert(model, photo, frame, tune=tune))
+    return [
+        (fit.stage, fit.generator.synthesize(fit.latent), time.perf_counter() - began)
+        for fit in fits
+        if fit and fit.stage != "encoder"
+    ]
+
+
+def _draw(rows: list[Row], sheet: figures.Sheet) -> Figure:
+    names, fitted = ("mse", "lpips", "dinov2_distance"), rows[1:]
+    figure, plots = figures.page(len(names), [sheet])
+    for axes, name in zip(plots, names, strict=True):
+        for method in dict.fromkeys(str(row["method"]) for row in fitted):
+            own = [row for row in fitted if row["method"] == method]
+            figures.curve(axes, figures.column("seconds", own)[0].tolist(), name, own, method)
+        axes.set(xscale="log", xlabel="seconds", title=name)
+    plots[0].legend()
+    return figure
