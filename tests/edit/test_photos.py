@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import cv2
@@ -5,15 +7,17 @@ import numpy as np
 import pytest
 import torch
 from foreign import checkpoint, load_quietly, loaded_reshaped
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from support import CAT_BOX, difference, draw_picture, locate_patch, tiny_model
 
 import posable
+from posable.edit.framing import framer_for
 from posable.edit.paste import Change, pasted
-from posable.edit.photo import Frame, checked_frame, cut
+from posable.edit.photo import Frame, checked_frame, cut, open_photo
 
+TINY = tiny_model()
 EYE = np.array([420, 190])
 pytestmark = pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
 
@@ -213,3 +217,28 @@ def test_an_even_flow_shifts_the_crop_by_just_that_much(left, top, side, across,
     x, y = frame.centre.clip((16, 16), (103, 83)).astype(int)
     expected = pixels[y + down * side // 16, x + across * side // 16]
     assert np.array_equal(pasted(pixels, frame, change)[y, x], expected)
+
+
+@given(st.integers(16, 2600), st.integers(16, 1300))
+@settings(max_examples=12)
+def test_an_automatic_crop_has_the_models_shape_and_is_one_that_a_user_could_give(width, height):
+    frame = framer_for(TINY.generator).find(open_photo(draw_picture(0, (width, height))))
+    assert checked_frame(frame, (width, height), TINY.size) == pytest.approx(frame)
+
+
+def test_a_photo_that_was_only_read_or_borrowed_from_is_spared_too(tmp_path):
+    draw_picture(0).save(path := tmp_path / "mine.png")
+    lender = posable.Editor(TINY)
+    lender.new_look(photo=path)
+    for editor in (lender, posable.Editor(TINY, photo=posable.read_image(path))):
+        with pytest.raises(posable.PosableError, match="original"):
+            editor.save(path)
+
+
+def test_a_model_is_freed_after_its_photos():
+    model = tiny_model()
+    posable.Editor(model, photo=draw_picture(0)).new_look()
+    generator = weakref.ref(model.generator)
+    del model
+    gc.collect()
+    assert generator() is None

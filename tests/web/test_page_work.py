@@ -42,6 +42,8 @@ def test_a_photo_is_chosen_dragged_cropped_saved_and_kept(tab, photo):
     assert not Image.open(tab.download("Save JPEG")).getexif()
     page.reload()
     assert tab.picture() == dragged
+    assert tab.press("Zoom in") != dragged
+    tab.press("Undo")
     left = crop_of(tab)[0]
     tab.press("Crop")
     tab.pull((0.7, 0.4), (0.65, 0.4))
@@ -56,12 +58,15 @@ def test_a_dropped_non_picture_keeps_the_edit_and_a_pasted_photo_can_be_cancelle
     page.evaluate(HAND_OVER, ["drop", base64.b64encode(b"just words").decode()])
     expect(page.get_by_role("alert")).to_have_text("<i>cat</i>.jpg: it is not a picture in a known format")
     assert tab.picture() == before
-    page.locator("#tune").evaluate("box => box.checked = true")
     page.evaluate(HAND_OVER, ["paste", base64.b64encode(photo.read_bytes()).decode()])
+    tab.press("Crop")
+    page.get_by_label("Tune to this photo").check()
+    page.get_by_role("button", name="Fit this box").click()
     expect(page.locator("#job")).to_contain_text("Tuning")
     assert not np.array_equal(tab.picture(settled=False), posable.read_image(photo))  # the model's picture shows
     assert np.array_equal(tab.press("Cancel"), posable.read_image(photo))
     expect(page.locator("#fit")).to_contain_text("What the model makes")
+    tab.press("Undo")
     assert tab.press("Undo") == before
 
 

@@ -40,9 +40,11 @@ def read_image(path: str | os.PathLike[str], *, max_megapixels: int = MAX_MEGAPI
     """The first frame as an upright 8-bit sRGB image, with transparency laid on white and no metadata."""
     try:
         with Path(path).expanduser().open("rb") as file:
-            return decode(file, str(path), max_megapixels=max_megapixels)
+            image = decode(file, str(path), max_megapixels=max_megapixels)
     except OSError as error:
         raise UnreadablePictureError(str(path), f"it cannot be opened ({error.strerror})") from error
+    vars(image)["filename"] = str(Path(file.name).absolute())  # as Pillow's own images have; an editor spares that file
+    return image
 
 
 def decode(

@@ -114,7 +114,7 @@ class Editor:
 
     def begin_photo(self, photo: PhotoSource | Photo, crop: Box | None = None, *, tune: bool = False) -> Fitting:
         """`open_photo`, to be taken step by step."""
-        opened = photo if isinstance(photo, Photo) else open_photo(photo)
+        opened = self._opened(photo)
         frame = None if crop is None else checked_frame(crop, opened.size, self.model.size)
         self.commit()
         unseeded = self._edit.seeds._replace(pose=None, look=None)
@@ -256,7 +256,7 @@ class Editor:
 
     def begin_borrowing(self, kind: Kind, photo: PhotoSource | Photo) -> Fitting:
         """`new_pose` or `new_look` from a photo, to be taken step by step."""
-        opened = photo if isinstance(photo, Photo) else open_photo(photo)
+        opened = self._opened(photo)
         self.commit()
         before = Scope(self._edit, self._mask).edit  # which refuses a layer too many now, not half way
 
@@ -287,6 +287,8 @@ class Editor:
     def reseed(self, *, truncation: float, label: int | None, commit: bool = True) -> None:
         """Set both. `commit` is as for `set_slider`."""
         seeds.latent_of(self.model, 0, truncation, label)  # refuses before anything changes
+        if self._mask:
+            raise PosableError("Variety and class apply to the whole picture. Clear the mask first.")
         if self._gesture or self._sketched_like is not None:
             self.commit()
         self._edit = seeds.reseeded(self.model, self.bank, self._edit, truncation, label)
@@ -401,6 +403,11 @@ class Editor:
     def _mask(self) -> Mask | None:
         painted = self.session.painted_now(self.model.size)
         return painted and painted.mask
+
+    def _opened(self, source: PhotoSource | Photo) -> Photo:
+        photo = source if isinstance(source, Photo) else open_photo(source)
+        self.session.opened |= {photo.digest}
+        return photo
 
     def _canvas_of(self, edit: Edit) -> Canvas:
         self._canvas = self._canvas.suiting(edit)

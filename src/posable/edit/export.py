@@ -33,7 +33,7 @@ def write_export(
 ) -> None:
     """An original is known by its content, whatever it is called by now."""
     target = Path(path).expanduser()
-    originals = {edit.fit.photo.digest for edit in session.edits if edit.fit}
+    originals = session.opened | {edit.fit.photo.digest for edit in session.edits if edit.fit}
     if not overwrite and originals and target.is_file() and digest_of(target) in originals:
         raise PosableError(f"{path} is the original photo. Choose another name, or ask to overwrite it.")
     data = content()

@@ -31,7 +31,8 @@ _NEARLY_WHOLE = 0.68
 
 class Framer:
     def __init__(self, generator: Generator) -> None:
-        self._generator, self._resnet = generator, resnet_for(generator)
+        # It keeps no hold of the generator, which could then never be freed.
+        self._channels, self._resnet = generator.channels, resnet_for(generator)
         self._proportions = np.array(generator.shape[::-1]) / generator.resolution
         across, down = (self._proportions * _CELLS).round().clip(min=2).astype(int).tolist()
         self._window = across * _STRIDE, down * _STRIDE
@@ -53,7 +54,7 @@ class Framer:
     def find(self, photo: Photo) -> Frame:
         pixels = photo.preview
         size = np.array(pixels.shape[1::-1])
-        largest = self._proportions * (size / self._proportions).min()
+        largest = self._largest(pixels.shape[1::-1])
         frame = self._search(pixels, largest)
         for _ in range(_CORRECTIONS):
             described = self._cells(self._tensor(cut(pixels, frame, self._window))).flatten(1)
@@ -63,8 +64,14 @@ class Framer:
         frame = _mostly_inside(Frame.around(frame.centre, np.minimum(_ROOM * frame.extent, 1.1 * largest)), size)
         whole = Frame.around(size / 2, largest)
         if frame.overlap(whole) > _NEARLY_WHOLE and (largest > 0.9 * size).all():
-            frame = whole  # someone has framed it already
-        return frame.scaled((size[0], size[1]), photo.size)
+            return Frame.around(np.divide(photo.size, 2), self._largest(photo.size))  # someone has framed it already
+        frame = frame.scaled((size[0], size[1]), photo.size)  # the preview's sides were rounded, which bends the shape
+        side = min(frame.extent.max(), 1.1 * self._largest(photo.size).max())
+        return _mostly_inside(Frame.around(frame.centre, side * self._proportions), np.array(photo.size))
+
+    def _largest(self, size: Sequence[int]) -> np.ndarray:
+        """The sides of the largest frame that fits."""
+        return self._proportions * (size / self._proportions).min()
 
     def _search(self, pixels: np.ndarray, largest: np.ndarray) -> Frame:
         size = np.array(pixels.shape[1::-1])
@@ -85,7 +92,7 @@ class Framer:
 
     def _tensor(self, pixels: np.ndarray) -> Tensor:
         pictures = to_tensor(pixels[None], self._centre)
-        return pictures.mean(1, keepdim=True) if self._generator.channels == 1 else pictures
+        return pictures.mean(1, keepdim=True) if self._channels == 1 else pictures
 
     def _cells(self, pictures: Tensor) -> Tensor:
         _, second, third = (layer.float() for layer in self._resnet(pictures))
@@ -128,6 +135,6 @@ def _jittered(samples: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _mostly_inside(frame: Frame, size: np.ndarray) -> Frame:
-    extent = frame.extent * max(1, LEAST_SIDE / frame.extent.min())
+    extent = frame.extent * max(1, LEAST_SIDE / frame.extent.max())
     reach = np.minimum(0.4 * extent, size / 2)
     return Frame.around(frame.centre.clip(reach, size - reach), extent)

@@ -113,8 +113,8 @@ def checked_frame(box: Box, photo: Size, picture: Size) -> Frame:
         given = Frame(*map(float, box))
     except (TypeError, ValueError) as error:
         raise PosableError("Give the crop as (left, top, right, bottom).") from error
-    if not np.isfinite(given).all() or given.extent.min() < LEAST_SIDE - 0.01:
-        raise PosableError(f"A crop is (left, top, right, bottom), and at least {LEAST_SIDE} px wide and high.")
+    if not np.isfinite(given).all() or given.extent.min() < 1 or given.extent.max() < LEAST_SIDE - 0.01:
+        raise PosableError(f"A crop is (left, top, right, bottom), and at least {LEAST_SIDE} px across.")
     frame = Frame.around(given.centre, np.multiply(picture, math.sqrt(given.extent.prod() / math.prod(picture))))
     inside = np.minimum(frame[2:], photo) - np.maximum(frame[:2], 0)
     if (inside < (1 - MOST_OVERHANG) * frame.extent - 0.01).any():
@@ -126,6 +126,7 @@ def cut(pixels: np.ndarray, frame: Frame, size: Size) -> np.ndarray:
     """What a frame holds, at this size. Beyond the photo's edge, that edge goes on."""
     height, width = pixels.shape[:2]
     left, top, right, bottom = np.round(frame).astype(int).tolist()
+    right, bottom = max(right, left + 1), max(bottom, top + 1)
     inner = Frame(max(left, 0), max(top, 0), min(right, width), min(bottom, height))
     placed = np.subtract(inner, (left, top) * 2) * np.tile(np.divide(size, (right - left, bottom - top)), 2)
     x0, y0, x1, y1 = placed.round().astype(int).tolist()

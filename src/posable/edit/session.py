@@ -36,6 +36,7 @@ class Session:
     keyframes: tuple[Edit, ...] = ()
     titles: dict[str, str] = field(default_factory=dict)  # by the sliders' names
     painted: Painted | None = None
+    opened: frozenset[str | None] = frozenset()  # the digests of photos that were read, which may be in no edit
 
     @classmethod
     def of(cls, first: Edit, seed: int, sliders: Source) -> "Session":

@@ -155,7 +155,7 @@ class _Unpacker:
     def _fit(self, fit: FitRecord) -> Fit:
         photo, generator = self._photo(fit.photo, fit.original), self._model.generator
         frame = checked_frame(fit.crop, photo.size, self._model.size)
-        _require(np.allclose(frame, fit.crop), "a crop has the wrong shape")
+        _require(np.allclose(frame, fit.crop, atol=0.5), "a crop has the wrong shape")
         if fit.weights:
             weights = safetensors.torch.load(self._read(fit.weights))
             shapes = [{name: value.shape for name, value in each.items()} for each in (weights, tunable(generator))]
@@ -244,7 +244,7 @@ def read_session(source: Path | IO[bytes], model: Model, name: str | None = None
 
 
 def write_session(session: Session, model: Model) -> bytes:
-    """A file may be passed on, so it holds only the steps on the picture or photo now open, and the keyframes."""
+    """A file may be passed on, so it holds no photo but the one now open."""
     steps, position = session.history.steps, session.history.position
     first = last = position
     while first > max(position - _SHARED_STEPS, 0) and steps[first - 1].fit is steps[position].fit:
@@ -252,7 +252,9 @@ def write_session(session: Session, model: Model) -> bytes:
     while last + 1 < min(position + _SHARED_STEPS, len(steps)) and steps[last + 1].fit is steps[position].fit:
         last += 1
     files: dict[str, bytes] = {}
-    shared = replace(session, history=History(steps[first : last + 1], position - first))
+    photo = (fit := steps[position].fit) and fit.photo
+    keyframes = tuple(edit for edit in session.keyframes if edit.fit is None or edit.fit.photo is photo)
+    shared = replace(session, history=History(steps[first : last + 1], position - first), keyframes=keyframes)
     files[RECORD_NAME] = Packer(model, files.__setitem__).pack(shared)
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, data in files.items():

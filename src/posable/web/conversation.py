@@ -1,6 +1,7 @@
 """One tab's WebSocket, from opening its work to keeping it for the last time."""
 
 import asyncio
+import secrets
 from collections import deque
 from contextlib import suppress
 from functools import partial
@@ -49,37 +50,53 @@ class Conversation:
     def __init__(self, studio: Studio, connection: web.WebSocketResponse) -> None:
         self._studio, self._connection = studio, connection
         self._inbox, self._changed, self._is_over = Inbox(), asyncio.Event(), False
-        self._problems: list[str] = []  # from opening, told after the first picture
+        self._problems: list[str] = []  # from opening
         self._work: Work | None = None
         self._kept: Session | None = None
 
     async def hold(self, wanted: str | None, model: str | None) -> None:
         """`wanted` is the id of work to go on with. Without it, new work begins on this model or on the first."""
-        studio = self._studio
-        try:
-            self._work = await asyncio.to_thread(studio.store.claim, wanted)
-        except PosableError as error:
-            self._problems.append(str(error))
+        await self._claim(wanted)
         try:
             editor, about, is_copy = await self._open(wanted, model)
             self._kept = None if is_copy else editor.session.snapshot()
-            tab, name = Tab(editor, partial(studio.store.entitle, editor.model)), self._work and self._work.id
-            studio.tabs[address := name or str(id(tab))] = tab
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._answer(tab, {"title": about.title, "model": about.model, "work": address}))
-                    tasks.create_task(self._keep_changes(editor, about))
-                    await self._listen()
-                    self._is_over = True
-                    self._inbox.filled.set()
-                    self._changed.set()
-                await studio.compute(editor.commit)
-                await self._keep(editor, about)
-            finally:
-                del studio.tabs[address]
+            await self._serve(editor, about, self._work.id if self._work else secrets.token_hex(16))
         finally:
             if self._work:
                 self._work.close()
+                self._studio.leaving.pop(self._work.id, asyncio.Event()).set()
+
+    async def _claim(self, wanted: str | None) -> None:
+        studio = self._studio
+        try:
+            self._work = await asyncio.to_thread(studio.store.claim, wanted)
+            if self._work.id != wanted and (left := studio.leaving.get(wanted or "")):
+                self._work.close()
+                self._work = None
+                await left.wait()
+                self._work = await asyncio.to_thread(studio.store.claim, wanted)
+        except PosableError as error:
+            self._problems.append(str(error))
+
+    async def _serve(self, editor: Editor, about: About, address: str) -> None:
+        studio = self._studio
+        studio.tabs[address] = tab = Tab(editor, partial(studio.store.entitle, editor.model))
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                introduction = {"work": address, "problems": self._problems, "limits": LIMITS} | about.model_dump()
+                await self._send(await studio.compute(tab.greeting) | introduction)
+                tasks.create_task(self._answer(tab))
+                tasks.create_task(self._keep_changes(editor, about))
+                await self._listen()
+                if self._work:
+                    studio.leaving[address] = asyncio.Event()
+                self._is_over = True
+                self._inbox.filled.set()
+                self._changed.set()
+            await studio.compute(editor.commit)
+            await self._keep(editor, about)
+        finally:
+            del studio.tabs[address]
 
     async def _open(self, wanted: str | None, key: str | None) -> tuple[Editor, About, bool]:
         """Also says whether it is a copy of work that another tab has."""
@@ -96,7 +113,8 @@ class Conversation:
             self._problems.append(str(error))
             if self._work and self._work.id == wanted:  # it stays as it is, for when it can be opened
                 self._work.close()
-                self._work = await asyncio.to_thread(studio.store.claim, None)
+                self._work = None
+                await self._claim(None)
             return await self._open(None, None)
         await studio.compute(studio.warm_up, editor)
         return editor, About(model=key, title=title), bool(about and self._work and self._work.id != wanted)
@@ -116,19 +134,16 @@ class Conversation:
                     code=WSCloseCode.POLICY_VIOLATION, message=b"Too many commands were waiting."
                 )
 
-    async def _answer(self, tab: Tab, introduction: dict[str, str]) -> None:
+    async def _answer(self, tab: Tab) -> None:
         """Each reply says in `handled` how many of the page's messages it covers; 0 while some still wait.
 
         What has arrived is carried out even if the tab is gone by then.
         """
         inbox = self._inbox
-        await self._send(tab.greeting() | introduction | {"limits": LIMITS})
         while inbox.waiting or not self._is_over:
             message = inbox.take()
             handled = 0 if inbox.waiting else inbox.received
             await self._send(await self._studio.compute(tab.handle, message) | {"handled": handled})
-            while self._problems:
-                await self._tell(self._problems.pop())
             if not tab.is_solving and not self._is_over:
                 self._changed.set()
                 await inbox.filled.wait()
@@ -151,6 +166,7 @@ class Conversation:
             try:
                 await asyncio.to_thread(self._work.keep, captured[0], editor.model, about, captured[1])
                 self._kept = captured[0]
+                await asyncio.to_thread(self._studio.store.prune)
             except PosableError as error:
                 await self._tell(f"Your work is not being kept. {error}")
 

@@ -12,7 +12,8 @@ from posable.edit.caching import identity_of
 from posable.edit.photo import digest_of
 
 MAX_UPLOADED = 4  # on disk, and open at once
-_KEY = re.compile(r"[0-9a-f]{64}")
+_IDENTITY = 64
+_KEY = re.compile(r"[0-9a-f]{80}")  # of an upload: its generator's identity, which is a given model's key, and more
 
 
 class Shelf:
@@ -31,11 +32,15 @@ class Shelf:
         return given | {file.stem: _title(file) for file in self._uploaded()}
 
     def take(self, key: str) -> tuple[str, Model]:
+        """Or else a model with the same generator."""
+        keys = [key, *self._given, *(file.stem for file in self._uploaded())]
+        known = set(keys[1:])
+        key = next((each for each in keys if each in known and each[:_IDENTITY] == key[:_IDENTITY]), "")
+        if not key:
+            raise PosableError("That work was made with a model that is not open here. Open it, then look in Library.")
         if key in self._given:
             return self._given[key]
         file = self._folder / f"{key}.safetensors"
-        if not _KEY.fullmatch(key) or not file.is_file():
-            raise PosableError("That work was made with a model that is not open here. Start posable edit with it.")
         if (model := self._open.get(key)) is None:
             if len(self._open) >= MAX_UPLOADED:
                 raise PosableError(f"{MAX_UPLOADED} uploaded models are open already. Close one's tabs first.")
@@ -46,9 +51,10 @@ class Shelf:
     def add(self, upload: Path, name: str) -> str:
         """Keep an uploaded file in our own format, and return its key."""
         try:
-            model, key = self._load(upload), digest_of(upload)
+            model = self._load(upload)
         except PosableError as error:
             raise PosableError(str(error).replace(str(upload), name)) from error
+        key = identity_of(model.generator) + digest_of(upload)[:16]
         write_model(self._folder / f"{key}.safetensors", model)
         (self._folder / f"{key}.txt").write_text(name, "utf-8", "replace")
         for file in self._uploaded()[MAX_UPLOADED:]:
@@ -57,7 +63,8 @@ class Shelf:
         return key
 
     def _uploaded(self) -> list[Path]:
-        return sorted(self._folder.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime)
+        ours = [file for file in self._folder.glob("*.safetensors") if _KEY.fullmatch(file.stem)]
+        return sorted(ours, key=lambda file: -file.stat().st_mtime)
 
 
 def _title(file: Path) -> str:

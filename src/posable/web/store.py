@@ -45,8 +45,8 @@ class Work:
         """The record is written after all that it names, so the folder is whole at every moment."""
         self._packer = self._packer or Packer(model, self._write_new)
         record = self._packer.pack(session)
-        self._write(_ABOUT_NAME, about.model_dump_json().encode())
         self._write(RECORD_NAME, record)
+        self._write(_ABOUT_NAME, about.model_dump_json().encode())
         write_png(thumbnail, self._folder / THUMBNAIL_NAME)
         needed = self._packer.names
         for file in self._folder.iterdir():
@@ -54,9 +54,9 @@ class Work:
                 file.unlink()
 
     def close(self, *, forget: bool = False) -> None:
-        self._lock.release()
         if forget or not (self._folder / RECORD_NAME).exists():
             shutil.rmtree(self._folder, ignore_errors=True)
+        self._lock.release()
 
     def _write_new(self, name: str, data: bytes) -> None:
         if not (self._folder / name).exists():
@@ -74,18 +74,20 @@ class Store:
     def claim(self, wanted: str | None) -> Work:
         """That work or, if there is none or another tab has it, a new one."""
         try:
-            self.make_folder()
-            if wanted and self.about(wanted):
+            self._make_folder()
+            if wanted and _ID.fullmatch(wanted) and self._folder_of(wanted).is_dir():
                 with suppress(filelock.Timeout):
                     return Work(self._folder_of(wanted), patience=2)  # a tab that reloads is still letting go
-            for old in self._ids()[MAX_WORKS - 1 :]:
-                with suppress(PosableError):
-                    self.forget(old)
             return Work(self._folder_of(secrets.token_hex(16)))
         except OSError as error:
             raise PosableError(f"Cannot keep work in {self.folder}: {error.strerror}. Change --work.") from error
 
-    def make_folder(self) -> None:
+    def prune(self) -> None:
+        for old in self._ids()[MAX_WORKS:]:
+            with suppress(PosableError, OSError):
+                self.forget(old)
+
+    def _make_folder(self) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         (self.folder / "work").mkdir(0o700, exist_ok=True)  # it holds people's photos
 

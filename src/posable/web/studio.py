@@ -22,6 +22,7 @@ class Studio:
         """`first_editor` starts a tab on the shelf's first model."""
         self.shelf, self.store, self._first_editor = shelf, store, first_editor
         self.tabs: dict[str, Tab] = {}  # by their work's id
+        self.leaving: dict[str, asyncio.Event] = {}  # likewise; set once a closed tab's work is kept
         # One thread: tabs take turns a frame at a time, and torch uses every core for each.
         self.worker = ThreadPoolExecutor(1)
 

@@ -3,7 +3,7 @@
  * @typedef {{name: string, kind: "geometry" | "appearance", effect: number, title: string}} Slider
  * @typedef {{type: "hello", title: string, model: string, work: string, size: Point, classes: number, credit: string,
  *   license: string, assumptions: string[], has_transformer: boolean, has_mp4: boolean, key_zoom_rate: number,
- *   max_zoom: number, max_title: number, limits: Record<string, number>, sliders: Slider[]}} Hello
+ *   max_zoom: number, max_title: number, limits: Record<string, number>, problems: string[], sliders: Slider[]}} Hello
  * @typedef {{error: number, points: Point[], scale: number, angle: number, ended: boolean}} DragResult
  * @typedef {{size: Point, shown: Point, photo: number | null}} Layout
  * @typedef {{crop: number[], stage: string, is_poor: boolean, id: number}} Fit
@@ -15,7 +15,7 @@
  *   drag: DragResult | null, solving: boolean, state: Partial<State>, job?: {title: string, share: number},
  *   download?: string | null, warning?: string | null, handled: number}} Frame
  *   `picture` is null while it stays the same, and `state` holds only what has changed
- * @typedef {{type: "error", message: string, frame?: Frame}} Refusal
+ * @typedef {{type: "error", message: string, frame?: Frame, handled: number}} Refusal
  * @typedef {"release" | "cancel" | "undo" | "redo" | "clear_mask" | "add_keyframe"} Command
  * @typedef {"open" | "crop" | "geometry" | "appearance"} PhotoUse
  * @typedef {{pins: Point[], method: string}} Holding

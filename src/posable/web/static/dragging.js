@@ -121,7 +121,7 @@ export class Dragging {
 
   /** @param {number} factor */
   #zoomMiddle(factor) {
-    const middle = /** @type {Point} */ (this.#stage.size.map((pixels) => pixels / 2));
+    const { middle } = this.#stage;
     this.jump([middle], [middle], factor);
   }
 

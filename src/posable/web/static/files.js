@@ -20,6 +20,8 @@ export class Files {
     this.#hello = hello;
     onClick("#open_photo", () => this.choosePhoto("open"));
     onClick("#cancel", () => this.#transfer.abort());
+    // The page's own pictures would come back as dropped files.
+    document.addEventListener("dragstart", (event) => event.preventDefault());
     document.addEventListener("dragover", (event) => event.preventDefault());
     document.addEventListener("drop", (event) => {
       event.preventDefault();
@@ -67,8 +69,7 @@ export class Files {
    * @param {PhotoUse} use
    */
   async #usePhoto(file, use) {
-    const tune = find("#tune", HTMLInputElement).checked;
-    if (await this.#upload("photo", addressOf("photo"), file)) this.#send({ type: "photo", use, tune });
+    if (await this.#upload("photo", addressOf("photo"), file)) this.#send({ type: "photo", use });
   }
 
   /**

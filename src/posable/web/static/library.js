@@ -5,6 +5,8 @@ import { create, find, onClick, tile } from "./elements.js";
 import { choose } from "./files.js";
 import { notify } from "./notices.js";
 
+const GENERATOR_PART = 64; // of a model's key
+
 /**
  * The dialog of other models and earlier work.
  * @param {Files} files
@@ -27,7 +29,7 @@ export function watchLibrary(files, hello) {
       const when = new Date(time * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
       const open = () => (location.hash.includes(id) ? dialog.close() : goTo({ work: id }));
       const item = tile(`library/${id}`, `${model === hello.model ? "" : `${title}, `}${when}`, open, () => forget(id));
-      if (!(model in models)) Object.assign(item.firstElementChild ?? {}, { disabled: true, title: "Its model is not open" });
+      if (!Object.keys(models).some((key) => key.startsWith(model.slice(0, GENERATOR_PART)))) Object.assign(item.firstElementChild ?? {}, { disabled: true, title: "Its model is not open" });
       return item;
     });
     find("#recent", HTMLElement).replaceChildren(...tiles);

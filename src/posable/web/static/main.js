@@ -23,7 +23,7 @@ const connection = new Connection(
     if (reply.type === "hello") greet(reply);
     else if (reply.type === "frame") await show(reply);
     else {
-      if (reply.frame) await show(reply.frame);
+      if (reply.frame) await show({ ...reply.frame, handled: reply.handled });
       page?.tools.refused();
       notify(reply.message);
     }
@@ -44,10 +44,16 @@ function send(message) {
 
 /** @param {Hello} hello */
 function greet(hello) {
-  if (page && page.model !== hello.model) location.reload();
+  const problems = hello.problems.join("\n") || sessionStorage.getItem("problems");
+  if (page && page.model !== hello.model) {
+    sessionStorage.setItem("problems", problems ?? "");
+    return location.reload();
+  }
+  sessionStorage.removeItem("problems");
   page?.gallery.draw(true);
   page ??= build(hello);
-  dismiss();
+  if (problems) notify(problems);
+  else dismiss();
 }
 
 /** @param {Hello} hello */

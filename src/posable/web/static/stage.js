@@ -28,6 +28,8 @@ export class Stage {
   size = [1, 1];
   side = 1;
   /** @type {Point} */
+  middle = [0, 0];
+  /** @type {Point} */
   #cursor = [0, 0];
   #canvas = find("#picture", HTMLCanvasElement);
   /** @type {Point[]} */
@@ -57,9 +59,13 @@ export class Stage {
     const marks = find("#marks", SVGElement);
     marks.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
     marks.style.setProperty("--unit", `${this.side / 100}px`);
-    this.#setCursor([size[0] / 2, size[1] / 2]);
     const kept = JSON.parse(sessionStorage.getItem("pins") ?? "{}");
     this.#setPins(kept.place === this.#place ? kept.pins : []);
+  }
+
+  /** @param {number[]} box  the part that the model draws */
+  centreOn([left, top, right, bottom]) {
+    this.#setCursor((this.middle = [(left + right) / 2, (top + bottom) / 2]));
   }
 
   /** @param {Blob} picture  a sketch is smaller than the canvas */

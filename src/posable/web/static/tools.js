@@ -69,6 +69,7 @@ export class Tools {
     if (frame.state.layout) this.#forgetMarks();
     if (frame.state.fit !== undefined) {
       this.#crop.show(state.fit);
+      this.#stage.centreOn(state.fit?.crop ?? [0, 0, ...state.layout.size]);
       find("#crop_tool", HTMLElement).hidden = !state.fit;
       if (!state.fit && this.#stage.tool === this.#crop) this.#choose("drag");
     }
