@@ -11,13 +11,13 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from pydantic import BaseModel
 
-from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.loading import load, locate
 from posable.training import ranks
+from posable.training.loop import training_mode
 from posable.training.run_folder import RunFolder
 from posable.training.settings import RUN_VERSION, Budget, check_unchanged
 
@@ -60,8 +60,7 @@ def own_run(
     if any(map(source.samefile, filter(Path.exists, folder.path.glob("*.safetensors")))):
         raise PosableError(f"{source} is the source, which is never rewritten. Give --out a new folder.")
     began, loaded = time.monotonic(), load(source, device=ranks.join(device).device)
-    keep_freed_memory()
-    with folder.claimed(), torch.random.fork_rng([]), torch.enable_grad():
+    with folder.claimed(), training_mode():
         if stored := folder.read_settings(kind):
             check_unchanged(options, stored.choices(), folder.path)
             if stored.generator != weights_digest(loaded.generator):

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from posable.core.card import TrainingRecord
-from posable.core.devices import Placement, keep_freed_memory
+from posable.core.devices import Placement
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.terminal import say
@@ -24,7 +24,7 @@ from posable.training.additions import stage_of
 from posable.training.encoder_run import EncoderOptions, EncoderSettings, add_encoder
 from posable.training.inheriting import inherit
 from posable.training.keeping import Product
-from posable.training.loop import Job, make_step, run_job
+from posable.training.loop import Job, make_step, run_job, training_mode
 from posable.training.paper import PaperObjective, PaperRecipe
 from posable.training.pictures import Pictures, read_pictures
 from posable.training.planning import plan_run
@@ -69,9 +69,7 @@ def train(
     )
     placement, folder = ranks.join(device), RunFolder(Path(out).expanduser())
     origin = None if from_model is None else locate(from_model)
-    keep_freed_memory()
-    # The caller's random numbers are left alone.
-    with closing(open_source(data)) as source, torch.random.fork_rng([]), torch.enable_grad():
+    with closing(open_source(data)) as source, training_mode():
         if not source.names:
             raise no_pictures(source)
         with folder.claimed():

@@ -46,6 +46,7 @@ class Keeper:
         self._folder, self._product, self.log = folder, product, Log(folder.path, title)
         self._model, self._best = folder.path / MODEL_NAME, folder.path / BEST_NAME
         self._reviews = itertools.cycle([True] + [False] * (review_every - 1))
+        self._last_save = 0.0, 0.0
         self._watchdog = Watchdog(self._best if title == "generator" else None)
 
     @torch.no_grad()
@@ -60,8 +61,11 @@ class Keeper:
             if next(self._reviews) or progress >= 1:
                 self._review(position, last=progress >= 1)
         status = f"step {position.step} ({progress:.0%}) saved"
-        if 0 < progress < 1:
-            status += f", {timedelta(seconds=round(position.seconds * (1 - progress) / progress))} left"
+        seconds_before, progress_before = self._last_save  # the pace changes, as when a warm start ends
+        if progress_before < progress < 1:
+            left = (position.seconds - seconds_before) * (1 - progress) / (progress - progress_before)
+            status += f", {timedelta(seconds=round(left))} left"
+        self._last_save = position.seconds, progress
         write_report(self._folder.path, f"The {self.log.stage}: {status}", self.log.rows, model.generator)
         say(status + "".join(f", {name} {value:.3g}" for name, value in self.log.latest.items()))
 

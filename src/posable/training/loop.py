@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from pydantic import BaseModel
 
+from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.terminal import progress_bar, say
 from posable.training import ranks
@@ -43,9 +44,17 @@ def run_job(job: Job, prepare: Callable[[], None] | None, began: float) -> None:
 
     `prepare` sets up a new run's objective, and is None on resuming. `began` is when setting up began.
     """
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True):  # every step has the same shapes
+        _Loop(job, _start(job, prepare, began)).run()
+
+
+@contextmanager
+def training_mode() -> Iterator[None]:
+    """Around a whole run. The caller's random numbers are left alone."""
+    keep_freed_memory()
     try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=True):  # every step has the same shapes
-            _Loop(job, _start(job, prepare, began)).run()
+        with torch.random.fork_rng([]), torch.enable_grad():
+            yield
     except torch.OutOfMemoryError as error:
         raise PosableError(
             "The device ran out of memory, and the work cannot be divided further; what was saved is intact.\n"

@@ -21,10 +21,10 @@ SHEETS = {
     "encodings.png": "The encoder: generated pictures above, and what is drawn for its answers below.",
 }
 _MEANINGS = {
-    "distance": "from the training pictures; lower is better",
+    "distance": "from real ones; lower is better",
     "variety": "1 is that of the training pictures",
     "held_out_error": "lower is better",
-    "real_sign": "near 1, the discriminator knows the pictures by heart",
+    "real_sign": "near 1: pictures learned by heart",
     "augmentation": "the probability of each change",
 }
 _MOST_POINTS = 200
@@ -33,7 +33,7 @@ _STYLE = """
 body { max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
 section { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 1rem }
 figure { margin: 0 0 1rem } img { max-width: 100% } small { opacity: .7 }
-text { fill: currentColor; font-size: 11px } .end { text-anchor: end }
+text { fill: currentColor; font-size: 10px } .end { text-anchor: end }
 path { fill: none; stroke: #8888 }
 polyline { fill: none; stroke: #3b82f6; stroke-width: 2; stroke-linecap: round; stroke-linejoin: round }
 li { white-space: pre-line; border-left: 4px solid #f59e0b; padding-left: .6rem; margin: .5rem 0; list-style: none }
