@@ -14,7 +14,8 @@ Interpolation = Literal["bilinear", "bicubic"]
 
 def warp(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
     """Read x [N, C, H, W] at each pixel plus flow [N, 2, H, W]: x then y, with the map spanning -1..1."""
-    resample = warp_by_rows if x.device.type == "cpu" else warp_plain
+    is_narrow = interpolation == "bicubic" and x.shape[1] <= 16  # then finding 16 taps costs more than using them
+    resample = warp_by_rows if x.device.type == "cpu" and not is_narrow else warp_plain
     # Positions need float32: bfloat16 cannot tell neighbouring pixels of a large map apart.
     return resample(x.float(), flow.float(), interpolation).to(x.dtype)
 

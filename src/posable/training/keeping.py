@@ -68,6 +68,7 @@ class Keeper:
         self._last_save = position.seconds, progress
         write_report(self._folder.path, f"The {self.log.stage}: {status}", self.log.rows, model.generator)
         say(status + "".join(f", {name} {value:.3g}" for name, value in self.log.latest.items()))
+        self.log.latest.clear()
 
     def note_rollback(self, step: int, saved: Position) -> None:
         """Raises PosableError once going back has failed too often."""

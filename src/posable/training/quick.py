@@ -25,8 +25,9 @@ from posable.perception.resnet import ResNetFeatures, feature_distance
 from posable.training import losses, ranks
 from posable.training.objective import Draw, GeneratorObjective, Losses, Step
 
-# Of the generator's rate. A StyleGAN's mapping layers are slowed a hundredfold already.
-_MAPPING_RATES = {"lcgan": 0.05, "stylegan2": 2.0}
+# Shares of the generator's rate, by a word in a weight's name. A StyleGAN's mapping is slowed a hundredfold already,
+# and its painters, which all add up, would make the colours swing.
+_RATE_SHARES = {"lcgan": {"geometry": 0.05, "appearance": 0.05}, "stylegan2": {"mapping": 2.0, "painter": 0.1}}
 _LEAST_AT_ONCE = 8  # half of them make one group of 2 by 2 codes
 _HEAD_PICTURES = 6  # real pictures for equation 1
 _COMPONENT_PICTURES = 4096  # the most that the appearance code is fitted on
@@ -78,12 +79,10 @@ class QuickObjective(GeneratorObjective):
         self.critic = placement.take(FeatureCritic(self.resnet.widths))
         self.companions = nn.ModuleDict({"coder": self.coder, "critic": self.critic})
         self.augmentation = Adaptive(recipe.augment_over) if recipe.augment_over else None
-        weights, mappings = dict(generator.named_parameters()), ("geometry.", "appearance.", "mapping.")
-        groups = [
-            [weight for name, weight in weights.items() if not name.startswith(mappings)],
-            [weight for name, weight in weights.items() if name.startswith(mappings)],
-            [*self.coder.parameters()],
-        ]
+        shares = {name: _rate_share(generator, name) for name, _ in generator.named_parameters()}
+        self._shares = list(dict.fromkeys(shares.values()))
+        groups = [[generator.get_parameter(name) for name in shares if shares[name] == each] for each in self._shares]
+        groups.append([*self.coder.parameters()])
         embedders = [*self.critic.squeeze.parameters(), *self.critic.projections.parameters()]
         self.optimizers = {
             "generator": torch.optim.Adam([{"params": group} for group in groups], fused=True),
@@ -215,11 +214,7 @@ class QuickObjective(GeneratorObjective):
         else:
             rate = recipe.rate * step.fade(recipe.final_rate)
         ramp = min(1, (step.number + 1) / 20)  # Adam's first steps are its largest
-        rates = (
-            rate,
-            rate * _MAPPING_RATES.get(self.generator.family, 1),
-            recipe.coder_rate * min(1, rate / recipe.rate),
-        )
+        rates = (*(rate * share for share in self._shares), recipe.coder_rate * min(1, rate / recipe.rate))
         for group, group_rate in zip(self.optimizers["generator"].param_groups, rates, strict=True):
             group.update(lr=group_rate * ramp, betas=(0.9 if self.warming else 0.5, 0.99))
 
@@ -229,6 +224,11 @@ class QuickObjective(GeneratorObjective):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.warming = state["warming"]
+
+
+def _rate_share(generator: Generator, weight_name: str) -> float:
+    shares = _RATE_SHARES.get(generator.family, {})
+    return next((shares[word] for word in weight_name.split(".") if word in shares), 1.0)
 
 
 def _picture(generator: Generator, z: Tensor, size: int) -> Tensor:
