@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/posable edit $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # The last line needs Node.js.
 lint: .venv/.installed-dev

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 
@@ -54,12 +55,17 @@ def main():
     one_picture = min(timeit.repeat(lambda: model.synthesize(latent), number=10, repeat=5)) / 10
     print(f"{machine()}, {model.generator.compute_dtype}: one picture takes {one_picture * 1000:.1f} ms")
     command = [sys.executable, "-m", "posable", "edit", *filter(None, [options.model]), "--no-browser", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
+    with (
+        tempfile.TemporaryDirectory() as work,
+        subprocess.Popen([*command, "--work", work], stdout=subprocess.PIPE, text=True) as server,
+        sync_playwright() as playwright,
+    ):
         try:
             address = re.search(r"http://\S+", server.stdout.readline())[0]
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             for pins in ([], [(0.36, 0.53), (0.64, 0.53)]):
-                rate = pictures_per_second(page, address, pins)
+                rate = pictures_per_second(page := browser.new_page(), address, pins)
+                page.close()
                 print(f"{len(pins)} pins: {rate:.1f} frames a second, each {1 / rate / one_picture:.1f} pictures' time")
         finally:
             server.terminate()

@@ -62,7 +62,7 @@ def test_a_drag_may_leave_the_picture(tab):
 def test_sliders_and_buttons_do_what_the_library_does(tab, cats):
     editor = posable.Editor(cats)
     strongest_look = next(slider for slider in editor.sliders if slider.kind == "appearance")
-    for label, slider in (("Pose 1", editor.sliders[0]), ("Look 1", strongest_look)):
+    for label, slider in (("Lean in", editor.sliders[0]), ("Darker", strongest_look)):
         tab.page.get_by_role("slider", name=label, exact=True).fill("2.5")
         editor.set_slider(slider.name, 2.5)
         assert difference(tab.picture(), editor.image) < 0.5
@@ -70,7 +70,7 @@ def test_sliders_and_buttons_do_what_the_library_does(tab, cats):
         action()
         assert difference(tab.press(label), editor.image) < 0.5
     tab.press("Undo")
-    expect(tab.page.get_by_role("slider", name="Look 1", exact=True)).to_have_value("2.5")
+    expect(tab.page.get_by_role("slider", name="Darker", exact=True)).to_have_value("2.5")
 
 
 def test_saving_gives_the_picture_without_its_pins(tab):

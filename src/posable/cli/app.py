@@ -12,6 +12,7 @@ from posable.cli.convert import convert
 from posable.cli.edit import edit
 from posable.cli.evaluate import evaluate
 from posable.cli.info import info
+from posable.cli.render import render
 from posable.cli.sample import sample
 from posable.cli.train import train
 from posable.cli.train_encoder import train_encoder
@@ -20,7 +21,7 @@ from posable.core.errors import PosableError
 from posable.core.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (edit, check, train, train_transformer, train_encoder, sample, info, convert):
+for command in (edit, check, train, train_transformer, train_encoder, sample, render, info, convert):
     app.command()(command)
 app.add_typer(evaluate, name="eval")
 

@@ -118,7 +118,7 @@ class Tab:
 
     def _begin_photo(self, message: messages.UsePhoto) -> Fitting:
         fit = self.editor.session.history.current.fit
-        photo, self.uploaded = (fit and fit.photo) if message.use == "crop" else self.uploaded, None
+        photo, self.uploaded = fit.photo if fit and message.use == "crop" else self.uploaded, None
         if photo is None:
             raise PosableError("There is no photo. Open one first.")
         if message.use == "geometry" or message.use == "appearance":
