@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from posable.core.errors import PosableError
@@ -25,6 +26,9 @@ from posable.perception.flow import PointTracker, sample
 
 Method = Literal["auto", "solver", "transformer"]
 
+# After a product, NumPy's idle threads spin on the cores that torch needs next, which trebles the time to draw.
+_POOLS = ThreadpoolController()
+_NUMPY_THREADS = _POOLS.select(filepath=[pool["filepath"] for pool in _POOLS.info() if "numpy" in pool["filepath"]])
 _NO_FLOW = np.zeros((1, 1, 2), np.float32)
 _MOST_ROOM = 20  # the transformer takes no care to stretch little, so it gets the limits of this many points
 
@@ -97,6 +101,7 @@ class Drag:
         return self._following.settled if self._following else self._goal is self._shown_goal
 
     @torch.no_grad()
+    @_NUMPY_THREADS.wrap(limits=1)
     def step(self) -> None:
         """Move the editor's picture towards the targets."""
         if self._landing is not None:
