@@ -104,7 +104,12 @@ _COMPACT = LCGANConfig(
     max_flow=0.05,
     pose_size=64,
 )
-_STYLEGAN2 = StyleGAN2Config(mapping=MappingConfig(z_dim=96, widths=(128, 128)), widths=_COMPACT.widths, noise=False)
+_STYLEGAN2 = StyleGAN2Config(
+    mapping=MappingConfig(z_dim=96, widths=(128, 128)),
+    widths=_COMPACT.widths,
+    noise=False,
+    feature_taps=(0.5, 0.5),  # behind the usual four taps, detail is learned too slowly for a run of minutes
+)
 _EIGENGAN = EigenGANConfig(widths=_COMPACT.widths, axes=8)
 _TINY = _PAPER.model_copy(
     update={"widths": (16, 16) + (8,) * 7, "geometry_mapping": (8, 8, 8), "appearance_mapping": (8, 16, 16)}

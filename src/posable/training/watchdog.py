@@ -37,7 +37,8 @@ class Watchdog:
         if max(decided if last else decided[-1:], default=0) >= _VARIED:
             return (
                 f"The samples are collapsing into a few pictures: they have {latest:.0%} of the variety of yours, and "
-                f"had {max(earlier):.0%}.\nIf that lasts, start again with {self._way_on()}a new --out and --augment."
+                f"had {max(earlier):.0%}.\nIf that lasts, start again with {self._way_on()}a new --out, "
+                "and more pictures or --augment."
             )
         if last:
             return f"The samples look much alike, with {latest:.0%} of the variety of your pictures. Train for longer."
