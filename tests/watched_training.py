@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -59,5 +60,7 @@ if __name__ == "__main__":
     sys.addaudithook(audit)
     if [os.environ[f"TORCHELASTIC_{name}"] for name in ("MAX_RESTARTS", "RESTART_COUNT")] == ["1", "0"]:
         register_optimizer_step_pre_hook(die_in_step_11)
+    if (os.environ["TORCHELASTIC_RESTART_COUNT"], os.environ["RANK"]) == ("1", "1"):
+        time.sleep(1)  # so that the other rank looks for it while only its dead forerunner's address is known
     seen = {"debug": debug(pictures, out), "quick": [quick(*also)] if also else [], "written": sorted(written)}
     torch.save(seen, out.with_name(f"rank{os.environ['RANK']}.pt"))

@@ -38,7 +38,7 @@ def assert_identical(ours, theirs):
 def unbroken(pictures, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     with torchrun(pictures, folder / "run", write_pictures(folder / "few", 2), folder / "quick") as process:
-        printed = process.communicate()[0]
+        printed = process.communicate(timeout=600)[0]
     assert process.returncode == 0, printed
     return seen_by_ranks(folder), printed
 
@@ -62,7 +62,7 @@ def test_two_ranks_train_as_one(unbroken, pictures, tmp_path):
 
 def test_a_killed_rank_resumes_to_the_same_weights(unbroken, pictures, tmp_path):
     with torchrun(pictures, tmp_path / "run", options=["--max-restarts=1"]) as process:
-        printed = process.communicate()[0]
+        printed = process.communicate(timeout=600)[0]
     assert (process.returncode, "resuming at step 10" in printed) == (0, True), printed
     assert_identical(seen_by_ranks(tmp_path)[1]["debug"]["states"], unbroken[0][0]["debug"]["states"])
 

@@ -5,6 +5,8 @@ Rank 0 leads: it alone decides, prints and writes. The others read the same run 
 
 import atexit
 import os
+import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -36,11 +38,34 @@ def join(device: str | torch.device | None) -> Placement:
         placement = choose_placement(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(placement.device)
     if not dist.is_initialized():
-        dist.init_process_group("cpu:gloo,cuda:nccl" if on_cards else "gloo", timeout=_PATIENCE)
+        store, rank, size = next(dist.rendezvous("env://", timeout=_PATIENCE))
+        backend, store = (
+            "cpu:gloo,cuda:nccl" if on_cards else "gloo",
+            dist.PrefixStore(_attempt(store, rank, size), store),
+        )
+        dist.init_process_group(backend, timeout=_PATIENCE, store=store, rank=rank, world_size=size)
         atexit.register(dist.destroy_process_group)
     if not leads():
         terminal.keep_quiet()
     return placement
+
+
+def _attempt(store: dist.Store, rank: int, size: int) -> str:
+    """A new name that all ranks agree on. torchrun's store outlives a restart, with the dead ranks' addresses in it.
+
+    Its count of restarts would not do, because that can differ between machines.
+    """
+    ours = uuid.uuid4().hex
+    if rank:
+        store.set(f"question/{rank}", ours)
+        name = store.get(f"answer/{ours}").decode()
+        store.add(f"heard/{name}", 1)
+        return name
+    while store.add(f"heard/{ours}", 0) < size - 1:
+        for other in range(1, size):
+            store.set(f"answer/{store.get(f'question/{other}').decode()}", ours)
+        time.sleep(0.05)
+    return ours
 
 
 def count() -> int:
