@@ -101,9 +101,12 @@ class Drag:
         return self._following.settled if self._following else self._goal is self._shown_goal
 
     @torch.no_grad()
-    @_NUMPY_THREADS.wrap(limits=1)
     def step(self) -> None:
         """Move the editor's picture towards the targets."""
+        with _NUMPY_THREADS.limit(limits=1):
+            self._step()
+
+    def _step(self) -> None:
         if self._landing is not None:
             next(self._landing, None)
         elif self.settled:

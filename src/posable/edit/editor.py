@@ -61,7 +61,7 @@ class Editor:
         self._gesture: Drag | Fitting | None = None
         self._sketched_like: Tensor | None = None  # set while a gesture on a large model changes only geometry
         if photo is not None:
-            self.open_photo(photo, crop, tune=tune)
+            self._fit_now(self.begin_photo(photo, crop, tune=tune))
             self.session = Session.of(self._edit, int(seed), self.session.sliders)
 
     @classmethod

@@ -1,6 +1,5 @@
 """What the runs that add a network to a finished generator share: the transformer's, and the encoder's."""
 
-import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -13,8 +12,8 @@ from pydantic import BaseModel
 
 from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME
-from posable.core.generator import Generator
 from posable.core.model import Model
+from posable.edit.caching import weights_digest
 from posable.loading import load, locate
 from posable.training import ranks
 from posable.training.loop import training_mode
@@ -77,11 +76,3 @@ def stage_of(run: RunFolder, kind: type[Settings], device: torch.device) -> Addi
         ranks.led(folder.checkpoint.unlink)
         stored = None
     return Addition(model, run.path / MODEL_NAME, folder, stored, began)
-
-
-def weights_digest(generator: Generator) -> str:
-    """Of the convolutions' weights. Some of the rest is computed on import, and rounds by the processor."""
-    digest = hashlib.sha256()
-    for tensor in (tensor for tensor in generator.state_dict().values() if tensor.ndim == 4):
-        digest.update(tensor.cpu().numpy().tobytes())
-    return digest.hexdigest()

@@ -16,11 +16,12 @@ from posable.core.model_file import read_companions
 from posable.core.terminal import say
 from posable.data.manifest import differences, write_manifest
 from posable.data.sources import open_source
+from posable.edit.caching import weights_digest
 from posable.edit.effort import is_large
 from posable.loading import load
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import CompactConfig
-from posable.training.additions import Addition, AdditionSettings, own_run, weights_digest
+from posable.training.additions import Addition, AdditionSettings, own_run
 from posable.training.encoder import EncoderObjective, EncoderRecipe
 from posable.training.keeping import Product
 from posable.training.loop import Job, run_job

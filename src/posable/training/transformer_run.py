@@ -12,10 +12,11 @@ from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.core.model_file import read_companions
 from posable.core.terminal import say
+from posable.edit.caching import weights_digest
 from posable.loading import load
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
-from posable.training.additions import Addition, AdditionSettings, own_run, weights_digest
+from posable.training.additions import Addition, AdditionSettings, own_run
 from posable.training.keeping import Product
 from posable.training.loop import Job, run_job
 from posable.training.presets import TRANSFORMER_PRESETS
