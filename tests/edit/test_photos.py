@@ -44,7 +44,8 @@ def changed(before, after):
 
 
 def test_it_finds_the_cat_and_with_no_edit_is_the_photo(editor, photo):
-    assert editor.crop.overlap(Frame(*CAT_BOX)) > 0.75
+    assert editor.crop.centre == pytest.approx(Frame(*CAT_BOX).centre, abs=15)
+    assert 256 <= editor.crop.extent[0] < 320  # it leaves some room
     assert editor.image == posable.read_image(photo)
     assert difference(editor.reconstruction, editor.image.crop(editor.crop).resize((128, 128))) < 22
     assert not editor.can_undo

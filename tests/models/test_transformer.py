@@ -22,7 +22,7 @@ SMALL = TRANSFORMER_PRESETS["debug"].architecture.model_dump() | {"rows": 3, "ro
 def test_the_authors_checkpoint_answers_a_drag_as_his_demo_does(run, key_held, tmp_path, monkeypatch):
     right = expected("uclt")
     write_model(tmp_path / "converted", load_quietly(checkpoint("uclt")))
-    monkeypatch.setattr(posable.Editor, "_latent_for", lambda *_: right["w_plus"].flatten(1))
+    monkeypatch.setattr("posable.edit.seeds.latent_of", lambda *_: right["w_plus"].flatten(1))
     model = load_quietly(tmp_path / "converted")
     editor, per_canvas_pixel = posable.Editor(model), model.resolution / 256
     (point, *anchors), drag = right[f"{run}.points"].numpy() * per_canvas_pixel, right[f"{run}.drag"].numpy()

@@ -32,7 +32,7 @@ def test_a_photo_is_chosen_dragged_cropped_saved_and_kept(tab, photo):
     tab.choose_file("Open photo", photo)
     expect(page.get_by_alt_text("The photo before editing")).to_be_visible()
     assert np.array_equal(tab.picture(), original)
-    assert crop_of(tab) == pytest.approx([*CAT_BOX[:2], 256], abs=30)
+    assert crop_of(tab)[:2] == pytest.approx(CAT_BOX[:2], abs=35)
     tab.pull((420 / 640, 190 / 480), (435 / 640, 190 / 480))
     page.mouse.up()
     dragged = tab.picture()

@@ -48,8 +48,15 @@ def edit(
 
     async def serve() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stop.set))  # to keep the last changes
+
+        def ask_to_stop(number: int, _: object) -> None:
+            """The tabs' last changes are kept first, unless the signal comes again."""
+            signal.signal(number, signal.SIG_DFL)
+            loop.call_soon_threadsafe(stop.set)
+
         async with server.listening(host, port, token) as address:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, ask_to_stop)
             say(f"The editor is at {address} (Ctrl-C stops it)")
             if browser:
                 # Some browsers do not return until they are closed.

@@ -29,7 +29,7 @@ from posable.training.quick import QuickRecipe
 from posable.training.settings import Budget, Options, RunSettings
 
 # A larger picture is worth its cost only when the budget buys this many steps at that size.
-_STEPS_TO_EARN = {128: 900, 256: 20_000}
+_STEPS_TO_EARN = {128: 1_800, 256: 20_000}
 _MOST_WARM_STEPS = 2_000
 _MOST_WARM_SHARE = 0.45
 
