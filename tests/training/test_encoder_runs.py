@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 from foreign import checkpoint, load_quietly
@@ -59,3 +61,10 @@ def test_the_command_and_a_generators_run_both_make_one(tmp_path, pictures):
     assert posable.load(tmp_path / "own").card.encoder.steps == 2
     model = posable.train(pictures, tmp_path / "run", preset="debug", steps=2)
     assert (model.card.encoder.steps, model.card.transformer.steps) == (2, 2)
+
+
+def test_a_stored_run_opens_and_resumes(tmp_path, capsys):
+    stored = shutil.copytree(REPOSITORY / "tests/stored/encoder-run-v1", tmp_path / "run")
+    assert posable.load(stored).encoder.out.weight.any()
+    assert debug(stored, 3).card.encoder.steps == 3
+    assert "resuming at step 2" in capsys.readouterr().out
