@@ -18,7 +18,11 @@ def test_the_wheel_holds_the_page_and_the_model_and_runs_offline(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     installed, source = (root / "posable/web/static" for root in (tmp_path / "site", REPOSITORY / "src"))
     assert {file.name for file in installed.iterdir()} == {file.name for file in source.iterdir()}
-    program = "import posable; print(posable.__file__, posable.Editor(posable.load()).image.mode)"
+    program = """
+import posable
+model = posable.load()
+print(posable.__file__, posable.Editor(model, photo=posable.Editor(model).image, crop=(0, 0, 128, 128)).image.mode)
+"""
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "HF_HUB_OFFLINE": "1"}
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True)
     assert output.split() == [str(tmp_path / "site/posable/__init__.py"), "RGB"]

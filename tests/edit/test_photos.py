@@ -47,7 +47,8 @@ def test_it_finds_the_cat_and_with_no_edit_is_the_photo(editor, photo):
     assert editor.crop.centre == pytest.approx(Frame(*CAT_BOX).centre, abs=15)
     assert 256 <= editor.crop.extent[0] < 320  # it leaves some room
     assert editor.image == posable.read_image(photo)
-    assert difference(editor.reconstruction, editor.image.crop(editor.crop).resize((128, 128))) < 22
+    wanted, average = editor.image.crop(editor.crop).resize((128, 128)), posable.Editor(editor.model, truncation=0)
+    assert difference(editor.reconstruction, wanted) < 0.7 * difference(average.image, wanted)
     assert not editor.can_undo
     assert not editor.session.history.current.fit.is_poor
 
