@@ -188,6 +188,11 @@ class Generator(nn.Module, ABC):
         self.compute_dtype = placement.dtype
         return placement.take(self)
 
+    def sample_latents(self, count: int, random: torch.Generator) -> Tensor:
+        """Untruncated, with the classes in turn."""
+        z = torch.randn(count, self.z_dim, generator=random).to(self.device)
+        return self.map(z, torch.arange(count, device=z.device) % self.classes if self.classes else None)
+
     def fill_slots(self, rows: dict[Kind, Tensor]) -> Tensor:
         """A latent in which every slot holds the row [..., width] of its kind."""
         return torch.cat([rows[slot.kind] for slot in self.slots], dim=-1)

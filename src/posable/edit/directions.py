@@ -34,9 +34,7 @@ def latentclr(generator: Generator, kind: Kind, count: int = 24, *, seed: int = 
     random, axes = torch.Generator().manual_seed(seed), generator.spread(kind).axes
     axes = axes[axes.norm(dim=1).argsort(descending=True)[: max(count, min(2 * count, _MOST_AXES), _LEAST_AXES)]]
     moves = generator.in_slots(axes, generator.slots_of(kind))
-    z = torch.randn(_LATENTS, generator.z_dim, generator=random).to(generator.device)
-    labels = torch.arange(_LATENTS, device=z.device) % generator.classes if generator.classes else None
-    changes = feature_changes(generator, kind, generator.map(z, labels), moves).cpu()
+    changes = feature_changes(generator, kind, generator.sample_latents(_LATENTS, random), moves).cpu()
     products = torch.einsum("iav,jbv->ijab", changes, changes)
     amounts = torch.randn(min(count, len(axes)), len(axes), generator=random).requires_grad_()
     optimizer = torch.optim.Adam([amounts], 0.1)

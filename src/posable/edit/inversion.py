@@ -23,7 +23,7 @@ StageName = Literal["encoder", "latent", "tuning"]
 _COMPARED_SIDE = 256  # larger pictures are compared at this size
 _LATENT_STEPS, _STEPS_WITHOUT_ENCODER, _LATENT_RATE, _PRIOR_WEIGHT = 30, 60, 0.15, 0.1
 _TUNING_STEPS, _TUNING_RATE, _LARGE_TUNING_RATE = 150, 0.1, 0.01
-_POOR_MISMATCH = 0.21  # on the bundled model, cats score up to 0.16 and human faces from 0.23
+_POOR_MISMATCH = 0.21  # on the bundled model, most cats score under 0.17 and human faces from 0.23
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,4 @@ def resnet_for(generator: Generator) -> ResNetFeatures:
 
 def typical_latents(generator: Generator) -> Tensor:
     """A fixed sample, of as many as can be drawn in a moment."""
-    count = 12 if is_large(generator) else 48
-    z = torch.randn(count, generator.z_dim, generator=torch.Generator().manual_seed(0)).to(generator.device)
-    labels = torch.arange(count, device=z.device) % generator.classes if generator.classes else None
-    return generator.map(z, labels)
+    return generator.sample_latents(12 if is_large(generator) else 48, torch.Generator().manual_seed(0))

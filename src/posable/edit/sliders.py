@@ -81,10 +81,9 @@ _BANKS = {
 
 def _measured_effects(generator: Generator, moves: Tensor) -> Tensor:
     """The mean absolute change that each move makes to a few pictures."""
-    z = torch.randn(_BASE_PICTURES, generator.z_dim, generator=torch.Generator().manual_seed(0)).to(generator.device)
-    labels = torch.arange(_BASE_PICTURES, device=z.device) % generator.classes if generator.classes else None
+    latents = generator.sample_latents(_BASE_PICTURES, torch.Generator().manual_seed(0))
     effects = []
-    for base in generator.mean_latent().lerp(generator.map(z, labels), 0.7).split(1):
+    for base in generator.mean_latent().lerp(latents, 0.7).split(1):
         before = generator.synthesize(base)
         changes = [(generator.synthesize(base + part) - before).abs().mean((1, 2, 3)) for part in moves.split(8)]
         effects.append(torch.cat(changes))
