@@ -78,6 +78,12 @@ def test_the_stored_sample_opens():
     assert (len(editor.session.keyframes), editor.sliders[0].title, editor.can_undo) == (2, "Turn", True)
 
 
+def test_a_session_on_the_bundled_cats_of_an_earlier_release_opens():
+    folder = REPOSITORY / "tests/stored/bundled-session-v1"
+    editor = posable.Editor.resume(posable.load(precision="float32"), folder / "session.posable")
+    assert difference(editor.image, Image.open(folder / "picture.png")) < 0.1
+
+
 def test_another_model_a_later_version_and_damage_are_named(tmp_path):
     worked_on().save_session(good := tmp_path / "good.posable")
     with pytest.raises(posable.PosableError, match="another model"):

@@ -157,3 +157,9 @@ def test_groups_hold_each_pictures_positive_and_negative():
     is_geometry = torch.arange(z.shape[1]) < objective.generator.geometry_dim
     assert ((z != z[rows ^ 2]) == is_geometry).all()
     assert ((z != z[rows ^ 1]) == ~is_geometry).all()
+
+
+def test_tint_sees_a_change_of_colours_and_not_of_their_places():
+    stripes = torch.tensor([-1.0, 1.0]).repeat(1, 3, 32, 16)
+    spots = torch.tensor([-2.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0]).repeat(1, 3, 32, 4)  # the same mean and deviation
+    assert (losses.tint(stripes, stripes.mT), losses.tint(stripes, spots)) == (0, 1)

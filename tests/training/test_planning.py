@@ -2,6 +2,7 @@ import pytest
 from support import write_pictures
 
 from posable.core.devices import choose_placement
+from posable.core.errors import PosableError
 from posable.data.sources import open_source
 from posable.training import planning
 from posable.training.presets import AUGMENTING
@@ -55,3 +56,13 @@ def test_setting_up_counts_but_leaves_time_to_train():
     assert budget.progress(0, 270, setup_seconds=60) == 0.5
     assert budget.progress(0, 225, setup_seconds=9999) == 0.5
     assert Budget(minutes=10, steps=4).progress(3, 1, 0) == 0.75
+
+
+def test_a_loss_can_be_left_out_only_where_there_is_one(pictures):
+    whole, ablated = (plan(pictures, Budget(steps=5), without=names) for names in ([], ["tint", "contrast", "tint"]))
+    assert ablated.without == ("contrast", "tint")
+    assert ablated.recipe == whole.recipe.model_copy(update={"tint_weight": 0, "contrast_weight": 0}) != whole.recipe
+    assert plan(pictures, Budget(), preset="scratch", without=["spectral"]).recipe.spectral_weight == 0
+    for preset, loss in (("scratch", "tint"), ("quick-stylegan2", "contrast")):
+        with pytest.raises(PosableError, match=f"has no {loss} loss"):
+            plan(pictures, Budget(steps=5), preset=preset, without=[loss])

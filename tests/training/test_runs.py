@@ -275,3 +275,21 @@ def test_stored_runs_open_and_resume(tmp_path, capsys, version):
     torch.testing.assert_close(model.generate(model.z_for([0])), expected, atol=1e-4, rtol=0)
     assert posable.train(stored / "pictures", stored / "run", steps=4).card.training[-1].steps == 4
     assert "resuming at step 3" in capsys.readouterr().out
+
+
+def test_an_ablated_generator_alone_and_its_later_stages_afterwards(pictures, tmp_path):
+    ablated = run_cli(*command(pictures, tmp_path / "a", 2), "--without", "contrast", "--only-generator")
+    assert ablated.returncode == 0
+    alone, whole = posable.load(tmp_path / "a", device="cpu"), debug(pictures, tmp_path / "b", 2, only_generator=True)
+    assert (alone.transformer, alone.encoder) == (None, None)
+    assert not torch.equal(alone.generator.constant, whole.generator.constant)
+    with pytest.raises(posable.PosableError, match="--without"):
+        debug(pictures, tmp_path / "a", 2, without=["spectral"])
+    completed = debug(pictures, tmp_path / "a", 2)
+    assert torch.equal(completed.generator.constant, alone.generator.constant)
+    assert None not in (completed.transformer, completed.encoder)
+
+
+def test_the_scratch_preset_runs_through_every_stage(pictures, tmp_path):
+    model = posable.train(pictures, tmp_path, preset="scratch", steps=2, minutes=1, device="cpu")
+    assert (model.resolution, model.generator.config.blocks, model.card.transformer.preset) == (32, "paper", "quick")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from posable.cli.balance import balance
 from posable.cli.check import check
 from posable.cli.convert import convert
 from posable.cli.edit import edit
@@ -21,7 +22,7 @@ from posable.core.errors import PosableError
 from posable.core.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (edit, check, train, train_transformer, train_encoder, sample, render, info, convert):
+for command in (edit, check, train, train_transformer, train_encoder, balance, sample, render, info, convert):
     app.command()(command)
 app.add_typer(evaluate, name="eval")
 

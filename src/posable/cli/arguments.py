@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from posable.core.errors import PosableError
+
 Data = Annotated[Path, typer.Argument(help="A folder of pictures, at any depth, or a zip.", show_default=False)]
 MODEL_HELP = "A posable, StyleGAN or LC-GAN file, a run folder, or hf://owner/repo/file."
 ModelSource = Annotated[str | None, typer.Argument(help=f"{MODEL_HELP} Default: the bundled cats.")]
@@ -19,3 +21,14 @@ Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. Defa
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
 FIT_HELP = "Make pictures square: crop to the centre, or pad with white."
+ModelOut = Annotated[Path, typer.Option(help="The file to write, such as faces.safetensors.", show_default=False)]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
+
+
+def check_model_out(out: Path, source: Path, *, overwrite: bool) -> None:
+    if out.is_dir():
+        raise PosableError(f"{out} is a folder. Give --out a file, such as {out / 'model.safetensors'}.")
+    if out.exists() and out.samefile(source):
+        raise PosableError(f"{out} is the model itself, which is never rewritten. Give --out another file.")
+    if out.exists() and not overwrite:
+        raise PosableError(f"{out} exists already. Give --out another file, or add --overwrite.")

@@ -36,3 +36,5 @@ def info(model: ModelSource = None, as_json: Json = False) -> None:
             say(f"assumed: {assumption}")
     for run in filter(None, (*card.training, card.transformer, card.encoder)):
         say(f"trained: {run.data} ({run.pictures} pictures), {run.preset}, {run.steps} steps, {run.minutes:g} minutes")
+    for strength in card.balanced:
+        say(f"balanced: strength {strength:g}")

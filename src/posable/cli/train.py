@@ -18,7 +18,7 @@ def train(
     steps: Steps = None,
     preset: Annotated[
         str | None,
-        Option(help="quick (default), quick-stylegan2, quick-eigengan, paper-256, paper-512, paper-1024 or debug."),
+        Option(help="quick (default), quick-stylegan2, quick-eigengan, scratch, paper-256, -512, -1024 or debug."),
     ] = None,
     schedule: Annotated[str | None, Option(help="For the paper presets: ffhq (default), celeba-hq or afhq.")] = None,
     resolution: Annotated[int | None, Option(help="32, 64, ... 1024. Default for quick: fitted to the time.")] = None,
@@ -27,6 +27,12 @@ def train(
     augment: Annotated[
         bool | None, Option(help="Augment what the discriminator sees. Default: on for small sets.")
     ] = None,
+    without: Annotated[
+        list[str] | None, Option(metavar="LOSS", help="Leave out contrast, spectral, slip or tint. Repeatable.")
+    ] = None,
+    only_generator: Annotated[
+        bool, Option("--only-generator", help="Stop before the transformer and the encoder.")
+    ] = False,
     seed: Seed = None,
     from_model: Annotated[str | None, Option("--from", metavar="MODEL", help="Go on from this model.")] = None,
     license: License = None,
@@ -48,6 +54,8 @@ def train(
         fit=fit,
         mirror=mirror,
         augment=augment,
+        without=without or None,
+        only_generator=only_generator,
         seed=seed,
         from_model=from_model,
         license=license,

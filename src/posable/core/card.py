@@ -31,6 +31,7 @@ class Card(BaseModel, frozen=True):
     license: str = ""
     credit: str = ""
     training: tuple[TrainingRecord, ...] = ()  # oldest first; `--from` adds one
+    balanced: tuple[float, ...] = ()  # the strength of each `posable balance`
     transformer: TrainingRecord | None = None
     encoder: TrainingRecord | None = None
     origin: Origin | None = None
@@ -38,7 +39,7 @@ class Card(BaseModel, frozen=True):
 
     def of_generator(self) -> Self:
         """Without what was added to it, and would not suit it after more training."""
-        return self.model_copy(update={"transformer": None, "encoder": None, "slider_titles": {}})
+        return self.model_copy(update={"transformer": None, "encoder": None, "slider_titles": {}, "balanced": ()})
 
     def with_terms(self, license: str | None, credit: str | None) -> Self:
         """None keeps what is there."""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -47,6 +47,8 @@ def train(
     fit: str | None = None,
     mirror: bool | None = None,
     augment: bool | None = None,
+    without: Sequence[str] | None = None,
+    only_generator: bool = False,
     seed: int | None = None,
     from_model: str | os.PathLike[str] | None = None,
     license: str | None = None,
@@ -65,6 +67,7 @@ def train(
         fit=fit,
         mirror=mirror,
         augment=augment,
+        without=without,
         seed=seed,
     )
     placement, folder = ranks.join(device), RunFolder(Path(out).expanduser())
@@ -90,7 +93,8 @@ def train(
                     job.objective.compile()
                 run_job(job, None if stored else prepare, began)
                 del job, prepare  # the later stages need their memory
-                _add_networks(folder, settings, pictures, placement.device)
+                if not only_generator:
+                    _add_networks(folder, settings, pictures, placement.device)
     return load(folder.path, device=placement.device)
 
 
@@ -139,7 +143,7 @@ def _add_networks(folder: RunFolder, settings: RunSettings, pictures: Pictures, 
     budgets = settings.budget.shared()[1:]
     if settings.schedule and settings.budget == Budget(steps=SCHEDULES[settings.schedule].steps):
         budgets = (Budget(), Budget())  # their presets have lengths of their own
-    family = settings.preset.partition("-")[0]
+    family = "quick" if settings.preset == "scratch" else settings.preset.partition("-")[0]
     options = validated(TransformerOptions, preset=family, seed=settings.seed)
     add_transformer(stage_of(folder, TransformerSettings, device), options, budgets[0])
     for_encoder = EncoderOptions(

@@ -9,6 +9,7 @@ from posable.models.discriminator import Embeddings
 from posable.models.lcgan.generator import LCGAN
 
 TEMPERATURE = 0.05
+_PALETTE_SIZE = 32
 
 
 def contrast(anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
@@ -59,7 +60,11 @@ def slip(first: Tensor, second: Tensor) -> Tensor:
     return (smoothed.square().sum(1) + 1e-4).sqrt().mean()
 
 
+def palette(pictures: Tensor) -> Tensor:
+    """[N, C, values]: each channel's values in order, wherever in the picture they lie."""
+    return F.adaptive_avg_pool2d(pictures, _PALETTE_SIZE).flatten(2).sort().values
+
+
 def tint(first: Tensor, second: Tensor) -> Tensor:
-    """How far the mean and the deviation of two pictures' colours lie apart."""
-    ours, theirs = (torch.cat(torch.std_mean(pictures, dim=(2, 3))) for pictures in (first, second))
-    return F.l1_loss(ours, theirs)
+    """The earth mover's distance between two pictures' values in each channel."""
+    return F.l1_loss(palette(first), palette(second))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -23,10 +23,11 @@ from posable.training.presets import (
     SCHEDULES,
     GeneratorConfig,
     Preset,
+    Recipe,
     build_objective,
 )
 from posable.training.quick import QuickRecipe
-from posable.training.settings import Budget, Options, RunSettings
+from posable.training.settings import AddedLoss, Budget, Options, RunSettings
 
 # A larger picture is worth its cost only when the budget buys this many steps at that size.
 _STEPS_TO_EARN = {128: 1_800, 256: 20_000}
@@ -56,6 +57,7 @@ def plan_run(
     augment = len(source.names) < augmenting.below if options.augment is None else options.augment
     if augment:
         recipe = recipe.model_copy(update={"augment_over": augmenting.over})
+    recipe = _without(options.without or (), recipe, name)
     if budget == Budget():
         budget = Budget(minutes=preset.minutes, steps=default_steps)
 
@@ -80,6 +82,7 @@ def plan_run(
         schedule=schedule,
         resolution=2 << len(config.widths),
         augment=augment,
+        without=options.without or (),
         fit=fit,
         mirror=bool(options.mirror),
         seed=options.seed or 0,
@@ -89,6 +92,13 @@ def plan_run(
         data=name_of(source),
         card=origin.card.of_generator() if origin else Card(),
     )
+
+
+def _without(losses: Sequence[AddedLoss], recipe: Recipe, preset: str) -> Recipe:
+    for loss in losses:
+        if not isinstance(PRESETS[preset].largest, LCGANConfig) or not getattr(recipe, f"{loss}_weight", 0):
+            raise PosableError(f"The {preset} preset has no {loss} loss. Leave out --without {loss}.")
+    return recipe.model_copy(update={f"{loss}_weight": 0.0 for loss in losses})
 
 
 def _preset_of(origin: Model) -> str:

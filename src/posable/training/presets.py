@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from posable.core.devices import Placement
 from posable.core.generator import Generator
@@ -21,6 +21,10 @@ from posable.training.transformer import TransformerRecipe
 
 Recipe = PaperRecipe | QuickRecipe
 GeneratorConfig = LCGANConfig | StyleGAN2Config | EigenGANConfig
+
+PresetName = Literal[
+    "quick", "quick-stylegan2", "quick-eigengan", "scratch", "paper-256", "paper-512", "paper-1024", "debug"
+]
 
 RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
 
@@ -79,7 +83,12 @@ class Augmenting(NamedTuple):
 
 
 # By the first word of a preset's name. The paper's smallest set, which it does not augment, has 15,000 pictures.
-AUGMENTING = {"quick": Augmenting(1_000, 4_000), "paper": Augmenting(10_000, 500_000), "debug": Augmenting(0, 400)}
+AUGMENTING = {
+    "quick": Augmenting(1_000, 4_000),
+    "scratch": Augmenting(1_000, 20_000),
+    "paper": Augmenting(10_000, 500_000),
+    "debug": Augmenting(0, 400),
+}
 
 SCHEDULES = {
     "ffhq": Schedule(900_000, 500_000),
@@ -111,6 +120,13 @@ _STYLEGAN2 = StyleGAN2Config(
     feature_taps=(0.5, 0.5),  # behind the usual four taps, detail is learned too slowly for a run of minutes
 )
 _EIGENGAN = EigenGANConfig(widths=_COMPACT.widths, axes=8)
+_NARROW = _PAPER.model_copy(
+    update={
+        "widths": (64, 64, 32, 16, 16, 8, 8, 8, 8),
+        "geometry_mapping": (16,) * 3,
+        "appearance_mapping": (32, 64, 64),
+    }
+)
 _TINY = _PAPER.model_copy(
     update={"widths": (16, 16) + (8,) * 7, "geometry_mapping": (8, 8, 8), "appearance_mapping": (8, 16, 16)}
 )
@@ -124,6 +140,7 @@ _DEBUG = PaperRecipe(
     freeze_from=80,
     freeze_down_to=32,
 )
+_SCRATCH = PaperRecipe(batch=16, grouped=True, embedding_width=64, average_decay=0.995, average_from=200)
 _PAPERS = PaperRecipe(grouped=True)
 _PAPERS_LARGEST = PaperRecipe(grouped=True, rate=0.001, part=4)
 
@@ -131,6 +148,7 @@ PRESETS = {
     "quick": Preset(_COMPACT, QuickRecipe(slip_weight=3.0, tint_weight=2.0), None, minutes=10),
     "quick-stylegan2": Preset(_STYLEGAN2, QuickRecipe(), None, minutes=10),
     "quick-eigengan": Preset(_EIGENGAN, QuickRecipe(), None, minutes=10),
+    "scratch": Preset(_NARROW, _SCRATCH, 32, steps=6_000),
     "paper-256": Preset(_PAPER, _PAPERS, 256, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),
     "paper-512": Preset(_PAPER, _PAPERS, 512, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),
     "paper-1024": Preset(_PAPER, _PAPERS_LARGEST, 1024, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),

@@ -4,19 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from posable.core.card import Card
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import SEED_COUNT
 from posable.data.survey import Fit
-from posable.training.presets import GeneratorConfig, Recipe
+from posable.training.presets import GeneratorConfig, PresetName, Recipe
 
 RUN_VERSION = 1
 _ADDITION_SHARES = (0.07, 0.04)  # of the minutes: the transformer's, and the encoder's
 _MOST_ADDITION_MINUTES = 15
 
 Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
+AddedLoss = Literal["contrast", "spectral", "slip", "tint"]
+AddedLosses = Annotated[tuple[AddedLoss, ...], AfterValidator(lambda names: tuple(sorted(set(names))))]
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
@@ -40,14 +42,13 @@ def check_unchanged(options: BaseModel, stored: Mapping[str, object], run: Path)
 class Options(BaseModel, frozen=True):
     """The choices that define a run. None means the default or, on resuming, what the run began with."""
 
-    preset: (
-        Literal["quick", "quick-stylegan2", "quick-eigengan", "paper-256", "paper-512", "paper-1024", "debug"] | None
-    ) = None
+    preset: PresetName | None = None
     schedule: Literal["ffhq", "celeba-hq", "afhq"] | None = None
     resolution: Literal[32, 64, 128, 256, 512, 1024] | None = None
     fit: Fit | None = None
     mirror: bool | None = None
     augment: bool | None = None
+    without: AddedLosses | None = None
     seed: Seed | None = None
 
 
@@ -87,6 +88,7 @@ class RunSettings(BaseModel, frozen=True):
     fit: Fit
     mirror: bool
     augment: bool = False
+    without: AddedLosses = ()
     seed: int
     generator: GeneratorConfig
     recipe: Annotated[Recipe, Field(discriminator="objective")]

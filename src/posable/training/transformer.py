@@ -49,7 +49,7 @@ class TransformerRecipe(BaseModel, frozen=True, extra="forbid"):
     # A step draws one latent, perturbs it so many times, and adds those pairs to a pool of so many latents.
     perturbations: int = 1
     pool: int = 1
-    # Then it updates the weights once for each of these numbers of points ("Ours+"), or once on the grid.
+    # Then it updates the weights once for each of these numbers of points ("Ours+"), or as often on the grid.
     subset_sizes: tuple[int, ...] = (32,)
     batch: int = 1  # on each rank
     # If not 0, an example is a random sum of a latent's pairs, this many times as large as one of them.
@@ -71,7 +71,7 @@ class TransformerObjective(Objective):
             self._estimator = Raft(model.generator.device)
         self._extent = torch.tensor(model.size) / model.resolution
         self._pool = Pool(recipe.pool, like=self._new_pairs(torch.Generator()))
-        self._sizes = recipe.subset_sizes if recipe.inputs == "subsets" else (_GRID**2,)
+        self._sizes = recipe.subset_sizes if recipe.inputs == "subsets" else (_GRID**2,) * len(recipe.subset_sizes)
         self._metric = self._motion_metric() if recipe.motion_share else None
 
     def parts(self) -> dict[str, Stateful]:

@@ -31,6 +31,13 @@ class LinearMapping(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         return self.layers((z * self.lengths.abs()) @ self.basis().T)
 
+    @torch.no_grad()
+    def mix_codes(self, mixing: Tensor) -> None:
+        """From now on, z gives what z @ mixing gave. Axes of no length stay idle."""
+        weight = self.get_parameter("layers.0.weight")
+        scaled = (self.lengths.abs()[:, None] * self.basis().T).cpu().double()
+        weight.copy_(weight @ (torch.linalg.pinv(scaled, rtol=1e-4) @ mixing.double() @ scaled).T.to(weight))
+
     def mean(self) -> Tensor:
         return self.layers(self.lengths.new_zeros(1, len(self.lengths)))[0] if self.centre is None else self.centre
 

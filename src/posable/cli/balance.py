@@ -1,0 +1,33 @@
+"""posable balance"""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from posable.cli.arguments import MODEL_HELP, Device, ModelOut, Overwrite, check_model_out
+from posable.core.errors import PosableError
+from posable.core.terminal import say
+
+_MOST_STRENGTH = 1000
+
+
+def balance(
+    model: Annotated[str, Argument(help=f"{MODEL_HELP} It is only read.", show_default=False)],
+    out: ModelOut,
+    strength: Annotated[float, Option(help="How much rarer poses get that change the colours.")] = 20,
+    overwrite: Overwrite = False,
+    device: Device = None,
+) -> None:
+    """Make an LC-GAN's random poses keep the colours better. Its sessions, transformer and encoder still fit."""
+    if not 0 <= strength <= _MOST_STRENGTH:
+        raise PosableError(f"--strength must be from 0 to {_MOST_STRENGTH}, not {strength:g}.")
+
+    from posable.core.model_file import read_companions, write_model
+    from posable.loading import load, locate
+    from posable.training.balancing import balanced
+
+    source = locate(model)
+    check_model_out(out, source, overwrite=overwrite)
+    loaded = load(source, device=device, precision="float32")
+    write_model(out, balanced(loaded, strength), read_companions(source))
+    say(f"wrote {out}")
