@@ -1,6 +1,7 @@
-"""Writes that leave either the old file or the whole new one, and the names in a run folder."""
+"""Writes that leave either the old file or the whole new one, digests, and the names in a run folder."""
 
 import errno
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,15 @@ RUN_SETTINGS_NAME = "posable-run.json"
 CHECK_SHEET_NAME = "posable-check.png"
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def digest_of(path: Path) -> str:
+    """The SHA-256 of a file; empty for what cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
 
 
 @contextmanager

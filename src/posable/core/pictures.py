@@ -11,6 +11,7 @@ from posable.core.files import replacing
 
 if TYPE_CHECKING:
     import numpy as np
+    import torch
     from torch import Tensor
 
 _GUTTER = 2
@@ -22,9 +23,11 @@ def to_images(pictures: "Tensor") -> list[Image.Image]:
     return [Image.fromarray(picture) for picture in pixels.cpu().numpy()]
 
 
-def to_tensor(pixels: "np.ndarray", like: "Tensor") -> "Tensor":
-    """uint8 [N, H, W, 3] to [N, 3, H, W] in -1..1, on the device of `like`."""
-    return like.new_tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1
+def to_tensor(pixels: "np.ndarray | Tensor", device: "torch.device | str") -> "Tensor":
+    """uint8 [N, H, W, 3] to [N, 3, H, W] in -1..1."""
+    import torch  # `posable check` does without it
+
+    return torch.asarray(pixels, device=device, copy=True).permute(0, 3, 1, 2) / 127.5 - 1
 
 
 def sheet(images: Sequence[Image.Image], columns: int) -> Image.Image:

@@ -9,10 +9,9 @@ from pathlib import Path
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.core.files import replacing
+from posable.core.files import digest_of, replacing
 from posable.core.pictures import encoded
 from posable.edit.animation import FRAME_RATE
-from posable.edit.photo import digest_of
 from posable.edit.session import Session
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}

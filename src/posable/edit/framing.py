@@ -91,7 +91,7 @@ class Framer:
         return _mostly_inside(best[1], size)
 
     def _tensor(self, pixels: np.ndarray) -> Tensor:
-        pictures = to_tensor(pixels[None], self._centre)
+        pictures = to_tensor(pixels[None], self._centre.device)
         return pictures.mean(1, keepdim=True) if self._channels == 1 else pictures
 
     def _cells(self, pictures: Tensor) -> Tensor:

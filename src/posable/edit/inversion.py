@@ -94,7 +94,7 @@ def tunable(generator: Generator) -> dict[str, torch.nn.Parameter]:
 
 def framed(generator: Generator, photo: Photo, frame: Frame, size: tuple[int, int]) -> Tensor:
     """[1, channels, height, width]: what the generator should draw."""
-    pictures = to_tensor(cut(photo.pixels, frame, size)[None], generator.mean_latent())
+    pictures = to_tensor(cut(photo.pixels, frame, size)[None], generator.device)
     return pictures.mean(1, keepdim=True) if generator.channels == 1 else pictures
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from posable.core.errors import PosableError
+from posable.core.files import digest_of
 from posable.data.reading import UnreadablePictureError, decode, read_image, to_srgb
 from posable.edit.points import Box, Size
 
@@ -55,15 +56,6 @@ def decode_photo(data: bytes, name: str) -> Photo:
     return _checked(
         decode(io.BytesIO(data), name, max_megapixels=MAX_MEGAPIXELS), name, hashlib.sha256(data).hexdigest()
     )
-
-
-def digest_of(path: Path) -> str:
-    """Empty for what cannot be read."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return ""
 
 
 def _checked(image: Image.Image, name: str, digest: str) -> Photo:

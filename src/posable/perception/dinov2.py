@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.pictures import to_tensor
 from posable.perception.hub import imagenet_input, timm_weights
 
 WEIGHTS = "vit_small_patch14_dinov2.lvd142m"
@@ -38,8 +39,7 @@ class DinoV2:
     @torch.no_grad()
     def tokens(self, images: Sequence[Image.Image]) -> Tokens:
         pixels = np.array([image.convert("RGB").resize((_SIZE, _SIZE), Image.Resampling.BICUBIC) for image in images])
-        pictures = torch.from_numpy(pixels).to(self._device).permute(0, 3, 1, 2) / 127.5 - 1
-        tokens = self._network.forward_features(imagenet_input(pictures))
+        tokens = self._network.forward_features(imagenet_input(to_tensor(pixels, self._device)))
         return Tokens(tokens[:, 0].cpu(), tokens[:, 1:].cpu())
 
 

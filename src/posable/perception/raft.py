@@ -5,6 +5,7 @@ import torch
 from PIL import Image
 
 from posable.core.errors import PosableError
+from posable.core.pictures import to_tensor
 
 _SIZE = 256
 
@@ -32,6 +33,6 @@ class Raft:
         # It takes sides that are multiples of 8, from 128 up.
         width, height = np.maximum((extent * _SIZE / 8).round().astype(int) * 8, 128).tolist()
         pixels = np.stack([np.asarray(picture.convert("RGB").resize((width, height))) for picture in (before, after)])
-        first, second = (torch.from_numpy(pixels).to(self._device).permute(0, 3, 1, 2) / 127.5 - 1).chunk(2)
+        first, second = to_tensor(pixels, self._device).chunk(2)
         flow = self._network(first.contiguous(), second.contiguous())[-1][0].permute(1, 2, 0).cpu().numpy()
         return (flow * extent / (width, height)).astype(np.float32)

@@ -1,6 +1,5 @@
 """`posable.train`: start or resume a run."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ import torch
 from posable.core.card import TrainingRecord
 from posable.core.devices import Placement
 from posable.core.errors import PosableError
+from posable.core.files import digest_of
 from posable.core.model import Model
 from posable.core.terminal import say
 from posable.data.dataset import Dataset
@@ -85,7 +85,8 @@ def train(
             if compile and not isinstance(settings.recipe, PaperRecipe):
                 raise PosableError(f"--compile belongs to the paper presets, not to {settings.preset}. Leave it out.")
             card = settings.card.with_terms(license, credit)
-            settings = settings.model_copy(update={"card": card, "origin": settings.origin or _digest(origin)})
+            digest = digest_of(origin) if origin else settings.origin
+            settings = settings.model_copy(update={"card": card, "origin": digest})
             with closing(read_pictures(source, settings.resolution, settings.fit, folder.path)) as pictures:
                 settings = _tied_to(pictures.dataset, settings, folder)
                 job, prepare = _generator_job(folder, settings, pictures, placement, inherited)
@@ -156,19 +157,12 @@ def _resumed_settings(
     stored: RunSettings, options: Options, budget: Budget, origin: Path | None, folder: RunFolder
 ) -> RunSettings:
     check_unchanged(options, dict(stored), folder.path)
-    if origin and _digest(origin) != stored.origin:
+    if origin and digest_of(origin) != stored.origin:
         raise PosableError(
             f"The run in {folder.path} did not begin from the model that {origin} holds now.\n"
             "Leave out --from to resume it, or give --out a new folder."
         )
     return stored if budget == Budget() else stored.model_copy(update={"budget": budget})
-
-
-def _digest(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _tied_to(dataset: Dataset, settings: RunSettings, folder: RunFolder) -> RunSettings:

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from posable.core.pictures import to_tensor
 from posable.core.terminal import progress_bar, say
 from posable.data.dataset import Dataset
 from posable.data.sources import Source
@@ -32,7 +33,7 @@ class Pictures:
             pixels = torch.from_numpy(self.dataset.load(chosen.tolist()))
             if mirror:
                 pixels = torch.where(torch.rand(count, 1, 1, 1, generator=random) < 0.5, pixels.flip(2), pixels)
-            return pixels.to(device).permute(0, 3, 1, 2) / 127.5 - 1
+            return to_tensor(pixels, device)
 
         return draw
 

@@ -140,15 +140,22 @@ _DEBUG = PaperRecipe(
     freeze_from=80,
     freeze_down_to=32,
 )
-_SCRATCH = PaperRecipe(batch=16, grouped=True, embedding_width=64, average_decay=0.995, average_from=200)
+_SCRATCH = PaperRecipe(
+    batch=16,
+    grouped=True,
+    embedding_width=64,
+    r1_weight=10 * (32 / 256) ** 2,  # the paper's, in proportion to the pixels
+    average_decay=0.995,
+    average_from=200,
+)
 _PAPERS = PaperRecipe(grouped=True)
 _PAPERS_LARGEST = PaperRecipe(grouped=True, rate=0.001, part=4)
 
 PRESETS = {
     "quick": Preset(_COMPACT, QuickRecipe(slip_weight=3.0, tint_weight=2.0), None, minutes=10),
-    "quick-stylegan2": Preset(_STYLEGAN2, QuickRecipe(), None, minutes=10),
+    "quick-stylegan2": Preset(_STYLEGAN2, QuickRecipe(warm_rate=0.03, style_share=0.3), None, minutes=10),
     "quick-eigengan": Preset(_EIGENGAN, QuickRecipe(), None, minutes=10),
-    "scratch": Preset(_NARROW, _SCRATCH, 32, steps=6_000),
+    "scratch": Preset(_NARROW, _SCRATCH, 32, steps=9_000),
     "paper-256": Preset(_PAPER, _PAPERS, 256, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),
     "paper-512": Preset(_PAPER, _PAPERS, 512, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),
     "paper-1024": Preset(_PAPER, _PAPERS_LARGEST, 1024, SCHEDULES["ffhq"].steps, cadence=Cadence(600, review_every=1)),

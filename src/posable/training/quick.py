@@ -27,7 +27,7 @@ from posable.training.objective import Draw, GeneratorObjective, Losses, Step
 
 # Shares of the generator's rate, by a word in a weight's name. A StyleGAN's mapping is slowed a hundredfold already,
 # and its painters, which all add up, would make the colours swing.
-_RATE_SHARES = {"lcgan": {"geometry": 0.05, "appearance": 0.05}, "stylegan2": {"mapping": 2.0, "painter": 0.1}}
+_RATE_SHARES = {"lcgan": {"geometry": 0.05, "appearance": 0.05}, "stylegan2": {"mapping": 5.0, "painter": 0.3}}
 _LEAST_AT_ONCE = 8  # half of them make one group of 2 by 2 codes
 _HEAD_PICTURES = 6  # real pictures for equation 1
 _COMPONENT_PICTURES = 4096  # the most that the appearance code is fitted on
@@ -40,6 +40,7 @@ class QuickRecipe(BaseModel, frozen=True, extra="forbid"):
     augment_over: int | None = None  # if set, adaptive augmentation, which takes so many pictures to adapt
     warm_rate: float = 0.016
     rate: float = 0.003
+    style_share: float = 1.0  # of those two rates, for the layers that turn a latent row into a style
     coder_rate: float = 4e-4
     critic_rate: float = 2e-4
     projection_rate: float = 5e-3
@@ -79,7 +80,7 @@ class QuickObjective(GeneratorObjective):
         self.critic = placement.take(FeatureCritic(self.resnet.widths))
         self.companions = nn.ModuleDict({"coder": self.coder, "critic": self.critic})
         self.augmentation = Adaptive(recipe.augment_over) if recipe.augment_over else None
-        shares = {name: _rate_share(generator, name) for name, _ in generator.named_parameters()}
+        shares = {name: _rate_share(generator, recipe, name) for name, _ in generator.named_parameters()}
         self._shares = list(dict.fromkeys(shares.values()))
         groups = [[generator.get_parameter(name) for name in shares if shares[name] == each] for each in self._shares]
         groups.append([*self.coder.parameters()])
@@ -107,11 +108,15 @@ class QuickObjective(GeneratorObjective):
 
     def _start_generator(self, deviations: Tensor) -> None:
         generator = self.generator
+        falling = torch.arange(3, 3 + generator.z_dim - len(deviations)).rsqrt()
+        geometry, appearance = (
+            (lengths / lengths.square().mean().sqrt()).to(generator.device) for lengths in (falling, deviations**0.7)
+        )
         if isinstance(generator, LCGAN):
-            falling = torch.arange(3, 3 + generator.geometry_dim).rsqrt()
-            for mapping, lengths in ((generator.geometry, falling), (generator.appearance, deviations**0.7)):
-                mapping.lengths.copy_(lengths / lengths.square().mean().sqrt())
+            generator.geometry.lengths.copy_(geometry)
+            generator.appearance.lengths.copy_(appearance)
         elif isinstance(generator, StyleGAN2):
+            generator.mapping.start_plain(torch.cat([geometry, appearance]))
             # Its painters add up. Those that the warm start does not train must add nothing until it ends.
             for stage, block in zip(generator.stages, generator.blocks, strict=True):
                 block.get_parameter("painter.weight").mul_(0.1 * (stage.size <= COMPACT_FIRST_PICTURE))
@@ -226,8 +231,8 @@ class QuickObjective(GeneratorObjective):
         self.warming = state["warming"]
 
 
-def _rate_share(generator: Generator, weight_name: str) -> float:
-    shares = _RATE_SHARES.get(generator.family, {})
+def _rate_share(generator: Generator, recipe: QuickRecipe, weight_name: str) -> float:
+    shares = _RATE_SHARES.get(generator.family, {}) | {"style": recipe.style_share}
     return next((shares[word] for word in weight_name.split(".") if word in shares), 1.0)
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from posable.core.devices import Placement
 from posable.core.model import Model
-from posable.core.pictures import sheet, to_images
+from posable.core.pictures import sheet, to_images, to_tensor
 from posable.core.terminal import progress_bar
 from posable.perception.resnet import ResNetFeatures
 from posable.training.keeping import Sheets
@@ -57,7 +57,7 @@ class Reviewer:
         return torch.cat([layer.float().mean((2, 3)) for layer in view.features], dim=1).cpu()
 
     def _load(self, indices: Tensor) -> Tensor:
-        return torch.from_numpy(self._pictures.dataset.load(indices.tolist())).permute(0, 3, 1, 2) / 127.5 - 1
+        return to_tensor(self._pictures.dataset.load(indices.tolist()), "cpu")
 
     def _beside_nearest(self, samples: Tensor) -> Image.Image:
         """Nearest in the pixels of small copies. The pictures stream past, so memory does not grow with them."""

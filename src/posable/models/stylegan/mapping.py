@@ -38,6 +38,14 @@ class Mapping(nn.Module):
             x = activate(gain * layer(x))
         return x
 
+    @torch.no_grad()
+    def start_plain(self, lengths: Tensor) -> None:
+        """Scale z by `lengths`, turn it, and pass it on. Random layers scramble it, which takes long to unlearn."""
+        first, *later = (self.get_parameter(f"layers.{depth}.weight") for depth in range(len(self.layers)))
+        nn.init.orthogonal_(first, len(first) ** 0.5 / MAPPING_RATE).mul_(lengths)
+        for weight in later:
+            nn.init.eye_(weight).mul_(0.8 * len(weight) ** 0.5 / MAPPING_RATE)
+
     def spread(self) -> Spread:
         """Measured on seeded z, over all classes. The axes are the principal ones, longest first."""
         return self._spread.get(list(self.parameters()), self._measure_spread, self.average.device)

@@ -1,0 +1,150 @@
+"""Train the baselines and both papers' ablations on the cats, and print their tables. It takes hours on two cores.
+
+Runs, figures and tables are kept in --out. Running it again resumes the runs and measures them again.
+"""
+
+import argparse
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import photo_latents
+from harness import SHARED, load_judge
+from photo_cases import photos_in
+from quality import quality
+
+import posable
+from posable.core.pictures import sheet, to_images, write_png
+from posable.evaluate.figures import write_figure
+from posable.evaluate.report import Report
+from posable.evaluate.spectrum import spectrum
+
+QUICK = "--steps 1600 --resolution 64"
+GENERATORS = {
+    "plain": f"{QUICK} --without contrast --without spectral --without slip --without tint",
+    "contrast": f"{QUICK} --without spectral --without slip --without tint",
+    "whole": f"{QUICK} --without slip --without tint",
+    "quick": QUICK,
+    "stylegan2": f"{QUICK} --preset quick-stylegan2",
+    "eigengan": f"{QUICK} --preset quick-eigengan",
+    "scratch": "--preset scratch",
+}
+TRANSFORMERS = {
+    "subsets": "",
+    "no-features": "--no-features",
+    "no-positions": "--no-position-embeddings",
+    "grid": "--inputs grid",
+}
+TRANSFORMER_STEPS, ENCODER_STEPS = 500, 400
+
+
+class Experiments:
+    """Each public method is one experiment, and trains what it needs."""
+
+    def __init__(self, options):
+        self._out, self._judge_file = options.out.resolve(), options.judge.resolve()
+        self._data, self._photos = options.data.resolve(), options.photos.resolve()
+        self._judge, self._finished = load_judge(options.judge), set()
+        self._out.mkdir(parents=True, exist_ok=True)
+
+    def losses(self):
+        """LC-GAN, section 4.3, within the quick recipe."""
+        self._compare("losses", ["plain", "contrast", "whole", "quick"])
+
+    def scratch(self):
+        """The paper's own objective."""
+        self._compare("scratch", ["scratch"])
+
+    def baselines(self):
+        """LC-GAN, Tables 1 to 3."""
+        ours, sefa, eigengan = map(self._generator, ("quick", "stylegan2", "eigengan"))
+        subjects = f"{ours} --sefa {sefa} --eigengan {eigengan}"
+        self._eval("quality", f"{subjects} --samples 500", "--data", self._data)
+        self._eval("identity", f"{subjects} --samples 100")
+        self._eval("layout", f"{subjects} --samples 100")
+
+    def transformers(self):
+        """The transformer paper's Table 1 and Figures 5 to 9, on the StyleGAN2."""
+        whole, *others = map(self._transformer, TRANSFORMERS)
+        self._eval("transformer", " --compare ".join([whole, *others]) + " --samples 30")
+
+    def drags(self):
+        model = self._transformer("subsets")
+        self._benchmark("drag", f"{model} --cases 30 --draggan-features 32 --sheet drag.png")
+
+    def photos(self):
+        """The photo tables, and the transformer paper's Figures 10 and 11, on the StyleGAN2."""
+        source = self._transformer("subsets")
+        self._trained("encoder", f"train-encoder {source} --steps {ENCODER_STEPS} --mirror --data", self._data)
+        self._eval("inversion", "encoder --samples 16", "--data", self._photos)
+        self._benchmark("photos", "encoder --only drags crops", "--photos", self._photos)
+        self._show("latents", photo_latents.compare(self._judge, self._load("encoder"), photos_in(self._photos)))
+
+    def _compare(self, title, names):
+        rows, spectra, pictures = [], [], []
+        for name in names:
+            model = self._load(self._generator(name))
+            rows.append({"run": name, **quality(self._judge, model, pairs=100)})
+            report = spectrum(model, samples=8, seed=0)
+            write_figure(report.draw(), self._out / f"spectrum-{name}.png")
+            spectra += [{"run": name, **row} for row in report.rows if "effective" in row]
+            z, split = model.z_for(range(12)), model.geometry_dim
+            z[5:8, :split], z[9:, split:] = z[4, :split], z[8, split:]
+            pictures += to_images(model.generate(z, truncation=1))
+        write_png(sheet(pictures, 12), self._out / f"{title}.png")  # four at random, four of a pose, four of a look
+        self._keep(title, Report(rows + spectra, None).text())
+
+    def _generator(self, name):
+        return self._trained(name, f"train --mirror --only-generator {GENERATORS[name]}", self._data)
+
+    def _transformer(self, name):
+        source = self._generator("stylegan2")
+        return self._trained(name, f"train-transformer {source} --steps {TRANSFORMER_STEPS} {TRANSFORMERS[name]}")
+
+    def _trained(self, name, words, *paths):
+        if name not in self._finished:
+            self._run(f"-m posable {words}", *paths, "--out", name)
+            self._finished.add(name)
+        return name
+
+    def _eval(self, command, words, *paths):
+        self._keep(command, self._run(f"-m posable eval {command} {words}", *paths, stdout=subprocess.PIPE))
+
+    def _benchmark(self, name, words, *paths):
+        script = shlex.quote(str(Path(__file__).resolve().with_name(f"{name}.py")))
+        self._keep(name, self._run(f"{script} {words}", *paths, "--judge", self._judge_file, stdout=subprocess.PIPE))
+
+    def _run(self, words, *paths, stdout=None):
+        command = [sys.executable, *shlex.split(words), *map(str, paths)]
+        print("$", shlex.join(command), flush=True)
+        return subprocess.run(command, cwd=self._out, stdout=stdout, text=True, check=True).stdout
+
+    def _load(self, name):
+        return posable.load(self._out / name)
+
+    def _show(self, title, report):
+        write_figure(report.draw(), self._out / f"{title}.png")
+        self._keep(title, report.text())
+
+    def _keep(self, title, table):
+        print(table, flush=True)
+        (self._out / f"{title}.txt").write_text(table, encoding="utf-8")
+
+
+def main():
+    names = [name for name in vars(Experiments) if not name.startswith("_")]
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--out", type=Path, required=True)
+    arguments.add_argument("--only", nargs="+", choices=names, default=names)
+    arguments.add_argument("--data", type=Path, default=SHARED / "data/cats-256.zip")
+    arguments.add_argument("--photos", type=Path, default=SHARED / "data/cat-photos")
+    arguments.add_argument("--judge", type=Path, default=SHARED / "judge/judge.py")
+    options = arguments.parse_args()
+    experiments = Experiments(options)
+    for name in options.only:
+        getattr(experiments, name)()
+
+
+if __name__ == "__main__":
+    main()
