@@ -36,7 +36,6 @@ TRANSFORMERS = {
     "no-positions": "--no-position-embeddings",
     "grid": "--inputs grid",
 }
-TRANSFORMER_STEPS, ENCODER_STEPS = 500, 400
 
 
 class Experiments:
@@ -65,21 +64,24 @@ class Experiments:
         self._eval("layout", f"{subjects} --samples 100")
 
     def transformers(self):
-        """The transformer paper's Table 1 and Figures 5 to 9, on the StyleGAN2."""
-        whole, *others = map(self._transformer, TRANSFORMERS)
-        self._eval("transformer", " --compare ".join([whole, *others]) + " --samples 30")
+        """The transformer paper's Table 1 and Figures 5 to 9, on the LC-GAN, whose parts move."""
+        whole, *others = (self._transformer("quick", name) for name in TRANSFORMERS)
+        self._eval("transformer", " --compare ".join([whole, *others]) + " --samples 24")
 
-    def drags(self):
-        model = self._transformer("subsets")
-        self._benchmark("drag", f"{model} --cases 30 --draggan-features 32 --sheet drag.png")
+    def latents(self):
+        """Its Figures 10 and 11, on the bundled model."""
+        report = photo_latents.compare(self._judge, posable.load(), photos_in(self._photos))
+        write_figure(report.draw(), self._out / "latents.png")
+        self._keep("latents", report.text())
 
-    def photos(self):
-        """The photo tables, and the transformer paper's Figures 10 and 11, on the StyleGAN2."""
-        source = self._transformer("subsets")
-        self._trained("encoder", f"train-encoder {source} --steps {ENCODER_STEPS} --mirror --data", self._data)
-        self._eval("inversion", "encoder --samples 16", "--data", self._photos)
-        self._benchmark("photos", "encoder --only drags crops", "--photos", self._photos)
-        self._show("latents", photo_latents.compare(self._judge, self._load("encoder"), photos_in(self._photos)))
+    def stylegan2(self):
+        """The tables of drags, of the transformer and of photos."""
+        source = self._transformer("stylegan2", "subsets")
+        model = self._trained("stylegan2-encoder", f"train-encoder {source} --steps 200 --mirror --data", self._data)
+        self._benchmark("drag", f"{model} --cases 16 --draggan-rate 0.03 --draggan-features 32 --sheet drag.png")
+        self._eval("inversion", f"{model} --samples 8", "--data", self._photos)
+        self._benchmark("photos", f"{model} --only drags crops", "--photos", self._photos)
+        self._eval("transformer", f"{model} --samples 16", title="transformer-stylegan2")
 
     def _compare(self, title, names):
         rows, spectra, pictures = [], [], []
@@ -98,9 +100,9 @@ class Experiments:
     def _generator(self, name):
         return self._trained(name, f"train --mirror --only-generator {GENERATORS[name]}", self._data)
 
-    def _transformer(self, name):
-        source = self._generator("stylegan2")
-        return self._trained(name, f"train-transformer {source} --steps {TRANSFORMER_STEPS} {TRANSFORMERS[name]}")
+    def _transformer(self, generator, name):
+        words = f"train-transformer {self._generator(generator)} --steps 300 {TRANSFORMERS[name]}"
+        return self._trained(f"{generator}-{name}", words)
 
     def _trained(self, name, words, *paths):
         if name not in self._finished:
@@ -108,8 +110,11 @@ class Experiments:
             self._finished.add(name)
         return name
 
-    def _eval(self, command, words, *paths):
-        self._keep(command, self._run(f"-m posable eval {command} {words}", *paths, stdout=subprocess.PIPE))
+    def _eval(self, command, words, *paths, title=None):
+        title = title or command
+        (self._out / f"{title}.png").unlink(missing_ok=True)
+        words = f"-m posable eval {command} --figure {title}.png {words}"
+        self._keep(title, self._run(words, *paths, stdout=subprocess.PIPE))
 
     def _benchmark(self, name, words, *paths):
         script = shlex.quote(str(Path(__file__).resolve().with_name(f"{name}.py")))
@@ -122,10 +127,6 @@ class Experiments:
 
     def _load(self, name):
         return posable.load(self._out / name)
-
-    def _show(self, title, report):
-        write_figure(report.draw(), self._out / f"{title}.png")
-        self._keep(title, report.text())
 
     def _keep(self, title, table):
         print(table, flush=True)

@@ -7,8 +7,12 @@ from PIL import Image
 from support import difference, locate_patch, tiny_model
 
 import posable
+from posable.core.card import Card
+from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.edit.solver import DragSolver
+from posable.models.stylegan.config import MappingConfig, StyleGAN2Config
+from posable.models.stylegan.stylegan2 import StyleGAN2
 
 # As shares of the width, on the bundled cats.
 NOSE, LEFT_EYE, RIGHT_EYE = np.array([(0.5, 0.68), (0.36, 0.48), (0.64, 0.48)])
@@ -229,3 +233,17 @@ def test_what_it_hands_out_is_a_copy_and_saves_exactly(cats, tmp_path):
     editor.image.paste("red", (0, 0, 50, 50))
     editor.save(tmp_path / "cat.png")
     assert np.array_equal(Image.open(tmp_path / "cat.png"), posable.Editor(cats).image)
+
+
+def test_a_drag_that_the_model_cannot_follow_repaints_nothing():
+    torch.manual_seed(0)
+    config = StyleGAN2Config(mapping=MappingConfig(z_dim=8, widths=(8,)), widths=(8,) * 5)
+    model = Model(StyleGAN2(config).requires_grad_(False), Card())
+    for name, weight in model.generator.named_parameters():
+        if name.endswith("noise_strength"):
+            weight.fill_(1)  # stored noise is texture that cannot move
+    for seed in range(4):
+        editor = posable.Editor(model, seed)
+        before = editor.image
+        assert editor.drag([((30, 30), (35, 30))]).error == pytest.approx(5)
+        assert editor.image == before

@@ -23,6 +23,7 @@ from posable.training.quick import QuickRecipe
 from posable.training.review import Reviewer, compare
 from posable.training.run_folder import Position, RunFolder
 from posable.training.transformer import TransformerObjective, TransformerRecipe
+from posable.training.watchdog import Watchdog
 
 CPU = choose_placement("cpu", "float32")
 
@@ -170,3 +171,9 @@ def test_too_little_memory_for_anything_is_a_plain_error(pictures, tmp_path):
     with memory_of(1000), pytest.raises(posable.PosableError, match="ran out of memory"):
         posable.train(pictures, tmp_path, preset="debug", steps=1)
     assert not (tmp_path / "checkpoint.pt").exists()
+
+
+def test_a_transformer_that_has_learned_nothing_is_named(tmp_path, capsys):
+    posable.train_transformer(None, tmp_path, preset="debug", steps=1, device="cpu")
+    assert "learned next to nothing" in "".join(capsys.readouterr())
+    assert Watchdog(None).about_transformer(0.6) is None

@@ -169,7 +169,7 @@ class Drag:
                     self._show(solver.latest)
                     yield
                     solver.step()
-            self._show(solver.best)
+            self._show(solver.outcome)
 
     def _solver(self, *, hurried: bool) -> DragSolver:
         generator = self._model.generator

@@ -25,6 +25,7 @@ _HOMING = 0.3  # the share of any needless offset that a step gives back when th
 _CLOSE_ENOUGH = 0.0015
 _LEAST_GAIN = 0.03  # of the distance, for a step to count as helping
 _WORTH_A_JACOBIAN = 0.35  # of the distance, left when the usual motion stops helping
+_LEAST_MOVE, _LEAST_SHARE = 0.01, 0.15  # of the picture and of the distance: a drag must gain one or the other
 _PATIENCE = 3
 _MOST_STEPS = 20
 _MOST_POLISHING_STEPS = 3
@@ -65,6 +66,14 @@ class DragSolver:
         """Whether `best` has landed, or is as near as it will get."""
         landed = np.linalg.norm(self._errors(self.best), axis=1).max() < _CLOSE_ENOUGH
         return bool(landed) or self._steps_without_gain >= _PATIENCE or self._steps_left <= 0
+
+    @property
+    def outcome(self) -> Attempt:
+        """`best`, unless it is hardly nearer. A model that cannot move a point only repaints the subject in trying."""
+        before = self._distance(self._start)
+        return (
+            self.best if before - self._distance(self.best) > min(_LEAST_MOVE, _LEAST_SHARE * before) else self._start
+        )
 
     def follow(self) -> Attempt:
         """A step after a pointer that has just moved. It is kept whatever it measures, as the next aim is near."""

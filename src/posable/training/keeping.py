@@ -90,6 +90,8 @@ class Keeper:
             varieties = list(self.log.series("variety").values())
             if warning := self._watchdog.about_variety(varieties, last=last):
                 self.log.note(position, warning)
+        if last and self.log.stage == "transformer" and (warning := self._watchdog.about_transformer(figures[name])):
+            self.log.note(position, warning)
 
     def _keep_snapshot(self, step: int) -> None:
         def path(step: int) -> Path:

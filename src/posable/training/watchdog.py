@@ -1,4 +1,4 @@
-"""What can go wrong while nobody is looking: losses that are no longer numbers, and samples that all look alike."""
+"""What can go wrong while nobody is looking: divergence, samples that all look alike, and learning nothing."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from posable.core.errors import PosableError
 
 MOST_ROLLBACKS = 3
 _COLLAPSED, _VARIED = 0.35, 0.5  # of the training pictures' variety
+_UNLEARNED = 0.9  # a transformer that answers nothing has an error of about 1
 
 
 class Watchdog:
@@ -43,6 +44,15 @@ class Watchdog:
         if last:
             return f"The samples look much alike, with {latest:.0%} of the variety of your pictures. Train for longer."
         return None
+
+    def about_transformer(self, held_out_error: float) -> str | None:
+        """At the end of its run."""
+        if held_out_error < _UNLEARNED:
+            return None
+        return (
+            "The transformer has learned next to nothing; drags will rely on the solver.\n"
+            "Train it for longer. If that does not help, the generator's poses repaint things instead of moving them."
+        )
 
     def _way_on(self) -> str:
         return f"--from {self._best}, " if self._best and self._best.exists() else ""
