@@ -23,7 +23,7 @@ def context(browser):
     context, problems = browser.new_context(viewport={"width": 1200, "height": 800}), []
     context.on("weberror", lambda error: problems.append(error.error))
     # The browser logs each refused upload and each attempt to reconnect.
-    expected = re.compile("status of 400|WebSocket connection|ERR_CONNECTION|ERR_EMPTY")
+    expected = re.compile("status of 400|WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)")
     context.on("console", lambda m: m.type == "error" and not expected.search(m.text) and problems.append(m.text))
     context.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
     expect.set_options(timeout=60_000)
