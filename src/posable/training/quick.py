@@ -158,7 +158,8 @@ class QuickObjective(GeneratorObjective):
             terms |= self._adversarial(real, fake)
             minimised["critic"] = terms["discriminator"]
             total = total + recipe.adversarial_weight * terms["generator"]
-        if isinstance(generator, LCGAN) and step.number % 4 == 1:
+        # The heads are of no use before the warm start ends, and need only its last third to learn.
+        if isinstance(generator, LCGAN) and step.number % 4 == 1 and step.progress >= 2 / 3 * recipe.warm_until:
             minimised["projections"] = terms["head_contrast"] = self._head_contrast(real.first(_HEAD_PICTURES), step)
         minimised["generator"] = total
         return Losses({self.optimizers[name]: loss for name, loss in minimised.items()}, terms)

@@ -13,7 +13,7 @@ from posable.data.survey import Fit
 from posable.training.presets import GeneratorConfig, PresetName, Recipe
 
 RUN_VERSION = 1
-_ADDITION_SHARES = (0.07, 0.04)  # of the minutes: the transformer's, and the encoder's
+_ADDITION_SHARES = (0.04, 0.04)  # of the minutes: the transformer's, and the encoder's
 _MOST_ADDITION_MINUTES = 15
 
 Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
