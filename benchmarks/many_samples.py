@@ -21,7 +21,7 @@ from posable.core.model import Model
 from posable.data.sources import open_source
 from posable.evaluate.quality import quality
 from posable.evaluate.sampling import subjects
-from posable.models.eigengan import EigenGAN, EigenGANConfig
+from posable.models.generators.eigengan import EigenGAN, EigenGANConfig
 
 
 class Projection:

@@ -17,8 +17,8 @@ from photo_cases import off_centre, photos_in
 from PIL import Image
 
 import posable
-from posable.edit.framing import framer_for
-from posable.edit.photo import Frame, open_photo
+from posable.edit.photo.crop import framer_for
+from posable.edit.photo.source import Frame, open_photo
 from posable.web.messages import UsePhoto
 from posable.web.tab import Tab
 

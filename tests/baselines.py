@@ -5,7 +5,7 @@ import torch
 
 from posable.core.card import Card
 from posable.core.model import Model
-from posable.models.eigengan import EigenGAN, EigenGANConfig
+from posable.models.generators.eigengan import EigenGAN, EigenGANConfig
 
 
 def tiny_eigengan(levels=4):

@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw
 
 from posable.core.card import Card
 from posable.core.model import Model
-from posable.models.lcgan.config import LCGANConfig
-from posable.models.lcgan.generator import LCGAN
+from posable.models.generators.lcgan.config import LCGANConfig
+from posable.models.generators.lcgan.generator import LCGAN
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 SHARED = REPOSITORY.parent / "shared"

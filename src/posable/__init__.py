@@ -8,7 +8,7 @@ from posable.core.errors import AssumptionWarning, PoorFitWarning, PosableError
 if TYPE_CHECKING:
     from posable.core.model import Model
     from posable.data.reading import read_image
-    from posable.edit.drag import DragResult
+    from posable.edit.drag.gesture import DragResult
     from posable.edit.editor import Editor
     from posable.loading import load
     from posable.training.api import train
@@ -31,7 +31,7 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `posable --help` does not need it.
 _HOMES = {
-    "DragResult": "posable.edit.drag",
+    "DragResult": "posable.edit.drag.gesture",
     "Editor": "posable.edit.editor",
     "Model": "posable.core.model",
     "load": "posable.loading",

@@ -21,7 +21,7 @@ from posable.importers.recognition import import_file
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import parse_config
 from posable.models.encoder.published import PublishedEncoder
-from posable.models.families import FAMILIES
+from posable.models.generators.families import FAMILIES
 from posable.models.sizes import MAX_MAP_VALUES
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer

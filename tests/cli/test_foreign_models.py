@@ -15,7 +15,7 @@ from support import run_cli
 
 from posable.cli.convert import convert
 from posable.core.errors import PosableError
-from posable.core.model_file import read_companions
+from posable.core.model_file import read_aux_networks
 from posable.loading import BUNDLED_MODEL
 
 
@@ -39,7 +39,7 @@ def test_convert_keeps_the_origin_and_info_tells_it(tmp_path):
 def test_convert_loses_nothing(tmp_path):
     copy = tmp_path / "copy"
     convert(str(BUNDLED_MODEL), copy)
-    torch.testing.assert_close(read_companions(copy), read_companions(BUNDLED_MODEL), atol=0, rtol=0)
+    torch.testing.assert_close(read_aux_networks(copy), read_aux_networks(BUNDLED_MODEL), atol=0, rtol=0)
     before = copy.read_bytes()
     with pytest.raises(PosableError, match="--overwrite"):
         convert(str(checkpoint("tf-stylegan2")), copy)

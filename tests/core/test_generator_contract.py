@@ -10,10 +10,10 @@ from foreign import checkpoint, load_quietly, loaded_reshaped
 from support import tiny_model
 
 import posable
+from posable.analysis.directions import sefa
 from posable.core.generator import KINDS
 from posable.core.model_file import write_model
 from posable.core.pictures import to_images
-from posable.edit.directions import sefa
 
 MODELS = {
     "paper": lambda: tiny_model("paper"),
@@ -80,7 +80,7 @@ def test_the_spread_is_that_of_mapped_latents(model, kind):
     slot = next(slot for slot in model.generator.slots if slot.kind == kind)
     z = torch.randn(20_000, model.z_dim, generator=torch.Generator().manual_seed(0))
     labels = torch.arange(len(z)) % model.classes if model.classes else None
-    rows, spread = model.map(z, 1, labels)[:, slot.columns], model.generator.spread(kind)
+    rows, spread = model.map(z, 1, labels)[:, slot.columns], model.generator.latent_stats(kind)
     scale = spread.covariance.max()
     assert torch.allclose(rows.mean(0), spread.mean, atol=0.05 * scale.sqrt())
     assert torch.allclose(rows.T.cov(), spread.covariance, atol=0.05 * scale)

@@ -78,7 +78,7 @@ def test_the_spectrum_counts_the_dimensions_that_are_left():
 
 
 def test_pairs_follow_equations_2_and_3(cats):
-    generator, spread = cats.generator, cats.generator.spread("geometry")
+    generator, spread = cats.generator, cats.generator.latent_stats("geometry")
     pairs = [perturbed_pair(cats, seeds, 0.3, 0.1) for seeds in draw_seeds(0, 40, 5)]
     before, after = (torch.cat(latents) for latents in zip(*pairs, strict=True))
     assert torch.equal((before != after).any(0), generator.columns_of("geometry"))

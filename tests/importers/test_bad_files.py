@@ -17,8 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import posable
-from posable.importers.allowance import Allowance
 from posable.importers.containers import opened
+from posable.importers.limits import Allowance
 from posable.importers.weights import read_tensor
 
 ONE_OF_EACH_CONTAINER = ["nvidia-sg2-resnet", "nvidia-sg2-pti-module", "rosinality-converted", "tf-stylegan2"]

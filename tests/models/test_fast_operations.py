@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from posable.models import bands
-from posable.models.filters import blur, box_blur, double, fir_plain, rounded_keeping_sums
+from posable.models.generators.stylegan.config import AliasFreeConfig, MappingConfig, StyleGAN2Config
+from posable.models.generators.stylegan.filtered_activation import FilteredActivation
+from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.models.layers import ModulatedConv
-from posable.models.stylegan.config import AliasFreeConfig, MappingConfig, StyleGAN2Config
-from posable.models.stylegan.filtered_activation import FilteredActivation
-from posable.models.stylegan.stylegan2 import StyleGAN2
-from posable.models.warp import warp, warp_by_rows, warp_plain
+from posable.models.ops import bands
+from posable.models.ops.filters import blur, box_blur, double, fir_plain, rounded_keeping_sums
+from posable.models.ops.warp import warp, warp_by_rows, warp_plain
 
 BF16 = torch.bfloat16
 

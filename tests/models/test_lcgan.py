@@ -3,10 +3,10 @@ import torch
 from support import tiny_model
 from torch.nn import functional as F
 
-from posable.models.coder import Coder
-from posable.models.discriminator import Discriminator
-from posable.models.lcgan.generator import LCGAN
-from posable.models.lcgan.mapping import LinearMapping
+from posable.models.discriminators.lcgan import Discriminator
+from posable.models.encoder.warm_start import WarmStartEncoder
+from posable.models.generators.lcgan.generator import LCGAN
+from posable.models.generators.lcgan.mapping import LinearMapping
 from posable.training.presets import PRESETS
 
 
@@ -22,7 +22,7 @@ def test_the_mapping_is_affine_and_a_zero_length_switches_an_axis_off():
     torch.manual_seed(0)
     mapping, z = LinearMapping([4, 8, 8, 8], rate=0.01).requires_grad_(False), torch.randn(5, 4)
     mapping.lengths[2] = 0
-    spread = mapping.spread()
+    spread = mapping.latent_stats()
     torch.testing.assert_close(mapping(z), spread.mean + z @ spread.axes)
     assert spread.axes.any(dim=1).tolist() == [True, True, False, True]
 
@@ -61,7 +61,7 @@ def test_the_paper_presets_have_the_papers_sizes(resolution, blocks, last_width)
 @pytest.mark.parametrize("count", [1, 5, 600])
 def test_appearance_codes_are_standard_normal_for_any_number_of_pictures(count):
     torch.manual_seed(0)
-    coder = Coder([8, 8, 8], geometry_dim=4, appearance_dim=16)
+    coder = WarmStartEncoder([8, 8, 8], geometry_dim=4, appearance_dim=16)
     descriptions = 3 + torch.randn(count, sum(coder.groups)) * torch.rand(sum(coder.groups))
     coder.choose_components(descriptions)
     coder.whiten(descriptions)

@@ -6,7 +6,7 @@ from support import tiny_model
 from torch.nn import functional as F
 
 from posable.core.devices import choose_placement
-from posable.models.discriminator import Embeddings
+from posable.models.discriminators.lcgan import Embeddings
 from posable.training import losses
 from posable.training.objective import Step
 from posable.training.paper import PaperRecipe

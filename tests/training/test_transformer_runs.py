@@ -8,7 +8,7 @@ from support import REPOSITORY, run_cli
 from torchvision.models.optical_flow import Raft_Large_Weights, raft_large
 
 import posable
-from posable.core.model_file import read_companions
+from posable.core.model_file import read_aux_networks
 from posable.loading import BUNDLED_MODEL
 from posable.training.pairs import perturbations, random_start
 
@@ -37,7 +37,7 @@ def test_every_family_gets_a_transformer_and_keeps_its_generator(case, tmp_path)
 
 def test_pairs_follow_equations_2_and_3(cats):
     generator, random = cats.generator, torch.Generator().manual_seed(0)
-    spread, centre = generator.spread("geometry").axes.norm(), generator.spread("geometry").mean
+    spread, centre = generator.latent_stats("geometry").axes.norm(), generator.latent_stats("geometry").mean
     starts = [random_start(generator, 0.3, random)[0] for _ in range(40)]
     rows = generator.geometry_rows(torch.cat(starts))
     changes = torch.stack([perturbations(generator, start, None, 2, 0.1, random) for start in starts])
@@ -55,7 +55,7 @@ def test_it_learns_to_follow_a_drag_and_loses_nothing_of_its_source(tmp_path):
     ]
     assert np.mean(errors) < 4.5
     assert (model.card.license, model.card.transformer.steps) == (posable.load().card.license, 90)
-    assert read_companions(tmp_path / "model.safetensors").keys() == read_companions(BUNDLED_MODEL).keys()
+    assert read_aux_networks(tmp_path / "model.safetensors").keys() == read_aux_networks(BUNDLED_MODEL).keys()
 
 
 def test_the_command_resumes_to_the_same_weights(tmp_path):

@@ -15,8 +15,8 @@ import posable
 from posable.core.card import Card
 from posable.core.model import Model
 from posable.core.model_file import write_model
-from posable.models.stylegan.config import MappingConfig, StyleGAN2Config
-from posable.models.stylegan.stylegan2 import StyleGAN2
+from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
+from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 
 
 def moved_to(before, after, share):

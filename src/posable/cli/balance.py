@@ -22,12 +22,12 @@ def balance(
     if not 0 <= strength <= _MOST_STRENGTH:
         raise PosableError(f"--strength must be from 0 to {_MOST_STRENGTH}, not {strength:g}.")
 
-    from posable.core.model_file import read_companions, write_model
+    from posable.core.model_file import read_aux_networks, write_model
     from posable.loading import load, locate
     from posable.training.balancing import balanced
 
     source = locate(model)
     check_model_out(out, source, overwrite=overwrite)
     loaded = load(source, device=device, precision="float32")
-    write_model(out, balanced(loaded, strength), read_companions(source))
+    write_model(out, balanced(loaded, strength), read_aux_networks(source))
     say(f"wrote {out}")

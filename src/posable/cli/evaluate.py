@@ -250,8 +250,8 @@ def inversion(
     """How near each stage of fitting comes to a photo, and how fast (after ReStyle's test)."""
     show = _presenter("inversion", figure, as_json)
 
+    from posable.analysis.cost import is_large
     from posable.data.sources import open_source
-    from posable.edit.effort import is_large
     from posable.evaluate.inversion import inversion_table
     from posable.loading import load
     from posable.perception.dinov2 import DinoV2

@@ -56,7 +56,7 @@ class Activations(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Spread:
+class LatentStats:
     """How the slots of one kind vary: as `mean + u @ axes`, with u standard normal."""
 
     mean: Tensor  # [width]
@@ -94,7 +94,7 @@ class Generator(nn.Module, ABC):
         """`before` is None for the first stage, and is never changed. The last stage finishes the picture."""
 
     @abstractmethod
-    def spread(self, kind: Kind) -> Spread:
+    def latent_stats(self, kind: Kind) -> LatentStats:
         """The distribution of a slot of this kind under `map`."""
 
     @abstractmethod
@@ -132,7 +132,7 @@ class Generator(nn.Module, ABC):
         count = min(count, len(weights))
         gains, vectors = gains.flip(0)[:count].float(), vectors.T.flip(0)[:count].float()
         vectors = vectors * vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sign()  # whatever the library
-        deviations = (vectors @ self.spread(slots[0].kind).axes.cpu().T).norm(dim=1)
+        deviations = (vectors @ self.latent_stats(slots[0].kind).axes.cpu().T).norm(dim=1)
         moves = self.in_slots(vectors * deviations[:, None], slots)
         return Directions(moves.to(self.device), (gains.clamp(min=0).sqrt() * deviations).to(self.device))
 

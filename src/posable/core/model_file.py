@@ -41,13 +41,13 @@ def is_model_file(path: Path) -> bool:
         return (stored.metadata() or {}).get("format") == FORMAT
 
 
-def write_model(path: Path, model: Model, companions: Mapping[str, Tensor] | None = None) -> None:
-    """`companions` are the weights of the networks that trained the generator, from which training can go on."""
+def write_model(path: Path, model: Model, aux_networks: Mapping[str, Tensor] | None = None) -> None:
+    """`aux_networks` are the weights of the networks that trained the generator, from which training can go on."""
     generator, transformer, encoder = model.generator, model.transformer, model.encoder
     tensors = {f"generator.{name}": value for name, value in generator.state_dict().items()}
-    if companions is not None:
+    if aux_networks is not None:
         # They only restart training, which soon makes up for the rounding.
-        for name, value in companions.items():
+        for name, value in aux_networks.items():
             tensors[f"training.{name}"] = value.bfloat16() if value.ndim == 4 else value
     if transformer is not None:
         tensors |= {f"transformer.{name}": value for name, value in transformer.state_dict().items()}
@@ -83,8 +83,8 @@ def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
         return header, {name.removeprefix(prefix): file.get_tensor(name).clone() for name in names}
 
 
-def read_companions(path: Path) -> dict[str, Tensor]:
-    """What `write_model` was given as `companions`. Other projects' files have none that we can use."""
+def read_aux_networks(path: Path) -> dict[str, Tensor]:
+    """What `write_model` was given as `aux_networks`. Other projects' files have none that we can use."""
     return read_part(path, "training")[1] if is_model_file(path) else {}
 
 

@@ -10,10 +10,10 @@ from PIL import Image
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.edit.canvas import Canvas
-from posable.edit.photo import PREVIEW_SIDE, fitted_size
+from posable.edit.photo.source import PREVIEW_SIDE, fitted_size
 from posable.edit.points import checked_number
-from posable.edit.session import Session
+from posable.edit.renderer import Renderer
+from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer
 
 FRAME_RATE = 25
@@ -30,11 +30,11 @@ class Animation:
     count: int
 
     def frames(self) -> Iterator[Image.Image]:
-        canvas = Canvas(self.generator).suiting(self.stops[0])
+        renderer = Renderer(self.generator).suiting(self.stops[0])
         for number in range(self.count):
             leg, share = divmod(number * len(self.stops) / self.count, 1)
             start, end = self.stops[int(leg)], self.stops[(int(leg) + 1) % len(self.stops)]
-            yield canvas.image(between(start, end, (1 - math.cos(math.pi * share)) / 2), preview=True)
+            yield renderer.image(between(start, end, (1 - math.cos(math.pi * share)) / 2), preview=True)
 
 
 def animation_of(

@@ -9,28 +9,29 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor
 
+from posable.analysis.cost import is_large
+from posable.analysis.sliders import Slider, SliderBank, check_source, slider_bank
 from posable.core.errors import PoorFitWarning, PosableError
 from posable.core.generator import KINDS, Kind
 from posable.core.model import DEFAULT_TRUNCATION, Model, check_seed
 from posable.core.pictures import encoded, to_images
-from posable.edit import seeds, turning
+from posable.edit import seeds
+from posable.edit import sliders as slider_edits
 from posable.edit.animation import DEFAULT_SECONDS, Animation, animation_of
-from posable.edit.canvas import Canvas
-from posable.edit.drag import Drag, DragResult, check_method
-from posable.edit.effort import is_large
+from posable.edit.drag.constraints import Goal
+from posable.edit.drag.gesture import Drag, DragResult, check_method
+from posable.edit.drag.regions import Similarity, region_goal
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_bytes, write_export
-from posable.edit.fitting import POOR_FIT, Fitting
-from posable.edit.goal import Goal
-from posable.edit.inversion import Fit, invert
 from posable.edit.masks import Area, Mask, mask_on, painted_area
-from posable.edit.photo import PREVIEW_SIDE, Frame, Photo, PhotoSource, checked_frame, open_photo
+from posable.edit.photo.fitting import POOR_FIT, Fitting
+from posable.edit.photo.inversion import Inversion, invert
+from posable.edit.photo.source import PREVIEW_SIDE, Frame, Photo, PhotoSource, checked_frame, open_photo
 from posable.edit.points import Box, Point, Size, checked_zoom
-from posable.edit.regions import Similarity, region_goal
-from posable.edit.session import Painted, Session
-from posable.edit.session_file import read_session, write_session
-from posable.edit.sliders import Slider, SliderBank, check_source, slider_bank
+from posable.edit.renderer import Renderer
+from posable.edit.session.files import read_session, write_session
+from posable.edit.session.session import Painted, Session
 from posable.edit.state import Edit, Scope, Seeds
-from posable.edit.surface import Surface
+from posable.edit.viewport import Viewport
 
 FilePath = str | os.PathLike[str]
 
@@ -56,7 +57,7 @@ class Editor:
         label = 0 if label is None and model.classes else label
         first = seeds.first_edit(model, Seeds(check_seed(seed), int(seed), truncation, label))
         self.model, self.session = model, Session.of(first, int(seed), check_source(sliders))
-        self._canvas = Canvas(model.generator)
+        self._renderer = Renderer(model.generator)
         self._shown: dict[str, tuple[Edit, Image.Image]] = {}
         self._gesture: Drag | Fitting | None = None
         self._sketched_like: Tensor | None = None  # set while a gesture on a large model changes only geometry
@@ -80,7 +81,7 @@ class Editor:
     @property
     def size(self) -> Size:
         """Of `image`."""
-        return self._surface.size
+        return self._viewport.size
 
     @property
     def image(self) -> Image.Image:
@@ -96,7 +97,7 @@ class Editor:
     def sketch(self) -> Image.Image | None:
         """A small, quick stand-in for `image`, during a gesture on a large model. Otherwise None."""
         edit = self._edit
-        is_at_hand = edit is self.session.history.committed or self._canvas_of(edit).has_drawn(edit)
+        is_at_hand = edit is self.session.history.committed or self._renderer_of(edit).has_drawn(edit)
         return None if self._sketched_like is None or is_at_hand else self._drawn("sketch").copy()
 
     def _repr_png_(self) -> bytes:
@@ -120,7 +121,7 @@ class Editor:
         unseeded = self._edit.seeds._replace(pose=None, look=None)
         action = "Crop" if self._edit.fit and self._edit.fit.photo is opened else "Photo"
 
-        def show(fit: Fit) -> None:
+        def show(fit: Inversion) -> None:
             self._edit = Edit(fit.latent, fit.latent, unseeded, fit=fit, action=action)
 
         self._gesture = fitting = Fitting(invert(self.model, opened, frame, tune=tune), show)
@@ -141,7 +142,7 @@ class Editor:
     def reconstruction(self) -> Image.Image | None:
         """The model's own picture of the crop, before any edit."""
         fit = self._edit.fit
-        return to_images(self._canvas_of(self._edit).picture(fit.latent))[0] if fit else None
+        return to_images(self._renderer_of(self._edit).picture(fit.latent))[0] if fit else None
 
     # Drags and masks
 
@@ -153,10 +154,10 @@ class Editor:
 
     @mask.setter
     def mask(self, area: Area | None) -> None:
-        surface, painted = self._surface, None
+        viewport, painted = self._viewport, None
         if area is not None:
-            pixels = painted_area(area, surface.size)
-            painted = Painted(pixels, surface, mask_on(surface, pixels))
+            pixels = painted_area(area, viewport.size)
+            painted = Painted(pixels, viewport, mask_on(viewport, pixels))
         self.commit()
         self.session.painted = painted
 
@@ -171,8 +172,8 @@ class Editor:
             pairs = [(point, target) for point, target in moves]
         except (TypeError, ValueError) as error:
             raise PosableError("Give the moves as a list of ((x, y), (target x, target y)).") from error
-        points, pinned = self._surface.held([point for point, _ in pairs], pins)
-        targets = self._surface.shares([target for _, target in pairs], "target")
+        points, pinned = self._viewport.held([point for point, _ in pairs], pins)
+        targets = self._viewport.normalize([target for _, target in pairs], "target")
         return self._land(self._begin(Goal(points, targets, pinned, self._mask, checked_zoom(zoom)), method))
 
     def zoom(self, point: Point, factor: float, pins: Sequence[Point] = (), method: str = "auto") -> DragResult:
@@ -195,12 +196,12 @@ class Editor:
 
     def begin_drag(self, points: Sequence[Point], pins: Sequence[Point] = (), method: str = "auto") -> Drag:
         """Take hold of points whose targets are not known yet."""
-        dragged, pinned = self._surface.held(points, pins)
+        dragged, pinned = self._viewport.held(points, pins)
         return self._begin(Goal(dragged, dragged, pinned, self._mask), method)
 
     def begin_transform(self, box: Box, change: Similarity, only: bool, pins: Sequence[Point], method: str) -> Drag:
         """`transform`, to be taken step by step."""
-        return self._begin(region_goal(box, change, pins, self._surface, self._mask, only=only), method, "Region")
+        return self._begin(region_goal(box, change, pins, self._viewport, self._mask, only=only), method, "Region")
 
     # Sliders
 
@@ -217,28 +218,28 @@ class Editor:
     @property
     def slider_values(self) -> dict[str, float]:
         """With a mask, those of the masked part."""
-        return turning.shown_values(self.bank, self._edit, self._mask)
+        return slider_edits.shown_values(self.bank, self._edit, self._mask)
 
     def set_slider(self, name: str, value: float, *, commit: bool = True) -> None:
         """By its name or its title. With `commit=False` the change joins the next ones in one step of the history."""
-        slider, value = turning.find(self.sliders, name), turning.checked_value(value)
+        slider, value = slider_edits.find(self.sliders, name), slider_edits.checked_value(value)
         if self._gesture:
             self.commit()
         if slider.kind == "appearance":
             self._sketched_like = None
         elif self._edit is self.session.history.committed and is_large(self.model.generator):
             self._sketched_like = Scope(self._edit, self._mask).latent
-        self._edit = turning.turned(self.bank, self._edit, self._mask, slider, value)
+        self._edit = slider_edits.turned(self.bank, self._edit, self._mask, slider, value)
         if commit:
             self.commit()
 
     def sweep(self, name: str) -> list[Edit]:
         """This picture at the two ends of a slider."""
-        return turning.sweep(self.bank, self._edit, self._mask, turning.find(self.sliders, name))
+        return slider_edits.sweep(self.bank, self._edit, self._mask, slider_edits.find(self.sliders, name))
 
     def name_slider(self, name: str, title: str) -> None:
         """An empty title gives the slider its first one back."""
-        self.session.entitle(turning.find(self.sliders, name).name, title)
+        self.session.entitle(slider_edits.find(self.sliders, name).name, title)
 
     # Seeds
 
@@ -260,7 +261,7 @@ class Editor:
         self.commit()
         before = Scope(self._edit, self._mask).edit  # which refuses a layer too many now, not half way
 
-        def show(fit: Fit) -> None:
+        def show(fit: Inversion) -> None:
             self._edit = seeds.redrawn(self.model, self.bank, before, self._mask, (kind,), fit.latent)
 
         self._gesture = fitting = Fitting(invert(self.model, opened), show)
@@ -396,8 +397,8 @@ class Editor:
         self.session.history.current = edit
 
     @property
-    def _surface(self) -> Surface:
-        return self._edit.surface(self.model.size)
+    def _viewport(self) -> Viewport:
+        return self._edit.viewport(self.model.size)
 
     @property
     def _mask(self) -> Mask | None:
@@ -409,23 +410,23 @@ class Editor:
         self.session.opened |= {photo.digest}
         return photo
 
-    def _canvas_of(self, edit: Edit) -> Canvas:
-        self._canvas = self._canvas.suiting(edit)
-        return self._canvas
+    def _renderer_of(self, edit: Edit) -> Renderer:
+        self._renderer = self._renderer.suiting(edit)
+        return self._renderer
 
     def _drawn(self, form: str) -> Image.Image:
-        edit, canvas = self._edit, self._canvas_of(self._edit)
+        edit, renderer = self._edit, self._renderer_of(self._edit)
         self._shown = {name: shown for name, shown in self._shown.items() if shown[0] is edit}
         if form not in self._shown:
             like = self._sketched_like if form == "sketch" else None
-            sketch = None if like is None else canvas.sketcher(like)
-            self._shown[form] = edit, canvas.image(edit, sketch, preview=form != "image")
+            sketch = None if like is None else renderer.sketcher(like)
+            self._shown[form] = edit, renderer.image(edit, sketch, preview=form != "image")
         return self._shown[form][1]
 
     def _begin(self, goal: Goal, method: str, action: str = "Drag") -> Drag:
         check_method(method, self.model)
         if goal.mask is not None and not (covered := goal.mask.covers(goal.points)).all():
-            x, y = self._surface.pixels(goal.points[~covered][0])
+            x, y = self._viewport.to_pixels(goal.points[~covered][0])
             raise PosableError(f"The point ({x:.0f}, {y:.0f}) is outside the mask. Paint over it, or clear the mask.")
         self.commit()
         scope = Scope(self._edit, goal.mask, action)
@@ -433,7 +434,7 @@ class Editor:
         def show(edit: Edit) -> None:
             self._edit = edit
 
-        self._gesture = drag = Drag(self.model, self._canvas_of(self._edit), scope, goal, method, show)
+        self._gesture = drag = Drag(self.model, self._renderer_of(self._edit), scope, goal, method, show)
         self._sketched_like = scope.latent if is_large(self.model.generator) else None
         return drag
 

@@ -12,7 +12,7 @@ from posable.core.errors import PosableError
 from posable.core.files import digest_of, replacing
 from posable.core.pictures import encoded
 from posable.edit.animation import FRAME_RATE
-from posable.edit.session import Session
+from posable.edit.session.session import Session
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 ANIMATIONS = {".gif": "GIF", ".webp": "WEBP", ".mp4": "MP4"}

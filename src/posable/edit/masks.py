@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.edit.photo import cut
+from posable.edit.photo.source import cut
 from posable.edit.points import Box, checked_box
-from posable.edit.surface import Surface
+from posable.edit.viewport import Viewport
 from posable.perception.flow import sample
 
 FEATHER = 0.04
@@ -64,19 +64,19 @@ class Mask:
         return float((self.painted & other.painted).sum() / self.painted.sum())
 
 
-def mask_on(surface: Surface, painted: np.ndarray) -> Mask:
+def mask_on(viewport: Viewport, painted: np.ndarray) -> Mask:
     """From what is painted on the editor's image."""
     if not painted.any():
         raise PosableError("The mask is empty: its white part is what may change. For no mask, give None.")
-    if surface == Surface.whole(surface.picture):
+    if viewport == Viewport.whole(viewport.picture):
         return Mask(painted)
     # Enlarging a change spreads it by two of the generator's pixels, and past the frame if it touches its edge.
-    inside = cut(painted.astype(np.uint8) * 255, surface.frame, surface.picture) > 250
-    left, top, right, bottom = surface.frame
+    inside = cut(painted.astype(np.uint8) * 255, viewport.frame, viewport.picture) > 250
+    left, top, right, bottom = viewport.frame
     inside[:, 0] &= left < 0.5
     inside[0] &= top < 0.5
-    inside[:, -1] &= right > surface.size[0] - 0.5
-    inside[-1] &= bottom > surface.size[1] - 0.5
+    inside[:, -1] &= right > viewport.size[0] - 0.5
+    inside[-1] &= bottom > viewport.size[1] - 0.5
     inside = cv2.erode(inside.astype(np.uint8), np.ones((5, 5))).astype(bool)
     if not inside.any():
         raise PosableError("The mask is too thin for the model to see, or outside the crop. Paint a larger one.")

@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from posable.analysis.sliders import SliderBank
 from posable.core.generator import KINDS, Kind
 from posable.core.model import Model
 from posable.edit.masks import Mask
-from posable.edit.sliders import SliderBank
+from posable.edit.sliders import values_in
 from posable.edit.state import Edit, Scope, Seeds
-from posable.edit.turning import values_in
 
 _NOUNS: dict[Kind, str] = {"geometry": "pose", "appearance": "look"}
 

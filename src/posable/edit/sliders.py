@@ -1,90 +1,47 @@
-"""A generator's directions, in order of how much each changes the picture."""
+"""What sliders do to an edit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal, cast
+from collections.abc import Sequence
 
-import torch
-from torch import Tensor
-
+from posable.analysis.sliders import Slider, SliderBank
 from posable.core.errors import PosableError
-from posable.core.generator import KINDS, Directions, Generator, Kind
-from posable.edit.caching import once_per_generator
-from posable.edit.directions import latentclr, sefa
-from posable.edit.effort import is_large
+from posable.edit.masks import Mask
+from posable.edit.points import checked_number
+from posable.edit.state import Edit, Scope, Turns
 
-Source = Literal["own", "sefa", "latentclr"]
-
-_BASE_PICTURES = 2
-_NOUNS = {"geometry": "Pose", "appearance": "Look"}
+LIMIT = 10.0
+_SWEEP = 2.5
 
 
-@dataclass(frozen=True)
-class Slider:
-    """Its value is in standard deviations: nearly all of the model's own pictures lie within 3 of zero."""
-
-    name: str  # the kind and the axis, such as "geometry 12"
-    kind: Kind
-    effect: float  # as a share of the strongest slider of its kind
-    title: str  # as people call it
-
-
-@dataclass(frozen=True)
-class SliderBank:
-    sliders: tuple[Slider, ...]
-    directions: Tensor  # [sliders, latent_dim]
-    readout: Tensor  # [latent_dim, sliders]
-    centre: Tensor  # [1, latent_dim]
-
-    def values_of(self, latent: Tensor) -> dict[tuple[Kind, str], float]:
-        values = ((latent - self.centre) @ self.readout)[0].tolist()
-        return {(slider.kind, slider.name): value for slider, value in zip(self.sliders, values, strict=True)}
-
-    def direction(self, name: str) -> Tensor:
-        return self.directions[[slider.name for slider in self.sliders].index(name)]
+def find(sliders: Sequence[Slider], name: str) -> Slider:
+    found = [each for each in sliders if each.name == name] or [each for each in sliders if each.title == name]
+    if not found:
+        raise PosableError(f"There is no slider named {name!r}. See editor.sliders.")
+    if len(found) > 1:
+        raise PosableError(f"Several sliders are titled {name!r}. Use a name: {', '.join(s.name for s in found)}.")
+    return found[0]
 
 
-def check_source(source: str) -> Source:
-    if source not in _BANKS:
-        raise PosableError(f"Unknown sliders {source!r}. Use 'own', 'sefa' or 'latentclr'.")
-    return cast(Source, source)
+def checked_value(value: object) -> float:
+    return checked_number(value, "A slider", -LIMIT, LIMIT)
 
 
-def slider_bank(generator: Generator, source: Source = "own") -> SliderBank:
-    """Geometry first, then appearance, each from the strongest."""
-    return _BANKS[source](generator)
+def values_in(bank: SliderBank, edit: Edit) -> Turns:
+    return bank.values_of(edit.seeded) | edit.turned
 
 
-def _bank(prefix: str, find: Callable[[Generator, Kind], Directions], generator: Generator) -> SliderBank:
-    sliders: list[Slider] = []
-    directions = []
-    for kind in KINDS:
-        moves, strengths = find(generator, kind)
-        # Hundreds of pictures from a large model would take minutes.
-        effects = strengths if is_large(generator) else _measured_effects(generator, moves)
-        effects, order = (effects / effects.max().clamp(min=1e-12)).nan_to_num(0).sort(descending=True, stable=True)
-        for rank, (axis, effect) in enumerate(zip(order.tolist(), effects.tolist(), strict=True), 1):
-            sliders.append(Slider(f"{prefix}{kind} {axis}", kind, effect, f"{_NOUNS[kind]} {rank}"))
-        directions.append(moves[order])
-    stacked = torch.cat(directions)
-    readout = torch.linalg.pinv(stacked.cpu().double(), rtol=1e-6).float().to(generator.device)
-    return SliderBank(tuple(sliders), stacked, readout, generator.mean_latent())
+def shown_values(bank: SliderBank, edit: Edit, mask: Mask | None) -> dict[str, float]:
+    offsets = {} if mask is None else edit.layer_for(mask).turned
+    return {key[1]: value + offsets.get(key, 0) for key, value in values_in(bank, edit).items()}
 
 
-_BANKS = {
-    "own": once_per_generator(partial(_bank, "", lambda generator, kind: generator.directions(kind))),
-    "sefa": once_per_generator(partial(_bank, "sefa ", sefa)),
-    "latentclr": once_per_generator(partial(_bank, "latentclr ", latentclr)),
-}
+def turned(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider, value: float) -> Edit:
+    scope, key = Scope(edit, mask, slider.title), (slider.kind, slider.name)
+    latent = scope.latent + (value - shown_values(bank, edit, mask)[slider.name]) * bank.direction(slider.name)
+    base = 0 if mask is None else values_in(bank, edit)[key]
+    return scope.changed(latent, scope.pulled, {key: value - base})
 
 
-def _measured_effects(generator: Generator, moves: Tensor) -> Tensor:
-    """The mean absolute change that each move makes to a few pictures."""
-    latents = generator.sample_latents(_BASE_PICTURES, torch.Generator().manual_seed(0))
-    effects = []
-    for base in generator.mean_latent().lerp(latents, 0.7).split(1):
-        before = generator.synthesize(base)
-        changes = [(generator.synthesize(base + part) - before).abs().mean((1, 2, 3)) for part in moves.split(8)]
-        effects.append(torch.cat(changes))
-    return torch.stack(effects).mean(0)
+def sweep(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider) -> list[Edit]:
+    """The two ends of what it usefully does here."""
+    middle = min(max(shown_values(bank, edit, mask)[slider.name], -1), 1)
+    return [turned(bank, edit, mask, slider, middle + side * _SWEEP) for side in (-1, 1)]

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.generator import Kind
-from posable.edit.inversion import Fit
 from posable.edit.masks import Mask
+from posable.edit.photo.inversion import Inversion
 from posable.edit.points import Size
-from posable.edit.surface import Surface
+from posable.edit.viewport import Viewport
 
 MAX_LAYERS = 16  # each costs a picture to draw
 
@@ -50,7 +50,7 @@ class Edit:
     turned: Turns = field(default_factory=dict)  # the sliders that were set since
     pulled: Pull = 0.0
     layers: tuple[Layer, ...] = ()
-    fit: Fit | None = None
+    fit: Inversion | None = None
     action: str = ""  # what led to it, as the history shows
 
     def redrawn(self, fresh: Tensor, kinds: tuple[Kind, ...], columns: Tensor) -> "Edit":
@@ -75,8 +75,8 @@ class Edit:
             self.fit,
         )
 
-    def surface(self, picture: Size) -> Surface:
-        return Surface.whole(picture) if self.fit is None else Surface(self.fit.photo.size, self.fit.frame, picture)
+    def viewport(self, picture: Size) -> Viewport:
+        return Viewport.whole(picture) if self.fit is None else Viewport(self.fit.photo.size, self.fit.frame, picture)
 
     def layer_for(self, mask: Mask) -> Layer:
         """The top layer if it has this mask, or else a new one that changes nothing yet."""

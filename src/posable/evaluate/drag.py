@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from posable.analysis.cost import is_large
 from posable.core.model import SEED_COUNT, Model
 from posable.core.terminal import progress_bar
 from posable.edit.editor import Editor
-from posable.edit.effort import is_large
 from posable.evaluate import figures
 from posable.evaluate.draggan import DragGAN
 from posable.evaluate.report import Report, Row, means_of

@@ -19,8 +19,8 @@ from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.core.terminal import progress_bar
 from posable.data.sources import Source
-from posable.edit.inversion import encode, framed, invert
-from posable.edit.photo import Frame, Photo
+from posable.edit.photo.inversion import encode, framed, invert
+from posable.edit.photo.source import Frame, Photo
 from posable.evaluate import figures
 from posable.evaluate.distances import unit_distance
 from posable.evaluate.features import Network

@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from posable.analysis.directions import sefa
 from posable.core.errors import PosableError
 from posable.core.generator import Directions, Kind
 from posable.core.model import SEED_COUNT, Model, check_seed
 from posable.core.pictures import to_images
-from posable.edit.directions import sefa
 
 SEFA_DIRECTIONS = 50  # as in the transformer paper
 _AT_ONCE = 16

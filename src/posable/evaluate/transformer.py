@@ -10,11 +10,11 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from posable.analysis.directions import latentclr, sefa
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.core.terminal import progress_bar
-from posable.edit.directions import latentclr, sefa
 from posable.edit.editor import Editor
 from posable.evaluate import figures
 from posable.evaluate.distances import frechet_distance

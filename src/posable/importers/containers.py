@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NoReturn, cast
 import safetensors.torch
 
 from posable.core.model_file import is_safetensors
-from posable.importers.allowance import Allowance, UnreadableError, damage
+from posable.importers.limits import Allowance, UnreadableError, damage
 from posable.importers.pickles import PickleReader
 from posable.importers.stand_ins import STORAGE_TYPES, Global
 from posable.importers.stored import Storage, is_count

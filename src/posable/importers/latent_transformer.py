@@ -6,7 +6,7 @@ import torch
 
 from posable.core.generator import Generator
 from posable.core.transformer import KEY_ZOOM_RATE
-from posable.importers.allowance import Allowance, unknown_architecture
+from posable.importers.limits import Allowance, unknown_architecture
 from posable.importers.weights import Weights, read_weights
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer, Scales

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from posable.importers.allowance import Allowance, UnreadableError
+from posable.importers.limits import Allowance, UnreadableError
 from posable.importers.weights import Imported, Weights, read_weights
-from posable.models.lcgan.config import LCGANConfig
-from posable.models.lcgan.generator import LCGAN
+from posable.models.generators.lcgan.config import LCGANConfig
+from posable.models.generators.lcgan.generator import LCGAN
 
 _USUAL_MAX_FLOW = 0.1
 _NAMES = {

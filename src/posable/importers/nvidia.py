@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from posable.importers.allowance import Allowance, damage, unknown_architecture
+from posable.importers.limits import Allowance, damage, unknown_architecture
 from posable.importers.stand_ins import NVIDIA_MODULE, Record, as_tensor
 from posable.importers.stylegan import USUAL_CLAMP, Attributes, build_stylegan2, build_stylegan3
 from posable.importers.weights import MAX_NAME, MAX_TENSORS, Imported, read_weights

@@ -8,7 +8,7 @@ import pickletools
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from posable.importers.allowance import Allowance, damage
+from posable.importers.limits import Allowance, damage
 from posable.importers.stand_ins import NESTED_STREAM, Global, Record, look_up, stand_in
 
 _LITERALS = {

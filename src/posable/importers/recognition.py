@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
 from posable.importers import latent_transformer, lcgan, nvidia, restyle, rosinality, tensorflow
-from posable.importers.allowance import Allowance, UnreadableError, damage, unknown_architecture
 from posable.importers.containers import opened
+from posable.importers.limits import Allowance, UnreadableError, damage, unknown_architecture
 from posable.importers.weights import Imported, under
 
 # Where training scripts put the generator. The average of its weights comes before the weights themselves.

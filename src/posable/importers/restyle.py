@@ -4,7 +4,7 @@ from itertools import accumulate
 from typing import Any
 
 from posable.core.generator import Generator
-from posable.importers.allowance import Allowance
+from posable.importers.limits import Allowance
 from posable.importers.weights import read_weights
 from posable.models.encoder.config import PublishedConfig
 from posable.models.encoder.published import GROUP_LENGTHS, PublishedEncoder

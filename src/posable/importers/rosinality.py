@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from posable.importers.allowance import Allowance, unknown_architecture
+from posable.importers.limits import Allowance, unknown_architecture
 from posable.importers.stand_ins import Record
 from posable.importers.stylegan import build_stylegan2, common_taps
 from posable.importers.weights import Imported, Weights, read_tensor, read_weights

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posable.importers.allowance import Allowance, UnreadableError, damage
+from posable.importers.limits import Allowance, UnreadableError, damage
 from posable.importers.stored import ElementType, Storage, StoredTensor, is_count
 
 STORAGE_TYPES = {

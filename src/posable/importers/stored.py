@@ -9,7 +9,7 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
-from posable.importers.allowance import Allowance, damage
+from posable.importers.limits import Allowance, damage
 
 _MOST_AXES = 8
 

@@ -7,13 +7,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from posable.importers.allowance import unknown_architecture
+from posable.importers.limits import unknown_architecture
 from posable.importers.weights import Weights
-from posable.models.stylegan.base import StyleGAN
-from posable.models.stylegan.config import USUAL_TAPS, MappingConfig, StyleGAN2Config, StyleGAN3Config
-from posable.models.stylegan.mapping import MAPPING_RATE
-from posable.models.stylegan.stylegan2 import StyleGAN2
-from posable.models.stylegan.stylegan3 import StyleGAN3
+from posable.models.generators.stylegan.base import StyleGAN
+from posable.models.generators.stylegan.config import USUAL_TAPS, MappingConfig, StyleGAN2Config, StyleGAN3Config
+from posable.models.generators.stylegan.mapping import MAPPING_RATE
+from posable.models.generators.stylegan.stylegan2 import StyleGAN2
+from posable.models.generators.stylegan.stylegan3 import StyleGAN3
 
 # What is known about each module beside its tensors, by its dotted name.
 Attributes = dict[str, dict[str, Any]]
@@ -152,7 +152,7 @@ def _filled(
     weights.setdefault("mapping.w_avg", torch.zeros(mapping.w_dim))
     generator: StyleGAN = weights.fill(build, names | _MAPPING_NAMES)
     if not has_average:
-        generator.mapping.average.copy_(generator.mapping.spread().mean)
+        generator.mapping.average.copy_(generator.mapping.latent_stats().mean)
     return generator
 
 

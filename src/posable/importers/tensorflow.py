@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from posable.importers.allowance import Allowance, unknown_architecture
+from posable.importers.limits import Allowance, unknown_architecture
 from posable.importers.stand_ins import TENSORFLOW_NETWORK, Record
 from posable.importers.stylegan import Attributes, build_stylegan2
 from posable.importers.weights import Imported, Weights, read_weights

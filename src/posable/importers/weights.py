@@ -11,7 +11,7 @@ from torch import Tensor
 from posable.core.encoder import Encoder
 from posable.core.generator import Generator
 from posable.core.transformer import Transformer
-from posable.importers.allowance import Allowance, damage, unknown_architecture
+from posable.importers.limits import Allowance, damage, unknown_architecture
 from posable.importers.stand_ins import as_tensor
 
 MAX_TENSORS = 20_000

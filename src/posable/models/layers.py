@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.models.derived import Derived
+from posable.models.ops.weight_cache import WeightCache
 
 RELU_GAIN = math.sqrt(2)
 
@@ -77,7 +77,7 @@ class ModulatedConv(nn.Module):
         self.doubling, self.demodulate, self.gain, self.epsilon = doubling, demodulate, gain, epsilon
         self.padding = kernel // 2 if padding is None else padding
         self.scale = 1 / math.sqrt(inputs * kernel**2)
-        self._weights = Derived[tuple[Tensor, Tensor]]()
+        self._weights = WeightCache[tuple[Tensor, Tensor]]()
 
     def forward(self, x: Tensor, row: Tensor) -> Tensor:
         return self.styled(row, x.dtype, x.shape[2] * x.shape[3])(x)

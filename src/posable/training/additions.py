@@ -10,10 +10,10 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from pydantic import BaseModel
 
+from posable.analysis.cache import weights_digest
 from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME
 from posable.core.model import Model
-from posable.edit.caching import weights_digest
 from posable.loading import load, locate
 from posable.training import ranks
 from posable.training.loop import training_mode

@@ -14,7 +14,7 @@ from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.core.terminal import progress_bar
-from posable.models.lcgan.generator import LCGAN
+from posable.models.generators.lcgan.generator import LCGAN
 from posable.perception.flow import dis_flow
 from posable.training.losses import palette
 

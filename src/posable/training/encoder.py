@@ -51,7 +51,7 @@ class EncoderObjective(Objective):
         self._mean = generator.mean_latent()
         self._start = Guess(self._mean, self._view(self._mean))
         # Each kind of slot weighs the same, and a random latent lies 1 from the average.
-        variances = {kind: generator.spread(kind).axes.square().sum(0).mean().clamp(min=1e-12) for kind in KINDS}
+        variances = {kind: generator.latent_stats(kind).axes.square().sum(0).mean().clamp(min=1e-12) for kind in KINDS}
         columns = {kind: generator.columns_of(kind) for kind in KINDS}
         self._metric = torch.stack([columns[kind] / (columns[kind].sum() * variances[kind]) for kind in KINDS]).mean(0)
 

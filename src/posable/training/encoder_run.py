@@ -8,16 +8,16 @@ from typing import Literal
 import torch
 from pydantic import BaseModel
 
+from posable.analysis.cache import weights_digest
+from posable.analysis.cost import is_large
 from posable.core.card import TrainingRecord
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.core.model_file import read_companions
+from posable.core.model_file import read_aux_networks
 from posable.core.terminal import say
 from posable.data.manifest import differences, write_manifest
 from posable.data.sources import open_source
-from posable.edit.caching import weights_digest
-from posable.edit.effort import is_large
 from posable.loading import load
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import CompactConfig
@@ -91,7 +91,7 @@ def add_encoder(
     if budget != Budget():
         settings = settings.model_copy(update={"budget": budget})
     torch.default_generator.manual_seed(settings.seed)
-    encoder, companions = CompactEncoder(settings.network, model.generator).to(device), read_companions(source)
+    encoder, companions = CompactEncoder(settings.network, model.generator).to(device), read_aux_networks(source)
     draw = pictures.drawing(mirror=settings.mirror, device=device) if pictures else None
     objective = EncoderObjective(model, encoder, settings.recipe, draw)
 

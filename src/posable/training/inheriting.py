@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from posable.core.model import Model
-from posable.core.model_file import load_weights, read_companions
+from posable.core.model_file import load_weights, read_aux_networks
 from posable.training.objective import GeneratorObjective
 
 
@@ -16,7 +16,7 @@ def inherit(objective: GeneratorObjective, model: Model, path: Path) -> bool:
     weights = {name: inherited.get(_wherever(name), fresh) for name, fresh in objective.generator.state_dict().items()}
     load_weights(objective.generator, weights, path)
     load_weights(objective.average, weights, path)
-    if companions := read_companions(path):
+    if companions := read_aux_networks(path):
         if added := len(objective.generator.stages) - len(model.generator.stages):
             companions = objective.companions.state_dict() | _deeper(companions, added)
         load_weights(objective.companions, companions, path)

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.grid import pixel_centres
-from posable.models.discriminator import Embeddings
-from posable.models.lcgan.generator import LCGAN
+from posable.models.discriminators.lcgan import Embeddings
+from posable.models.generators.lcgan.generator import LCGAN
 
 TEMPERATURE = 0.05
 _PALETTE_SIZE = 32

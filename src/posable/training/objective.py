@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from posable.core.generator import Generator
 from posable.core.terminal import say
 from posable.data.adaptive import Adaptive
-from posable.models.stylegan.base import StyleGAN
+from posable.models.generators.stylegan.base import StyleGAN
 from posable.training import ranks
 
 Stateful = nn.Module | Optimizer
@@ -160,7 +160,7 @@ class GeneratorObjective(Objective):
         if not isinstance(self.average, StyleGAN):
             return self.average
         centred = copy.deepcopy(self.average)
-        centred.mapping.average.copy_(centred.mapping.spread().mean)
+        centred.mapping.average.copy_(centred.mapping.latent_stats().mean)
         return centred
 
     def parts(self) -> dict[str, Stateful]:

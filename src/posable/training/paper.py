@@ -12,8 +12,8 @@ from posable.core.devices import Placement
 from posable.core.errors import PosableError
 from posable.data.adaptive import Adaptive, Changes
 from posable.data.augment import change_perspective, erase_or_jitter
-from posable.models.discriminator import Discriminator
-from posable.models.lcgan.generator import LCGAN
+from posable.models.discriminators.lcgan import Discriminator
+from posable.models.generators.lcgan.generator import LCGAN
 from posable.training import losses, ranks
 from posable.training.objective import Draw, GeneratorObjective, Losses, Step
 

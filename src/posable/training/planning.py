@@ -12,8 +12,8 @@ from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.data.sources import Source
 from posable.data.survey import typical_side
-from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
-from posable.models.lcgan.config import LCGANConfig
+from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
+from posable.models.generators.lcgan.config import LCGANConfig
 from posable.training.objective import Step
 from posable.training.pictures import name_of
 from posable.training.presets import (

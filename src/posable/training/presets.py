@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 from posable.core.devices import Placement
 from posable.core.generator import Generator
-from posable.models.eigengan import EigenGAN, EigenGANConfig
 from posable.models.encoder.config import CompactConfig
-from posable.models.lcgan.config import LCGANConfig
-from posable.models.lcgan.generator import LCGAN
-from posable.models.stylegan.config import MappingConfig, StyleGAN2Config
-from posable.models.stylegan.stylegan2 import StyleGAN2
+from posable.models.generators.eigengan import EigenGAN, EigenGANConfig
+from posable.models.generators.lcgan.config import LCGANConfig
+from posable.models.generators.lcgan.generator import LCGAN
+from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
+from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.models.transformer.config import Architecture
 from posable.training.encoder import EncoderRecipe
 from posable.training.objective import Draw, GeneratorObjective

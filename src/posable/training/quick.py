@@ -16,11 +16,11 @@ from posable.core.generator import Generator
 from posable.core.terminal import progress_bar
 from posable.data.adaptive import Adaptive
 from posable.data.augment import change_perspective, nudge, random_shift, recolour
-from posable.models.coder import CODER_SIZE, THUMBNAIL_SOURCE_SIZE, Coder, describe
-from posable.models.feature_critic import FeatureCritic
-from posable.models.lcgan.blocks import COMPACT_FIRST_PICTURE
-from posable.models.lcgan.generator import LCGAN
-from posable.models.stylegan.stylegan2 import StyleGAN2
+from posable.models.discriminators.projected import ProjectedDiscriminator
+from posable.models.encoder.warm_start import CODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder, describe
+from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
+from posable.models.generators.lcgan.generator import LCGAN
+from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.perception.resnet import ResNetFeatures, feature_distance
 from posable.training import losses, ranks
 from posable.training.objective import Draw, GeneratorObjective, Losses, Step
@@ -76,8 +76,8 @@ class QuickObjective(GeneratorObjective):
         self.recipe, self.placement, self.warming = recipe, placement, True
         self.resnet = ResNetFeatures(placement)
         learned = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
-        self.coder = placement.take(Coder(self.resnet.widths, learned, generator.z_dim - learned))
-        self.critic = placement.take(FeatureCritic(self.resnet.widths))
+        self.coder = placement.take(WarmStartEncoder(self.resnet.widths, learned, generator.z_dim - learned))
+        self.critic = placement.take(ProjectedDiscriminator(self.resnet.widths))
         self.companions = nn.ModuleDict({"coder": self.coder, "critic": self.critic})
         self.augmentation = Adaptive(recipe.augment_over) if recipe.augment_over else None
         shares = {name: _rate_share(generator, recipe, name) for name, _ in generator.named_parameters()}

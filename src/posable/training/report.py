@@ -9,7 +9,7 @@ import numpy as np
 
 from posable.core.files import replacing
 from posable.core.generator import KINDS, Generator
-from posable.models.lcgan.generator import LCGAN
+from posable.models.generators.lcgan.generator import LCGAN
 from posable.training.log import Row
 
 REPORT_NAME = "report.html"
@@ -64,7 +64,7 @@ def spectrum(generator: Generator) -> dict[str, dict[int, float]]:
     if isinstance(generator, LCGAN):
         lengths = dict(zip(KINDS, (generator.geometry.lengths, generator.appearance.lengths), strict=True))
     else:
-        lengths = {kind: generator.spread(kind).axes.norm(dim=1) for kind in KINDS}
+        lengths = {kind: generator.latent_stats(kind).axes.norm(dim=1) for kind in KINDS}
     return {kind: dict(enumerate(sorted(each.square().tolist(), reverse=True), 1)) for kind, each in lengths.items()}
 
 

@@ -14,12 +14,12 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.analysis.cost import motion_size
+from posable.analysis.motion import motion_jacobian
 from posable.core.grid import pixel_centres
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images
 from posable.core.terminal import progress_bar
-from posable.edit.effort import motion_size
-from posable.edit.motion import motion_jacobian
 from posable.models.transformer.network import LatentTransformer
 from posable.perception.flow import WORKING_SIZE, Estimator, dis_flow, log_expansion, sample
 from posable.perception.raft import Raft
@@ -87,7 +87,7 @@ class TransformerObjective(Objective):
                 peaks.append(pairs.peaks.mean(0))
                 features.append(pairs.features.square().mean())
                 advance(1)
-        scales, spread = self.transformer.scales, self.model.generator.spread("geometry")
+        scales, spread = self.transformer.scales, self.model.generator.latent_stats("geometry")
         scales.sigma_f, scales.sigma_e = map(torch.clone, torch.stack(peaks).mean(0).clamp(min=1e-4))
         scales.feature.copy_(torch.stack(features).mean().sqrt().clamp(min=1e-6))
         scales.row.copy_(spread.axes.square().sum(0).mean().sqrt().clamp(min=1e-6))
@@ -175,7 +175,7 @@ class TransformerObjective(Objective):
         points = ((0.1 + 0.8 * _grid(_METRIC_GRID)) * self._extent).to(generator.device)
         slopes = motion_jacobian(generator, generator.mean_latent(), points, motion_size(generator))
         slopes = generator.geometry_rows(slopes).nan_to_num(0, 0, 0)
-        return slopes / (slopes @ generator.spread("geometry").axes.T).square().sum((1, 2)).mean().sqrt().clamp(
+        return slopes / (slopes @ generator.latent_stats("geometry").axes.T).square().sum((1, 2)).mean().sqrt().clamp(
             min=1e-12
         )
 

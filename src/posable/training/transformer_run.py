@@ -7,12 +7,12 @@ from typing import Literal
 import torch
 from pydantic import BaseModel
 
+from posable.analysis.cache import weights_digest
 from posable.core.card import TrainingRecord
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.core.model_file import read_companions
+from posable.core.model_file import read_aux_networks
 from posable.core.terminal import say
-from posable.edit.caching import weights_digest
 from posable.loading import load
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
@@ -82,7 +82,7 @@ def add_transformer(addition: Addition[TransformerSettings], options: Transforme
         settings = settings.model_copy(update={"budget": budget})
     torch.default_generator.manual_seed(settings.seed)
     transformer = LatentTransformer(settings.network).to(model.generator.device)
-    objective, companions = TransformerObjective(model, transformer, settings.recipe), read_companions(source)
+    objective, companions = TransformerObjective(model, transformer, settings.recipe), read_aux_networks(source)
 
     def prepare() -> None:
         objective.prepare(deadline=began + settings.budget.training_seconds(0) / 8)

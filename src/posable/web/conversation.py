@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
 from posable.edit.editor import Editor
-from posable.edit.session import Session
+from posable.edit.session.session import Session
 from posable.web import messages
 from posable.web.previews import thumbnail
 from posable.web.store import About, Work

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from posable.edit.editor import Editor
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_bytes
-from posable.edit.fitting import Fitting
-from posable.edit.session_file import write_session
+from posable.edit.photo.fitting import Fitting
+from posable.edit.session.files import write_session
 from posable.web.messages import Export
 
 _STAGES = {"encoder": "Finding the subject", "latent": "Fitting the model", "tuning": "Tuning a copy of the model"}

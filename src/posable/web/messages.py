@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from posable.edit.animation import DEFAULT_SECONDS
-from posable.edit.drag import Method
+from posable.edit.drag.gesture import Method
 from posable.edit.points import Point
 
 MAX_BYTES = 16 * 1024

@@ -5,12 +5,12 @@ from itertools import islice
 
 from PIL import Image
 
+from posable.analysis.cost import is_large
 from posable.core.pictures import encoded, to_images
 from posable.edit.animation import Animation
-from posable.edit.canvas import Canvas
 from posable.edit.editor import Editor
-from posable.edit.effort import is_large
-from posable.edit.photo import PREVIEW_SIDE, fitted_size
+from posable.edit.photo.source import PREVIEW_SIDE, fitted_size
+from posable.edit.renderer import Renderer
 from posable.edit.seeds import latent_of
 
 _SIDE = 192
@@ -28,7 +28,7 @@ def of_seed(editor: Editor, seed: str) -> bytes:
 
 def of_keyframe(editor: Editor, index: str) -> bytes:
     edit = editor.session.keyframe(int(index))
-    return _webp(thumbnail(Canvas(editor.model.generator).suiting(edit).image(edit, preview=True)))
+    return _webp(thumbnail(Renderer(editor.model.generator).suiting(edit).image(edit, preview=True)))
 
 
 def of_slider(editor: Editor, name: str) -> bytes:

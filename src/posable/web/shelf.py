@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from posable.analysis.cache import identity_of
 from posable.core.errors import PosableError
 from posable.core.files import digest_of
 from posable.core.model import Model
 from posable.core.model_file import read_header, write_model
-from posable.edit.caching import identity_of
 
 MAX_UPLOADED = 4  # on disk, and open at once
 _IDENTITY = 64

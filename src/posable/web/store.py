@@ -10,14 +10,14 @@ import filelock
 from PIL import Image
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from posable.analysis.cache import identity_of
 from posable.core.card import Title
 from posable.core.errors import PosableError
 from posable.core.files import replacing
 from posable.core.model import Model
 from posable.core.pictures import write_png
-from posable.edit.caching import identity_of
-from posable.edit.session import Session
-from posable.edit.session_file import RECORD_NAME, Packer, unpack
+from posable.edit.session.files import RECORD_NAME, Packer, unpack
+from posable.edit.session.session import Session
 
 MAX_WORKS = 100
 THUMBNAIL_NAME = "thumbnail.png"

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from posable.analysis.cost import is_large
+from posable.analysis.drag_space import drag_space
 from posable.core.model import Model
 from posable.edit.editor import Editor
-from posable.edit.effort import is_large
-from posable.edit.framing import framer_for
-from posable.edit.space import drag_space
+from posable.edit.photo.crop import framer_for
 from posable.web.shelf import Shelf
 from posable.web.store import Store
 from posable.web.tab import Tab

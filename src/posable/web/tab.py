@@ -12,12 +12,12 @@ from posable.core.card import MAX_TITLE
 from posable.core.errors import PosableError
 from posable.core.pictures import encoded
 from posable.core.transformer import KEY_ZOOM_RATE
-from posable.edit.drag import Drag
+from posable.edit.drag.gesture import Drag
+from posable.edit.drag.regions import Similarity
 from posable.edit.editor import Editor
-from posable.edit.fitting import POOR_FIT, Fitting
-from posable.edit.photo import PREVIEW_SIDE, Photo, fitted_size
+from posable.edit.photo.fitting import POOR_FIT, Fitting
+from posable.edit.photo.source import PREVIEW_SIDE, Photo, fitted_size
 from posable.edit.points import MAX_ZOOM, checked
-from posable.edit.regions import Similarity
 from posable.web import messages
 from posable.web.jobs import Download, Job, Status, export_job, fitting_job
 

@@ -11,8 +11,8 @@ from aiohttp.typedefs import Handler
 
 from posable.core.errors import PosableError
 from posable.edit.editor import Editor
-from posable.edit.photo import decode_photo
-from posable.edit.session_file import read_session
+from posable.edit.photo.source import decode_photo
+from posable.edit.session.files import read_session
 from posable.web.previews import PREVIEWS, thumbnail
 from posable.web.store import About
 from posable.web.studio import Studio

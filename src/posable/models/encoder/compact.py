@@ -52,7 +52,7 @@ class CompactEncoder(Encoder):
     @torch.no_grad()
     def adapt_to(self, generator: Generator, samples: View) -> None:
         for kind, count in zip(KINDS, self._counts, strict=True):
-            axes = generator.spread(kind).axes
+            axes = generator.latent_stats(kind).axes
             strongest = axes[axes.norm(dim=1).argsort(descending=True, stable=True)[:count]]
             self.get_buffer(f"{kind}_axes")[: len(strongest)] = strongest
         deviations, centre = torch.std_mean(_cells(samples), dim=(0, 2, 3))

@@ -1,0 +1,1 @@
+"""Dragging: the gesture, its constraints, and the solver that finds a latent which meets them."""

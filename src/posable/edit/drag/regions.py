@@ -1,0 +1,80 @@
+"""Moving, scaling and turning a box by an exact amount, as a drag of the points inside it."""
+
+import cmath
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from posable.core.errors import PosableError
+from posable.edit.drag.constraints import Goal
+from posable.edit.masks import FEATHER, Mask, mask_on, painted_area
+from posable.edit.points import MAX_POINTS, Box, Point, checked_number, checked_zoom
+from posable.edit.viewport import Viewport
+
+_GRID = np.array([(x, y) for y in np.linspace(0.1, 0.9, 5) for x in np.linspace(0.1, 0.9, 5)])
+_SPREAD = _GRID[np.linalg.norm(_GRID - 0.5, axis=1) < 0.5]  # a box's corners often hold something else
+
+
+class Similarity(NamedTuple):
+    move: tuple[float, float]  # of the centre
+    scale: float
+    angle: float  # degrees, anticlockwise
+
+    def of(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """Where points [K, 2] go."""
+        moved = _complex(points - centre) * cmath.rect(self.scale, -math.radians(self.angle))  # y points down
+        return centre + self.move + np.stack([moved.real, moved.imag], axis=1)
+
+
+def fit_similarity(before: np.ndarray, after: np.ndarray) -> Similarity:
+    """By least squares. A single point tells no scale or angle."""
+    old, new = (_complex(points - points.mean(0)) for points in (before, after))
+    scale, turn = cmath.polar(np.vdot(old, new) / np.vdot(old, old)) if old.any() else (1.0, 0.0)
+    across, down = (after - before).mean(0).tolist()
+    return Similarity((across, down), scale, -math.degrees(turn))
+
+
+def region_goal(
+    box: Box, change: Similarity, pins: Sequence[Point], viewport: Viewport, mask: Mask | None, *, only: bool
+) -> Goal:
+    """From a box, a move and pins in pixels. With `only`, the box brings a mask of its own."""
+    corners, pinned = viewport.corners(box), viewport.pins(pins)
+    change = _checked(change, viewport)
+    viewport.normalize([tuple(viewport.to_pixels(corners.mean(0) + change.move))], "box's new centre")
+    if len(pinned) > MAX_POINTS:
+        raise PosableError(f"A drag takes at most {MAX_POINTS} pins.")
+    if ((pinned > corners[0]) & (pinned < corners[1])).all(1).any():
+        raise PosableError("A pin lies inside the box, so it would be both dragged and pinned. Leave that pin out.")
+    if only:
+        wider = viewport.to_pixels(_surroundings(corners, change)).clip(0, viewport.size)
+        around = mask_on(viewport, painted_area(wider.ravel().tolist(), viewport.size))
+        if mask is None or (around.painted & mask.painted).any():
+            mask = around if mask is None else Mask(around.painted & mask.painted)
+    points = corners[0] + _SPREAD * (corners[1] - corners[0])
+    if mask is not None and not len(points := points[mask.covers(points)]):
+        raise PosableError("The box lies outside the mask, where nothing may change. Clear the mask.")
+    return Goal(points, change.of(points, corners.mean(0)), pinned, mask)
+
+
+def _checked(change: Similarity, viewport: Viewport) -> Similarity:
+    most = max(viewport.size)
+    try:
+        across, down = (checked_number(part, "A move", -most, most) / viewport.side for part in change.move)
+    except (TypeError, ValueError) as error:
+        raise PosableError("Give the move as a pair of numbers, (x, y).") from error
+    angle = checked_number(change.angle, "An angle", -180, 180)
+    return Similarity((across, down), checked_zoom(change.scale, "A scale"), angle)
+
+
+def _surroundings(corners: np.ndarray, change: Similarity) -> np.ndarray:
+    """The corners of a box that holds this one before and after, with room for a feathered edge."""
+    (left, top), (right, bottom) = corners
+    outline = np.array([(left, top), (right, top), (left, bottom), (right, bottom)])
+    both = np.concatenate([outline, change.of(outline, corners.mean(0))])
+    return np.stack([both.min(0) - FEATHER, both.max(0) + FEATHER])
+
+
+def _complex(points: np.ndarray) -> np.ndarray:
+    return points[:, 0] + 1j * points[:, 1]

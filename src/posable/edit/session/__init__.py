@@ -1,0 +1,1 @@
+"""Sessions: the history of edits, and the files that store it."""

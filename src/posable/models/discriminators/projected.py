@@ -1,0 +1,43 @@
+"""The `quick` preset's discriminator: small heads on the pixels and on a frozen network's features."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.parametrizations import spectral_norm
+
+from posable.models.discriminators.lcgan import Embeddings, ProjectionHeads
+
+
+def _head(inputs: int, layers: Sequence[tuple[int, int]]) -> nn.Sequential:
+    """Convolutions given as (width, stride), then a logit for each position."""
+    parts: list[nn.Module] = []
+    for width, stride in layers:
+        convolution = nn.Conv2d(inputs, width, 2 + stride, stride, padding=1)
+        parts += [spectral_norm(convolution), nn.GroupNorm(width // 8, width), nn.LeakyReLU(0.2, inplace=True)]
+        inputs = width
+    return nn.Sequential(*parts, spectral_norm(nn.Conv2d(inputs, 1, 3, padding=1)))
+
+
+class ProjectedDiscriminator(nn.Module):
+    def __init__(self, feature_widths: Sequence[int]) -> None:
+        super().__init__()
+        first, *deeper = feature_widths
+        self.heads = nn.ModuleList(
+            [
+                _head(3, [(16, 2), (32, 2), (64, 2)]),
+                _head(first, [(64, 2), (64, 1)]),
+                *(_head(width, [(64, 1), (64, 2)]) for width in deeper),
+            ]
+        )
+        self.squeeze = nn.Conv2d(feature_widths[1], 16, 1)
+        self.projections = ProjectionHeads([16 * 8 * 8, 128, 128, 64], rate=1.0)
+
+    def logits(self, pictures: Tensor, features: Sequence[Tensor]) -> list[Tensor]:
+        """One map [N, 1, h, w] for each head."""
+        return [head(x).float() for head, x in zip(self.heads, [pictures, *features], strict=True)]
+
+    def embed(self, second_layer: Tensor) -> Embeddings:
+        x = F.leaky_relu(self.squeeze(F.interpolate(second_layer.float(), 8, mode="area")), 0.2)
+        # What all pictures share would make every embedding alike, and the heads slow to leave that state.
+        return self.projections(x - x.mean(dim=0))

@@ -1,0 +1,142 @@
+"""He, Kan and Shan, *EigenGAN*, ICCV 2021: each layer adds a point of a learned linear subspace to its features."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posable.core.generator import Activations, Directions, Generator, Kind, LatentStats, Slot, Stage
+from posable.models.layers import RELU_GAIN, Conv, Dense
+from posable.models.sizes import Width
+
+_FIRST_SIZE = 4
+_GEOMETRY_LAYERS = 4  # it does not tell the kinds apart itself, so the layers up to 32 px count as geometry
+
+
+class EigenGANConfig(BaseModel, frozen=True, extra="forbid"):
+    # Feature channels at 4 px, then after each doubling.
+    widths: Annotated[tuple[Width, ...], Field(min_length=3, max_length=10)]
+    axes: Annotated[int, Field(ge=1, le=64)] = 6  # of each layer's subspace
+    noise_rows: Annotated[int, Field(ge=1, le=128)] = 8  # the bottom noise is so many rows of that width
+    channels: Literal[1, 3] = 3
+
+
+class Subspace(nn.Module):
+    """phi = U L z + mu."""
+
+    def __init__(self, axes: int, channels: int, size: int) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(torch.empty(axes, channels * size**2).normal_())
+        self.lengths = nn.Parameter(torch.tensor([3.0 * rank for rank in range(axes, 0, -1)]))  # L
+        self.origin = nn.Parameter(torch.zeros(channels, size, size))  # mu
+
+    def basis(self) -> Tensor:
+        """The rows of U. Gram-Schmidt keeps them orthonormal, as in the authors' code, so training needs no penalty."""
+        rows: list[Tensor] = []
+        for vector in self.vectors:
+            rows.append(F.normalize(vector - sum((vector * row).sum() * row for row in rows), dim=0))
+        return torch.stack(rows)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return ((z * self.lengths) @ self.basis()).unflatten(1, self.origin.shape) + self.origin
+
+
+class Doubling(nn.Module):
+    """A transposed 3x3 convolution with a stride of 2, at an equalised rate."""
+
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(inputs, outputs, 3, 3).normal_())
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.scale = gain / math.sqrt(inputs * 9 / 4)  # a quarter of the taps reach each pixel
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, bias = (self.weight * self.scale).to(x.dtype), self.bias.to(x.dtype)
+        return F.conv_transpose2d(x, weight, bias, stride=2, padding=1, output_padding=1)
+
+
+class Layer(nn.Module):
+    """The subspace's point joins the features both before and after they double."""
+
+    def __init__(self, inputs: int, outputs: int, size: int, axes: int) -> None:
+        super().__init__()
+        self.subspace = Subspace(axes, inputs, size)
+        self.before, self.after = Conv(inputs, inputs, 1), Doubling(inputs, outputs)
+        self.conv0, self.conv1 = Doubling(inputs, outputs, RELU_GAIN), Conv(outputs, outputs, 3, gain=RELU_GAIN)
+        self.work = size**2 * (inputs**2 + 18 * inputs * outputs + 36 * outputs**2)
+
+    def forward(self, x: Tensor, z: Tensor) -> Tensor:
+        point = self.subspace(z).to(x.dtype)
+        x = self.conv0(F.leaky_relu(x + self.before(point), 0.2))
+        return self.conv1(F.leaky_relu(x + self.after(point), 0.2))
+
+
+class EigenGAN(Generator):
+    """There is no mapping: the latent is z, with the noise, which the first stage reads, moved to the front."""
+
+    family = "eigengan"
+    config: EigenGANConfig
+
+    def __init__(self, config: EigenGANConfig) -> None:
+        super().__init__()
+        self.config, self.channels = config, config.channels
+        self._layers = [
+            Layer(inputs, outputs, _FIRST_SIZE << depth, config.axes)
+            for depth, (inputs, outputs) in enumerate(pairwise(config.widths))
+        ]
+        self.layers = nn.ModuleList(self._layers)
+        self._noise_dim = config.noise_rows * config.axes
+        self.bottom = Dense(self._noise_dim, config.widths[0] * _FIRST_SIZE**2)
+        self.painter = Conv(config.widths[-1], config.channels, 7)
+        geometry_layers = min(_GEOMETRY_LAYERS, len(self._layers) - 1)
+        kinds: dict[str, Kind] = {f"noise{row}": "appearance" for row in range(config.noise_rows)}
+        for depth in range(len(self._layers)):
+            kinds[f"layer{_FIRST_SIZE << depth}"] = "geometry" if depth < geometry_layers else "appearance"
+        self.slots = tuple(
+            Slot(name, kind, index * config.axes, config.axes) for index, (name, kind) in enumerate(kinds.items())
+        )
+        self._layer_slots = self.slots[config.noise_rows :]
+        self.z_dim, self.geometry_dim = self.latent_dim, geometry_layers * config.axes
+        self.stages = tuple(
+            Stage(slot.columns.stop, (2 * _FIRST_SIZE << depth,) * 2, config.widths[depth + 1], layer.work)
+            for depth, (slot, layer) in enumerate(zip(self._layer_slots, self._layers, strict=True))
+        )
+
+    def map(self, z: Tensor, label: Tensor | None = None) -> Tensor:
+        return z.roll(self._noise_dim, dims=1)
+
+    def latent_stats(self, kind: Kind) -> LatentStats:
+        return LatentStats(
+            torch.zeros(self.config.axes, device=self.device), torch.eye(self.config.axes, device=self.device)
+        )
+
+    def mean_latent(self) -> Tensor:
+        return torch.zeros(1, self.latent_dim, device=self.device)
+
+    def directions(self, kind: Kind) -> Directions:
+        """One for each column. A layer's axis is as strong as its entry of L."""
+        strengths = torch.cat([self.readers([slot]).detach().norm(dim=0) for slot in self.slots_of(kind)])
+        return Directions(torch.eye(self.latent_dim, device=self.device)[self.columns_of(kind)], strengths)
+
+    def readers(self, slots: Sequence[Slot]) -> Tensor:
+        def reader(slot: Slot) -> Tensor:
+            if slot not in self._layer_slots:
+                return self.bottom.weight[:, slot.columns] * self.bottom.scale
+            subspace = self._layers[self._layer_slots.index(slot)].subspace
+            return subspace.basis().T * subspace.lengths
+
+        return torch.cat([reader(slot) for slot in slots])
+
+    def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
+        if before is None:
+            bottom = self.bottom(latent[:, : self._noise_dim]).unflatten(1, (-1, _FIRST_SIZE, _FIRST_SIZE))
+            before = Activations(bottom.to(self.compute_dtype))
+        x = self._layers[index](before.features, latent[:, self._layer_slots[index].columns])
+        if index < len(self._layers) - 1:
+            return Activations(x)
+        return Activations(x, self.painter(F.leaky_relu(x, 0.2)).float().tanh())

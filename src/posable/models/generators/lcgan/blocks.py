@@ -1,0 +1,150 @@
+"""Synthesis blocks (figure 3): appearance draws the features, and geometry moves them along a flow field."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posable.core.generator import Kind
+from posable.core.grid import pixel_centres, sides
+from posable.models.generators.lcgan.config import LCGANConfig
+from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, leaky
+from posable.models.ops.filters import box_blur
+from posable.models.ops.warp import warp
+
+# A compact generator has flow fields up to the first size, and draws a picture at every size from the second.
+COMPACT_LAST_FLOW = 32
+COMPACT_FIRST_PICTURE = 64
+_POSE_WAVES = 6  # along each axis
+
+
+class Part(nn.Module):
+    """A piece of the synthesis network. It is called with one latent row for each entry of `reads`."""
+
+    reads: dict[str, Kind]
+
+    def work(self, pixels: int) -> int:
+        """Multiply-adds for an output of so many pixels."""
+        layers = [layer for layer in self.children() if isinstance(layer, ModulatedConv)]
+        return sum(layer.work(pixels // 4 if layer.doubling else pixels) for layer in layers)
+
+
+class PaperBlock(Part):
+    def __init__(self, inputs: int, outputs: int, config: LCGANConfig) -> None:
+        super().__init__()
+        geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
+        self.reads = {"conv0": "appearance", "conv1": "appearance", "flow": "geometry"}
+        self.skip = Conv(inputs, outputs, 1, bias=False, gain=math.sqrt(0.5))
+        self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="transposed", gain=RELU_GAIN)
+        self.conv1 = ModulatedConv(outputs, outputs, appearance)
+        self.flow = ModulatedConv(inputs, 2, geometry, doubling="transposed")
+        self.max_flow, self.corner_grid = config.max_flow, config.corner_grid
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        y = leaky(box_blur(self.conv0(x, rows[0])))
+        y = leaky(self.conv1(y, rows[1])) + box_blur(F.interpolate(self.skip(x), scale_factor=2))
+        flow = self.max_flow * box_blur(self.flow(x, rows[2]).float()).tanh()
+        if self.corner_grid:
+            flow = flow + pixel_centres(y.shape[2:], y.device) / (sides(y.shape[2:], y.device) - 1)
+        return warp(y, flow, "bicubic")
+
+
+class PaperPainter(Part):
+    """Features to a picture."""
+
+    def __init__(self, inputs: int, config: LCGANConfig) -> None:
+        super().__init__()
+        self.reads = {"conv0": "appearance", "conv1": "appearance"}
+        self.conv0 = ModulatedConv(inputs, inputs, config.appearance_mapping[-1])
+        self.conv1 = ModulatedConv(inputs, config.channels, config.appearance_mapping[-1], kernel=1)
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        return self.conv1(leaky(self.conv0(x, rows[0])), rows[1]).float()
+
+
+class PoseField(nn.Module):
+    """A smooth flow field that is linear in geometry and knows no appearance: an affine map plus slow cosines.
+
+    It carries the large motions. A flow that is read from features also gets used for drawing. A warp of a coarse
+    map fades eyes instead of moving them, and leaves the fur that later layers draw stuck to the screen.
+    """
+
+    def __init__(self, row_width: int) -> None:
+        super().__init__()
+        self.amounts = Dense(row_width, 2 * (2 + _POSE_WAVES**2))
+        with torch.no_grad():
+            self.amounts.weight.mul_(0.1)
+
+    def forward(self, row: Tensor, size: int) -> Tensor:
+        return (self.amounts(row).unflatten(1, (2, -1)) @ _pose_shapes(size, row.device)).unflatten(2, (size, size))
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _pose_shapes(size: int, device: torch.device) -> Tensor:
+    centres = pixel_centres((size, size), device)
+    order = torch.arange(_POSE_WAVES, device=device)
+    waves = torch.cos(order[:, None] * (centres[0, 0] + 1) * (math.pi / 2))
+    heights = 1 / (1 + torch.hypot(order[:, None].float(), order.float()))
+    cosines = torch.einsum("ij,ih,jw->ijhw", heights, waves, waves).flatten(0, 1)
+    return 0.08 * torch.cat([centres, cosines]).flatten(1)
+
+
+class CompactBlock(Part):
+    def __init__(self, inputs: int, outputs: int, size: int, config: LCGANConfig) -> None:
+        super().__init__()
+        geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
+        self.reads = {"conv0": "appearance", "conv1": "appearance"}
+        self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="nearest", gain=RELU_GAIN)
+        self.conv1 = ModulatedConv(outputs, outputs, appearance, gain=RELU_GAIN)
+        self.max_flow = config.max_flow
+        if size <= COMPACT_LAST_FLOW:
+            self.reads["flow"] = "geometry"
+            self.flow = ModulatedConv(inputs, 2, geometry, demodulate=False, gain=0.3)
+            nn.init.normal_(self.flow.weight, std=0.3)
+        if size == min(config.pose_size, max(config.resolution, COMPACT_LAST_FLOW)):
+            self.reads["pose"] = "geometry"
+            self.pose = PoseField(geometry)
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        y = leaky(self.conv1(leaky(self.conv0(x, rows[0])), rows[1]))
+        flows = []
+        if "flow" in self.reads:
+            read = F.interpolate(self.flow(x, rows[2]).float(), scale_factor=2, mode="bilinear")
+            flows.append(self.max_flow * read.tanh())
+        if "pose" in self.reads:
+            flows.append(self.pose(rows[-1], y.shape[-1]))
+        return warp(y, sum(flows[1:], flows[0]), "bilinear") if flows else y
+
+
+class CompactPainter(Part):
+    """Features to a picture, or to detail on the one before. Detail starts at zero, so growing changes nothing."""
+
+    def __init__(self, inputs: int, config: LCGANConfig, *, adds_detail: bool) -> None:
+        super().__init__()
+        self.reads = {"conv": "appearance"}
+        self.conv = ModulatedConv(
+            inputs, config.channels, config.appearance_mapping[-1], kernel=1, demodulate=False, gain=0.25
+        )
+        if adds_detail:
+            nn.init.zeros_(self.conv.weight)
+
+    def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        return self.conv(x, rows[0]).float()
+
+
+def build_level(size: int, inputs: int, outputs: int, config: LCGANConfig) -> dict[str, Part]:
+    """The block that makes the features of this size and, where a picture is drawn from them, its painter."""
+    level: dict[str, Part]
+    if config.blocks == "paper":
+        level = {"block": PaperBlock(inputs, outputs, config)}
+        if size == config.resolution:
+            level["painter"] = PaperPainter(outputs, config)
+        return level
+    level = {"block": CompactBlock(inputs, outputs, size, config)}
+    if size >= min(COMPACT_FIRST_PICTURE, config.resolution):
+        level["painter"] = CompactPainter(outputs, config, adds_detail=size > COMPACT_FIRST_PICTURE)
+    return level

@@ -1,0 +1,79 @@
+"""The generator: two mapping networks and the synthesis network (figure 3)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, LatentStats, Slot, Stage
+from posable.models.generators.lcgan.blocks import build_level
+from posable.models.generators.lcgan.config import LCGANConfig
+from posable.models.generators.lcgan.mapping import LinearMapping
+
+
+class LCGAN(Generator):
+    """Each stage is a block and, where a picture is drawn at that size, its painter."""
+
+    family = "lcgan"
+    config: LCGANConfig
+
+    def __init__(self, config: LCGANConfig) -> None:
+        super().__init__()
+        self.config, self.channels = config, config.channels
+        self.geometry_dim = config.geometry_mapping[0]
+        self.z_dim = self.geometry_dim + config.appearance_mapping[0]
+        self.geometry, self.appearance = (
+            LinearMapping(widths, config.mapping_rate, stored_centre=config.stored_centre)
+            for widths in (config.geometry_mapping, config.appearance_mapping)
+        )
+        self.constant = nn.Parameter(torch.empty(1, config.widths[0], *config.constant).normal_())
+        self.synthesis = nn.ModuleDict()
+        self._slots_of: dict[str, list[Slot]] = {}
+        row_widths = {"geometry": config.geometry_mapping[-1], "appearance": config.appearance_mapping[-1]}
+        stages, columns = [], 0
+        for depth, width in enumerate(config.widths[1:], 1):
+            shape = config.constant[0] << depth, config.constant[1] << depth
+            level = build_level(max(shape), config.widths[depth - 1], width, config)
+            for role, part in level.items():
+                name = f"{role}{max(shape)}"
+                self.synthesis[name], self._slots_of[name] = part, []
+                for layer, kind in part.reads.items():
+                    self._slots_of[name].append(Slot(f"{name}.{layer}", kind, columns, row_widths[kind]))
+                    columns += row_widths[kind]
+            stages.append(Stage(columns, shape, width, sum(part.work(math.prod(shape)) for part in level.values())))
+        self.slots = tuple(slot for slots in self._slots_of.values() for slot in slots)
+        self.stages = tuple(stages)
+
+    def map(self, z: Tensor, label: Tensor | None = None) -> Tensor:
+        geometry, appearance = z[:, : self.geometry_dim], z[:, self.geometry_dim :]
+        return self.fill_slots({"geometry": self.geometry(geometry), "appearance": self.appearance(appearance)})
+
+    def latent_stats(self, kind: Kind) -> LatentStats:
+        return self._mapping(kind).latent_stats()
+
+    def mean_latent(self) -> Tensor:
+        return self.fill_slots({kind: self._mapping(kind).mean() for kind in KINDS})[None]
+
+    def directions(self, kind: Kind) -> Directions:
+        """The axes that it learned (section 3.2): direction k is column k of that part of z."""
+        axes = self.latent_stats(kind).axes
+        rows = [axes if slot.kind == kind else axes.new_zeros(len(axes), slot.width) for slot in self.slots]
+        return Directions(torch.cat(rows, dim=1), axes.norm(dim=1))
+
+    def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
+        x, picture = before or Activations(self.constant.to(self.compute_dtype).expand(len(latent), -1, -1, -1))
+        block, painter = (f"{role}{self.stages[index].size}" for role in ("block", "painter"))
+        x = self._run_part(block, x, latent)
+        if painter not in self.synthesis:
+            return Activations(x)
+        drawn = self._run_part(painter, x, latent)
+        if picture is not None:
+            drawn = drawn + F.interpolate(picture, scale_factor=2, mode="bilinear")
+        return Activations(x, drawn)
+
+    def _run_part(self, name: str, x: Tensor, latent: Tensor) -> Tensor:
+        return self.synthesis[name](x, [latent[:, slot.columns] for slot in self._slots_of[name]])
+
+    def _mapping(self, kind: Kind) -> LinearMapping:
+        return self.geometry if kind == "geometry" else self.appearance

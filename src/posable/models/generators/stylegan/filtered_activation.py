@@ -1,0 +1,88 @@
+"""StyleGAN3's nonlinearity: enlarge, apply the leaky ReLU and the clamp, and shrink, with a filter each way."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posable.models.generators.stylegan.config import AliasFreeConfig
+from posable.models.layers import clamped, leaky
+from posable.models.ops.filters import fir_plain, rounded_keeping_sums
+from posable.models.ops.weight_cache import WeightCache
+
+TILE = 40  # output samples along each side, at most
+
+
+class Span(NamedTuple):
+    """One side of a tile."""
+
+    inputs: slice
+    outputs: slice
+    enlarge: Tensor  # [enlarged samples, inputs]
+
+
+class Plan(NamedTuple):
+    spans: list[Span]
+    shrinking: list[tuple[Tensor, tuple[int, int]]]  # kernels and their strides
+
+
+class FilteredActivation(nn.Module):
+    up_filter: Tensor
+    down_filter: Tensor
+
+    def __init__(self, input_size: int, config: AliasFreeConfig) -> None:
+        super().__init__()
+        self.config, self.input_size = config, input_size
+        self.enlarged_size = (config.size - 1) * config.down + config.down_taps
+        self.register_buffer("up_filter", torch.ones(config.up_taps))
+        self.register_buffer("down_filter", torch.ones((config.down_taps,) * (2 if config.radial else 1)))
+        self._plan = WeightCache[Plan]()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.by_tiles(x) if x.is_cpu else self.plain(x)
+
+    def plain(self, x: Tensor) -> Tensor:
+        config = self.config
+        after = self.enlarged_size + config.up_taps - 1 - self.input_size * config.up - config.pad_before
+        x = fir_plain(x, config.up * self.up_filter, (config.pad_before, after) * 2, up=config.up)
+        return fir_plain(clamped(leaky(x), config.clamp), self.down_filter, (0, 0, 0, 0), down=config.down)
+
+    def by_tiles(self, x: Tensor) -> Tensor:
+        """`plain`, a tile at a time, so that the enlarged map never leaves the processor's cache.
+
+        Enlarging is a small matrix product along each axis, which spends nothing on the zeros between samples.
+        """
+        filters, (count, channels), size = [self.up_filter, self.down_filter], x.shape[:2], self.config.size
+        spans, shrinking = self._plan.get(filters, lambda: self._make_plan(x.dtype), x.dtype)
+        result = x.new_empty(count, size, size, channels).permute(0, 3, 1, 2)
+        for index, pixels in enumerate(x.permute(0, 2, 3, 1)):
+            for rows in spans:
+                band = (rows.enlarge @ pixels[rows.inputs].flatten(1)).unflatten(1, (-1, channels))
+                for columns in spans:
+                    tile = torch.bmm(columns.enlarge.expand(len(band), -1, -1), band[:, columns.inputs])
+                    tile = clamped(leaky(tile), self.config.clamp)[None].permute(0, 3, 1, 2)
+                    if tile.requires_grad:  # a CPU is very slow at this gradient in bfloat16
+                        tile = tile.float()
+                    for kernel, stride in shrinking:
+                        tile = F.conv2d(tile, kernel.to(tile.dtype), stride=stride, groups=channels)
+                    result[index, :, rows.outputs, columns.outputs] = tile[0]
+        return result
+
+    def _make_plan(self, dtype: torch.dtype) -> Plan:
+        config, down = self.config, self.config.down
+        spans = []
+        for outputs in torch.arange(config.size).tensor_split(-(-config.size // TILE)):
+            start, stop = int(outputs[0]), int(outputs[-1]) + 1
+            enlarged = torch.arange(start * down, (stop - 1) * down + config.down_taps)
+            # Which tap each input sample meets, for each enlarged sample.
+            taps = torch.arange(self.input_size) * config.up + config.pad_before - enlarged[:, None]
+            met = (taps >= 0) & (taps < config.up_taps)
+            matrix = (config.up * self.up_filter.flip(0))[taps.clamp(0, config.up_taps - 1)] * met
+            used = met.any(0).nonzero()[:, 0].tolist() or [0]
+            inputs = slice(used[0], used[-1] + 1)
+            spans.append(Span(inputs, slice(start, stop), rounded_keeping_sums(matrix[:, inputs], dtype)))
+        flat = rounded_keeping_sums(self.down_filter.flatten().flip(0)[None], dtype).repeat(config.channels, 1)
+        side = config.down_taps
+        passes = [((side, side), (down, down))] if config.radial else [((side, 1), (down, 1)), ((1, side), (1, down))]
+        return Plan(spans, [(flat.view(-1, 1, *shape), stride) for shape, stride in passes])

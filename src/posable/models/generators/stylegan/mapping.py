@@ -1,0 +1,70 @@
+"""The mapping network, from z and a class to w."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from posable.core.generator import LatentStats
+from posable.models.generators.stylegan.activations import ACTIVATIONS
+from posable.models.generators.stylegan.config import MappingConfig
+from posable.models.layers import Dense
+from posable.models.ops.weight_cache import WeightCache
+
+MAPPING_RATE = 0.01
+_SAMPLES = 8192
+
+
+class Mapping(nn.Module):
+    average: Tensor
+
+    def __init__(self, config: MappingConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.embed = Dense(config.classes, config.class_width) if config.classes else None
+        widths = pairwise([config.z_dim + config.class_width, *config.widths])
+        self.layers = nn.ModuleList(Dense(inputs, outputs, rate=MAPPING_RATE) for inputs, outputs in widths)
+        self.register_buffer("average", torch.zeros(config.w_dim))
+        self._spread = WeightCache[LatentStats]()
+
+    def forward(self, z: Tensor, label: Tensor | None) -> Tensor:
+        x = _unit(z)
+        if self.embed is not None:
+            assert label is not None
+            x = torch.cat([x, _unit(self.embed(F.one_hot(label, self.config.classes).to(z.dtype)))], dim=1)
+        activate, gain = ACTIVATIONS[self.config.activation]
+        for layer in self.layers:
+            x = activate(gain * layer(x))
+        return x
+
+    @torch.no_grad()
+    def start_plain(self, lengths: Tensor) -> None:
+        """Scale z by `lengths`, turn it, and pass it on. Random layers scramble it, which takes long to unlearn."""
+        first, *later = (self.get_parameter(f"layers.{depth}.weight") for depth in range(len(self.layers)))
+        nn.init.orthogonal_(first, len(first) ** 0.5 / MAPPING_RATE).mul_(lengths)
+        for weight in later:
+            nn.init.eye_(weight).mul_(0.8 * len(weight) ** 0.5 / MAPPING_RATE)
+
+    def latent_stats(self) -> LatentStats:
+        """Measured on seeded z, over all classes. The axes are the principal ones, longest first."""
+        return self._spread.get(list(self.parameters()), self._measure_spread, self.average.device)
+
+    @torch.no_grad()
+    def _measure_spread(self) -> LatentStats:
+        random, device = torch.Generator().manual_seed(0), self.average.device
+        z = torch.randn(_SAMPLES, self.config.z_dim, generator=random).to(device)
+        labels = torch.randint(max(1, self.config.classes), (_SAMPLES,), generator=random).to(device)
+        w = torch.cat([self(*part) for part in zip(z.split(512), labels.split(512), strict=True)]).cpu().double()
+        variances, axes = torch.linalg.eigh(torch.atleast_2d(w.T.cov()))
+        axes = with_fixed_signs(axes.T * variances.clamp(min=0).sqrt()[:, None]).flip(0)
+        return LatentStats(w.mean(0).float().to(device), axes.float().to(device))
+
+
+def with_fixed_signs(vectors: Tensor) -> Tensor:
+    """An eigenvector's sign is up to the library. This makes the largest entry of each row positive."""
+    return vectors * vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sign()
+
+
+def _unit(x: Tensor) -> Tensor:
+    return x * torch.rsqrt(x.square().mean(1, keepdim=True) + 1e-8)

@@ -1,0 +1,124 @@
+"""StyleGAN2's synthesis network, in its skip, resnet and orig forms."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from posable.core.generator import Activations, Stage
+from posable.core.grid import Shape
+from posable.models.generators.stylegan.activations import ACTIVATIONS
+from posable.models.generators.stylegan.base import StyleGAN
+from posable.models.generators.stylegan.config import StyleGAN2Config
+from posable.models.layers import Conv, Dense, ModulatedConv, clamped
+from posable.models.ops.bands import Rows, assemble, rows_of, suits_bands, through
+from posable.models.ops.filters import blur, double
+
+
+class Layer(ModulatedConv):
+    """A modulated convolution, stored noise, the activation and the clamp."""
+
+    noise: Tensor | None
+
+    def __init__(self, inputs: int, outputs: int, shape: Shape, config: StyleGAN2Config, *, doubles: bool) -> None:
+        activate, gain = ACTIVATIONS[config.activation]
+        super().__init__(
+            inputs,
+            outputs,
+            config.mapping.w_dim,
+            kernel=config.kernel,
+            doubling="unpadded" if doubles else None,
+            gain=gain,
+            epsilon=1e-8 / (inputs * config.kernel**2),  # NVIDIA adds its 1e-8 before the weights are scaled
+        )
+        self.shape, self.activate, self.clamp = shape, activate, config.clamp
+        self.taps = tuple(2 * tap for tap in config.feature_taps)
+        self.register_buffer("noise", torch.empty(shape).normal_() if config.noise else None)
+        self.noise_strength = nn.Parameter(torch.zeros(())) if config.noise else None
+
+    def rows(self, source: Rows, row: Tensor, dtype: torch.dtype) -> Rows:
+        convolved = self._doubled(source, row, dtype) if self.doubling else self._kept_in_size(source, row, dtype)
+
+        def finished(top: int, bottom: int) -> Tensor:
+            x = convolved(top, bottom)
+            if self.noise is not None and self.noise_strength is not None:
+                x += (self.noise[top:bottom] * (self.noise_strength * self.gain)).to(x.dtype)
+            return clamped(self.activate(x), self.clamp)
+
+        return finished
+
+    def _kept_in_size(self, source: Rows, row: Tensor, dtype: torch.dtype) -> Rows:
+        return through(self.styled(row, dtype, math.prod(self.shape)), source, self.shape[0], reach=self.padding)
+
+    def _doubled(self, source: Rows, row: Tensor, dtype: torch.dtype) -> Rows:
+        convolve, count = self.styled(row, dtype, math.prod(self.shape), biased=False), len(self.taps)
+        before, after = (count + 1) // 2 - self.padding, count // 2 - self.padding
+
+        def layer(x: Tensor) -> Tensor:
+            return blur(convolve(x), self.taps, before, after, (self.bias * self.gain).to(x.dtype))
+
+        return through(layer, source, self.shape[0] // 2, reach=(self.padding + (count + 1) // 2) // 2, scale=2)
+
+
+class Block(nn.Module):
+    """The layers of one size. The first block has only `conv1`."""
+
+    def __init__(self, depth: int, config: StyleGAN2Config) -> None:
+        super().__init__()
+        inputs, outputs = config.widths[max(depth - 1, 0)], config.widths[depth]
+        self.shape = shape = config.constant[0] << depth, config.constant[1] << depth
+        self.config, self.width = config, outputs
+        # Rounding errors grow with every later layer, and float32 between the convolutions costs little on small maps.
+        self.keeps_float32 = depth < len(config.widths) - 2 and max(shape) <= 128
+        self.conv0 = Layer(inputs, outputs, shape, config, doubles=True) if depth else None
+        self.conv1 = Layer(outputs, outputs, shape, config, doubles=False)
+        self.skip = Conv(inputs, outputs, 1, bias=False) if depth and config.architecture == "resnet" else None
+        self.painter = None
+        if config.architecture == "skip" or depth == len(config.widths) - 1:
+            self.painter = ModulatedConv(outputs, config.channels, config.mapping.w_dim, kernel=1, demodulate=False)
+
+    def forward(self, x: Tensor, picture: Tensor | None, w: list[Tensor], dtype: torch.dtype) -> Activations:
+        """`w` holds a row for each convolution, and one for the painter."""
+        x = x.to(torch.float32 if self.keeps_float32 else dtype)
+        rows = rows_of(x) if self.conv0 is None else self.conv0.rows(rows_of(x), w[0], dtype)
+        rows = self.conv1.rows(rows, w[-2], dtype)
+        banded = suits_bands(x, w[0], self.conv1.weight[:1])
+        y = assemble(rows, self.shape[0], self.shape[1] * self.width, banded=banded)
+        if self.skip is not None:
+            y = (y + double(self.skip(x), self.config.feature_taps)) * math.sqrt(0.5)
+        if self.painter is None:
+            return Activations(y)
+        drawn = clamped(self.painter(y, w[-1]), self.config.clamp).float()
+        return Activations(y, drawn if picture is None else drawn + double(picture, self.config.picture_taps))
+
+    def convolutions(self) -> list[Layer]:
+        return [layer for layer in (self.conv0, self.conv1) if layer is not None]
+
+
+class StyleGAN2(StyleGAN):
+    family = "stylegan2"
+    config: StyleGAN2Config
+
+    def __init__(self, config: StyleGAN2Config) -> None:
+        super().__init__(config.mapping, rows=2 * len(config.widths))
+        self.config, self.channels = config, config.channels
+        self.constant = nn.Parameter(torch.empty(1, config.widths[0], *config.constant).normal_())
+        self._blocks = [Block(depth, config) for depth in range(len(config.widths))]
+        self.blocks = nn.ModuleList(self._blocks)
+        stages = []
+        for depth, block in enumerate(self._blocks):
+            pixels = math.prod(block.shape)
+            work = sum(layer.work(pixels // 4 if layer.doubling else pixels) for layer in block.convolutions())
+            last_row = 2 * depth + (block.painter is not None)
+            stages.append(Stage(self.slots[last_row].columns.stop, block.shape, block.width, work))
+        self.stages = tuple(stages)
+
+    def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
+        x, picture = before or Activations(self.constant.expand(len(latent), -1, -1, -1))
+        # A painter shares its row with the next block's first convolution.
+        rows = [self.row(latent, row) for row in range(max(2 * index - 1, 0), 2 * index + 2)]
+        return self.blocks[index](x, picture, rows, self.compute_dtype)
+
+    def styles(self) -> list[Dense]:
+        layers = [*(layer for block in self._blocks for layer in block.convolutions()), self._blocks[-1].painter]
+        return [layer.style for layer in layers if layer is not None]
