@@ -1,24 +1,40 @@
-"""Writes that leave either the old file or the whole new one, digests, and the names in a run folder."""
+"""Atomic writes, file digests, and the names of the files and folders that several parts of posable share."""
 
 import errno
 import hashlib
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+import platformdirs
 
 from posable.core.errors import PosableError
 
 MODEL_NAME = "model.safetensors"
 RUN_SETTINGS_NAME = "posable-run.json"
+FINISHED_FOLDER_NAME = "finished"
 CHECK_SHEET_NAME = "posable-check.png"
 
-_FULL = (errno.ENOSPC, errno.EDQUOT)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def work_folder() -> Path:
+    """Return the folder for the user's kept work and models: POSABLE_WORK, or else their state folder."""
+    chosen = os.environ.get("POSABLE_WORK")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_state_path("posable", appauthor=False)
+
+
+def make_private_folder(folder: Path) -> None:
+    """Create a folder that only the user can enter, unless it exists already."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
 
 
 def digest_of(path: Path) -> str:
-    """The SHA-256 of a file; empty for what cannot be read."""
+    """Return the SHA-256 of a file, or an empty string if it cannot be read."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -27,16 +43,24 @@ def digest_of(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` once it is whole and on disk."""
-    partial = path.with_name(f".{path.name}.partial")
-    with _explained(path):
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Yield a file to write, which replaces `path` atomically once it is whole and on disk.
+
+    The new file keeps the permissions of the old one. With `private`, only the user can read it.
+    """
+    # Each writer has its own name, cut short so that it is legal wherever the final name is.
+    partial = path.with_name(f".{path.name[:48]}.{secrets.token_hex(8)}.partial")
+    with _explaining_failure(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        mode = 0o600 if private or path.exists() else 0o666
         try:
-            with partial.open("wb") as file:
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            if not private:
+                with suppress(FileNotFoundError, PermissionError):  # a new file, or a disk that has no modes
+                    shutil.copymode(path, partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -44,17 +68,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def appending(path: Path) -> Iterator[BinaryIO]:
-    """For logs, whose readers put up with a last record that was cut short."""
-    with _explained(path), path.open("ab") as file:
+    """Open a log to add to it. Its readers must tolerate a last record that was cut short."""
+    with _explaining_failure(path), path.open("ab") as file:
         yield file
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explaining_failure(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        way_out = "\nFree some space, and run the same command again." if error.errno in _FULL else ""
+        way_out = "\nFree some space, and try again." if error.errno in _DISK_FULL else ""
         raise PosableError(
             f"Cannot write {path}: {error.strerror}. What was saved before is unchanged.{way_out}"
         ) from error

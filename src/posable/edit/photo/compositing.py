@@ -70,7 +70,7 @@ def pasted(pixels: np.ndarray, frame: Frame, change: Change, *, hurried: bool = 
         )
         sources[..., 0] += np.arange(left, right, dtype=np.float32)
         sources[..., 1] += np.arange(start, end, dtype=np.float32)[:, None]
-        carried = cv2.remap(pixels, sources, np.empty(0), fine, borderMode=cv2.BORDER_REFLECT)
+        carried = cv2.remap(pixels, sources, None, fine, borderMode=cv2.BORDER_REFLECT)
         result[start:end, left:right] = cv2.add(carried, added, dtype=cv2.CV_8U)
     return result
 
@@ -91,7 +91,7 @@ def _smoothed(flow: np.ndarray, deviation: float) -> np.ndarray:
 
 def _warped(picture: np.ndarray, flow: np.ndarray) -> np.ndarray:
     places = np.indices(flow.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
-    return cv2.remap(picture, flow + places, np.empty(0), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT).reshape(
+    return cv2.remap(picture, flow + places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT).reshape(
         picture.shape
     )
 

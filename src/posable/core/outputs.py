@@ -1,0 +1,70 @@
+"""Writing to a path that the user chose, without ever replacing their own files.
+
+Exports carry no metadata, so posable recognises its earlier outputs by a ledger in the work folder. The ledger holds
+one hash for each output, of its name and its content, so a file that was changed or renamed counts as the user's.
+"""
+
+import hashlib
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from posable.core.errors import PosableError
+from posable.core.files import digest_of, make_private_folder, replacing, work_folder
+
+_written_by_this_process: set[bytes] = set()  # for users whose work folder is read-only
+
+
+def check_output(path: Path, *, overwrite: bool = False, inputs: Collection[str] = ()) -> None:
+    """Raise PosableError unless `path` is free, is an unchanged earlier output, or may be overwritten.
+
+    `inputs` are the SHA-256 digests of files that the work was made from. They are spared even if posable wrote them.
+    """
+    if path.is_dir():
+        raise PosableError(f"{path} is a folder. Give the name of a file.")
+    if overwrite or not path.exists():
+        return
+    way_out = "Choose another name, or add --overwrite (in Python, overwrite=True)."
+    digest = digest_of(path) if path.is_file() else ""  # reading a pipe would never end
+    if digest in inputs:
+        raise PosableError(f"{path} is an original that this edit was made from. {way_out}")
+    if not _is_in_ledger(_ledger_entry(path, digest)):
+        raise PosableError(f"{path} exists, and posable did not write it as it is now. {way_out}")
+
+
+def write_output(path: Path, content: bytes, *, overwrite: bool = False, inputs: Collection[str] = ()) -> None:
+    """Write a file atomically, if `check_output` allows it or the file holds this very content already."""
+    digest = hashlib.sha256(content).hexdigest()
+    is_unchanged = digest not in inputs and path.is_file() and digest_of(path) == digest
+    check_output(path, overwrite=overwrite or is_unchanged, inputs=inputs)
+    _add_to_ledger(_ledger_entry(path, digest))  # first, so that another writer never takes the file for the user's
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _ledger_entry(path: Path, digest: str) -> bytes:
+    return hashlib.sha256(digest.encode() + os.fsencode(path.name)).digest()[:16]
+
+
+def _ledger_file(entry: bytes) -> Path:
+    """Return which of 256 files holds an entry, so that a look-up stays quick after a million outputs."""
+    return work_folder() / "outputs" / entry[:1].hex()
+
+
+def _is_in_ledger(entry: bytes) -> bool:
+    with suppress(OSError):
+        return entry in _written_by_this_process or entry in _ledger_file(entry).read_bytes()
+    return False
+
+
+def _add_to_ledger(entry: bytes) -> None:
+    if _is_in_ledger(entry):
+        return
+    try:
+        make_private_folder(work_folder())
+        make_private_folder(_ledger_file(entry).parent)
+        with _ledger_file(entry).open("ab") as file:
+            file.write(entry)
+    except OSError:
+        _written_by_this_process.add(entry)
