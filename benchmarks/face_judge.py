@@ -1,0 +1,248 @@
+"""The benchmarks' measures of portraits. They see only pixels and import nothing from posable.
+
+Landmarks come from MediaPipe's face mesh (Apache-2.0), which pip downloads on first use. Identity comes from dlib:
+`pip install dlib-bin face-recognition-models`. A method that is judged here must use neither network.
+"""
+
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distribution
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+from platformdirs import user_cache_path
+
+# Indices into the mesh's 468 landmarks. Pairs start at the picture's left, or at the top.
+NOSE_TIP = 1
+UNDER_NOSE = 2
+FOREHEAD = 10
+UPPER_LIP = 0
+LOWER_LIP = 17
+INNER_LIPS = [13, 14]
+MOUTH_CORNERS = [61, 291]
+EYE_CORNERS = [33, 263]  # the outer ones
+CHEEKS = [234, 454]
+UPPER_LIDS = [159, 386]
+LOWER_LIDS = [145, 374]
+
+_MESH_SIDE = 192
+_WORKING_SIDE = 384  # larger pictures are reduced to this before either network sees them
+_NO_FACE = {
+    "removed": 0.0,
+    "identity": 1.0,
+    "yaw": 0.0,
+    "pitch": 0.0,
+    "mouth_open": 0.0,
+    "eyes_open": 1.0,
+    "elsewhere": 1.0,
+}
+
+
+@dataclass(frozen=True)
+class Face:
+    """A face's landmarks, and its pose and expression as measured from them.
+
+    Angles are in degrees. Lengths are fractions of the distance between the outer corners of the eyes.
+    """
+
+    points: np.ndarray  # [468, 3]: x, y and depth, in pixels
+
+    @property
+    def yaw(self):
+        """Return the head's turn, which is positive towards the picture's right."""
+        return _degrees_out_of_plane(self._across())
+
+    @property
+    def pitch(self):
+        """Return the head's nod, which rises as it looks down. Its zero is arbitrary."""
+        across = self._across()
+        downward = self._span(FOREHEAD, UNDER_NOSE)
+        return _degrees_out_of_plane(downward - across * (downward @ across) / (across @ across))
+
+    @property
+    def mouth_open(self):
+        return self._relative_length(*INNER_LIPS)
+
+    @property
+    def mouth_width(self):
+        return self._relative_length(*MOUTH_CORNERS)
+
+    @property
+    def eyes_open(self):
+        return sum(map(self._relative_length, UPPER_LIDS, LOWER_LIDS)) / 2
+
+    def _span(self, start, end):
+        return self.points[end] - self.points[start]
+
+    def _across(self):
+        return self._span(*EYE_CORNERS) + self._span(*CHEEKS)
+
+    def _relative_length(self, start, end):
+        return float(np.linalg.norm(self._span(start, end)) / np.linalg.norm(self._span(*EYE_CORNERS)))
+
+
+class Gesture(NamedTuple):
+    """A drag of some landmarks, in the form that `Editor.drag` takes."""
+
+    landmarks: list[int]
+    moves: list[tuple[tuple[float, float], tuple[float, float]]]  # each landmark's place and target, in pixels
+    pins: list[tuple[float, float]]
+
+
+def find(picture):
+    """Return the `Face` that fills most of a picture, or None if the mesh network sees no face.
+
+    There is no detector. The network first sees the whole picture, and then twice more a square around its last answer.
+    """
+    pixels, reduction = _reduced(picture)
+    height, width = pixels.shape[:2]
+    to_picture = _square(np.array([width, height]) / 2, max(width, height), 0.0)
+    for _ in range(3):
+        points, is_face = _run_mesh(pixels, to_picture)
+        flat = points[:, :2]
+        right, down = flat[EYE_CORNERS[1]] - flat[EYE_CORNERS[0]]
+        to_picture = _square(_box_centre(flat), 1.5 * np.ptp(flat, axis=0).max(), np.arctan2(down, right))
+    return Face(points * reduction) if is_face else None
+
+
+def landmark_distance(first, second, width):
+    """Return the mean distance between two faces' landmarks, scaled from `width` to 256 px as in LC-GAN's Table 3."""
+    return float(np.hypot(*(first.points - second.points).T[:2]).mean() * 256 / width)
+
+
+def identity(picture, face):
+    """Return dlib's 128-dimensional descriptor of a face. Those of one person usually lie within 0.6 of each other."""
+    import dlib
+
+    pixels, reduction = _reduced(picture)
+    flat = face.points[:, :2] / reduction
+    height = np.ptp(flat[:, 1])
+    # This box imitates the one from dlib's own detector, which its aligner expects.
+    centre = _box_centre(flat) + np.array([0, 0.03 * height])
+    box = dlib.rectangle(*np.concatenate([centre - 0.48 * height, centre + 0.48 * height]).astype(int).tolist())
+    aligner, network = _dlib_networks()
+    return np.array(network.compute_face_descriptor(pixels, aligner(pixels, box)))
+
+
+def gestures(face, width):
+    """Return the standard drags for a face in a picture of this width, by name.
+
+    "turn", "nod" and "blink" are always there. "smile" needs a narrow mouth, and "open" a closed one.
+    """
+    flat = face.points[:, :2]
+
+    def places(points):
+        return [*map(tuple, points.tolist())]
+
+    def to(landmarks, targets, pinned):
+        return Gesture(landmarks, [*zip(places(flat[landmarks]), places(targets), strict=True)], places(flat[pinned]))
+
+    def by(landmarks, widths, pinned):
+        return to(landmarks, flat[landmarks] + np.multiply(widths, width), pinned)
+
+    towards_the_other_side = -1 if face.yaw > 0 else 1
+    drags = {
+        "turn": by([NOSE_TIP], (0.06 * towards_the_other_side, 0), []),
+        "nod": by([NOSE_TIP], (0, -0.03), []),
+        "blink": to(UPPER_LIDS, flat[LOWER_LIDS], LOWER_LIDS),
+    }
+    if face.mouth_width < 0.62:
+        drags["smile"] = by(MOUTH_CORNERS, [(-0.02, -0.012), (0.02, -0.012)], [])
+    if face.mouth_open < 0.05:
+        drags["open"] = by([LOWER_LIP], (0, 0.03), [UPPER_LIP])
+    return drags
+
+
+def score(before, after, gesture):
+    """Measure what a gesture did to a portrait. If the face is lost, it counts as not moved and as someone else.
+
+    removed: the fraction of the landmarks' distance to their targets that is gone.
+    identity: the distance between the two `identity` descriptors.
+    yaw, pitch: the size of each change, in degrees.
+    mouth_open: the growth of the gap between the lips.
+    eyes_open: the gap between the lids, after over before.
+    elsewhere: the mean absolute change of the pixels outside both faces' convex hull, in 0..1.
+    """
+    old = find(before)
+    new = find(after)
+    if new is None:
+        return dict(_NO_FACE)
+    starts, targets = map(np.array, zip(*gesture.moves, strict=True))
+    asked = np.hypot(*(targets - starts).T).sum()
+    left = np.hypot(*(targets - new.points[gesture.landmarks, :2]).T).sum()
+    hull = cv2.convexHull(np.vstack([old.points, new.points])[:, :2].astype(np.int32))
+    outside = cv2.fillConvexPoly(np.ones((before.height, before.width), np.uint8), hull, 0).astype(bool)
+    difference = cv2.absdiff(np.array(before.convert("RGB")), np.array(after.convert("RGB")))
+    return {
+        "removed": float(1 - left / asked),
+        "identity": float(np.linalg.norm(identity(after, new) - identity(before, old))),
+        "yaw": abs(new.yaw - old.yaw),
+        "pitch": abs(new.pitch - old.pitch),
+        "mouth_open": new.mouth_open - old.mouth_open,
+        "eyes_open": new.eyes_open / old.eyes_open,
+        "elsewhere": float(difference[outside].mean() / 255),
+    }
+
+
+def _degrees_out_of_plane(vector):
+    return float(np.degrees(np.arctan2(vector[2], np.hypot(vector[0], vector[1]))))
+
+
+def _box_centre(points):
+    return (points.min(axis=0) + points.max(axis=0)) / 2
+
+
+def _reduced(picture):
+    """Return a picture's RGB pixels at no more than the working size, and the factor by which it was reduced."""
+    reduction = max(*picture.size, _WORKING_SIDE) / _WORKING_SIDE
+    size = (round(picture.width / reduction), round(picture.height / reduction))
+    return np.array(picture.convert("RGB").resize(size, Image.Resampling.LANCZOS)), reduction
+
+
+def _square(centre, side, angle):
+    """Return the similarity [2, 3] that takes the mesh network's input to a rotated square of the picture."""
+    cos, sin = side / _MESH_SIDE * np.array([np.cos(angle), np.sin(angle)])
+    rotation = np.array([[cos, -sin], [sin, cos]])
+    return np.c_[rotation, centre - rotation.sum(axis=1) * _MESH_SIDE / 2]
+
+
+def _run_mesh(pixels, to_picture):
+    """Return the landmarks [468, 3] within a square, in the picture's pixels, and whether they are of a face."""
+    between_centres = np.c_[to_picture[:, :2], to_picture @ (0.5, 0.5, 1) - 0.5]  # as OpenCV counts pixels
+    flags = cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
+    square = cv2.warpAffine(pixels, between_centres, (_MESH_SIDE, _MESH_SIDE), None, flags, cv2.BORDER_REPLICATE)
+    network = _mesh_network()
+    network.setInput(cv2.dnn.blobFromImage(square, 1 / 255))
+    landmarks, face_logit = network.forward(["conv2d_21", "conv2d_31"])
+    x, y, depth = landmarks.reshape(-1, 3).T.astype(float)
+    flat = to_picture @ np.stack([x, y, np.ones_like(x)])
+    return np.vstack([flat, depth * np.hypot(*to_picture[:, 0])]).T, face_logit.item() > 0
+
+
+@cache
+def _mesh_network():
+    folder = user_cache_path("posable-benchmarks", ensure_exists=True)
+    pattern = "mediapipe-0.10.21-*.whl"
+    if not any(folder.glob(pattern)):
+        download = ["pip", "download", "mediapipe==0.10.21", "--no-deps", "--python-version", "3.11", "--quiet"]
+        subprocess.run([sys.executable, "-m", *download], cwd=folder, check=True)
+    with zipfile.ZipFile(next(folder.glob(pattern))) as wheel:
+        contents = wheel.read("mediapipe/modules/face_landmark/face_landmark.tflite")
+    return cv2.dnn.readNetFromTFLite(np.frombuffer(contents, np.uint8))
+
+
+@cache
+def _dlib_networks():
+    import dlib
+
+    # Importing that package needs pkg_resources, which recent environments lack.
+    folder = distribution("face-recognition-models").locate_file("face_recognition_models/models")
+    return (
+        dlib.shape_predictor(f"{folder}/shape_predictor_5_face_landmarks.dat"),
+        dlib.face_recognition_model_v1(f"{folder}/dlib_face_recognition_resnet_model_v1.dat"),
+    )
