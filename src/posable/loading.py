@@ -52,7 +52,7 @@ def load(source: Source | None = None, *, device: str | torch.device | None = No
     model.generator.place(placement).eval().requires_grad_(False)
     for added in filter(None, (model.transformer, model.encoder)):
         added.to(placement.device).eval().requires_grad_(False)
-    return model
+    return replace(model, source=path.absolute())
 
 
 def locate(source: Source | None) -> Path:

@@ -76,6 +76,9 @@ class Generator(nn.Module, ABC):
     """A latent is a float32 tensor [N, latent_dim]: every slot's row, side by side."""
 
     family: ClassVar[str]
+    # The child modules and the config fields that only `map` and truncation read. All else decides the picture.
+    mapping_modules: ClassVar[tuple[str, ...]] = ()
+    mapping_settings: ClassVar[tuple[str, ...]] = ()
     config: BaseModel
     channels: int
     z_dim: int
@@ -104,6 +107,13 @@ class Generator(nn.Module, ABC):
     @abstractmethod
     def directions(self, kind: Kind) -> Directions:
         """What the sliders of this kind turn."""
+
+    def derived_tensors(self) -> set[str]:
+        """Name the tensors that an importer computed from the others, because the file lacked them.
+
+        Their last bits depend on the processor, so the model's identity leaves them out.
+        """
+        return set()
 
     def eigenvalues(self, kind: Kind) -> Tensor:
         """One per direction: the squares of the lengths that it learned as `KIND.lengths`, or else of the strengths."""

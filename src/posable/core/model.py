@@ -1,8 +1,9 @@
 """A generator as users hold it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -33,6 +34,7 @@ class Model:
     card: Card
     transformer: Transformer | None = None
     encoder: Encoder | None = None
+    source: Path | None = field(default=None, compare=False)  # the file that it was loaded from; never stored
 
     @property
     def resolution(self) -> int:

@@ -1,5 +1,6 @@
 """The model file: safetensors, with a versioned header in its metadata. See docs/formats.md."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,7 +66,7 @@ def write_model(path: Path, model: Model, aux_networks: Mapping[str, Tensor] | N
     )
     metadata = {"format": FORMAT, "version": str(VERSION), "header": header.model_dump_json()}
     with replacing(path) as file:
-        file.write(safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()}, metadata))
+        file.writelines(_serialised(tensors, metadata))
 
 
 def read_header(path: Path) -> Header:
@@ -104,6 +105,15 @@ def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) 
 
 def damaged(path: Path, cause: str) -> PosableError:
     return PosableError(f"{path} is damaged: {cause}. Copy or download it again.")
+
+
+def _serialised(tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> list[bytes | memoryview]:
+    """Return the pieces of a safetensors file whose header is sorted. The library orders the metadata at random."""
+    packed = safetensors.torch.save({name: value.cpu().contiguous() for name, value in tensors.items()}, metadata)
+    data_start = 8 + int.from_bytes(packed[:8], "little")
+    header = json.dumps(json.loads(packed[8:data_start]), sort_keys=True, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    return [len(header).to_bytes(8, "little"), header, memoryview(packed)[data_start:]]
 
 
 @contextmanager

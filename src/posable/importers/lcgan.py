@@ -70,7 +70,8 @@ def _adopt_mapping(weights: Weights, name: str) -> list[int]:
     """Rewrite the basis and the lengths as ours takes them, and give the widths."""
     inputs, _ = weights.sides(f"{name}.basis_params", 2)
     # Their columns have LAPACK's signs. Our Gram-Schmidt leaves a basis that is orthonormal already as it is.
-    weights[f"{name}.basis_params"] = torch.linalg.qr(weights[f"{name}.basis_params"].tanh()).Q
+    # In float64, so that every processor rounds it to the same float32 values, which the model's identity hashes.
+    weights[f"{name}.basis_params"] = torch.linalg.qr(weights[f"{name}.basis_params"].double().tanh()).Q.float()
     weights[f"{name}.diagonal_params"] = weights[f"{name}.diagonal_params"].abs() + 1e-6
     layers = weights.numbers(rf"{name}\.mlp\.([0-9]{{1,2}})\..+")
     return [inputs, *(weights.sides(f"{name}.mlp.{index}.weight.weight", 2)[0] for index in layers)]

@@ -9,6 +9,7 @@ from posable.importers.limits import Allowance, unknown_architecture
 from posable.importers.stand_ins import Record
 from posable.importers.stylegan import build_stylegan2, common_taps
 from posable.importers.weights import Imported, Weights, read_tensor, read_weights
+from posable.models.generators.stylegan.stylegan2 import seeded_noise
 
 _PARTS = {
     "conv.weight": "weight",
@@ -70,10 +71,10 @@ def _layer(position: int) -> str:
 
 def _draw_noise(weights: Weights) -> None:
     """Early files have none: their network drew fresh noise for every picture."""
-    random, position = torch.Generator().manual_seed(0), 0
-    while f"{_layer(position)}.weight" in weights:
-        height, width = (side << (position + 1) // 2 for side in weights.sides("synthesis.b4.const", 3)[1:])
+    shapes: dict[str, tuple[int, int]] = {}
+    while f"{_layer(len(shapes))}.weight" in weights:
+        height, width = (side << (len(shapes) + 1) // 2 for side in weights.sides("synthesis.b4.const", 3)[1:])
         if height * width > _MOST_DRAWN_NOISE:
             raise unknown_architecture("it claims a huge picture, yet holds no noise maps")
-        weights[f"{_layer(position)}.noise_const"] = torch.randn(height, width, generator=random)
-        position += 1
+        shapes[f"{_layer(len(shapes))}.noise_const"] = (height, width)
+    weights.update(zip(shapes, seeded_noise(shapes.values()), strict=True))

@@ -70,7 +70,7 @@ def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
         layer["down"] for layer in layer_configs
     )
     # The waves are drawn from within the band, so none of them fades until it is transformed.
-    least_bandwidth = weights["synthesis.input.freqs"].norm(dim=1).max().item()
+    least_bandwidth = weights["synthesis.input.freqs"].double().norm(dim=1).max().float().item()
     config = StyleGAN3Config.model_validate(
         {
             "mapping": _mapping_config(weights, attributes, weights.sides("synthesis.input.affine.weight", 2)[1]),
@@ -97,7 +97,7 @@ def common_taps(filters: list[Tensor]) -> tuple[float, ...]:
     if not all(stored.ndim in (1, 2) and 2 <= len(stored) == stored.shape[-1] <= 16 for stored in filters):
         raise unknown_architecture("a resampling filter has an unusual shape")
     squares = [stored if stored.ndim == 2 else stored.outer(stored) for stored in filters]
-    taps = squares[0].sum(0)
+    taps = squares[0].double().sum(0).float()  # in float64, the order of the sum cannot change the model's identity
     if not all(len(square) == len(taps) and torch.allclose(square, taps.outer(taps), atol=1e-3) for square in squares):
         raise unknown_architecture("its resampling filters differ from one another, or are not separable")
     return tuple(taps.tolist())

@@ -80,6 +80,7 @@ class EigenGAN(Generator):
     """There is no mapping: the latent is z, with the noise, which the first stage reads, moved to the front."""
 
     family = "eigengan"
+    mapping_settings = ("axes", "noise_rows")
     config: EigenGANConfig
 
     def __init__(self, config: EigenGANConfig) -> None:

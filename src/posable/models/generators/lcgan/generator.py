@@ -16,6 +16,8 @@ class LCGAN(Generator):
     """Each stage is a block and, where a picture is drawn at that size, its painter."""
 
     family = "lcgan"
+    mapping_modules = ("geometry", "appearance")
+    mapping_settings = ("geometry_mapping", "appearance_mapping", "mapping_rate", "stored_centre")
     config: LCGANConfig
 
     def __init__(self, config: LCGANConfig) -> None:

@@ -17,6 +17,9 @@ _DIRECTIONS_PER_GROUP = 24
 
 
 class StyleGAN(Generator):
+    mapping_modules = ("mapping",)
+    mapping_settings = ("mapping",)
+
     def __init__(self, mapping: MappingConfig, rows: int) -> None:
         super().__init__()
         self.mapping = Mapping(mapping)
@@ -39,6 +42,9 @@ class StyleGAN(Generator):
 
     def mean_latent(self) -> Tensor:
         return self.mapping.average.repeat(1, len(self.slots))
+
+    def derived_tensors(self) -> set[str]:
+        return {"mapping.average"} if self.mapping.has_estimated_average() else set()
 
     def directions(self, kind: Kind) -> Directions:
         """SeFa's, for each group of rows of this kind."""

@@ -50,6 +50,14 @@ class Mapping(nn.Module):
         """Measured on seeded z, over all classes. The axes are the principal ones, longest first."""
         return self._spread.get(list(self.parameters()), self._measure_spread, self.average.device)
 
+    def has_estimated_average(self) -> bool:
+        """Tell whether the stored average is the mean of `latent_stats`, up to rounding.
+
+        An average from any other sample is about a hundredth of a standard deviation away from that mean.
+        """
+        stats = self.latent_stats()
+        return bool((self.average - stats.mean).norm() < 5e-4 * stats.axes.norm())
+
     @torch.no_grad()
     def _measure_spread(self) -> LatentStats:
         random, device = torch.Generator().manual_seed(0), self.average.device

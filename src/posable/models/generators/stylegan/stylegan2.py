@@ -1,6 +1,7 @@
 """StyleGAN2's synthesis network, in its skip, resnet and orig forms."""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,12 @@ from posable.models.generators.stylegan.config import StyleGAN2Config
 from posable.models.layers import Conv, Dense, ModulatedConv, clamped
 from posable.models.ops.bands import Rows, assemble, rows_of, suits_bands, through
 from posable.models.ops.filters import blur, double
+
+
+def seeded_noise(shapes: Iterable[Sequence[int]]) -> Iterator[Tensor]:
+    """Draw the noise maps that stand in where a file has none, for layers of these shapes in running order."""
+    random = torch.Generator().manual_seed(0)
+    return (torch.randn(*shape, generator=random) for shape in shapes)
 
 
 class Layer(ModulatedConv):
@@ -118,6 +125,13 @@ class StyleGAN2(StyleGAN):
         # A painter shares its row with the next block's first convolution.
         rows = [self.row(latent, row) for row in range(max(2 * index - 1, 0), 2 * index + 2)]
         return self.blocks[index](x, picture, rows, self.compute_dtype)
+
+    def derived_tensors(self) -> set[str]:
+        layers = [(name, layer) for name, layer in self.named_modules() if isinstance(layer, Layer)]
+        maps = {f"{name}.noise": layer.noise for name, layer in layers if layer.noise is not None}
+        pairs = zip(maps.values(), seeded_noise(noise.shape for noise in maps.values()), strict=True)
+        is_seeded = all(torch.allclose(noise.cpu(), seeded, atol=1e-4) for noise, seeded in pairs)
+        return super().derived_tensors() | (set(maps) if is_seeded else set())
 
     def styles(self) -> list[Dense]:
         layers = [*(layer for block in self._blocks for layer in block.convolutions()), self._blocks[-1].painter]
