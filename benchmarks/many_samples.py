@@ -20,7 +20,7 @@ from posable.core.card import Card
 from posable.core.model import Model
 from posable.data.sources import open_source
 from posable.evaluate.quality import quality
-from posable.evaluate.sampling import subjects
+from posable.evaluate.sampling import candidates
 from posable.models.generators.eigengan import EigenGAN, EigenGANConfig
 
 
@@ -34,7 +34,7 @@ class Projection:
 
 def evaluate(pictures, samples):
     model = Model(EigenGAN(EigenGANConfig(widths=(4, 4, 4))).requires_grad_(False), Card())
-    quality(subjects(model), [Projection()], open_source(pictures), samples=samples, seed=0)
+    quality(candidates(model), [Projection()], open_source(pictures), samples=samples, seed=0)
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 

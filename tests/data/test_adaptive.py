@@ -4,18 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from posable.data.adaptive import MOST_PROBABLE, Adaptive, draw_changes
+from posable.data.adaptive import MAX_PROBABILITY, AdaptiveAugment, sample_params
 from posable.training.objective import seeded
 
 
 def test_without_probability_nothing_changes():
     pictures = torch.randn(4, 3, 8, 8)
-    torch.testing.assert_close(draw_changes(4, 0, seeded(0)).apply(pictures), pictures)
+    torch.testing.assert_close(sample_params(4, 0, seeded(0)).apply(pictures), pictures)
 
 
 @given(st.integers(0, 99), st.sampled_from([8, 11]))
 def test_gathering_equals_grid_sample(seed, size):
-    pictures, changes = torch.randn(5, 3, size, size, generator=seeded(seed)), draw_changes(5, 1, seeded(seed))
+    pictures, changes = torch.randn(5, 3, size, size, generator=seeded(seed)), sample_params(5, 1, seeded(seed))
     matrix = torch.cat([changes.geometry[..., :2], 2 * (changes.geometry[..., 2:] * size).round() / size], dim=2)
     grid = F.affine_grid(matrix, list(pictures.shape), align_corners=False)
     moved = F.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
@@ -24,7 +24,7 @@ def test_gathering_equals_grid_sample(seed, size):
 
 
 def test_it_has_the_second_derivatives_that_r1_needs():
-    pictures, changes = torch.randn(2, 3, 4, 4, dtype=torch.double, requires_grad=True), draw_changes(2, 1, seeded(0))
+    pictures, changes = torch.randn(2, 3, 4, 4, dtype=torch.double, requires_grad=True), sample_params(2, 1, seeded(0))
     assert torch.autograd.gradgradcheck(lambda x: changes.apply(x).tanh(), pictures)
 
 
@@ -40,22 +40,22 @@ def test_a_generator_that_learned_a_change_is_still_told_apart(leak):
 
     def gap(probability):
         real, fake = (
-            draw_changes(20_000, probability, seeded(seed)).apply(x.expand(20_000, -1, -1, -1))
+            sample_params(20_000, probability, seeded(seed)).apply(x.expand(20_000, -1, -1, -1))
             for seed, x in enumerate([picture, leak(picture)])
         )
         return ((real.mean(0) - fake.mean(0)).abs() / ((real.var(0) + fake.var(0)) / 20_000).sqrt()).max()
 
-    assert gap(MOST_PROBABLE) > 4.5 > gap(1.0)
+    assert gap(MAX_PROBABILITY) > 4.5 > gap(1.0)
 
 
 def test_most_pictures_stay_unmirrored():
-    mirrored = draw_changes(4000, MOST_PROBABLE, seeded(0)).geometry[..., :2].det() < 0
-    assert mirrored.float().mean() == pytest.approx(MOST_PROBABLE / 2, abs=0.03)
+    mirrored = sample_params(4000, MAX_PROBABILITY, seeded(0)).geometry[..., :2].det() < 0
+    assert mirrored.float().mean() == pytest.approx(MAX_PROBABILITY / 2, abs=0.03)
 
 
 def test_the_probability_follows_overfitting_and_is_bounded():
-    adaptive, seen = Adaptive(pictures_to_adapt=100), []
+    adaptive, seen = AdaptiveAugment(pictures_to_adapt=100), []
     for sign in (0.9, 0.9, 0.9, 0.1, 0.1, 0.1):
         adaptive.adapt(sign, 30)
         seen.append(adaptive.probability.item())
-    assert seen == pytest.approx([0.3, 0.6, MOST_PROBABLE, 0.4, 0.1, 0], abs=1e-6)
+    assert seen == pytest.approx([0.3, 0.6, MAX_PROBABILITY, 0.4, 0.1, 0], abs=1e-6)

@@ -13,7 +13,7 @@ def seeded():
     return torch.Generator().manual_seed(0)
 
 
-@pytest.mark.parametrize("change", [augment.change_perspective, augment.erase_or_jitter, augment.recolour])
+@pytest.mark.parametrize("change", [augment.random_perspective, augment.erase_or_jitter, augment.recolour])
 def test_each_picture_gets_its_own_seeded_change(change):
     changed = change(copies(), seeded())
     assert torch.equal(changed, change(copies(), seeded()))
@@ -23,7 +23,7 @@ def test_each_picture_gets_its_own_seeded_change(change):
 
 def test_perspective_moves_pixels_by_up_to_about_a_tenth():
     # The first two channels hold each pixel's position.
-    shift = (augment.change_perspective(copies(), seeded()) - copies())[:, :2].abs() / 1.2
+    shift = (augment.random_perspective(copies(), seeded()) - copies())[:, :2].abs() / 1.2
     assert shift.amax((1, 2, 3)).min() > 0.04
     assert shift.max() < 0.2
 

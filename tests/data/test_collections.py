@@ -9,15 +9,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from PIL import Image
 from support import SHARED, draw_picture, needs_shared, write_pictures
 
 import posable
 from posable.data import dataset as dataset_module
 from posable.data.dataset import Dataset
+from posable.data.manifest import used_digests, write_manifest
+from posable.data.own_pictures import encoded_sheet
 from posable.data.reading import decode
 from posable.data.sources import open_source
 from posable.data.survey import fit_square, survey
+from posable.evaluate.figures import write_figure
 
 
 def look_at(path):
@@ -121,3 +125,37 @@ def test_pictures_are_not_held_in_memory(tmp_path):
         _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 300 * 128 * 128 * 3 / 4
+
+
+def test_the_pictures_that_posable_draws_for_itself_are_not_data(tmp_path, monkeypatch):
+    folder = write_pictures(tmp_path / "set", 2)
+    for name in ("seed0000.png", "sheet.png", "posable-evaluation.png"):
+        draw_picture(len(name)).save(folder / name)
+    names, before = look_at(folder)
+    assert len(names) == 5
+
+    monkeypatch.setenv("POSABLE_WORK", str(folder / "work"))
+    write_pictures(folder / "work/kept", 1)
+    write_pictures(folder / "run/finished", 1)
+    (write_pictures(folder / "run", 1) / "posable-run.json").write_text("{}")
+    for name in ("posable-check.png", "posable-eval-quality.png", "posable-eval-drag-2.png"):
+        draw_picture(9).save(folder / name)
+    (folder / "any name.png").write_bytes(encoded_sheet(draw_picture(9)))
+    write_figure(Figure((1, 1)), folder / "chart.png")
+    names_after, after = look_at(folder)
+    assert (names_after, after.fingerprint) == (names, before.fingerprint)
+    assert [skipped.file for skipped in after.skipped] == ["any name.png", "chart.png"]
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_chart_that_a_run_began_with_stays_among_its_pictures(zipped, tmp_path):
+    folder = write_pictures(tmp_path / "set", 2)
+    draw_picture(7).save(folder / "plain.png")
+    with closing(Dataset(open_source(folder), 16, "crop", tmp_path)) as began:
+        write_manifest(began, tmp_path / "manifest")
+    (folder / "plain.png").rename(folder / "posable-eval-drag.png")
+    draw_picture(8).save(folder / "posable-eval-layout.png")
+    data = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "set") if zipped else folder
+    with closing(open_source(data, used_digests(tmp_path / "manifest"))) as source:
+        assert survey(source, 16, "crop", lambda _: None, lambda: None).fingerprint == began.survey.fingerprint
+    assert len(look_at(data)[0]) == 2

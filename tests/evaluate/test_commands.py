@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from baselines import tiny_eigengan
+from baselines import Thumbnails, tiny_eigengan
 from foreign import checkpoint
 from PIL import Image
-from support import run_cli, tiny_model
+from support import run_cli, tiny_model, write_pictures
 from typer.testing import CliRunner
 
 import posable
@@ -54,6 +54,45 @@ def test_each_command_gives_its_rows_and_its_figure(arguments, methods):
     assert list(dict.fromkeys(row["method"] for row in flat_rows(*arguments))) == methods.split()
 
 
+@pytest.mark.parametrize(
+    ("channels", "arguments"),
+    [
+        (4, ["quality", "--data", "photos"]),
+        (4, ["identity"]),
+        (4, ["layout"]),
+        (4, ["spectrum"]),
+        (4, ["drag", "--method", "solver"]),
+        (4, ["inversion", "--no-tune", "--data", "photos"]),
+        (4, ["transformer"]),
+        (1, ["quality", "--data", "photos"]),
+        (1, ["identity"]),
+        (1, ["spectrum"]),
+        (1, ["drag", "--method", "solver"]),
+        (1, ["transformer"]),
+    ],
+)
+def test_grey_and_transparent_models_are_measured(channels, arguments, tmp_path, monkeypatch):
+    monkeypatch.setattr("posable.perception.dinov2.DinoV2.__call__", lambda _, images: Thumbnails()(images))
+    write_pictures(tmp_path / "photos", 2)
+    write_model(tmp_path / "model", tiny_model(levels=3, channels=channels))
+    if arguments == ["transformer"]:
+        posable.train_transformer("model", "run", preset="debug", steps=1)
+    rows = json.loads(run(*arguments, "run" if arguments == ["transformer"] else "model", "--json").stdout)
+    assert any(value for row in rows for name, value in row.items() if name.endswith("_stderr"))
+
+
+def test_the_default_figure_replaces_only_an_earlier_figure(tmp_path):
+    mine = tmp_path / "posable-eval-spectrum.png"
+    mine.write_bytes(b"the user's")
+    drawn = []
+    for seed in (0, 1):
+        assert "drew posable-eval-spectrum-2.png" in run("spectrum", "lcgan", "--seed", seed).stdout
+        drawn.append((tmp_path / "posable-eval-spectrum-2.png").read_bytes())
+    assert drawn[0] != drawn[1]
+    assert mine.read_bytes() == b"the user's"
+    assert len([*tmp_path.glob("*.png")]) == 2
+
+
 def test_transformers_of_one_generator_are_compared():
     for seed, name in enumerate(["first", "a$_$b"]):
         posable.train_transformer("eigengan", name, preset="debug", steps=1, seed=seed)
@@ -79,7 +118,7 @@ def test_with_no_option_it_says_what_is_missing_and_draws_its_figure(tmp_path):
     [
         (["quality", "--data", "nowhere"], "nowhere"),
         (["quality", "--inception", "lcgan"], "--data"),
-        (["quality", "lcgan", "--eigengan", "lcgan"], "not lcgan"),
+        (["quality", "lcgan", "--eigengan", "lcgan"], "both of the family lcgan"),
         (["identity", "lcgan", "--viewpoint", 4], "from 0 to 3"),
         (["identity", "--sefa-viewpoint", 1], "--sefa MODEL"),
         (["identity", "--arcface", "lcgan"], "--face-mesh"),

@@ -6,7 +6,7 @@ import torch
 from torch_fidelity import metric_fid, metric_prc
 from torchmetrics.image.kid import poly_mmd
 
-from posable.evaluate.distances import diversity, frechet_distance, kernel_distance, share_inside
+from posable.evaluate.distances import diversity, fraction_in_manifold, frechet_distance, kernel_distance
 from posable.evaluate.features import Features
 
 
@@ -42,8 +42,8 @@ def test_precision_and_recall_are_torch_fidelitys():
     samples, real = two_sets((2100, 1300), 8)
     precision, recall = metric_prc.calculate_precision_recall_full(samples, real)
     assert abs(precision - recall) > 0.02
-    assert share_inside(stored(samples), stored(real)).value == pytest.approx(precision, abs=1e-6)
-    assert share_inside(stored(real), stored(samples)).value == pytest.approx(recall, abs=1e-6)
+    assert fraction_in_manifold(stored(samples), stored(real)).value == pytest.approx(precision, abs=1e-6)
+    assert fraction_in_manifold(stored(real), stored(samples)).value == pytest.approx(recall, abs=1e-6)
 
 
 @pytest.mark.parametrize("measure", [frechet_distance, kernel_distance, lambda first, _: diversity(first)])

@@ -5,16 +5,16 @@ import pytest
 import torch
 from baselines import Thumbnails, tiny_eigengan
 from PIL import Image
-from support import tiny_model
+from support import difference, tiny_model
 
 import posable
 from posable.core.model_file import write_model
-from posable.core.pictures import write_png
+from posable.core.pictures import to_images, write_png
 from posable.data.sources import open_source
 from posable.evaluate.drag import drag_table, follow_flow, one_point
 from posable.evaluate.inversion import inversion_table
-from posable.evaluate.pairs import Judge, identity, layout, motions, redrawing
-from posable.evaluate.sampling import Subject, draw_seeds, images_of, latents_of, subjects
+from posable.evaluate.pairs import PairMetrics, identity, layout, mean_motions, resampling
+from posable.evaluate.sampling import Candidate, candidates, draw_seeds, images_of, latents_of
 from posable.evaluate.search import Search
 from posable.evaluate.spectrum import spectrum
 from posable.evaluate.transformer import perturbed_pair, transformed
@@ -23,21 +23,21 @@ from posable.perception.lpips import Lpips
 
 
 @pytest.fixture(scope="module")
-def judge():
-    return Judge(DinoV2("cpu"))
+def metrics():
+    return PairMetrics(DinoV2("cpu"))
 
 
 def shifted(image, right):
     return image.transform(image.size, Image.Transform.AFFINE, (1, 0, -right, 0, 1, 0), Image.Resampling.BICUBIC)
 
 
-def test_matched_features_find_a_known_shift_even_under_another_look(cats, judge):
+def test_matched_features_find_a_known_shift_even_under_another_look(cats, metrics):
     z = cats.z_for([0, 1])
     z[1, : cats.geometry_dim] = z[0, : cats.geometry_dim]
     cat, other = images_of(cats, cats.map(z))
-    first = judge.read(cat)
+    first = metrics.read(cat)
     same, near, far, changed = (
-        judge.compare(first, judge.read(image), cats.size)
+        metrics.compare(first, metrics.read(image), cats.size)
         for image in (cat, shifted(cat, 4), shifted(cat, 10), shifted(other, 10))
     )
     assert same == {"dinov2_distance": 0, "matched_distance": pytest.approx(0, abs=1e-3)}
@@ -45,27 +45,36 @@ def test_matched_features_find_a_known_shift_even_under_another_look(cats, judge
     assert far["dinov2_distance"] < changed["dinov2_distance"] / 2
 
 
-def test_the_bundled_model_keeps_the_cat_under_a_pose_and_the_pose_under_a_look(cats, judge):
-    random, posed = identity(subjects(cats), judge, samples=3, seed=0, viewpoints=[1]).flat_rows()
-    _, redrawn = layout(subjects(cats), judge, samples=3, seed=0).flat_rows()
+def test_the_bundled_model_keeps_the_cat_under_a_pose_and_the_pose_under_a_look(cats, metrics):
+    random, posed = identity(candidates(cats), metrics, samples=3, seed=0, viewpoints=[1]).flat_rows()
+    _, redrawn = layout(candidates(cats), metrics, samples=3, seed=0).flat_rows()
     assert posed["slider"] == "geometry 1"
     assert 0 < posed["dinov2_distance"] < redrawn["dinov2_distance"] / 2
     assert 0 < redrawn["matched_distance"] < 0.7 * random["matched_distance"]
 
 
 @pytest.mark.parametrize("build", [tiny_model, tiny_eigengan])
-def test_redrawing_a_component_is_redrawing_that_column_of_z(build):
+def test_resampling_a_component_is_resampling_that_column_of_z(build):
     model = build()
     z = model.z_for([0, 1, 0])
     z[2, 2] = z[1, 2]
     latent, other, expected = model.map(z, 1).split(1)
-    change = redrawing(model.generator.directions("geometry").moves, [2])
+    change = resampling(model.generator.directions("geometry").moves, [2])
     torch.testing.assert_close(change(latent, other), expected, atol=1e-4, rtol=0)
 
 
 def test_the_viewpoint_is_the_direction_that_moves_things(cats):
     geometry, appearance = (cats.generator.directions(kind).moves for kind in ("geometry", "appearance"))
-    assert motions(cats, torch.stack([appearance[9], geometry[1], geometry[1] / 4])).argmax() == 1
+    assert mean_motions(cats, torch.stack([appearance[9], geometry[1], geometry[1] / 4])).argmax() == 1
+
+
+def test_the_measures_see_a_transparent_picture_as_it_looks_on_white():
+    model = tiny_model(levels=3, channels=4)
+    latents = latents_of(model, [0], 1)
+    (transparent,) = to_images(model.synthesize(latents))
+    expected = Image.alpha_composite(Image.new("RGBA", model.size, "white"), transparent).convert("RGB")
+    assert difference(transparent.convert("RGB"), expected) > 20
+    assert difference(images_of(model, latents)[0], expected) < 1
 
 
 def test_the_spectrum_counts_the_dimensions_that_are_left():
@@ -91,7 +100,7 @@ def test_pairs_follow_equations_2_and_3(cats):
 @pytest.mark.parametrize("exhaustive", [False, True])
 def test_the_greedy_search_finds_the_slider_that_was_turned(exhaustive):
     model = tiny_model("paper", levels=3)
-    latent, moves = latents_of(model, [0], 0.7), Subject("sefa", model).directions("geometry").moves
+    latent, moves = latents_of(model, [0], 0.7), Candidate(model, uses_sefa=True).directions("geometry").moves
     turned = latent - 0.6 * moves[2]
     found = Search(model, Lpips("cpu"), moves, exhaustive)(latent, model.synthesize(turned), 1.0, torch.Generator())
     torch.testing.assert_close(found.greedy, turned)

@@ -12,7 +12,7 @@ from PIL import Image
 from support import SHARED, draw_picture, needs_shared
 
 import posable
-from posable.evaluate.pairs import Judge
+from posable.evaluate.pairs import PairMetrics
 from posable.perception.dinov2 import DinoV2
 from posable.perception.faces import MESH_SOURCE, ArcFace, FaceMesh, aligned_face, five_points
 
@@ -64,9 +64,9 @@ def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
     assert np.abs(upright.astype(float) - righted).mean() < 8
     eyes = five_points(mesh(Image.fromarray(upright)))[:2]
     assert eyes == pytest.approx(np.array([[38.8, 52.2], [74, 52]]), abs=2)
-    judge = Judge(DinoV2("cpu"), mesh, ArcFace(write_network(tmp_path / "colour.onnx", subtracts=False)))
-    first, moved, nobody = map(judge.read, (face, face.rotate(0, translate=(20, 0)), draw_picture(0)))
-    found, missed = judge.compare(first, moved, (256, 256)), judge.compare(first, nobody, (256, 256))
+    metrics = PairMetrics(DinoV2("cpu"), mesh, ArcFace(write_network(tmp_path / "colour.onnx", subtracts=False)))
+    first, moved, nobody = map(metrics.read, (face, face.rotate(0, translate=(20, 0)), draw_picture(0)))
+    found, missed = metrics.compare(first, moved, (256, 256)), metrics.compare(first, nobody, (256, 256))
     assert found["landmark_distance"] == pytest.approx(10, abs=0.5)
     assert found["arcface_distance"] < 0.1 and found["same_person"] == found["face_found"] == 1
     assert missed["face_found"] == 0 and np.isnan([missed["landmark_distance"], missed["arcface_distance"]]).all()

@@ -13,7 +13,7 @@ from torch_fidelity import FeatureExtractorInceptionV3
 import posable
 from posable.data.sources import open_source
 from posable.evaluate.quality import quality
-from posable.evaluate.sampling import subjects
+from posable.evaluate.sampling import candidates
 from posable.perception import inception
 from posable.perception.inception import CleanInception, Inception, clean_resize
 
@@ -61,6 +61,6 @@ def test_the_two_networks_differ_only_in_resizing(as_standard):
 def test_the_quality_table_gets_its_inception_columns(as_standard, tmp_path):
     networks = [Inception(as_standard, "cpu"), CleanInception(as_standard, "cpu"), Thumbnails()]
     source = open_source(write_pictures(tmp_path / "set", 2))
-    (row,) = quality(subjects(tiny_model()), networks, source, samples=2, seed=0).flat_rows()
+    (row,) = quality(candidates(tiny_model()), networks, source, samples=2, seed=0).flat_rows()
     assert {"fid", "clean_fid", "kid", "precision", "recall", "fid_stderr", "dinov2_frechet"} <= row.keys()
     assert row["fid"] == pytest.approx(row["clean_fid"], rel=0.5) and row["fid"] != row["clean_fid"]

@@ -11,12 +11,12 @@ import posable
 from posable.core.pictures import write_png
 from posable.data.sources import open_source
 from posable.evaluate.quality import quality
-from posable.evaluate.sampling import images_of, latents_of, subjects
+from posable.evaluate.sampling import candidates, images_of, latents_of
 
 
 def rows_for(data, *models, network=None, samples=12, seed=0, **options):
     with closing(open_source(data)) as source:
-        chosen = subjects(*(models or [tiny_model()]))
+        chosen = candidates(*(models or [tiny_model()]))
         return quality(chosen, [network or Thumbnails()], source, samples=samples, seed=seed, **options).flat_rows()
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from posable.core.model import Model
-from posable.core.pictures import to_images
+from posable.core.pictures import to_images, without_alpha
 from posable.perception.flow import dis_flow
 
 _FLOW_SIZE = 64
@@ -22,9 +22,9 @@ class DirectionFlows(NamedTuple):
 def direction_flows(model: Model, latent: Tensor, moves: Tensor) -> DirectionFlows:
     """Add each of `moves` [K, latent_dim] to `latent` [1, latent_dim], and measure the motion by DIS optical flow.
 
-    All 1 + K pictures are synthesised as one batch.
+    All 1 + K pictures are synthesised as one batch, and any transparency is laid on white.
     """
-    pictures = model.synthesize(torch.cat([latent, latent + moves])).clamp(-1, 1).cpu()
+    pictures = without_alpha(model.synthesize(torch.cat([latent, latent + moves])).clamp(-1, 1)).cpu()
     first, *others = to_images(pictures)
     flows = np.stack([dis_flow(first, other, _FLOW_SIZE) for other in others])
     return DirectionFlows(pictures, torch.from_numpy(flows))

@@ -1,5 +1,6 @@
-"""posable eval"""
+"""The `posable eval` commands, which run the papers' experiments and present their reports."""
 
+import itertools
 import json
 import math
 from collections.abc import Callable
@@ -11,12 +12,13 @@ import typer
 
 from posable.cli.arguments import FIT_HELP, Device, Json, ModelSource, Precision
 from posable.core.errors import PosableError
+from posable.core.outputs import check_output
 from posable.core.terminal import say
 
 if TYPE_CHECKING:
-    from posable.evaluate.pairs import Judge
+    from posable.evaluate.pairs import PairMetrics
     from posable.evaluate.report import Report
-    from posable.evaluate.sampling import Subject
+    from posable.evaluate.sampling import Candidate
 
 evaluate = typer.Typer(help="Run the papers' experiments on any model.", rich_markup_mode=None)
 
@@ -53,7 +55,7 @@ def quality(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """FID, Clean-FID, KID, precision and recall, and the same on DINOv2 (LC-GAN, Table 1)."""
+    """Measure FID, Clean-FID, KID, precision and recall, and the same on DINOv2 (LC-GAN, Table 1)."""
     show = _presenter("quality", figure, as_json)
     if inception and not data:
         raise PosableError("FID compares with real pictures. Add --data, with the folder or zip of the training set.")
@@ -65,8 +67,9 @@ def quality(
     from posable.perception.inception import SOURCE, CleanInception, Inception
 
     with closing(open_source(data)) if data else nullcontext() as source:
-        subjects = _subjects(model, sefa, eigengan, device, precision)
-        card, where = subjects[0].model.card, subjects[0].model.generator.device
+        candidates = _candidates(model, sefa, eigengan, device, precision)
+        card = candidates[0].model.card
+        where = candidates[0].model.generator.device
         if not data:
             trained = f" This model was trained on {card.training[-1].data}. {card.credit}" if card.training else ""
             _note(f"All figures but diversity need real pictures: add --data FOLDER_OR_ZIP.{trained}")
@@ -74,7 +77,7 @@ def quality(
             _note(f"For FID, Clean-FID and KID, add --inception FILE, from {SOURCE}")
         networks: list[Network] = [kind(inception, where) for kind in (Inception, CleanInception)] if inception else []
         networks.append(DinoV2(where))
-        show(quality(subjects, networks, source, samples=samples, seed=seed, truncation=truncation, fit=fit))
+        show(quality(candidates, networks, source, samples=samples, seed=seed, truncation=truncation, fit=fit))
 
 
 @evaluate.command()
@@ -95,7 +98,7 @@ def identity(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """How much the subject changes with the viewpoint (LC-GAN, Table 2 and Figure 7)."""
+    """Measure how much the subject changes with the viewpoint (LC-GAN, Table 2 and Figure 7)."""
     show = _presenter("identity", figure, as_json)
     baselines = {"sefa": (sefa, sefa_viewpoint), "eigengan": (eigengan, eigengan_viewpoint)}
     for name, (source, axis) in baselines.items():
@@ -107,12 +110,12 @@ def identity(
 
     if arcface and not face_mesh:
         raise PosableError(f"ArcFace needs aligned faces. Add --face-mesh WHEEL, from: {MESH_SOURCE}")
-    subjects = _subjects(model, sefa, eigengan, device, precision)
+    candidates = _candidates(model, sefa, eigengan, device, precision)
     if not arcface:
         _note(f"For human faces, add --arcface {ARCFACE_SOURCE}, and --face-mesh WHEEL, from: {MESH_SOURCE}")
     viewpoints = [viewpoint, *(axis for source, axis in baselines.values() if source is not None)]
-    judge = _judge(subjects, face_mesh, arcface)
-    show(identity(subjects, judge, samples=samples, seed=seed, truncation=truncation, viewpoints=viewpoints))
+    metrics = _pair_metrics(candidates, face_mesh, arcface)
+    show(identity(candidates, metrics, samples=samples, seed=seed, truncation=truncation, viewpoints=viewpoints))
 
 
 @evaluate.command()
@@ -129,16 +132,16 @@ def layout(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """How far things move when the appearance changes (LC-GAN, Table 3)."""
+    """Measure how far things move when the appearance changes (LC-GAN, Table 3)."""
     show = _presenter("layout", figure, as_json)
 
     from posable.evaluate.pairs import layout
     from posable.perception.faces import MESH_SOURCE
 
-    subjects = _subjects(model, sefa, eigengan, device, precision)
+    candidates = _candidates(model, sefa, eigengan, device, precision)
     if not face_mesh:
         _note(f"For human faces, add --face-mesh WHEEL, from: {MESH_SOURCE}")
-    show(layout(subjects, _judge(subjects, face_mesh), samples=samples, seed=seed, truncation=truncation))
+    show(layout(candidates, _pair_metrics(candidates, face_mesh), samples=samples, seed=seed, truncation=truncation))
 
 
 @evaluate.command()
@@ -152,7 +155,7 @@ def spectrum(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """The learned eigenvalues, the dimensions in use, and what they do (LC-GAN, Figures 9 and 10)."""
+    """Show the learned eigenvalues, the dimensions in use, and what they do (LC-GAN, Figures 9 and 10)."""
     show = _presenter("spectrum", figure, as_json)
 
     from posable.evaluate.spectrum import spectrum
@@ -167,8 +170,13 @@ def transformer(
     compare: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="Another transformer of the same generator. Repeatable.")
     ] = None,
-    psi: Annotated[float | None, typer.Option(help="Equation 2. Default: as in training, or else 0.3.")] = None,
-    phi: Annotated[float | None, typer.Option(help="Equation 3. Default: as in training, or else 0.1.")] = None,
+    psi: Annotated[
+        float | None,
+        typer.Option(help="The truncation of a pair's first latent. Default: as in training, or else 0.3."),
+    ] = None,
+    phi: Annotated[
+        float | None, typer.Option(help="The strength of its perturbation. Default: as in training, or else 0.1.")
+    ] = None,
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="Draw every try of the baselines' searches, as the paper does.")
     ] = False,
@@ -180,7 +188,7 @@ def transformer(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """The latent transformer with 1 to 32 inputs, beside SeFa and LatentCLR (its Table 1 and Figures 5 to 9)."""
+    """Compare the latent transformer, given 1 to 32 inputs, with SeFa and LatentCLR (its paper's Table 1)."""
     show = _presenter("transformer", figure, as_json)
 
     from posable.evaluate.features import Network
@@ -207,9 +215,12 @@ def drag(
     method: Annotated[
         list[str] | None, typer.Option(help="Only none, transformer, solver, auto or draggan. Repeatable.")
     ] = None,
-    draggan_rate: Annotated[float | None, typer.Option(help="Its step size. Default: 0.1; 0.002 if large.")] = None,
+    draggan_rate: Annotated[
+        float | None, typer.Option(help="DragGAN's learning rate. Default: 0.1, or 0.002 on a large model.")
+    ] = None,
     draggan_features: Annotated[
-        int | None, typer.Option(min=1, help="The size of its feature map. Default: half the picture's; 256 if large.")
+        int | None,
+        typer.Option(min=1, help="DragGAN's feature map size. Default: half the picture's, or 256 on a large model."),
     ] = None,
     samples: Samples = 20,
     seed: Seed = 0,
@@ -218,7 +229,7 @@ def drag(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """How near each method brings dragged points to their targets, and how fast (after DragGAN's test)."""
+    """Measure how near each method brings dragged points to their targets, and how fast (after DragGAN's test)."""
     show = _presenter("drag", figure, as_json)
     if draggan_rate is not None and not 0 < draggan_rate < math.inf:
         raise PosableError(f"--draggan-rate must be above 0, not {draggan_rate}.")
@@ -239,7 +250,9 @@ def drag(
 def inversion(
     model: ModelSource = None,
     data: Annotated[Path | None, typer.Option(help="A folder or zip of photos that it was not trained on.")] = None,
-    tune: Annotated[bool | None, typer.Option(help="Also tune the weights. Default: unless it is large.")] = None,
+    tune: Annotated[
+        bool | None, typer.Option(help="Also tune the weights. Default: yes, unless the model is large.")
+    ] = None,
     samples: Samples = 32,
     seed: Seed = 0,
     figure: FigureFile = None,
@@ -247,7 +260,7 @@ def inversion(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """How near each stage of fitting comes to a photo, and how fast (after ReStyle's test)."""
+    """Measure how near each stage of fitting comes to a photo, and how fast (after ReStyle's test)."""
     show = _presenter("inversion", figure, as_json)
 
     from posable.analysis.cost import is_large
@@ -265,39 +278,54 @@ def inversion(
 
 
 def _presenter(command: str, figure: Path | None, as_json: bool) -> Callable[["Report"], None]:
-    """Made first, so that a bad name is refused before the work."""
+    """Return a function that prints a report and writes its figure. A bad --figure is refused now, before the work."""
     if figure and (figure.exists() or figure.suffix.lower() != ".png"):
         raise PosableError(f"--figure needs a new file that ends in .png, which {figure} is not.")
-    path = figure or (None if as_json else Path(f"posable-eval-{command}.png"))
 
     def show(report: "Report") -> None:
         from posable.evaluate.figures import write_figure
 
         say(json.dumps(report.flat_rows()) if as_json else report.text())
-        if path:
+        if figure or not as_json:
+            path = figure or _default_figure_path(command)
             write_figure(report.draw(), path)
             say(f"drew {path}", error=as_json)
 
     return show
 
 
-def _subjects(
+def _default_figure_path(command: str) -> Path:
+    """Return posable-eval-COMMAND.png, or the first numbered name after it that would replace no file of the user's."""
+    from posable.data.own_pictures import CHART_PREFIX
+
+    path = Path(f"{CHART_PREFIX}{command}.png")
+    numbers = itertools.count(2)
+    while True:
+        try:
+            check_output(path)
+            return path
+        except PosableError:
+            path = Path(f"{CHART_PREFIX}{command}-{next(numbers)}.png")
+
+
+def _candidates(
     model: str | None, sefa: str | None, eigengan: str | None, device: str | None, precision: str
-) -> list["Subject"]:
-    from posable.evaluate.sampling import subjects
+) -> list["Candidate"]:
+    from posable.evaluate.sampling import candidates
     from posable.loading import load
 
     baselines = (None if name is None else load(name, device=device, precision=precision) for name in (sefa, eigengan))
-    return subjects(load(model, device=device, precision=precision), *baselines)
+    return candidates(load(model, device=device, precision=precision), *baselines)
 
 
-def _judge(subjects: list["Subject"], face_mesh: Path | None, arcface: Path | None = None) -> "Judge":
-    from posable.evaluate.pairs import Judge
+def _pair_metrics(candidates: list["Candidate"], face_mesh: Path | None, arcface: Path | None = None) -> "PairMetrics":
+    from posable.evaluate.pairs import PairMetrics
     from posable.perception.dinov2 import DinoV2
     from posable.perception.faces import ArcFace, FaceMesh
 
-    faces = FaceMesh(face_mesh) if face_mesh else None, ArcFace(arcface) if arcface else None
-    return Judge(DinoV2(subjects[0].model.generator.device), *faces)
+    mesh = FaceMesh(face_mesh) if face_mesh else None
+    recogniser = ArcFace(arcface) if arcface else None
+    return PairMetrics(DinoV2(candidates[0].model.generator.device), mesh, recogniser)
 
 
 def _note(message: str) -> None:

@@ -1,1 +1,1 @@
-"""Users' pictures: reading, collecting and augmenting them."""
+"""Reading, collecting and augmenting the user's pictures."""

@@ -1,4 +1,4 @@
-"""Augmentations, on the device. Those of LC-GAN's equation 1 draw fresh parameters for every picture.
+"""Augmentations that run on the device. Those of LC-GAN's equation 1 sample new parameters for every picture.
 
 Pictures are [N, 3, H, W] in -1..1. Random numbers come from a CPU generator, so a seed means the same everywhere.
 """
@@ -19,9 +19,10 @@ def _uniform(low: float, high: float, shape: tuple[int, ...], random: torch.Gene
     return torch.empty(shape).uniform_(low, high, generator=random)
 
 
-def change_perspective(pictures: Tensor, random: torch.Generator) -> Tensor:
-    """Move each corner by 0.05 to 0.1 of the size along each axis; edges are reflected."""
-    count, size = len(pictures), pictures.shape[-1]
+def random_perspective(pictures: Tensor, random: torch.Generator) -> Tensor:
+    """Warp by a random homography that moves each corner by 0.05 to 0.1 of the size on each axis, reflecting edges."""
+    count = len(pictures)
+    size = pictures.shape[-1]
     corners = torch.tensor(_CORNERS).expand(count, 4, 2)
     signs = _uniform(-1, 1, (count, 4, 2), random).sign()
     matrix = _homography(corners, corners + 2 * signs * _uniform(0.05, 0.1, (count, 4, 2), random))
@@ -30,10 +31,12 @@ def change_perspective(pictures: Tensor, random: torch.Generator) -> Tensor:
     return F.grid_sample(pictures, moved[..., :2] / moved[..., 2:], padding_mode="reflection", align_corners=False)
 
 
-def nudge(pictures: Tensor, strength: float, random: torch.Generator) -> Tensor:
-    """Shift, turn and zoom. At strength 1 the deviations are 4% of the width, 7 degrees and 7%."""
+def random_similarity(pictures: Tensor, strength: float, random: torch.Generator) -> Tensor:
+    """Translate, rotate and scale at random. At strength 1 the standard deviations are 4%, 7 degrees and 7%."""
     zoom, angle, across, down = strength * torch.randn(4, len(pictures), generator=random)
-    cos, sin = (0.07 * zoom).exp() * (0.12 * angle).cos(), (0.07 * zoom).exp() * (0.12 * angle).sin()
+    scale = (0.07 * zoom).exp()
+    cos = scale * (0.12 * angle).cos()
+    sin = scale * (0.12 * angle).sin()
     matrix = torch.stack([cos, -sin, 0.08 * across, sin, cos, 0.08 * down], dim=1).view(-1, 2, 3)
     grid = F.affine_grid(matrix.to(pictures.device), list(pictures.shape), align_corners=False)
     return F.grid_sample(pictures, grid, "bicubic", "reflection", align_corners=False).clamp(-1, 1)
@@ -51,7 +54,7 @@ def random_shift(batches: list[Tensor], random: torch.Generator) -> list[Tensor]
 
 
 def _homography(sources: Tensor, targets: Tensor) -> Tensor:
-    """The matrices [N, 3, 3] that take four points [N, 4, 2] to four others."""
+    """Solve for the homographies [N, 3, 3] that take four points [N, 4, 2] to four others."""
     lifted = F.pad(sources, (0, 1), value=1.0)
     blank = torch.zeros_like(lifted)
     for_x = torch.cat([lifted, blank, -sources * targets[..., :1]], dim=2)
@@ -61,14 +64,15 @@ def _homography(sources: Tensor, targets: Tensor) -> Tensor:
 
 
 def erase_or_jitter(pictures: Tensor, random: torch.Generator) -> Tensor:
-    """The paper's appearance change: each picture gets either a hole or a colour jitter."""
+    """Apply LC-GAN's appearance augmentation: each picture gets either random erasing or a colour jitter."""
     erased = (_uniform(0, 1, (len(pictures), 1, 1, 1), random) < 0.5).to(pictures.device)
     return torch.where(erased, erase(pictures, random), jitter_colour(pictures, random))
 
 
 def erase(pictures: Tensor, random: torch.Generator) -> Tensor:
-    """One black hole of 0.3 to 0.5 of each side."""
-    count, size = len(pictures), pictures.shape[-1]
+    """Fill one random rectangle of each picture with black. It covers 0.3 to 0.5 of each side."""
+    count = len(pictures)
+    size = pictures.shape[-1]
     extent = _uniform(0.3, 0.5, (count, 2, 1), random)
     start = _uniform(0, 1, (count, 2, 1), random) * (1 - extent)
     line = (torch.arange(size) + 0.5) / size
@@ -77,22 +81,31 @@ def erase(pictures: Tensor, random: torch.Generator) -> Tensor:
 
 
 def jitter_colour(pictures: Tensor, random: torch.Generator) -> Tensor:
-    """Brightness, contrast and saturation by up to 0.2, and hue by up to 0.2 of a turn."""
+    """Change brightness, contrast and saturation by up to 0.2, and hue by up to 0.2 of a turn."""
     brightness, contrast, saturation, hue = _uniform(-0.2, 0.2, (4, len(pictures), 1, 1, 1), random).to(pictures.device)
     luma = pictures.new_tensor(_LUMA).view(3, 1, 1)
     x = (pictures + 1) * (1 + brightness) - 1
     x = x.lerp((x * luma).sum(1, keepdim=True).mean((2, 3), keepdim=True), -contrast)
     x = x.lerp((x * luma).sum(1, keepdim=True), -saturation)
     # Rodrigues' rotation about the grey axis.
-    grey, angle = x.mean(1, keepdim=True), 2 * math.pi * hue
+    grey = x.mean(1, keepdim=True)
+    angle = 2 * math.pi * hue
     x = grey + (x - grey) * angle.cos() + (x.roll(1, 1) - x.roll(-1, 1)) * (angle.sin() / math.sqrt(3))
     return x.clamp(-1, 1)
 
 
 def recolour(pictures: Tensor, random: torch.Generator) -> Tensor:
-    """A stronger appearance change, for frozen features: a colour mix and a smooth field of brightness."""
-    count, device = len(pictures), pictures.device
+    """Mix the colour channels at random and add a smooth field of brightness.
+
+    This is a stronger appearance augmentation than `jitter_colour`, for projection heads on frozen features.
+    """
+    count = len(pictures)
+    device = pictures.device
     mix = torch.eye(3) + 0.3 * torch.randn(count, 3, 3, generator=random)
     light = 0.3 * torch.randn(count, 1, 4, 4, generator=random) + 0.25 * torch.randn(count, 1, 1, 1, generator=random)
     field = F.interpolate(light.to(device), pictures.shape[-1], mode="bilinear")
     return (torch.einsum("nij,njhw->nihw", mix.to(device), pictures) + field).clamp(-1, 1)
+
+
+nudge = random_similarity
+change_perspective = random_perspective

@@ -16,7 +16,11 @@ CACHE_LIMIT = 16 * 2**30  # holds 70,000 pictures of 256 px
 
 
 class Dataset:
-    """Pictures past the cache's limit, or past a quarter of the free disk, are decoded each time they are drawn."""
+    """Gives random access to a source's usable pictures as squares, through a cache in a temporary file.
+
+    The cache takes at most `CACHE_LIMIT` bytes, and at most a quarter of the free disk, which is divided among the
+    run's `processes`. Pictures that do not fit in it are decoded each time that they are loaded.
+    """
 
     def __init__(
         self,
@@ -27,8 +31,9 @@ class Dataset:
         on_file: Callable[[], None] = lambda: None,
         processes: int = 1,
     ) -> None:
-        """So many `processes` share that quarter."""
-        self.source, self.size, self.fit = source, size, fit
+        self.source = source
+        self.size = size
+        self.fit = fit
         self._picture_bytes = 3 * size**2
         room = shutil.disk_usage(cache_folder).free // 4 // processes
         self._capacity = min(CACHE_LIMIT, room) // self._picture_bytes
@@ -41,7 +46,7 @@ class Dataset:
         return len(self.survey.usable)
 
     def load(self, indices: Sequence[int]) -> np.ndarray:
-        """uint8 [N, size, size, 3]."""
+        """Return the pictures at these indices as uint8 [N, size, size, 3]."""
         pictures = np.empty((len(indices), self.size, self.size, 3), np.uint8)
         uncached = [self.survey.usable[index] for index in indices if index >= self._cached]
         decoded = iter(list(read_squares(self.source, uncached, self.size, self.fit)))
@@ -64,4 +69,7 @@ class Dataset:
                 is_kept = self._cache.write(square.tobytes()) == self._picture_bytes
             except OSError:  # something else has filled the disk
                 is_kept = False
-            self._cached, self._capacity = (self._cached + 1, self._capacity) if is_kept else (self._cached, 0)
+            if is_kept:
+                self._cached += 1
+            else:
+                self._capacity = 0

@@ -1,4 +1,4 @@
-"""A list of a run's pictures, from which a later change to them can be named."""
+"""A run's manifest: the name and digest of each training picture, from which a later change to them can be named."""
 
 import itertools
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from posable.core.files import replacing
 from posable.data.dataset import Dataset
-from posable.data.survey import DIGEST_BYTES
+from posable.data.sources import DIGEST_BYTES
 
 
 def write_manifest(dataset: Dataset, path: Path) -> None:
@@ -15,11 +15,15 @@ def write_manifest(dataset: Dataset, path: Path) -> None:
         file.writelines(json.dumps(entry).encode() + b"\n" for entry in _entries(dataset))
 
 
+def used_digests(path: Path) -> set[str]:
+    """Return the digests in a manifest, which `open_source` needs to resume its run. A missing manifest has none."""
+    return set(_read(path).values())
+
+
 def differences(dataset: Dataset, path: Path) -> str | None:
-    """In words; None if there is no list to compare with."""
-    try:
-        before = dict(map(json.loads, path.read_bytes().splitlines()))
-    except (OSError, ValueError, TypeError):
+    """Describe which pictures were added, removed or changed since the manifest was written, or return None."""
+    before = _read(path)
+    if not before:
         return None
     now = dict(_entries(dataset))
     kinds = {
@@ -31,6 +35,13 @@ def differences(dataset: Dataset, path: Path) -> str | None:
         f"{len(names)} {kind} ({names[0]}{', ...' * (len(names) > 1)})" for kind, names in kinds.items() if names
     )
     return ", ".join(described) or None
+
+
+def _read(path: Path) -> dict[str, str]:
+    try:
+        return {name: str(digest) for name, digest in map(json.loads, path.read_bytes().splitlines())}
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def _entries(dataset: Dataset) -> Iterator[tuple[str, str]]:

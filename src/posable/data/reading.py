@@ -1,9 +1,11 @@
-"""One picture, as cameras, phones and scanners save it, to upright 8-bit sRGB."""
+"""Decodes a picture, as cameras, phones and scanners save it, to upright 8-bit sRGB."""
 
 import functools
 import importlib.util
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -37,7 +39,7 @@ class UnreadablePictureError(PosableError):
 
 
 def read_image(path: str | os.PathLike[str], *, max_megapixels: int = MAX_MEGAPIXELS) -> Image.Image:
-    """The first frame as an upright 8-bit sRGB image, with transparency laid on white and no metadata."""
+    """Read a file's first frame as an upright 8-bit sRGB image, with transparency laid on white and no metadata."""
     try:
         with Path(path).expanduser().open("rb") as file:
             image = decode(file, str(path), max_megapixels=max_megapixels)
@@ -50,43 +52,65 @@ def read_image(path: str | os.PathLike[str], *, max_megapixels: int = MAX_MEGAPI
 def decode(
     file: IO[bytes], name: str, at_least: int | None = None, *, max_megapixels: int = MAX_MEGAPIXELS
 ) -> Image.Image:
-    """`read_image` on an open file. With `at_least`, a JPEG may be decoded smaller, down to that short side."""
+    """Decode an open file as `read_image` does. With `at_least`, a JPEG may be reduced, down to that short side."""
+    return to_srgb(open_image(file, name, max_megapixels), name, max_megapixels, at_least)
+
+
+def open_image(file: IO[bytes], name: str, max_megapixels: int) -> Image.Image:
+    """Open a file with Pillow and check its format and size, without decoding its pixels yet."""
     if Path(name).suffix.lower() in _CAMERA_RAW:
         raise UnreadablePictureError(name, "it is a camera raw file; export it as JPEG, PNG or TIFF")
-    try:
-        image = Image.open(file, formats=_readable_formats())
-    except Image.DecompressionBombError as error:
-        raise _too_large(name, max_megapixels) from error
-    except UnidentifiedImageError as error:
-        file.seek(0)
-        raise UnreadablePictureError(name, _why_unidentified(file.read(64))) from error
-    except Exception as error:  # decoders raise almost any type on damaged data
-        raise _damaged(name, error) from error
-    return to_srgb(image, name, max_megapixels, at_least)
+    with explaining_damage(name):
+        try:
+            image = Image.open(file, formats=_readable_formats())
+        except Image.DecompressionBombError as error:
+            raise _too_large(name, max_megapixels) from error
+        except UnidentifiedImageError as error:
+            file.seek(0)
+            raise UnreadablePictureError(name, _why_unidentified(file.read(64))) from error
+    _check_size(image, name, max_megapixels)
+    return image
 
 
 def to_srgb(image: Image.Image, name: str, max_megapixels: int, at_least: int | None = None) -> Image.Image:
-    """`decode` on an image that Pillow has opened."""
-    if image.width * image.height > max_megapixels * 10**6:
-        raise _too_large(name, max_megapixels)
-    try:
+    """Convert an image that Pillow has opened to upright 8-bit sRGB, as `decode` does."""
+    _check_size(image, name, max_megapixels)
+    with explaining_damage(name):
         if at_least:
             image.draft(None, (at_least, at_least))
         image.load()
-        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        transpose = upright_transpose(image)
         picture = _in_srgb(image)
-    except Exception as error:
-        raise _damaged(name, error) from error
     picture.info = {}
-    return picture if turn is None else picture.transpose(turn)
+    return picture if transpose is None else picture.transpose(transpose)
+
+
+def upright_transpose(image: Image.Image) -> Image.Transpose | None:
+    """Return the transpose that undoes an image's EXIF orientation, or None if it is upright.
+
+    Call it after `image.load()`, which already turns a TIFF upright.
+    """
+    return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+@contextmanager
+def explaining_damage(name: str) -> Iterator[None]:
+    """Turn whatever a decoder raises into an UnreadablePictureError that names the file."""
+    try:
+        yield
+    except PosableError:
+        raise
+    except Exception as error:  # decoders raise almost any type on damaged data
+        raise UnreadablePictureError(name, f"it is damaged or cut short ({str(error).strip()})") from error
+
+
+def _check_size(image: Image.Image, name: str, max_megapixels: int) -> None:
+    if image.width * image.height > max_megapixels * 10**6:
+        raise _too_large(name, max_megapixels)
 
 
 def _too_large(name: str, max_megapixels: int) -> UnreadablePictureError:
     return UnreadablePictureError(name, f"it is too large: the limit is {max_megapixels} megapixels; scale it down")
-
-
-def _damaged(name: str, error: Exception) -> UnreadablePictureError:
-    return UnreadablePictureError(name, f"it is damaged or cut short ({str(error).strip()})")
 
 
 @functools.cache
@@ -127,7 +151,7 @@ def _in_srgb(image: Image.Image) -> Image.Image:
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Deep grey, which Pillow would clip."""
+    """Scale a 16-bit or floating-point grey image to 8 bits. Pillow's own conversion would clip it."""
     values = np.asarray(image)
     white = 1 if image.mode == "F" else 65535
     if not (values.min() >= 0 and values.max() <= white):
@@ -141,7 +165,8 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
 @functools.lru_cache(maxsize=8)
 def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
-        source, srgb = ImageCms.getOpenProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        source = ImageCms.getOpenProfile(io.BytesIO(profile))
+        srgb = ImageCms.createProfile("sRGB")
         # Without its one-pixel cache, a transform can be shared by threads.
         return ImageCms.buildTransform(source, srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
     except ImageCms.PyCMSError:

@@ -1,4 +1,4 @@
-"""One pass over a source: which files are pictures, and what each looks like to training."""
+"""Decodes every file of a source once, to find the usable pictures and to fit each to a square."""
 
 import hashlib
 import os
@@ -13,12 +13,12 @@ from typing import Literal, NamedTuple
 from PIL import Image, ImageOps
 
 from posable.core.errors import PosableError
+from posable.data.own_pictures import has_sheet_mark
 from posable.data.reading import BACKGROUND, UnreadablePictureError, decode
-from posable.data.sources import Source
+from posable.data.sources import DIGEST_BYTES, READ_ERRORS, Source
 
 Fit = Literal["crop", "pad"]
 
-DIGEST_BYTES = 8
 _THREADS = min(os.cpu_count() or 1, 8)
 _IN_FLIGHT = 8 * _THREADS
 
@@ -36,6 +36,8 @@ class Skipped(NamedTuple):
 
 @dataclass
 class Survey:
+    """Which files of a source are usable pictures, which were skipped, and hashes of the usable ones."""
+
     usable: list[int] = field(default_factory=list)  # indices into the source
     skipped: list[Skipped] = field(default_factory=list)
     fingerprint: str = ""  # of the usable files' contents, in order
@@ -43,7 +45,7 @@ class Survey:
 
 
 def fit_square(image: Image.Image, size: int, fit: Fit) -> Image.Image:
-    """The central square, or the whole picture on a white one."""
+    """Resize a picture to a square, by cropping it to its centre or by padding it with white."""
     if fit == "crop":
         return ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS)
     width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
@@ -53,12 +55,14 @@ def fit_square(image: Image.Image, size: int, fit: Fit) -> Image.Image:
 
 
 def read_squares(source: Source, indices: Iterable[int], size: int, fit: Fit) -> Iterator[Picture | Skipped]:
-    """In order, on several threads, with only a few pictures in memory at a time."""
+    """Yield the given files as squares, in order. Several threads decode them, a bounded number at a time."""
 
     def read(index: int) -> Picture | Skipped:
         name = source.names[index]
         try:
             with source.open(index) as file:
+                if has_sheet_mark(file):
+                    return Skipped(name, f"{name}: it is a chart or a contact sheet that posable drew")
                 square = fit_square(decode(file, name, at_least=4 * size), size, fit)
                 file.seek(0)
                 return Picture(index, square, hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
@@ -79,7 +83,8 @@ def survey(
     source: Source, size: int, fit: Fit, keep: Callable[[Image.Image], None], on_file: Callable[[], None]
 ) -> Survey:
     """Decode every file once, and hand each usable picture to `keep`."""
-    found, contents = Survey(), hashlib.sha256()
+    found = Survey()
+    contents = hashlib.sha256()
     for outcome in read_squares(source, range(len(source.names)), size, fit):
         on_file()
         if isinstance(outcome, Skipped):
@@ -100,13 +105,13 @@ def no_pictures(source: Source) -> PosableError:
 
 
 def typical_side(source: Source, fit: Fit) -> int:
-    """The median side of the square that a picture fills, from a few files spread over the source."""
+    """Estimate the pictures' native resolution: the median side of their squares, over about 15 of the files."""
     sides = []
     for index in range(0, len(source.names), max(1, len(source.names) // 15)):
         try:
             with source.open(index) as file:
                 size = decode(file, source.names[index], at_least=1024).size
-        except (UnreadablePictureError, OSError, zipfile.BadZipFile, zlib.error, EOFError):
+        except (UnreadablePictureError, *READ_ERRORS):
             continue  # the survey reports it
         sides.append(min(size) if fit == "crop" else max(size))
     return sorted(sides)[len(sides) // 2] if sides else 1024

@@ -1,4 +1,4 @@
-"""How far apart two sets of features are. Each measure reads its sets in chunks."""
+"""Distances between two sets of features: Fréchet, kernel, precision and recall. Each reads its sets in chunks."""
 
 import math
 from collections.abc import Iterator
@@ -16,11 +16,15 @@ _NEIGHBOURS = 3
 
 
 def frechet_distance(first: Features, second: Features) -> Estimate:
-    """Between Gaussians fitted to the sets (Heusel et al., 2017). It is biased upwards, the more the fewer rows."""
+    """Return the Fréchet distance between Gaussians fitted to two sets, as in FID (Heusel et al., 2017).
+
+    It is biased upwards, and more so for small sets. The standard error is a grouped jackknife's.
+    """
     groups = min(_GROUPS, len(first), len(second))
 
     def without(group: int) -> float:
-        (mean, root), (other_mean, other_root) = (_gaussian(rows, groups, group) for rows in (first, second))
+        mean, root = _gaussian(first, groups, group)
+        other_mean, other_root = _gaussian(second, groups, group)
         # With C = R'R, the trace of the square root of C1 C2 is the sum of the singular values of R1 R2'.
         shared = torch.linalg.svdvals(root @ other_root.T).sum()
         distance = (mean - other_mean).square().sum() + root.square().sum() + other_root.square().sum() - 2 * shared
@@ -30,7 +34,7 @@ def frechet_distance(first: Features, second: Features) -> Estimate:
 
 
 def kernel_distance(first: Features, second: Features) -> Estimate:
-    """The unbiased squared MMD with a cubic kernel (Binkowski et al., 2018), over all rows instead of subsets."""
+    """Return KID, the unbiased squared MMD with a cubic kernel (Binkowski et al., 2018), over all rows at once."""
     groups = min(_GROUPS, len(first), len(second))
     sums = [_kernel_sums(*sets, groups) for sets in ((first, first), (second, second), (first, second))]
 
@@ -42,13 +46,14 @@ def kernel_distance(first: Features, second: Features) -> Estimate:
     return jackknife(without(-1), [without(group) for group in range(groups)])
 
 
-def share_inside(points: Features, manifold: Features) -> Estimate:
-    """The share of points that lie as near to some row of the manifold as its third neighbour does.
+def fraction_in_manifold(points: Features, manifold: Features) -> Estimate:
+    """Return the fraction of points that lie as near to some row of the manifold as that row's third neighbour does.
 
     With samples as the points it is precision, and with real pictures recall (Kynkäänniemi et al., 2019).
-    The error is that of the points, for this manifold.
+    The standard error counts the sampling of the points, and takes the manifold as fixed.
     """
-    rank, radii = min(_NEIGHBOURS + 1, len(manifold)), torch.empty(len(manifold))  # each is its own nearest
+    rank = min(_NEIGHBOURS + 1, len(manifold))  # each row is its own nearest neighbour
+    radii = torch.empty(len(manifold))
     for indices, rows in manifold.chunks():
         nearest = torch.full((len(rows), rank), torch.inf)
         for _, others in manifold.chunks():
@@ -62,18 +67,18 @@ def share_inside(points: Features, manifold: Features) -> Estimate:
 
 
 def unit_distance(first: Tensor, second: Tensor) -> Tensor:
-    """[N]: between rows scaled to unit length, as for ArcFace. 0 is the same, and 1.41 unrelated."""
+    """Return the Euclidean distances [N] between rows scaled to unit length: 0 if alike, and 1.41 if orthogonal."""
     return (F.normalize(first, dim=1) - F.normalize(second, dim=1)).norm(dim=1)
 
 
 def diversity(features: Features) -> Estimate:
-    """The `unit_distance` of random pairs. No row is in two of them."""
+    """Return the mean `unit_distance` over disjoint pairs of rows."""
     pairs = (rows[: len(rows) // 2 * 2].chunk(2) for _, rows in features.chunks() if len(rows) > 1)
     return mean_of(distance for pair in pairs for distance in unit_distance(*pair).tolist())
 
 
 def _gaussian(features: Features, groups: int, left_out: int) -> tuple[Tensor, Tensor]:
-    """The mean, and a root R of the covariance that has no more rows than the set has, or than columns."""
+    """Return the mean and a factor R of the covariance R'R, by incremental QR, leaving out one jackknife group."""
 
     def chunks() -> Iterator[Tensor]:
         return (rows[indices % groups != left_out].double() for indices, rows in features.chunks())
@@ -87,7 +92,7 @@ def _gaussian(features: Features, groups: int, left_out: int) -> tuple[Tensor, T
 
 
 def _kernel_sums(first: Features, second: Features, groups: int) -> tuple[Tensor, Tensor]:
-    """[groups, groups]: the kernel summed over the pairs of rows from each two groups, and how many pairs those are."""
+    """Return the kernel's sum over the pairs of rows from each two groups, and their count, as two matrices."""
     totals = torch.zeros(groups, groups, dtype=torch.float64)
     for indices, rows in first.chunks():
         for places, others in second.chunks():

@@ -1,4 +1,4 @@
-"""Each method on the same seeded drags, judged from the pictures before and after. No case is dropped."""
+"""Runs each drag method on the same seeded cases, and scores it from the pictures before and after."""
 
 import math
 import time
@@ -12,6 +12,7 @@ from PIL import Image
 
 from posable.analysis.cost import is_large
 from posable.core.model import SEED_COUNT, Model
+from posable.core.pictures import on_white
 from posable.core.terminal import progress_bar
 from posable.edit.editor import Editor
 from posable.evaluate import figures
@@ -29,7 +30,7 @@ Method = str | DragGAN  # one of the editor's, or "none"
 
 
 class Case(NamedTuple):
-    """In pixels."""
+    """One drag to make: its points, their targets and its pins, each [K, 2] in pixels."""
 
     points: np.ndarray
     targets: np.ndarray
@@ -40,12 +41,13 @@ CaseMaker = Callable[[Model, int, Follow], Case]
 
 
 def follow_flow(before: Image.Image, after: Image.Image, points: np.ndarray) -> np.ndarray:
+    """Track points, in pixels, from one picture to another by DIS optical flow."""
     side = max(before.size)
     return points + side * sample(dis_flow(before, after, _FLOW_SIZE), points / side)
 
 
 def one_point(model: Model, seed: int, follow: Follow) -> Case:
-    """Anywhere in the central half, 8% of the width in any direction."""
+    """Make a case that moves a random point of the central half by 8% of the width, in a random direction."""
     random = np.random.default_rng(seed)
     start = random.uniform(0.25, 0.75, (1, 2))
     return Case(start * model.size, (start + 0.08 * _direction(random)) * model.size)
@@ -58,18 +60,19 @@ def against_pins(
     point: Sequence[float] = (0.5, 0.75),
     pins: Sequence[Sequence[float]] = ((0.35, 0.45), (0.65, 0.45)),
 ) -> Case:
-    """A point by 5% of the width in any direction, while two others stay."""
-    start, move = np.array([point]), 0.05 * _direction(np.random.default_rng(seed))
+    """Make a case that moves a point by 5% of the width in a random direction, while two pins stay."""
+    start = np.array([point])
+    move = 0.05 * _direction(np.random.default_rng(seed))
     return Case(*(places * model.size for places in (start, start + move, np.array(pins))))
 
 
 def to_another_pose(model: Model, seed: int, follow: Follow, count: int) -> Case:
-    """Points in the central three quarters, to where they lie under another seed's pose."""
+    """Make a case that moves points of the central three quarters to where they lie under another seed's pose."""
     editor = _editor(model, seed)
-    before = editor.image
+    before = on_white(editor.image)
     editor.new_pose((seed + 1_000_000) % SEED_COUNT)
     points = np.random.default_rng(seed).permutation(np.mgrid[2:15, 2:15].reshape(2, -1).T)[:count] / 16 * model.size
-    return Case(points, follow(before, editor.image, points).clip(0, model.size))
+    return Case(points, follow(before, on_white(editor.image), points).clip(0, model.size))
 
 
 CASES: dict[str, CaseMaker] = {
@@ -80,11 +83,14 @@ CASES: dict[str, CaseMaker] = {
 }
 
 
-def methods_for(model: Model, rate: float | None = None, feature_size: int | None = None) -> dict[str, Method]:
-    """DragGAN has its paper's settings on a large model, and otherwise those that did best on the bundled one."""
+def methods_for(model: Model, lr: float | None = None, feature_size: int | None = None) -> dict[str, Method]:
+    """Return the drag methods that a model supports, by name.
+
+    By default DragGAN has its paper's settings on a large model, and otherwise those that did best on the bundled one.
+    """
     usual = DragGAN() if is_large(model.generator) else DragGAN(0.1, model.resolution // 2)
     ours = ("none", "transformer", "solver", "auto") if model.transformer else ("none", "solver")
-    return {name: name for name in ours} | {"draggan": DragGAN(rate or usual.rate, feature_size or usual.feature_size)}
+    return {name: name for name in ours} | {"draggan": DragGAN(lr or usual.lr, feature_size or usual.feature_size)}
 
 
 def drag_table(
@@ -93,10 +99,14 @@ def drag_table(
     seeds: Sequence[int],
     cases: Mapping[str, CaseMaker] = CASES,
     follow: Follow = follow_flow,
-    further: Mapping[str, Callable[[Image.Image, Image.Image], float]] | None = None,
+    extra_measures: Mapping[str, Callable[[Image.Image, Image.Image], float]] | None = None,
 ) -> Report:
-    """`further` holds more measures of the pictures before and after."""
-    rows, shown = list[Row](), []
+    """Score each method on each kind of case, once per seed. No case is dropped, whatever its outcome.
+
+    `follow` tracks the points, and `extra_measures` adds columns that are computed from the pictures before and after.
+    """
+    rows = list[Row]()
+    shown = []
     with progress_bar("drags", len(cases) * len(seeds)) as advance:
         for name in {"solver", "transformer", "auto"}.intersection(methods):
             # A model's own measurements are made once, when the editor opens.
@@ -111,8 +121,8 @@ def drag_table(
                     before, after, seconds, claimed = _run(method, model, seed, case)
                     starts, ends = (np.concatenate([places, case.pins]) for places in (case.points, case.targets))
                     reached = starts if method == "none" else follow(before, after, starts)
-                    more = {key: measure(before, after) for key, measure in (further or {}).items()}
-                    found[name].append(_figures(case, reached, claimed) | {"seconds": seconds} | more)
+                    more = {key: measure(before, after) for key, measure in (extra_measures or {}).items()}
+                    found[name].append(_errors(case, reached, claimed) | {"seconds": seconds} | more)
                     tiles += [figures.Tile(after, reached, ends)] if index < _SHOWN else []
                 advance(1)
             rows += [{"method": name, "case": kind, "samples": len(seeds), **means_of(found[name])} for name in methods]
@@ -122,9 +132,11 @@ def drag_table(
 
 
 def _run(method: Method, model: Model, seed: int, case: Case) -> tuple[Image.Image, Image.Image, float, float]:
-    """The pictures before and after, the seconds between them, and the error that the method claims."""
-    editor, claimed = _editor(model, seed), math.nan
-    before, began = editor.image, time.perf_counter()
+    """Make one drag, and return the pictures before and after, the seconds taken and the error that it reports."""
+    editor = _editor(model, seed)
+    claimed = math.nan
+    before = on_white(editor.image)
+    began = time.perf_counter()
     if method == "none":
         return before, before, 0.0, claimed
     if isinstance(method, DragGAN):
@@ -132,11 +144,11 @@ def _run(method: Method, model: Model, seed: int, case: Case) -> tuple[Image.Ima
         (after,) = images_of(model, method.drag(model.generator, editor.latent, *places)[0])
     else:
         claimed = editor.drag(list(zip(case.points, case.targets, strict=True)), case.pins.tolist(), method).error
-        after = editor.image
+        after = on_white(editor.image)
     return before, after, time.perf_counter() - began, claimed
 
 
-def _figures(case: Case, reached: np.ndarray, claimed: float) -> dict[str, float]:
+def _errors(case: Case, reached: np.ndarray, claimed: float) -> dict[str, float]:
     moved, pinned = np.split(reached, [len(case.points)])
     left, asked = (float(np.linalg.norm(places - case.targets, axis=1).mean()) for places in (moved, case.points))
     return {

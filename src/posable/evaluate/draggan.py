@@ -1,4 +1,4 @@
-"""Pan et al., *Drag Your GAN*, SIGGRAPH 2023: motion supervision and point tracking, in turns.
+"""The DragGAN baseline (Pan et al., SIGGRAPH 2023), which alternates motion supervision and point tracking.
 
 Its radii are in pixels of a 512 px picture, so points are worked on at that size, whatever the model's.
 """
@@ -14,35 +14,40 @@ from posable.core.generator import Generator
 from posable.core.grid import sides
 
 _CANVAS = 512
-_SUPERVISED_RADIUS, _TRACKED_RADIUS = 3, 12
+_SUPERVISED_RADIUS = 3
+_TRACKED_RADIUS = 12
 
 
 @dataclass(frozen=True)
 class DragGAN:
-    rate: float = 2e-3  # Adam's
+    """DragGAN's settings, with its paper's as the defaults. It optimises the geometry rows of the latent with Adam."""
+
+    lr: float = 2e-3
     feature_size: int = 256
-    most_steps: int = 300
+    max_steps: int = 300
 
     def drag(self, generator: Generator, latent: Tensor, points: np.ndarray, targets: np.ndarray) -> tuple[Tensor, int]:
-        """The latent in which points [K, 2], as shares of the longer side, are at their targets; and the steps."""
+        """Move points [K, 2], in normalised coordinates, to their targets. Return the new latent and the step count."""
         handles, goals = (latent.new_tensor(places) * _CANVAS for places in (points, targets))
         near_enough = 1 if len(points) <= 5 else 2
         rows = torch.zeros_like(generator.geometry_rows(latent), requires_grad=True)
-        optimizer = torch.optim.Adam([rows], self.rate)
-        disc, square = _offsets(_SUPERVISED_RADIUS, latent.device), _offsets(_TRACKED_RADIUS, latent.device)
+        optimizer = torch.optim.Adam([rows], self.lr)
+        square = _offsets(_TRACKED_RADIUS, latent.device)
+        disc = _offsets(_SUPERVISED_RADIUS, latent.device)
         disc = disc[disc.norm(dim=1) < _SUPERVISED_RADIUS]
         originals = _read(generator.features(latent, self.feature_size), handles[:, None])
-        for step in range(self.most_steps + 1):
+        for step in range(self.max_steps + 1):
             with torch.enable_grad():
                 features = generator.features(latent + generator.geometry_change(rows), self.feature_size)
                 if step:  # equation 2
-                    unlikeness = (_read(features.detach(), handles[:, None] + square) - originals).abs().sum(2)
-                    handles = handles + square[unlikeness.argmin(1)]
+                    distances = (_read(features.detach(), handles[:, None] + square) - originals).abs().sum(2)
+                    handles = handles + square[distances.argmin(1)]
                 moving = (goals - handles).norm(dim=1) > near_enough
-                if step == self.most_steps or not moving.any():
+                if step == self.max_steps or not moving.any():
                     break
                 # Equation 1: each patch should be found one pixel further along.
-                patches, ahead = handles[moving, None] + disc, F.normalize(goals - handles)[moving, None]
+                patches = handles[moving, None] + disc
+                ahead = F.normalize(goals - handles)[moving, None]
                 loss = (_read(features, patches + ahead) - _read(features.detach(), patches)).abs().sum()
                 optimizer.zero_grad()
                 loss.backward()
@@ -56,7 +61,7 @@ def _offsets(radius: int, device: torch.device) -> Tensor:
 
 
 def _read(features: Tensor, places: Tensor) -> Tensor:
-    """[K, P, C] at places [K, P, 2] of the canvas, as if the map had been enlarged to it."""
+    """Sample a feature map bilinearly at places [K, P, 2] of the 512 px canvas, giving [K, P, C]."""
     sizes = sides(features.shape[2:], features.device).flatten()
     grid = 2 * places / (_CANVAS * sizes / sizes.max()) - 1
     return F.grid_sample(features, grid[None], padding_mode="border", align_corners=False)[0].permute(1, 2, 0)

@@ -13,18 +13,20 @@ from torch import Tensor
 
 from posable.core.errors import PosableError
 
-_ROWS_AT_ONCE = 1024
+_CHUNK_ROWS = 1024
 _HEADER_BYTES = 8  # the width; then come the rows, in float32
 
 
 class Network(Protocol):
+    """A feature extractor, which maps N images to [N, width]."""
+
     name: str  # stands for its weights and its resizing, in the cache
 
     def __call__(self, images: Sequence[Image.Image]) -> Tensor: ...
 
 
 class Features:
-    """By default the file has no name, so it goes away however the process ends."""
+    """A growing matrix of features in a file. By default the file is anonymous, so it never outlives the process."""
 
     def __init__(self, file: IO[bytes] | None = None) -> None:
         self._file = file or tempfile.TemporaryFile()  # noqa: SIM115 (see __del__)
@@ -48,10 +50,10 @@ class Features:
             raise PosableError(f"Cannot keep features in {tempfile.gettempdir()}: {error.strerror}.") from error
 
     def chunks(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """The rows' indices and the rows, some at a time. Several passes may be under way at once."""
+        """Yield the rows in chunks, each with its indices. Several iterations may be under way at once."""
         count = len(self)
-        for start in range(0, count, _ROWS_AT_ONCE):
-            rows = np.empty((min(_ROWS_AT_ONCE, count - start), self._width), np.float32)
+        for start in range(0, count, _CHUNK_ROWS):
+            rows = np.empty((min(_CHUNK_ROWS, count - start), self._width), np.float32)
             self._file.seek(_HEADER_BYTES + 4 * self._width * start)
             self._file.readinto(rows.data)  # type: ignore[attr-defined]
             yield torch.arange(start, start + len(rows)), torch.from_numpy(rows)

@@ -1,5 +1,6 @@
-"""Pages of plots above sheets of pictures."""
+"""Draws an experiment's figure with matplotlib: a row of plots above labelled grids of pictures."""
 
+import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,11 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from posable.core.files import replacing
+from posable.core.outputs import write_output
+from posable.core.pictures import on_white
+from posable.data.own_pictures import SHEET_MARK
 from posable.evaluate.report import Row
 
-_INCHES, _PLOT_INCHES, _DPI = 12, 3.2, 110
-_CELL_INCHES, _CELL_PIXELS = 1.3, 192
+_INCHES = 12
+_PLOT_INCHES = 3.2
+_DPI = 110
+_CELL_INCHES = 1.3
+_CELL_PIXELS = 192
 
 
 class Tile(NamedTuple):
@@ -26,13 +32,15 @@ class Tile(NamedTuple):
 
 
 class Sheet(NamedTuple):
+    """A titled grid of tiles, with labels for its rows and columns."""
+
     title: str
     rows: Sequence[tuple[str, Sequence[Tile]]]  # each with its label
     columns: Sequence[str] = ()
 
 
 def page(plots: int, sheets: Sequence[Sheet]) -> tuple[Figure, list[Axes]]:
-    """The sheets, under a row of so many empty plots."""
+    """Lay out a figure with a row of empty plots above the sheets, and return it with those plots' axes."""
     heights = [_PLOT_INCHES] * bool(plots) + [0.6 + len(sheet.rows) * _cell_inches(sheet) for sheet in sheets]
     figure = Figure((_INCHES, sum(heights)), dpi=_DPI, layout="constrained")
     parts = list(figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat)
@@ -43,7 +51,7 @@ def page(plots: int, sheets: Sequence[Sheet]) -> tuple[Figure, list[Axes]]:
 
 
 def bars(axes: Axes, name: str, rows: Sequence[Row]) -> None:
-    """One figure of each row."""
+    """Plot one column of a table as horizontal bars with standard errors, one bar for each row."""
     values, errors = column(name, rows)
     axes.barh([str(row["method"]) for row in rows], values, xerr=errors)
     axes.invert_yaxis()
@@ -51,12 +59,13 @@ def bars(axes: Axes, name: str, rows: Sequence[Row]) -> None:
 
 
 def curve(axes: Axes, across: Sequence[float], name: str, rows: Sequence[Row], label: str) -> None:
+    """Plot one column of a table against `across`, with standard errors."""
     values, errors = column(name, rows)
     axes.errorbar(across, values, errors, fmt=".-", label=plain(label))
 
 
 def column(name: str, rows: Sequence[Row]) -> np.ndarray:
-    """[2, rows]: the values and the standard errors."""
+    """Return a column of estimates as [2, rows]: the values, then the standard errors."""
     return np.array([row[name] for row in rows], float).T
 
 
@@ -70,13 +79,14 @@ def histograms(axes: Axes, title: str, groups: Mapping[str, Iterable[float]]) ->
 
 
 def plain(text: str) -> str:
-    """A user's text, which Matplotlib would otherwise read as a formula."""
+    """Escape a user's text, so that matplotlib does not read it as a formula."""
     return text.encode(errors="replace").decode().replace("$", r"\$")
 
 
 def write_figure(figure: Figure, path: Path) -> None:
-    with replacing(path) as file:
-        figure.savefig(file, format="png")
+    """Write a figure as a PNG that training will skip. It never replaces a file that posable did not write."""
+    figure.savefig(content := io.BytesIO(), format="png", metadata=SHEET_MARK)
+    write_output(path, content.getvalue())
 
 
 def _cell_inches(sheet: Sheet) -> float:
@@ -84,10 +94,11 @@ def _cell_inches(sheet: Sheet) -> float:
 
 
 def _draw_sheet(axes: Axes, sheet: Sheet) -> None:
-    """Each cell is one unit wide and high."""
+    """Draw a sheet's tiles and their drags on axes in which each cell is one unit wide and high."""
     for down, (_, tiles) in enumerate(sheet.rows):
         for across, (image, starts, ends) in enumerate(tiles):
-            small, scale = image.convert("RGB"), 0.98 / max(image.size)
+            scale = 0.98 / max(image.size)
+            small = on_white(image).convert("RGB")
             small.thumbnail((_CELL_PIXELS, _CELL_PIXELS))
             axes.imshow(small, extent=(across, across + image.width * scale, down + image.height * scale, down))
             for start, end in zip(starts * scale + (across, down), ends * scale + (across, down), strict=True):

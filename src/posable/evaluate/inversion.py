@@ -1,4 +1,4 @@
-"""After ReStyle's test: how near each stage of fitting comes to a photo, and how long it has taken by then."""
+"""Measures the reconstruction error and the elapsed time after each stage of photo inversion, as in ReStyle."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.model import Model
-from posable.core.pictures import to_images
+from posable.core.pictures import to_images, without_alpha
 from posable.core.terminal import progress_bar
 from posable.data.sources import Source
 from posable.edit.photo.inversion import encode, framed, invert
@@ -33,6 +33,8 @@ _SHOWN = 4
 
 
 class Entry(NamedTuple):
+    """The key of one row of the table."""
+
     method: str
     passes: int = 0  # of the encoder
 
@@ -43,8 +45,12 @@ class Entry(NamedTuple):
 def inversion_table(
     model: Model, network: Network, data: Source | None, *, samples: int, seed: int, tune: bool = True
 ) -> Report:
-    """The photos must be framed like the training set. With no data, the model's own pictures stand in for them."""
-    generator, lpips = model.generator, Lpips(model.generator.device)
+    """Invert each photo, and compare every stage's reconstruction with it.
+
+    The photos must be framed like the training set. With no data, the model's own pictures stand in for them.
+    """
+    generator = model.generator
+    lpips = Lpips(generator.device)
     found: dict[Entry, list[dict[str, float]]] = defaultdict(list)
     shown = list[tuple[str, list[figures.Tile]]]()
     with progress_bar("photos", min(samples, len(data.names)) if data else samples) as advance:
@@ -53,18 +59,19 @@ def inversion_table(
             frame = Frame.around(np.divide(photo.size, 2), np.array(model.size))
             if not found:
                 next(invert(model, photo, frame))  # the networks are loaded once, outside the times
-            wanted = framed(generator, photo, frame, model.size)
-            images, target = to_images(wanted), lpips.embed(wanted)
+            wanted = without_alpha(framed(generator, photo, frame, model.size))
+            images = to_images(wanted)
+            target = lpips.embed(wanted)
             features = network(images)
             for entry, drawn, seconds in _stages(model, photo, frame, tune):
-                picture = drawn.clamp(-1, 1)
+                picture = without_alpha(drawn.clamp(-1, 1))
                 images += to_images(picture)
                 error = float((picture - wanted).square().mean())
                 found[entry].append(
                     {
                         "mse": error,
                         "psnr": 10 * math.log10(4 / max(error, 1e-10)),
-                        "lpips": float(lpips.to(target, picture)),
+                        "lpips": float(lpips.distance_to(target, picture)),
                         "dinov2_distance": float(unit_distance(features, network(images[-1:]))),
                         "seconds": seconds,
                     }
@@ -87,13 +94,15 @@ def _photos(model: Model, data: Source | None, samples: int, seed: int) -> Itera
 
 
 def _stages(model: Model, photo: Photo, frame: Frame, tune: bool) -> Iterator[tuple[Entry, Tensor, float]]:
-    """Each result, with all the seconds that led to it."""
-    generator, encoder = model.generator, model.encoder
+    """Yield each stage's reconstruction, with the seconds since the start of its inversion."""
+    generator = model.generator
+    encoder = model.encoder
     yield Entry("average"), model.synthesize(generator.mean_latent()), 0.0
     if encoder is not None:
         for passes in range(1, encoder.passes + 1):
-            shortened, began = copy.copy(encoder), time.perf_counter()
+            shortened = copy.copy(encoder)
             shortened.passes = passes
+            began = time.perf_counter()
             picture = model.synthesize(encode(replace(model, encoder=shortened), photo, frame))
             yield Entry("encoder", passes), picture, time.perf_counter() - began
     for stage, picture, seconds in _descents(model, photo, frame, tune):
@@ -104,7 +113,9 @@ def _stages(model: Model, photo: Photo, frame: Frame, tune: bool) -> Iterator[tu
 
 
 def _descents(model: Model, photo: Photo, frame: Frame, tune: bool) -> list[tuple[str, Tensor, float]]:
-    began, fits = time.perf_counter(), (step.finished for step in invert(model, photo, frame, tune=tune))
+    """Run one inversion, and return the name, picture and elapsed seconds of each stage after the encoder's."""
+    began = time.perf_counter()
+    fits = (step.finished for step in invert(model, photo, frame, tune=tune))
     return [
         (fit.stage, fit.generator.synthesize(fit.latent), time.perf_counter() - began)
         for fit in fits
@@ -113,7 +124,8 @@ def _descents(model: Model, photo: Photo, frame: Frame, tune: bool) -> list[tupl
 
 
 def _draw(rows: list[Row], sheet: figures.Sheet) -> Figure:
-    names, fitted = ("mse", "lpips", "dinov2_distance"), rows[1:]
+    names = ("mse", "lpips", "dinov2_distance")
+    fitted = rows[1:]  # the average latent takes no time, which a log axis cannot show
     figure, plots = figures.page(len(names), [sheet])
     for axes, name in zip(plots, names, strict=True):
         for method in dict.fromkeys(str(row["method"]) for row in fitted):

@@ -11,49 +11,55 @@ from matplotlib.figure import Figure
 from PIL import Image
 from torch import Tensor
 
+from posable.analysis.direction_flow import direction_flows
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.terminal import progress_bar
 from posable.evaluate import figures
 from posable.evaluate.distances import unit_distance
 from posable.evaluate.report import Report, Row, means_of
-from posable.evaluate.sampling import Subject, draw_seeds, images_of, latents_of
+from posable.evaluate.sampling import Candidate, draw_seeds, images_of, latents_of
 from posable.perception.dinov2 import DinoV2, matches
 from posable.perception.faces import ArcFace, FaceMesh
-from posable.perception.flow import dis_flow
 
 _SHOWN = 5
-_TRIAL_PICTURES, _TRIAL_FLOW_SIZE = 4, 64
+_TRIAL_PICTURES = 4
+_DIRECTIONS_PER_BATCH = 8
 
-Change = Callable[[Tensor, Tensor], Tensor]  # a latent and an unrelated one, to the second latent of the pair
+Change = Callable[[Tensor, Tensor], Tensor]  # maps a latent and an unrelated one to the second latent of the pair
 
 
-class Reading(NamedTuple):
-    whole: Tensor
-    parts: Tensor
-    mesh: np.ndarray | None  # as shares of the width and the height
-    person: np.ndarray | None
+class ImageFeatures(NamedTuple):
+    """What the networks of `PairMetrics` find in one image."""
+
+    cls: Tensor  # DINOv2's class token
+    patches: Tensor  # DINOv2's patch tokens
+    mesh: np.ndarray | None  # face landmarks, as fractions of the width and the height
+    person: np.ndarray | None  # ArcFace's embedding
 
 
 @dataclass(frozen=True)
-class Judge:
-    """Both tables say how much the subject changed and how far it moved: a change that does nothing wins either."""
+class PairMetrics:
+    """Measures how much the subject changed between two images, and how far it moved.
+
+    Both tables report both, because a change that does nothing would score best on either alone.
+    """
 
     dinov2: DinoV2
     mesh: FaceMesh | None = None
     arcface: ArcFace | None = None
 
-    def read(self, image: Image.Image) -> Reading:
-        whole, parts = self.dinov2.tokens([image])
+    def read(self, image: Image.Image) -> ImageFeatures:
+        tokens = self.dinov2.tokens([image])
         mesh = self.mesh(image) if self.mesh else None
         person = self.arcface(image, mesh) if self.arcface and mesh is not None else None
-        return Reading(whole, parts[0], None if mesh is None else mesh / image.size, person)
+        return ImageFeatures(tokens.cls, tokens.patches[0], None if mesh is None else mesh / image.size, person)
 
-    def compare(self, first: Reading, second: Reading, size: tuple[int, int]) -> dict[str, float]:
-        """Lengths are in the pixels of a picture of this size. NaN where either has no face."""
-        here, there = matches(first.parts, second.parts)
+    def compare(self, first: ImageFeatures, second: ImageFeatures, size: tuple[int, int]) -> dict[str, float]:
+        """Return one pair's metrics, in the pixels of a picture of this size. Those of a missing face are NaN."""
+        here, there = matches(first.patches, second.patches)
         found = {
-            "dinov2_distance": float(unit_distance(first.whole, second.whole)),
+            "dinov2_distance": float(unit_distance(first.cls, second.cls)),
             "matched_distance": float(((there - here) * torch.tensor(size)).norm(dim=1).mean()),
         }
         if self.mesh:
@@ -70,81 +76,93 @@ class Judge:
 
 
 def identity(
-    subjects: Sequence[Subject],
-    judge: Judge,
+    candidates: Sequence[Candidate],
+    metrics: PairMetrics,
     *,
     samples: int,
     seed: int,
     truncation: float = 1.0,
     viewpoints: Sequence[int | None] = (),
 ) -> Report:
-    """Table 2 and Figure 7: only the viewpoint component is drawn again. `viewpoints` names each subject's."""
-    changes, sliders = {}, {"random": "all"}
-    for index, subject in enumerate(subjects):
-        moves, axis = subject.directions("geometry").moves, viewpoints[index] if viewpoints else None
+    """Resample only the viewpoint direction, and measure the change of identity (Table 2 and Figure 7).
+
+    `viewpoints` gives each candidate's geometry direction. The default is the one that causes the most optical flow.
+    """
+    changes = {}
+    sliders = {"random": "all"}
+    for index, candidate in enumerate(candidates):
+        moves = candidate.directions("geometry").moves
+        axis = viewpoints[index] if viewpoints else None
         if axis is None:
-            axis = int(motions(subject.model, moves).argmax())
+            axis = int(mean_motions(candidate.model, moves).argmax())
         elif not 0 <= axis < len(moves):
-            raise PosableError(f"The viewpoint of {subject.method} must be from 0 to {len(moves) - 1}, not {axis}.")
-        changes[subject.method], sliders[subject.method] = redrawing(moves, [axis]), f"geometry {axis}"
+            raise PosableError(f"The viewpoint of {candidate.method} must be from 0 to {len(moves) - 1}, not {axis}.")
+        changes[candidate.method] = resampling(moves, [axis])
+        sliders[candidate.method] = f"geometry {axis}"
     plotted = ("dinov2_distance", "arcface_distance")
-    report = _compare(subjects, changes, judge, draw_seeds(seed, samples, 2), truncation, plotted)
+    report = _compare(candidates, changes, metrics, draw_seeds(seed, samples, 2), truncation, plotted)
     rows = [{"method": row["method"], "slider": sliders[str(row["method"])], **row} for row in report.rows]
     return Report(rows, report.draw)
 
 
-def layout(subjects: Sequence[Subject], judge: Judge, *, samples: int, seed: int, truncation: float = 1.0) -> Report:
-    """Table 3 and Figure 8: all of the appearance is drawn again; for SeFa, the part along its directions."""
+def layout(
+    candidates: Sequence[Candidate], metrics: PairMetrics, *, samples: int, seed: int, truncation: float = 1.0
+) -> Report:
+    """Resample the appearance, and measure how far things move (Table 3 and Figure 8).
 
-    def change_for(subject: Subject) -> Change:
-        if subject.method == "sefa":
-            return redrawing(moves := subject.directions("appearance").moves, range(len(moves)))
-        return lambda latent, other: other.where(subject.model.generator.columns_of("appearance"), latent)
+    For SeFa, only the part of the latent that lies along its appearance directions is resampled.
+    """
 
-    changes = {subject.method: change_for(subject) for subject in subjects}
+    def change_for(candidate: Candidate) -> Change:
+        if candidate.uses_sefa:
+            return resampling(moves := candidate.directions("appearance").moves, range(len(moves)))
+        return lambda latent, other: other.where(candidate.model.generator.columns_of("appearance"), latent)
+
+    changes = {candidate.method: change_for(candidate) for candidate in candidates}
     plotted = ("matched_distance", "landmark_distance")
-    return _compare(subjects, changes, judge, draw_seeds(seed, samples, 2), truncation, plotted)
+    return _compare(candidates, changes, metrics, draw_seeds(seed, samples, 2), truncation, plotted)
 
 
-def redrawing(moves: Tensor, chosen: Sequence[int]) -> Change:
-    """The chosen directions take the other latent's values."""
+def resampling(moves: Tensor, chosen: Sequence[int]) -> Change:
+    """Return a `Change` that gives a latent the other latent's coordinates along the chosen directions."""
     readout = torch.linalg.pinv(moves.cpu().double(), rtol=1e-6).float().to(moves.device)[:, chosen]
     return lambda latent, other: latent + (other - latent) @ readout @ moves[list(chosen)]
 
 
-def motions(model: Model, moves: Tensor) -> np.ndarray:
-    """How far each direction moves a few fixed pictures, by optical flow."""
+def mean_motions(model: Model, moves: Tensor) -> np.ndarray:
+    """Return the mean length of the optical flow that each direction causes, over a few fixed pictures."""
     lengths = np.zeros(len(moves))
     for latent in latents_of(model, range(_TRIAL_PICTURES), 0.7).split(1):
-        (before,) = images_of(model, latent)
-        for index, move in enumerate(moves):
-            flow = dis_flow(before, images_of(model, latent + move)[0], _TRIAL_FLOW_SIZE)
-            lengths[index] += np.linalg.norm(flow, axis=2).mean() / _TRIAL_PICTURES
-    return lengths
+        flows = torch.cat([direction_flows(model, latent, batch).flows for batch in moves.split(_DIRECTIONS_PER_BATCH)])
+        lengths += flows.norm(dim=3).mean((1, 2)).numpy()
+    return lengths / _TRIAL_PICTURES
 
 
 def _compare(
-    subjects: Sequence[Subject],
+    candidates: Sequence[Candidate],
     changes: Mapping[str, Change],
-    judge: Judge,
+    metrics: PairMetrics,
     seeds: np.ndarray,
     truncation: float,
     plotted: Sequence[str],
 ) -> Report:
-    """The row "random" has unrelated pictures of the first model, in whose pixels all lengths are."""
+    """Measure each candidate's pairs, and unrelated pairs of the first model as the row "random".
+
+    All lengths are in the first model's pixels.
+    """
     found: dict[str, list[dict[str, float]]] = {method: [] for method in ("random", *changes)}
     shown: dict[str, list[figures.Tile]] = {method: [] for method in found}
     with progress_bar("pairs", len(seeds)) as advance:
         for index, pair in enumerate(seeds):
-            for subject in subjects:
-                latent, other = latents_of(subject.model, pair, truncation, alike=True).split(1)
-                seconds = {subject.method: changes[subject.method](latent, other)}
-                if subject is subjects[0]:
+            for candidate in candidates:
+                latent, other = latents_of(candidate.model, pair, truncation, alike=True).split(1)
+                seconds = {candidate.method: changes[candidate.method](latent, other)}
+                if candidate is candidates[0]:
                     seconds["random"] = other
-                first, *images = images_of(subject.model, torch.cat([latent, *seconds.values()]))
-                reading = judge.read(first)
+                first, *images = images_of(candidate.model, torch.cat([latent, *seconds.values()]))
+                features = metrics.read(first)
                 for method, image in zip(seconds, images, strict=True):
-                    found[method].append(judge.compare(reading, judge.read(image), subjects[0].model.size))
+                    found[method].append(metrics.compare(features, metrics.read(image), candidates[0].model.size))
                     shown[method] += [figures.Tile(first), figures.Tile(image)] if index < _SHOWN else []
             advance(1)
 

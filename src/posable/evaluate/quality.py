@@ -1,4 +1,4 @@
-"""LC-GAN, Table 1: how near a model's pictures are to real ones."""
+"""Measures how near a model's pictures are to real ones, by FID, KID, precision and recall (LC-GAN, Table 1)."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -12,11 +12,11 @@ from posable.core.terminal import progress_bar
 from posable.data.sources import Source
 from posable.data.survey import Fit
 from posable.evaluate import figures
-from posable.evaluate.distances import diversity, frechet_distance, kernel_distance, share_inside
+from posable.evaluate.distances import diversity, fraction_in_manifold, frechet_distance, kernel_distance
 from posable.evaluate.features import Features, Network
 from posable.evaluate.real import RealPictures, trained_fit
 from posable.evaluate.report import Report, Row
-from posable.evaluate.sampling import Subject, batches, draw_seeds, images_of, latents_of
+from posable.evaluate.sampling import Candidate, batches, draw_seeds, images_of, latents_of
 
 _SHOWN = 10
 # For each network, the names of the Fréchet distance, the kernel distance, precision and recall, or of the first only.
@@ -28,7 +28,7 @@ _NAMES = {
 
 
 def quality(
-    subjects: Sequence[Subject],
+    candidates: Sequence[Candidate],
     networks: Sequence[Network],
     data: Source | None,
     *,
@@ -37,34 +37,40 @@ def quality(
     truncation: float = 1.0,
     fit: Fit | None = None,
 ) -> Report:
-    """Real pictures are read at the first model's size. Without them there is only the samples' diversity.
+    """Compare each candidate's samples with as many real pictures, which are read at the first model's size.
 
-    Where there are enough of them, the row "real" scores as many others, which is the best that a model could do.
+    With no data, only the samples' diversity is measured. If the data holds twice as many pictures as `samples`, the
+    row "real" scores a second set of real pictures, which is the best that a model could do at this count.
     """
-    seeds, model = draw_seeds(seed, samples)[:, 0].tolist(), subjects[0].model
-    rows, reference, real = list[Row](), {}, None
+    seeds = draw_seeds(seed, samples)[:, 0].tolist()
+    model = candidates[0].model
+    rows = list[Row]()
+    reference = {}
+    real = None
     if data is not None:
-        mode = "L" if model.generator.channels == 1 else "RGB"
+        mode = "L" if model.generator.channels < 3 else "RGB"
         real = RealPictures(data, min(model.size), fit or trained_fit(model), mode, seed)
         reference = {network.name: real.features(network, real.order[:samples]) for network in networks}
         if len(reference["dinov2"]) < 2:
             raise PosableError(f"{data.path} gave fewer than two usable pictures. See posable check.")
-    for subject in subjects:
-        rows.append(_row(subject.method, _sampled(subject, networks, seeds, truncation), reference))
+    for candidate in candidates:
+        rows.append(_row(candidate.method, _sampled(candidate, networks, seeds, truncation), reference))
     if real is not None and len(real.order) >= 2 * samples:
         others = {network.name: real.features(network, real.order[samples : 2 * samples]) for network in networks}
         rows += [_row("real", others, reference)] if len(others["dinov2"]) >= 2 else []
-    shown = [(subject.method, _squares(subject.model, seeds[:_SHOWN], truncation)) for subject in subjects]
+    shown = [(candidate.method, _squares(candidate.model, seeds[:_SHOWN], truncation)) for candidate in candidates]
     if real is not None:
         shown.append(("real", list(islice(real.images(real.order[:samples]), _SHOWN))))
     return Report(rows, lambda: _draw(rows, shown))
 
 
-def _sampled(subject: Subject, networks: Sequence[Network], seeds: list[int], truncation: float) -> dict[str, Features]:
+def _sampled(
+    candidate: Candidate, networks: Sequence[Network], seeds: list[int], truncation: float
+) -> dict[str, Features]:
     found = {network.name: Features() for network in networks}
-    with progress_bar(subject.method, len(seeds)) as advance:
+    with progress_bar(candidate.method, len(seeds)) as advance:
         for batch in batches(seeds):
-            images = _squares(subject.model, batch, truncation)
+            images = _squares(candidate.model, batch, truncation)
             for network in networks:
                 found[network.name].append(network(images))
             advance(len(batch))
@@ -72,14 +78,19 @@ def _sampled(subject: Subject, networks: Sequence[Network], seeds: list[int], tr
 
 
 def _squares(model: Model, seeds: list[int], truncation: float) -> list[Image.Image]:
-    """A picture that is not square is cut to its centre, as the real ones are."""
+    """Generate the seeds' images, cropped to their central squares as the real ones are."""
     images = images_of(model, latents_of(model, seeds, truncation))
     return [ImageOps.fit(image, (min(image.size),) * 2, Image.Resampling.NEAREST) for image in images]
 
 
 def _row(method: str, found: Mapping[str, Features], reference: Mapping[str, Features]) -> Row:
     row: Row = {"method": method, "samples": len(found["dinov2"]), "real_pictures": len(reference.get("dinov2", ()))}
-    measures = (frechet_distance, kernel_distance, share_inside, lambda ours, real: share_inside(real, ours))
+    measures = (
+        frechet_distance,
+        kernel_distance,
+        fraction_in_manifold,
+        lambda ours, real: fraction_in_manifold(real, ours),
+    )
     for network, real in reference.items():
         row |= {name: measure(found[network], real) for name, measure in zip(_NAMES[network], measures, strict=False)}
     return row | {"dinov2_diversity": diversity(found["dinov2"])}

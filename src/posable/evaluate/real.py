@@ -1,8 +1,6 @@
 """Features of real pictures, cached by the files' contents."""
 
 import hashlib
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -24,20 +22,24 @@ _CACHE_FORMAT = 1
 
 
 class RealPictures:
-    """A source's pictures as squares, in an order that depends on their contents and the seed, and not on names."""
+    """Reads a source's pictures as squares, and their features. `order` shuffles them by content, not by name."""
 
     def __init__(self, source: Source, size: int, fit: Fit, mode: str, seed: int) -> None:
-        self._source, self._size, self._fit, self._mode = source, size, fit, mode
+        self._source = source
+        self._size = size
+        self._fit = fit
+        self._mode = mode
         self._reported: set[Skipped] = set()
         with progress_bar("reading pictures", len(source.names)) as advance:
             self._digests = []
             for index in range(len(source.names)):
-                self._digests.append(_digest(source, index))
+                self._digests.append(source.digest(index))
                 advance(1)
         by_content = sorted(range(len(self._digests)), key=self._digests.__getitem__)
         self.order: list[int] = np.random.default_rng(seed).permutation(by_content).tolist()
 
     def images(self, indices: Sequence[int]) -> Iterator[Image.Image]:
+        """Yield the pictures among these files. Each file that is skipped is reported once."""
         for outcome in read_squares(self._source, indices, self._size, self._fit):
             if not isinstance(outcome, Skipped):
                 yield outcome.square.convert(self._mode)
@@ -46,7 +48,7 @@ class RealPictures:
                 say(f"skipped {outcome.reason}", error=True)
 
     def features(self, network: Network, indices: Sequence[int]) -> Features:
-        """Of those files that are pictures."""
+        """Return the features of the pictures among these files, from the cache if they have been measured before."""
         key = hashlib.sha256(f"{_CACHE_FORMAT} {self._size} {self._fit} {self._mode}".encode())
         key.update(b"".join(self._digests[index] for index in indices))
         try:
@@ -70,12 +72,5 @@ class RealPictures:
 
 
 def trained_fit(model: Model) -> Fit:
+    """Return how the model's last training run made its pictures square."""
     return "pad" if model.card.training and model.card.training[-1].settings.get("fit") == "pad" else "crop"
-
-
-def _digest(source: Source, index: int) -> bytes:
-    try:
-        with source.open(index) as file:
-            return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
-    except (OSError, zipfile.BadZipFile, zlib.error, EOFError):
-        return bytes(32)  # it is reported if it is drawn

@@ -1,4 +1,4 @@
-"""What an experiment gives back: rows of figures with their uncertainties, and a way to draw them."""
+"""An experiment's result: a table of estimates with standard errors, as text or JSON, and a figure."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-_MOST_COLUMNS = 9  # a wider table of a few rows is turned on its side
+_MAX_COLUMNS = 9  # a wider table of a few rows is turned on its side
 
 
 class Estimate(NamedTuple):
+    """A measured value and its standard error. It prints with two significant digits of the error."""
+
     value: float
     stderr: float  # NaN where there are too few samples to tell
 
@@ -29,7 +31,7 @@ Row = dict[str, str | int | float | Estimate]
 
 
 def mean_of(values: Iterable[float]) -> Estimate:
-    """NaN stands for a sample on which nothing could be measured, and is left out."""
+    """Return the mean and its standard error, leaving out NaNs, which mark samples that could not be measured."""
     known = np.array([value for value in values if not math.isnan(value)], float)
     stderr = known.std(ddof=1) / math.sqrt(len(known)) if len(known) > 1 else math.nan
     return Estimate(float(known.mean()) if len(known) else math.nan, float(stderr))
@@ -40,24 +42,26 @@ def means_of(samples: Sequence[Mapping[str, float]]) -> dict[str, Estimate]:
 
 
 def jackknife(value: float, without_each_group: Sequence[float]) -> Estimate:
-    """The standard error of any statistic, from its values when one of several equal groups is left out."""
+    """Attach a jackknife standard error to a statistic, given its values with each of several equal groups left out."""
     return Estimate(value, math.sqrt((len(without_each_group) - 1) * np.var(without_each_group)))
 
 
 @dataclass(frozen=True)
 class Report:
+    """The rows of an experiment's table, and a function that draws its figure on demand."""
+
     rows: list[Row]
     draw: Callable[[], Figure]
 
     def flat_rows(self) -> list[dict[str, str | int | float | None]]:
-        """For JSON: an estimate becomes `x` and `x_stderr`, and what could not be measured becomes None."""
+        """Return the rows for JSON: an estimate `x` becomes `x` and `x_stderr`, and NaN becomes None."""
         return [
             {name: None if isinstance(cell, float) and not math.isfinite(cell) else cell for name, cell in _flat(row)}
             for row in self.rows
         ]
 
     def text(self) -> str:
-        """One table for each run of rows with the same columns."""
+        """Format the rows as plain text, starting a new table wherever the columns change."""
         return "\n\n".join(_table(names, list(rows)) for names, rows in groupby(self.rows, list))
 
 
@@ -71,7 +75,7 @@ def _flat(row: Row) -> Iterator[tuple[str, str | int | float]]:
 
 def _table(names: list[str], rows: list[Row]) -> str:
     lines = [names, *([f"{c:.4g}" if isinstance(c, float) else str(c) for c in row.values()] for row in rows)]
-    if len(rows) < _MOST_COLUMNS < len(names):
+    if len(rows) < _MAX_COLUMNS < len(names):
         lines = [list(column) for column in zip(*lines, strict=True)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

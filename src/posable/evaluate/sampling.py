@@ -13,37 +13,48 @@ from posable.analysis.directions import sefa
 from posable.core.errors import PosableError
 from posable.core.generator import Directions, Kind
 from posable.core.model import SEED_COUNT, Model, check_seed
-from posable.core.pictures import to_images
+from posable.core.pictures import to_images, without_alpha
 
 SEFA_DIRECTIONS = 50  # as in the transformer paper
-_AT_ONCE = 16
+_BATCH = 16
 
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Subject:
-    """One row's model. The method is "sefa", or else the model's family, which is steered by its own sliders."""
+class Candidate:
+    """A model under evaluation, which is steered by its own directions or by SeFa's."""
 
-    method: str
     model: Model
+    uses_sefa: bool = False
+
+    @property
+    def method(self) -> str:
+        """Return the label of this candidate's row."""
+        return "sefa" if self.uses_sefa else self.model.generator.family
 
     def directions(self, kind: Kind) -> Directions:
         generator = self.model.generator
-        return sefa(generator, kind, SEFA_DIRECTIONS) if self.method == "sefa" else generator.directions(kind)
+        return sefa(generator, kind, SEFA_DIRECTIONS) if self.uses_sefa else generator.directions(kind)
 
 
-def subjects(model: Model, for_sefa: Model | None = None, eigengan: Model | None = None) -> list[Subject]:
-    if eigengan is not None and (family := eigengan.generator.family) != "eigengan":
-        raise PosableError(f"--eigengan needs a model of that family, not {family}. See posable info.")
-    if eigengan is not None and model.generator.family == "eigengan":
-        raise PosableError("The model is itself an EigenGAN. Leave out --eigengan, and run the command once for each.")
-    named = [(model.generator.family, model), ("sefa", for_sefa), ("eigengan", eigengan)]
-    return [Subject(method, each) for method, each in named if each is not None]
+def candidates(model: Model, for_sefa: Model | None = None, baseline: Model | None = None) -> list[Candidate]:
+    """Return the model, then SeFa on `for_sefa`, then a baseline whose row is labelled with its own family."""
+    found = [Candidate(model)]
+    if for_sefa is not None:
+        found.append(Candidate(for_sefa, uses_sefa=True))
+    if baseline is not None:
+        found.append(Candidate(baseline))
+        if found[-1].method == found[0].method:
+            raise PosableError(
+                f"The model and --eigengan are both of the family {found[0].method}, so their rows would be confused.\n"
+                "Leave out --eigengan, and run the command once for each."
+            )
+    return found
 
 
 def draw_seeds(seed: int, count: int, each: int = 1) -> np.ndarray:
-    """[count, each]. Neighbouring seeds give unrelated samples, and a longer run begins as a shorter one."""
+    """Derive sample seeds [count, each] from one seed. A larger count begins with the seeds of a smaller one."""
     return np.random.default_rng(check_seed(seed)).integers(SEED_COUNT, size=(count, each))
 
 
@@ -52,16 +63,21 @@ def label_for(model: Model, seed: int) -> int | None:
 
 
 def latents_of(model: Model, seeds: Sequence[int] | np.ndarray, truncation: float, *, alike: bool = False) -> Tensor:
-    """A seed also chooses the class; with `alike`, the first chooses it for all."""
+    """Map seeds to latents. Each seed also chooses its class; with `alike`, the first seed chooses it for all."""
     labels = [int(seeds[0] if alike else seed) % model.classes for seed in seeds] if model.classes else None
     return model.map(model.z_for(seeds), truncation, labels)
 
 
+def pictures_of(model: Model, latents: Tensor) -> Tensor:
+    """Synthesise latents as every measure sees them: clamped to -1..1, with any transparency laid on white."""
+    return without_alpha(model.synthesize(latents).clamp(-1, 1))
+
+
 def images_of(model: Model, latents: Tensor) -> list[Image.Image]:
-    return to_images(model.synthesize(latents))
+    return to_images(pictures_of(model, latents))
 
 
 def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     remaining = iter(items)
-    while batch := list(islice(remaining, _AT_ONCE)):
+    while batch := list(islice(remaining, _BATCH)):
         yield batch

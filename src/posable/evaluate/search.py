@@ -1,4 +1,4 @@
-"""The transformer paper's stand-ins for a user with sliders, who sees the wanted picture and looks for it (4.2)."""
+"""Random and greedy searches over sliders for a target picture: the baselines of the transformer paper, section 4.2."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,21 +8,29 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.model import Model
+from posable.core.pictures import without_alpha
+from posable.evaluate.sampling import pictures_of
 from posable.perception.lpips import Lpips
 
-_RANDOM_TRIES, _GREEDY_VALUES = 100, 11
+_RANDOM_TRIES = 100
+_GREEDY_VALUES = 11
 _SHORTLIST = 8
 _FORECAST_SIZE = 32
 
 
 class Found(NamedTuple):
-    random: Tensor  # a latent [1, latent_dim]
+    """The best latent [1, latent_dim] of each search."""
+
+    random: Tensor
     greedy: Tensor
 
 
 @dataclass(frozen=True)
 class Search:
-    """Both searches keep the try of least LPIPS. Unless `exhaustive`, only the most promising tries are drawn."""
+    """Tries random settings of all directions, and single directions greedily, and keeps the try of least LPIPS.
+
+    Unless `exhaustive`, a linear forecast ranks the tries, and only the best few are synthesised.
+    """
 
     model: Model
     lpips: Lpips
@@ -30,7 +38,7 @@ class Search:
     exhaustive: bool = False
 
     def __call__(self, latent: Tensor, wanted: Tensor, reach: float, random: torch.Generator) -> Found:
-        """For a wanted picture [1, C, H, W], with each slider within `reach` standard deviations."""
+        """Search for a target from `pictures_of`, keeping each slider within `reach` standard deviations."""
         count = len(self.moves)
         anywhere = reach * (2 * torch.rand(_RANDOM_TRIES, count, generator=random) - 1)
         steps = torch.arange(_GREEDY_VALUES) - _GREEDY_VALUES // 2
@@ -42,14 +50,14 @@ class Search:
             slopes = (self._small(latent + reach / 2 * self.moves) - before) / (reach / 2)
             gap = F.adaptive_avg_pool2d(wanted, _FORECAST_SIZE).flatten(1) - before
             tries = [amounts[(amounts @ slopes - gap).norm(dim=1).argsort()[:_SHORTLIST]] for amounts in tries]
-        target = self.lpips.embed(wanted.clamp(-1, 1))
+        target = self.lpips.embed(wanted)
         return Found(*(self._nearest(latent + amounts @ self.moves, target) for amounts in tries))
 
     def _nearest(self, latents: Tensor, target: list[Tensor]) -> Tensor:
-        at_once = max(1, 512 // self.model.resolution)
-        distances = [self.lpips.to(target, self.model.synthesize(part).clamp(-1, 1)) for part in latents.split(at_once)]
+        batch = max(1, 512 // self.model.resolution)
+        distances = [self.lpips.distance_to(target, pictures_of(self.model, each)) for each in latents.split(batch)]
         return latents[torch.cat(distances).argmin()][None]
 
     def _small(self, latents: Tensor) -> Tensor:
-        parts = [F.adaptive_avg_pool2d(self.model.synthesize(part), _FORECAST_SIZE) for part in latents.split(8)]
-        return torch.cat(parts).flatten(1)
+        batches = (without_alpha(self.model.synthesize(batch)) for batch in latents.split(8))
+        return torch.cat([F.adaptive_avg_pool2d(pictures, _FORECAST_SIZE) for pictures in batches]).flatten(1)

@@ -1,4 +1,4 @@
-"""LC-GAN, Figures 9 and 10: how a model spreads its variety over its dimensions, and what the strongest ones do."""
+"""Measures each latent direction's eigenvalue and its effect on the picture (LC-GAN, Figures 9 and 10)."""
 
 import numpy as np
 import torch
@@ -7,31 +7,38 @@ from torch import Tensor
 
 from posable.core.generator import KINDS
 from posable.core.model import Model
+from posable.core.pictures import without_alpha
 from posable.core.terminal import progress_bar
 from posable.evaluate import figures
 from posable.evaluate.report import Estimate, Report, Row, jackknife, mean_of
 from posable.evaluate.sampling import draw_seeds, images_of, latents_of
 
 _IN_USE = 0.1  # of the largest effect of that kind
-_SHOWN, _STEPS = 4, (-3, -2, -1, 0, 1, 2, 3)
+_SHOWN = 4
+_STEPS = (-3, -2, -1, 0, 1, 2, 3)
 
 
 def spectrum(model: Model, *, samples: int, seed: int, truncation: float = 1.0) -> Report:
-    """A row for each kind, and then one for each direction, from the strongest.
+    """Report a summary row for geometry and for appearance, and then a row for each direction, strongest first.
 
     Later layers can undo any eigenvalue, so use is judged by the effect: the root mean square change of the picture,
     in -1..1, for one standard deviation.
     """
-    generator, seeds = model.generator, draw_seeds(seed, samples)[:, 0]
-    method, moves = generator.family, {kind: generator.directions(kind).moves for kind in KINDS}
-    summaries, details, strongest = list[Row](), list[Row](), dict[str, Tensor]()
+    generator = model.generator
+    seeds = draw_seeds(seed, samples)[:, 0]
+    method = generator.family
+    moves = {kind: generator.directions(kind).moves for kind in KINDS}
+    summaries = list[Row]()
+    details = list[Row]()
+    strongest = dict[str, Tensor]()
     for kind in KINDS:
         effects = np.empty((samples, len(moves[kind])))
         with progress_bar(kind, samples) as advance:
             for index in range(samples):
                 effects[index] = _effects(model, latents_of(model, seeds[index : index + 1], truncation), moves[kind])
                 advance(1)
-        means, eigenvalues = effects.mean(0), generator.eigenvalues(kind).tolist()
+        means = effects.mean(0)
+        eigenvalues = generator.eigenvalues(kind).tolist()
         summaries.append(
             {
                 "method": method,
@@ -51,13 +58,15 @@ def spectrum(model: Model, *, samples: int, seed: int, truncation: float = 1.0) 
 
 
 def _effects(model: Model, latent: Tensor, moves: Tensor) -> np.ndarray:
-    before = model.synthesize(latent)
-    changes = ((model.synthesize(latent + part) - before).square().mean((1, 2, 3)) for part in moves.split(8))
+    """Return the root mean square change of one latent's picture under each direction."""
+    before = without_alpha(model.synthesize(latent))
+    afters = (without_alpha(model.synthesize(latent + batch)) for batch in moves.split(8))
+    changes = ((after - before).square().mean((1, 2, 3)) for after in afters)
     return torch.cat(list(changes)).sqrt().cpu().numpy()
 
 
 def _effective_dimensions(effects: np.ndarray) -> Estimate:
-    """The participation ratio of the squared effects: n if n dimensions are equally strong and the rest are idle."""
+    """Return the participation ratio of the squared effects: n if n directions are equally strong and the rest idle."""
 
     def ratio(means: np.ndarray) -> float:
         return float((means**2).sum() ** 2 / max((means**4).sum(), 1e-300))

@@ -1,4 +1,4 @@
-"""The transformer paper, sections 4.2 to 4.4: from a few motion vectors, recover the picture that they lead to."""
+"""Measures how well the latent transformer recovers a picture from a few motion vectors (its paper, 4.2 to 4.4)."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from posable.analysis.directions import latentclr, sefa
 from posable.core.errors import PosableError
+from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.core.terminal import progress_bar
@@ -20,17 +21,18 @@ from posable.evaluate import figures
 from posable.evaluate.distances import frechet_distance
 from posable.evaluate.features import Features, Network
 from posable.evaluate.report import Report, Row, means_of
-from posable.evaluate.sampling import SEFA_DIRECTIONS, draw_seeds, images_of, label_for, latents_of
+from posable.evaluate.sampling import SEFA_DIRECTIONS, draw_seeds, images_of, label_for, latents_of, pictures_of
 from posable.evaluate.search import Search
 from posable.perception.flow import WORKING_SIZE, dis_flow, sample
 from posable.perception.lpips import Lpips
 
 INPUTS = (1, 2, 4, 8, 16, 32)
-_PAPER_PSI, _PAPER_PHI = 0.3, 0.1
+_PAPER_PSI = 0.3
+_PAPER_PHI = 0.1
 _LATENTCLR_DIRECTIONS = 100
 _REACH = 3  # of a slider, in standard deviations of the perturbation
 _FRECHET_NAMES = {"dinov2": "dinov2_frechet", "clean-inception": "clean_fid"}
-# Drags for the sheets, as shares of the picture's sides: starts, then ends. One that stays is a pin.
+# Drags for the sheets, as fractions of the picture's sides: starts, then ends. One that stays is a pin.
 _GESTURES = (
     ([(0.5, 0.6)], [(0.58, 0.6)]),
     ([(0.5, 0.8), (0.36, 0.5), (0.64, 0.5)], [(0.56, 0.8), (0.36, 0.5), (0.64, 0.5)]),
@@ -40,6 +42,8 @@ _STARTS = ((0.25, 0.25), (0.75, 0.25), (0.5, 0.55), (0.25, 0.75), (0.75, 0.75))
 
 
 class Entry(NamedTuple):
+    """The key of one row of the table."""
+
     method: str
     variant: str  # a search, or the name of another model's transformer
     inputs: int = 0
@@ -56,12 +60,15 @@ def transformer_table(
     others: Mapping[str, Model] | None = None,
     exhaustive: bool = False,
 ) -> Report:
-    """Table 1 and Figure 5. `others` are the same generator with other transformers, for Figures 7 and 9.
+    """Compare the transformer, given 1 to 32 motion vectors, with searches over SeFa's and LatentCLR's directions.
 
-    Pairs are drawn as the transformer's training drew them, unless `psi` and `phi` say otherwise.
+    This is the paper's Table 1 and Figure 5. `others` are the same generator with other transformers, for its Figures
+    7 and 9. Pairs are sampled as in the transformer's training, unless `psi` and `phi` say otherwise.
     """
-    generator, variants = model.generator, _variants(model, others or {})
-    psi, phi = _as_trained(model, "psi", psi, _PAPER_PSI), _as_trained(model, "phi", phi, _PAPER_PHI)
+    generator = model.generator
+    variants = _variants(model, others or {})
+    psi = _as_trained(model, "psi", psi, _PAPER_PSI)
+    phi = _as_trained(model, "phi", phi, _PAPER_PHI)
     lpips = Lpips(generator.device)
     quick_lpips = (
         lpips if generator.compute_dtype == torch.float32 else Lpips(generator.device, generator.compute_dtype)
@@ -77,15 +84,17 @@ def transformer_table(
     with progress_bar("pairs", samples) as advance:
         for of_pair in seeds:
             before, after = perturbed_pair(model, of_pair, psi, phi)
-            wanted, random = model.synthesize(after).clamp(-1, 1), torch.Generator().manual_seed(int(of_pair[0]))
+            wanted = pictures_of(model, after)
+            random = torch.Generator().manual_seed(int(of_pair[0]))
             latents = {Entry("none", ""): before, **transformed(variants, before, after, random)}
             for name, search in searches.items():
                 found = search(before, wanted, _REACH * phi, random)
                 latents |= {Entry(name, variant): latent for variant, latent in found._asdict().items()}
-            pictures, target = model.synthesize(torch.cat([*latents.values()])).clamp(-1, 1), lpips.embed(wanted)
+            pictures = pictures_of(model, torch.cat([*latents.values()]))
+            target = lpips.embed(wanted)
             for entry, picture in zip(latents, pictures.split(1), strict=True):
-                squared, perceived = (picture - wanted).square().mean(), lpips.to(target, picture)
-                errors[entry].append({"mse": float(squared), "lpips": float(perceived)})
+                mse = float((picture - wanted).square().mean())
+                errors[entry].append({"mse": mse, "lpips": float(lpips.distance_to(target, picture))})
             for network in networks:
                 for key, row in zip([None, *latents], network(to_images(torch.cat([wanted, pictures]))), strict=True):
                     features[key, network.name].append(row[None])
@@ -99,25 +108,26 @@ def transformer_table(
 
 
 def perturbed_pair(model: Model, seeds: np.ndarray, psi: float, phi: float) -> tuple[Tensor, Tensor]:
-    """Equations 2 and 3, from one seed for the picture and one for each geometry slot."""
-    generator, drawn = model.generator, latents_of(model, seeds, 1.0, alike=True)
+    """Sample a pair of latents by equations 2 and 3, from one seed for the picture and one for each geometry slot."""
+    generator = model.generator
+    drawn = latents_of(model, seeds, 1.0, alike=True)
     before = generator.mean_latent().lerp(drawn[:1], psi)
     towards = generator.geometry_rows(drawn[1:])[None, :, 0]
     return before, before + generator.geometry_change(phi * (towards - generator.geometry_rows(before)))
 
 
 def _variants(model: Model, others: Mapping[str, Model]) -> dict[str, Model]:
-    ours = model.generator.state_dict()
+    """Return the model with each transformer in turn, by name. Its own has the empty name."""
     for name, each in {"This model": model, **others}.items():
         if each.transformer is None:
             raise PosableError(f"{name} has no latent transformer. Add one with posable train-transformer.")
-        theirs = each.generator.state_dict()
-        if theirs.keys() != ours.keys() or not all(torch.equal(ours[key], theirs[key]) for key in ours):
+        if identity_of(each.generator) != identity_of(model.generator):
             raise PosableError(f"{name} has another generator. --compare takes transformers of the same one.")
     return {"": model} | {name: replace(model, transformer=each.transformer) for name, each in others.items()}
 
 
 def _as_trained(model: Model, name: str, given: float | None, otherwise: float) -> float:
+    """Return the given value of psi or phi, or else the one from the transformer's training, or else a default."""
     recipe = model.card.transformer.settings.get("recipe") if model.card.transformer else None
     trained = recipe.get(name) if isinstance(recipe, dict) else None
     value = given if given is not None else trained if isinstance(trained, float) else otherwise
@@ -129,18 +139,21 @@ def _as_trained(model: Model, name: str, given: float | None, otherwise: float) 
 def transformed(
     variants: Mapping[str, Model], before: Tensor, after: Tensor, random: torch.Generator
 ) -> dict[Entry, Tensor]:
-    """Each transformer's answer to the flow at the first K of some random points."""
-    model, generator = variants[""], variants[""].generator
+    """Return the latent that each transformer predicts from the optical flow at the first K of 32 random points."""
+    model = variants[""]
+    generator = model.generator
     first, second = images_of(model, torch.cat([before, after]))
     flow = dis_flow(first, second, min(model.resolution, WORKING_SIZE))
     places = torch.rand(max(INPUTS), 2, generator=random).numpy() * model.size / model.resolution
-    points, moves = before.new_tensor(places), before.new_tensor(sample(flow, places))
+    points = before.new_tensor(places)
+    moves = before.new_tensor(sample(flow, places))
     answers = {}
     for name, variant in variants.items():
         assert variant.transformer is not None
-        known = generator.geometry_rows(before)[0], generator.features(before, variant.transformer.feature_size)[0]
+        rows = generator.geometry_rows(before)[0]
+        features = generator.features(before, variant.transformer.feature_size)[0]
         for count in INPUTS:
-            change = variant.transformer.propose(*known, points[:count], moves[:count], 1.0)
+            change = variant.transformer.propose(rows, features, points[:count], moves[:count], 1.0)
             answers[Entry("transformer", name, count)] = before + generator.geometry_change(change[None])
     return answers
 
@@ -164,26 +177,28 @@ def _draw(rows: list[Row], variants: Mapping[str, Model], searches: Mapping[str,
 
 
 def _dragged(model: Model, seed: int, starts: np.ndarray, ends: np.ndarray) -> tuple[figures.Tile, Tensor, Editor]:
-    """The marked picture and its latent, and the editor after the transformer's drag."""
-    editor, stays = Editor(model, seed, label=label_for(model, seed)), (starts == ends).all(1)
-    marked, latent = figures.Tile(editor.image, starts, ends), editor.latent
+    """Drag a seed with the transformer. Return its first picture with the drag marked, its latent, and the editor."""
+    editor = Editor(model, seed, label=label_for(model, seed))
+    stays = (starts == ends).all(1)
+    marked = figures.Tile(editor.image, starts, ends)
+    latent = editor.latent
     editor.drag(list(zip(starts[~stays], ends[~stays], strict=True)), starts[stays].tolist(), "transformer")
     return marked, latent, editor
 
 
 def _imitations(model: Model, searches: Mapping[str, Search], seeds: list[int]) -> figures.Sheet:
-    """Figure 6."""
+    """Show the transformer's drags beside each baseline's nearest single slider, as in the paper's Figure 6."""
     rows = []
     for seed, gesture in zip(seeds, _GESTURES, strict=False):
         marked, latent, editor = _dragged(model, seed, *np.multiply(gesture, model.size))
-        wanted = model.synthesize(editor.latent)
+        wanted = pictures_of(model, editor.latent)
         found = [search(latent, wanted, _REACH, torch.Generator()).greedy for search in searches.values()]
         rows.append(("", [marked, *map(figures.Tile, [editor.image, *images_of(model, torch.cat(found))])]))
     return figures.Sheet("Drags, and the nearest that one slider comes", rows, ["input", "transformer", *searches])
 
 
 def _starting_points(variants: Mapping[str, Model], seed: int) -> figures.Sheet:
-    """Figure 8."""
+    """Show the same drag from different starting points, as in the paper's Figure 8."""
     rows = []
     for name, model in variants.items():
         starts = np.multiply(_STARTS, model.size)[:, None]

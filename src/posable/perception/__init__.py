@@ -1,1 +1,1 @@
-"""Other people's pretrained networks and trackers, behind small interfaces."""
+"""Pretrained networks and optical flow behind small interfaces, and the reconstruction loss that is built on them."""

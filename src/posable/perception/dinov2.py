@@ -1,4 +1,4 @@
-"""DINOv2 ViT-S/14 (Oquab et al., 2023), which nothing here is trained against: what a picture shows, and where."""
+"""DINOv2 ViT-S/14 (Oquab et al., 2023) features and patch matching. They serve evaluation only, never training."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,16 +13,19 @@ from posable.core.pictures import to_tensor
 from posable.perception.hub import imagenet_input, timm_weights
 
 WEIGHTS = "vit_small_patch14_dinov2.lvd142m"
-_SIZE, _CELLS = 224, 16
-_RIM = 2  # cells whose contents often leave the picture
+_SIZE = 224
+_CELLS = 16  # patches along each side
+_RIM = 2  # patches at the edge, whose contents often leave the picture
 
 
 class Tokens(NamedTuple):
-    whole: Tensor  # [N, 384]: the class token
-    parts: Tensor  # [N, 256, 384]: the cells, row by row
+    cls: Tensor  # [N, 384]: the class token
+    patches: Tensor  # [N, 256, 384], row by row
 
 
 class DinoV2:
+    """Maps images to their DINOv2 class tokens [N, 384], at 224 px."""
+
     name = "dinov2"
 
     def __init__(self, device: torch.device | str) -> None:
@@ -34,7 +37,7 @@ class DinoV2:
         self._device = device
 
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
-        return self.tokens(images).whole
+        return self.tokens(images).cls
 
     @torch.no_grad()
     def tokens(self, images: Sequence[Image.Image]) -> Tokens:
@@ -44,26 +47,29 @@ class DinoV2:
 
 
 def matches(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """Where the same parts lie in two pictures, [K, 2] each, as shares of the width and the height.
+    """Match two pictures' patch tokens [256, C] as mutual nearest neighbours, and return where each match lies in each.
 
-    Cells [256, C] match when each is the other's likest. Unlike optical flow, that holds across two different subjects.
+    Both results are [K, 2], as fractions of the width and the height. Unlike optical flow, this works across two
+    different subjects.
     """
-    first, second = (F.normalize(parts - parts.mean(0), dim=1) for parts in (first, second))
-    likeness = first @ second.T
-    forward, backward = likeness.argmax(1), likeness.argmax(0)
+    first, second = (F.normalize(patches - patches.mean(0), dim=1) for patches in (first, second))
+    similarity = first @ second.T
+    forward = similarity.argmax(1)
+    backward = similarity.argmax(0)
     cells = torch.cartesian_prod(torch.arange(_CELLS), torch.arange(_CELLS)).flip(1)
     inner = ((cells >= _RIM) & (cells < _CELLS - _RIM)).all(1)
     (here,) = ((backward[forward] == torch.arange(len(cells))) & inner).nonzero(as_tuple=True)
     there = forward[here]
     # A peak is lopsided even between equal pictures, but alike in both directions, so that cancels.
-    between = (_peak_offsets(likeness[here], cells[there]) - _peak_offsets(likeness.T[there], cells[here])) / 2
+    between = (_peak_offsets(similarity[here], cells[there]) - _peak_offsets(similarity.T[there], cells[here])) / 2
     return (cells[here] + 0.5) / _CELLS, (cells[there] + between + 0.5) / _CELLS
 
 
-def _peak_offsets(likeness: Tensor, peaks: Tensor) -> Tensor:
-    """[K, 2]: where each map's [K, 256] true peak lies beside its highest cell, by a parabola along each axis."""
-    maps = F.pad(likeness.view(-1, 1, _CELLS, _CELLS), (1, 1, 1, 1), mode="reflect")[:, 0]
-    each, (x, y) = torch.arange(len(maps)), (peaks + 1).T
+def _peak_offsets(similarity: Tensor, peaks: Tensor) -> Tensor:
+    """Return the sub-patch offset [K, 2] of the peak of each similarity map [K, 256], by a parabola on each axis."""
+    maps = F.pad(similarity.view(-1, 1, _CELLS, _CELLS), (1, 1, 1, 1), mode="reflect")[:, 0]
+    each = torch.arange(len(maps))
+    x, y = (peaks + 1).T
     before = torch.stack([maps[each, y, x - 1], maps[each, y - 1, x]], dim=1)
     after = torch.stack([maps[each, y, x + 1], maps[each, y + 1, x]], dim=1)
     return (after - before) / (2 * (2 * maps[each, y, x, None] - before - after)).clamp(min=1e-6)

@@ -18,8 +18,10 @@ ARCFACE_SOURCE = "arcfaceresnet100-8.onnx, from github.com/onnx/models under val
 
 _MESH_MEMBER = "mediapipe/modules/face_landmark/face_landmark.tflite"
 _MESH_SHA256 = "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814"
-_MESH_SIZE, _MESH_MARGIN = 192, 1.5
-_EYE_CORNERS, _NOSE_AND_MOUTH = [[33, 133], [263, 362]], [1, 61, 291]
+_MESH_SIZE = 192
+_MESH_MARGIN = 1.5
+_EYE_CORNERS = [[33, 133], [263, 362]]
+_NOSE_AND_MOUTH = [1, 61, 291]
 
 _ARCFACE_SIZE = 112
 # Where ArcFace was trained to find the five points.
@@ -29,10 +31,10 @@ _ARCFACE_POINTS = np.array(
 
 
 class FaceMesh:
-    """For portraits, in which one face fills much of the picture: there is no detector to find a small one."""
+    """Finds the 468 landmarks of a face that fills much of the picture. There is no detector to find a small one."""
 
     def __init__(self, file: Path) -> None:
-        """`file` is mediapipe's wheel, or the face_landmark.tflite in it."""
+        """Load the network from mediapipe's wheel, or from the face_landmark.tflite that is in it."""
         way_out = f"Give the wheel that this fetches: {MESH_SOURCE}"
         contents = read_supplied(file, way_out)
         try:
@@ -45,12 +47,17 @@ class FaceMesh:
         self._network = cv2.dnn.readNetFromTFLite(np.frombuffer(contents, np.uint8))
 
     def __call__(self, image: Image.Image) -> np.ndarray | None:
-        """[468, 2] in pixels, or None if there is no face. As when MediaPipe tracks, each pass frames the next."""
+        """Return the landmarks [468, 2] in pixels, or None if there is no face.
+
+        As when MediaPipe tracks a video, each pass of the network chooses the crop for the next.
+        """
         pixels = np.asarray(image.convert("RGB"))
-        centre, across = complex(*image.size) / 2, complex(max(image.size))
+        centre = complex(*image.size) / 2
+        across = complex(max(image.size))
         for _ in range(3):
             # Points are complex numbers, so a similarity is a product and a sum.
-            scale, origin = across / _MESH_SIZE, centre - across * (1 + 1j) / 2
+            scale = across / _MESH_SIZE
+            origin = centre - across * (1 + 1j) / 2
             self._network.setInput(cv2.dnn.blobFromImage(_cut(pixels, scale, origin, _MESH_SIZE), 1 / 255))
             found, presence = self._network.forward(["conv2d_21", "conv2d_31"])
             points = origin + scale * (found.reshape(-1, 3)[:, :2] @ np.array([1, 1j]))
@@ -59,6 +66,8 @@ class FaceMesh:
 
 
 class ArcFace:
+    """Embeds a face's identity with an ArcFace network (Deng et al., 2019) in an ONNX file."""
+
     def __init__(self, file: Path) -> None:
         way_out = f"Give {ARCFACE_SOURCE}."
         contents = read_supplied(file, way_out)
@@ -71,7 +80,7 @@ class ArcFace:
             raise PosableError(f"{file} is not an ONNX network for faces of 112 px.\n{way_out}") from error
 
     def __call__(self, image: Image.Image, mesh: np.ndarray) -> np.ndarray:
-        """A unit vector. Those of one person lie within about 1 of each other."""
+        """Return the face's embedding as a unit vector. Those of one person lie within about 1 of each other."""
         return self._embed(aligned_face(image, mesh))
 
     def _embed(self, face: np.ndarray) -> np.ndarray:
@@ -82,27 +91,28 @@ class ArcFace:
 
 
 def five_points(mesh: np.ndarray) -> np.ndarray:
-    """The eyes, the tip of the nose and the corners of the mouth, each pair from the picture's left."""
+    """Return the eyes, the tip of the nose and the corners of the mouth, each pair from the picture's left."""
     return np.concatenate([mesh[_EYE_CORNERS].mean(1), mesh[_NOSE_AND_MOUTH]])
 
 
 def aligned_face(image: Image.Image, mesh: np.ndarray) -> np.ndarray:
-    """uint8 [112, 112, 3], turned and scaled so that the five points lie where ArcFace expects them."""
+    """Crop a face to uint8 [112, 112, 3], rotated and scaled so that its five points lie where ArcFace expects them."""
     found, wanted = (points @ np.array([1, 1j]) for points in (five_points(mesh), _ARCFACE_POINTS + 0.5))
     scale, origin = np.polyfit(found, wanted, 1)
     return _cut(np.asarray(image.convert("RGB")), 1 / scale, -origin / scale, _ARCFACE_SIZE)
 
 
 def _frame(points: np.ndarray) -> tuple[complex, complex]:
-    """The centre and the top edge of a square around a face, level with its eyes."""
+    """Return the centre and the top edge of a square around a face, level with its eyes."""
     turn = np.exp(1j * np.angle(points[_EYE_CORNERS[1][0]] - points[_EYE_CORNERS[0][0]]))
     level = points / turn
-    low, high = complex(level.real.min(), level.imag.min()), complex(level.real.max(), level.imag.max())
+    low = complex(level.real.min(), level.imag.min())
+    high = complex(level.real.max(), level.imag.max())
     return turn * (low + high) / 2, turn * _MESH_MARGIN * max((high - low).real, (high - low).imag)
 
 
 def _cut(pixels: np.ndarray, scale: complex, origin: complex, size: int) -> np.ndarray:
-    """The square whose point p shows the picture's point origin + scale p."""
+    """Resample the square whose point p shows the picture's point origin + scale p, in complex numbers."""
     origin += (scale - 1) * (0.5 + 0.5j)  # OpenCV counts from the centre of a pixel
     matrix = np.array([[scale.real, -scale.imag, origin.real], [scale.imag, scale.real, origin.imag]])
     return cv2.warpAffine(

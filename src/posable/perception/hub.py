@@ -1,14 +1,18 @@
-"""timm's pretrained weights, and the input that they expect."""
+"""Downloads timm's pretrained weights, and normalises pictures as those networks expect."""
 
 from pathlib import Path
 
 from torch import Tensor
 
 from posable.core.errors import PosableError
+from posable.core.pictures import without_alpha
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def timm_weights(name: str, megabytes: int, purpose: str) -> Path:
-    """The safetensors file, which is downloaded once."""
+    """Return the path of a timm model's safetensors file, which is downloaded from Hugging Face on first use."""
     from huggingface_hub import hf_hub_download
 
     try:
@@ -21,6 +25,6 @@ def timm_weights(name: str, megabytes: int, purpose: str) -> Path:
 
 
 def imagenet_input(pictures: Tensor) -> Tensor:
-    """Colour or grey pictures [N, C, H, W] in -1..1, as three channels standardised by ImageNet's statistics."""
-    mean, deviation = pictures.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
-    return (pictures + 1 - 2 * mean) / (2 * deviation)
+    """Convert pictures [N, C, H, W] in -1..1 to RGB, laid on white and standardised by ImageNet's statistics."""
+    mean, std = pictures.new_tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
+    return (without_alpha(pictures) + 1 - 2 * mean) / (2 * std)

@@ -19,7 +19,7 @@ _SIZE = 299
 
 
 class Inception:
-    """Pictures to features [N, 2048], resized as TensorFlow 1 did for the first FID."""
+    """Maps images to Inception's pooled features [N, 2048], resized as TensorFlow 1 did for the first FID."""
 
     name = "inception"
 
@@ -42,7 +42,7 @@ class Inception:
 
 
 class CleanInception(Inception):
-    """The same network, on pictures resized as Clean-FID asks (Parmar et al., 2022)."""
+    """Computes the Inception features of images that are resized as Clean-FID asks (Parmar et al., 2022)."""
 
     name = "clean-inception"
 
@@ -54,7 +54,7 @@ class CleanInception(Inception):
 
 
 def clean_resize(image: Image.Image) -> np.ndarray:
-    """float32 [3, 299, 299] in 0..255: bicubic, antialiased, and not rounded."""
+    """Resize as Clean-FID does, by antialiased bicubic with no rounding, to float32 [3, 299, 299] in 0..255."""
     bands = (
         band.convert("F").resize((_SIZE, _SIZE), Image.Resampling.BICUBIC) for band in image.convert("RGB").split()
     )

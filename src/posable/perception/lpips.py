@@ -13,11 +13,11 @@ from posable.perception.hub import imagenet_input, timm_weights
 WEIGHTS = "vgg16.tv_in1k"
 _HEADS = "torchmetrics/functional/image/lpips_models/vgg.pth"
 _BLOCK_ENDS = (4, 9, 16, 23, 30)
-_LEAST_SIDE = 16  # there are four poolings
+_MIN_SIDE = 16  # there are four poolings
 
 
 class Lpips:
-    """Two batches [N, C, H, W] in -1..1, colour or grey, to float32 distances [N]. Gradients reach the pictures.
+    """Computes the differentiable LPIPS distances [N], in float32, between two batches [N, C, H, W] in -1..1.
 
     Either batch may be a single picture. `dtype` is that of the convolutions; published figures are in float32.
     """
@@ -36,24 +36,25 @@ class Lpips:
         ]
         heads = torch.load(str(distribution("torchmetrics").locate_file(_HEADS)), device, weights_only=True)
         self._scales = [heads[f"lin{index}.model.1.weight"].sqrt() for index in range(len(self._blocks))]
-        self._device, self._dtype = device, dtype
+        self._device = device
+        self._dtype = dtype
 
     def __call__(self, first: Tensor, second: Tensor) -> Tensor:
-        return self.to(self.embed(second), first)
+        return self.distance_to(self.embed(second), first)
 
     def embed(self, pictures: Tensor) -> list[Tensor]:
-        """What `to` needs of a target, so that one that is compared often is read only once."""
+        """Return a target's weighted features for `distance_to`, so that they are computed only once."""
         return list(self._layers(pictures))
 
-    def to(self, target: Sequence[Tensor], pictures: Tensor) -> Tensor:
-        """The distances [N] from pictures to an embedded target."""
+    def distance_to(self, target: Sequence[Tensor], pictures: Tensor) -> Tensor:
+        """Return the distances [N] from pictures to an embedded target."""
         layers = zip(self._layers(pictures), target, strict=True)
         return torch.stack([(ours - theirs).square().sum(dim=1).mean(dim=(1, 2)) for ours, theirs in layers]).sum(dim=0)
 
     def _layers(self, pictures: Tensor) -> Iterator[Tensor]:
         x = imagenet_input(pictures.to(self._device))
-        if min(x.shape[2:]) < _LEAST_SIDE:
-            x = F.interpolate(x, [max(side, _LEAST_SIDE) for side in x.shape[2:]], mode="bilinear")
+        if min(x.shape[2:]) < _MIN_SIDE:
+            x = F.interpolate(x, [max(side, _MIN_SIDE) for side in x.shape[2:]], mode="bilinear")
         x = x.to(self._dtype).contiguous(memory_format=torch.channels_last)
         for block, scale in zip(self._blocks, self._scales, strict=True):
             x = block(x)

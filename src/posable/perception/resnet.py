@@ -1,4 +1,4 @@
-"""The frozen ResNet-18 through which the `quick` preset, the encoder and the fitting of photos see pictures."""
+"""The frozen ResNet-18 whose features serve the `quick` recipe, the encoder and photo inversion."""
 
 from pathlib import Path
 
@@ -9,14 +9,18 @@ from torch.nn import functional as F
 
 from posable.core.devices import Placement
 from posable.core.encoder import View
+from posable.core.pictures import without_alpha
+from posable.perception.hub import IMAGENET_MEAN, IMAGENET_STD
 
-# Stored coders, critics and encoders were trained on these features, so they can never change.
+# Stored encoders and discriminators were trained on these features, so they can never change.
 WEIGHTS = Path(__file__).parents[1] / "bundled" / "resnet18.safetensors"
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 
 
 class ResNetFeatures:
-    """Pictures [N, 3 or 1, H, W] in -1..1 to the outputs of layers 1 to 3, at 1/4, 1/8 and 1/16 of the size."""
+    """Maps pictures [N, C, H, W] in -1..1 to the outputs of layers 1 to 3, at 1/4, 1/8 and 1/16 of their size.
+
+    Grey pictures are repeated over three channels, and transparent ones are laid on white.
+    """
 
     widths = (64, 128, 256)
 
@@ -30,26 +34,28 @@ class ResNetFeatures:
         network = nn.ModuleDict({"conv1": self._stem} | {f"layer{n}": layer for n, layer in enumerate(self._layers, 1)})
         network.load_state_dict(safetensors.torch.load_file(WEIGHTS), assign=True)
         placement.take(network).requires_grad_(False).to(placement.dtype)
-        mean, deviation = (
-            torch.tensor(values, device=placement.device).view(3, 1, 1) for values in (_MEAN, _DEVIATION)
-        )
-        self._scale, self._shift = 0.5 / deviation, (0.5 - mean) / deviation
+        mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=placement.device).view(2, 3, 1, 1)
+        self._scale = 0.5 / std
+        self._shift = (0.5 - mean) / std
         self._dtype = placement.dtype
 
     def __call__(self, pictures: Tensor, depth: int = 3) -> list[Tensor]:
-        x = torch.addcmul(self._shift, pictures, self._scale)
+        x = torch.addcmul(self._shift, without_alpha(pictures), self._scale)
         x = self._stem(x.to(self._dtype).contiguous(memory_format=torch.channels_last))
         x = F.relu(F.max_pool2d(x, 3, stride=2, padding=1), inplace=True)
         return [x := layer(x) for layer in self._layers[:depth]]
 
     def view(self, pictures: Tensor, size: int) -> View:
-        """Colour pictures of size by size, with their features."""
+        """Resize pictures to RGB squares of this size, and return them with their features."""
+        pictures = without_alpha(pictures)
         if pictures.shape[2:] != (size, size):
             pictures = F.adaptive_avg_pool2d(pictures, size)
         return View(pictures.expand(-1, 3, -1, -1), self(pictures))
 
 
 class _Block(nn.Module):
+    """ResNet's basic block, with its batch norms folded into the convolutions."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
