@@ -1,38 +1,45 @@
-"""What drags do to the pictures: their distance to real cats, a tilt's angle, and what leaks past a mask."""
+"""Measure what drags do to pictures: their distance to real cats, a tilt's angle, and what leaks past a mask."""
 
+import judge
 import numpy as np
-from harness import load_judge, parser
+from harness import dataset, parser
 from PIL import Image, ImageDraw
 
 import posable
 from posable.evaluate.drag import follow_flow, one_point
 
-FACE = np.array([0.25, 0.3, 0.75, 0.8])  # as shares of the width
+FACE = np.array([0.25, 0.3, 0.75, 0.8])  # as fractions of the width
 TILT = 20
 
 
-def dragged_distance(judge, model, count):
-    before, after = [], []
+def dragged_distance(model, count, cats_zip):
+    """Print the Fréchet distance to real cats before and after one-point drags."""
+    before = []
+    after = []
     for seed in range(count):
         case = one_point(model, seed, follow_flow)
         editor = posable.Editor(model, seed=seed)
         before.append(editor.image)
         editor.drag(list(zip(case.points, case.targets, strict=True)))
         after.append(editor.image)
-    first, second = judge.cat_distance(before), judge.cat_distance(after)
+    first = judge.frechet_distance(before, cats_zip)
+    second = judge.frechet_distance(after, cats_zip)
     print(
         f"cat_distance of {count} pictures: {first:.0f} before, {second:.0f} after a drag, {second / first:.2f} times"
     )
 
 
-def tilt(judge, model, count):
-    """Optical flow often loses a turn this large, so the result is also turned back, and the rest is measured."""
+def tilt(model, count):
+    """Print the error of the angle when the face is rotated.
+
+    Optical flow often loses a rotation this large, so the result is also rotated back, and the remainder is measured.
+    """
     box = FACE * model.resolution
     centre = tuple(box.reshape(2, 2).mean(0))
     points = np.array([(x, y) for x in np.linspace(*box[::2], 7)[1:-1] for y in np.linspace(*box[1::2], 7)[1:-1]])
 
     def angle(before, after):
-        old, new = ((places - places.mean(0)) @ (1, 1j) for places in (points, judge.follow([before, after], points)))
+        old, new = ((places - places.mean(0)) @ (1, 1j) for places in (points, judge.track(before, after, points)))
         return -np.degrees(np.angle(np.vdot(old, new)))
 
     def turned(picture, degrees):
@@ -40,7 +47,8 @@ def tilt(judge, model, count):
 
     errors = []
     for seed in range(count):
-        editor, asked = posable.Editor(model, seed=seed), TILT * (-1) ** seed
+        editor = posable.Editor(model, seed=seed)
+        asked = TILT * (-1) ** seed
         before = editor.image
         editor.transform(box.tolist(), angle=asked)
         after = editor.image
@@ -56,16 +64,20 @@ def tilt(judge, model, count):
         print(f"tilt by {TILT} degrees, {name}: off by {column.mean():.1f}; {np.mean(column <= 2):.0%} within 2")
 
 
-def masked(judge, model, count):
-    leaks, removed = 0, []
+def masked(model, count):
+    """Print how far one-point drags get inside a round mask, and how many values change outside it."""
+    leaks = 0
+    removed = []
     for seed in range(count):
         case = one_point(model, seed, follow_flow)
-        editor, mask = posable.Editor(model, seed=seed), Image.new("L", model.size)
+        editor = posable.Editor(model, seed=seed)
+        mask = Image.new("L", model.size)
         ImageDraw.Draw(mask).circle(tuple((case.points[0] + case.targets[0]) / 2), 0.25 * model.resolution, 255)
-        before, editor.mask = editor.image, mask
+        before = editor.image
+        editor.mask = mask
         editor.drag(list(zip(case.points, case.targets, strict=True)))
         leaks += (np.asarray(before) != np.asarray(editor.image))[np.asarray(mask) == 0].sum()
-        left = np.linalg.norm(judge.follow([before, editor.image], case.points) - case.targets)
+        left = np.linalg.norm(judge.track(before, editor.image, case.points) - case.targets)
         removed.append(1 - left / np.linalg.norm(case.points - case.targets))
     print(f"in a mask half the picture wide: {np.mean(removed):.1%} removed; {leaks} values changed outside it")
 
@@ -75,7 +87,8 @@ if __name__ == "__main__":
     arguments.add_argument("--cases", type=int, default=100)
     arguments.add_argument("--pictures", type=int, default=500)
     options = arguments.parse_args()
-    loaded = load_judge(options.judge), posable.load(options.model)
-    tilt(*loaded, options.cases)
-    masked(*loaded, options.cases)
-    dragged_distance(*loaded, options.pictures)
+    cats_zip = dataset(options.datasets, "cats-256.zip")
+    loaded = posable.load(options.model)
+    tilt(loaded, options.cases)
+    masked(loaded, options.cases)
+    dragged_distance(loaded, options.pictures, cats_zip)

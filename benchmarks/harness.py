@@ -1,7 +1,6 @@
-"""What the benchmarks share: the judge, timing, and the machine's name."""
+"""What the benchmarks share: their command line, the data sets' folder, timing, and the machine's name."""
 
 import argparse
-import importlib.util
 import platform
 import statistics
 import time
@@ -9,24 +8,24 @@ from pathlib import Path
 
 import torch
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+DATASETS = Path(__file__).resolve().parents[1] / "datasets"
 
 
-def parser(description):
+def parser(description, *, datasets=True):
+    """Return an argument parser that takes a model and, for benchmarks that read real pictures, --datasets."""
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("model", nargs="?", help="default: the bundled cats")
-    arguments.add_argument("--judge", type=Path, default=SHARED / "judge/judge.py")
+    if datasets:
+        arguments.add_argument("--datasets", type=Path, default=DATASETS, help="default: datasets/ in this checkout")
     return arguments
 
 
-def load_judge(path):
-    """The judge sees only pictures and shares no code with the product."""
-    if not path.is_file():
-        raise SystemExit(f"There is no judge at {path}. Name it with --judge.")
-    spec = importlib.util.spec_from_file_location("judge", path)
-    judge = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(judge)
-    return judge
+def dataset(folder, name):
+    """Return the path of a data set in the folder of data sets, or exit with a message that says how to get it."""
+    path = (folder / name).resolve()
+    if not path.exists():
+        raise SystemExit(f"There is no {path}. docs/results.md says how to make it; --datasets names another folder.")
+    return path
 
 
 def machine():
@@ -34,7 +33,7 @@ def machine():
 
 
 def seconds_in_turns(contestants, rounds):
-    """The median time of each. They take turns, so that a busy moment slows all alike; the first round warms up."""
+    """Return each function's median time. They take turns, so that a busy moment slows all alike, after a warm-up."""
     times = {name: [] for name in contestants}
     for _ in range(rounds + 1):
         for name, run in contestants.items():

@@ -1,4 +1,4 @@
-"""Peak memory of `eval quality` on 5,000 and on 50,000 samples, against 5,000 real pictures.
+"""Measure the peak memory of `eval quality` on 5,000 and on 50,000 samples, against 5,000 real pictures.
 
 A 16 px generator and a random projection of DINOv2's width stand in for the networks, whose memory does not depend on
 the count, and which would take hours.
@@ -25,6 +25,8 @@ from posable.models.generators.eigengan import EigenGAN, EigenGANConfig
 
 
 class Projection:
+    """Stands in for DINOv2: a fixed random projection of the pixels."""
+
     name = "dinov2"
     weights = torch.randn(16 * 16 * 3, 384, generator=torch.Generator().manual_seed(0)) / 2000
 

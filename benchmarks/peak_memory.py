@@ -7,7 +7,7 @@ import time
 
 
 def measure(arguments, **options):
-    """Seconds and gigabytes."""
+    """Run posable with these arguments, and return its wall time in seconds and its peak memory in gigabytes."""
     began = time.monotonic()
     process = subprocess.Popen([sys.executable, "-m", "posable", *map(str, arguments)], **options)
     _, status, usage = os.wait4(process.pid, 0)

@@ -1,4 +1,4 @@
-"""The test photos, as they are and placed off-centre in larger frames."""
+"""Reads the benchmarks' photos, and places them off-centre in larger frames."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ def photos_in(folder: Path) -> list[Image.Image]:
 
 
 def off_centre(photo: Image.Image, seed: int, clutter: list[Image.Image]) -> tuple[Image.Image, np.ndarray]:
-    """The photo somewhere in a frame whose sides are 1.25 to 3 times its own, and the box where it lies."""
+    """Paste a photo at random into a frame of 1.25 to 3 times its sides. Return the frame and the photo's box."""
     random = np.random.default_rng(seed)
     width, height = (photo.width * random.uniform(1.25, 3, 2)).astype(int).tolist()
     kind = SURROUNDINGS[seed % len(SURROUNDINGS)]

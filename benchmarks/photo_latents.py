@@ -1,13 +1,15 @@
-"""The transformer paper's Figures 10 and 11: on a photo, give the transformer the average latent, or the fitted one?
+"""Compare drags on photos when the transformer is given the average latent, and when it is given the inverted one.
 
-Either way its answer is added to the fitted latent, with no limits and no solver, and judged on the model's pictures.
+These are the transformer paper's Figures 10 and 11. Either way the predicted change is added to the inverted latent,
+with no limits and no solver, and the result is judged on the model's pictures.
 """
 
 from pathlib import Path
 
+import judge
 import numpy as np
 import torch
-from harness import SHARED, load_judge, parser
+from harness import dataset, parser
 from photo_cases import photos_in
 
 import posable
@@ -16,28 +18,33 @@ from posable.evaluate import figures
 from posable.evaluate.drag import follow_flow, one_point
 from posable.evaluate.report import Report, mean_of, means_of
 
-DRAGS_PER_PHOTO, SHOWN = 4, 10
+DRAGS_PER_PHOTO = 4
+SHOWN = 10
 
 
 @torch.no_grad()
-def answer(model, given, case):
-    generator, transformer = model.generator, model.transformer
+def predicted_change(model, given, case):
+    """Return the change of latent that the transformer predicts for a drag, when it is shown the latent `given`."""
+    generator = model.generator
+    transformer = model.transformer
     points, targets = (given.new_tensor(places / model.resolution) for places in (case.points, case.targets))
     features = generator.features(given, transformer.feature_size)[0]
     rows = transformer.propose(generator.geometry_rows(given)[0], features, points, targets - points, 1.0)
     return generator.geometry_change(rows[None])
 
 
-def compare(judge, model, photos):
-    found, tiles = {"average": [], "inverted": []}, {"fitted": [], "average": [], "inverted": []}
+def compare(model, photos):
+    found = {"average": [], "inverted": []}
+    tiles = {"fitted": [], "average": [], "inverted": []}
     for index, photo in enumerate(photos):
         fitted = posable.Editor(model, photo=photo).latent
         (before,) = to_images(model.synthesize(fitted))
         cases = [one_point(model, DRAGS_PER_PHOTO * index + drag, follow_flow) for drag in range(DRAGS_PER_PHOTO)]
         tiles["fitted"].append(figures.Tile(before, cases[0].points, cases[0].targets))
         for name, given in (("average", model.generator.mean_latent()), ("inverted", fitted)):
-            afters = to_images(model.synthesize(torch.cat([fitted + answer(model, given, case) for case in cases])))
-            found[name].append(judged(judge, before, afters, cases))
+            changes = torch.cat([predicted_change(model, given, case) for case in cases])
+            afters = to_images(model.synthesize(fitted + changes))
+            found[name].append(judged(before, afters, cases))
             tiles[name].append(figures.Tile(afters[0]))
     gains = [{key: ours[key] - theirs[key] for key in ours} for ours, theirs in zip(*found.values(), strict=True)]
     rows = [{"given": name, **means_of(each)} for name, each in (found | {"average - inverted": gains}).items()]
@@ -51,10 +58,10 @@ def compare(judge, model, photos):
     return Report(rows, draw)
 
 
-def judged(judge, before, afters, cases):
-    """The means of one photo's drags, which are not independent."""
+def judged(before, afters, cases):
+    """Average the measures over one photo's drags. They are not independent, so a photo counts as one sample."""
     left = [
-        np.linalg.norm(judge.follow([before, after], case.points) - case.targets)
+        np.linalg.norm(judge.track(before, after, case.points) - case.targets)
         / np.linalg.norm(case.points - case.targets)
         for after, case in zip(afters, cases, strict=True)
     ]
@@ -67,10 +74,9 @@ def judged(judge, before, afters, cases):
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--photos", type=Path, default=SHARED / "data/cat-photos")
     arguments.add_argument("--sheet", type=Path, help="draw the figure in this PNG file")
     options = arguments.parse_args()
-    report = compare(load_judge(options.judge), posable.load(options.model), photos_in(options.photos))
+    report = compare(posable.load(options.model), photos_in(dataset(options.datasets, "cat-photos")))
     print(report.text())
     if options.sheet:
         figures.write_figure(report.draw(), options.sheet)

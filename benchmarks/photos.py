@@ -1,4 +1,4 @@
-"""Editing photos: drags judged on the result, the automatic crop, the waits, and a 12-megapixel photo.
+"""Measure the editing of photos: drags, the automatic crop, the waits, and a 12-megapixel photo.
 
 For each stage's MSE and LPIPS, see `posable eval inversion`.
 """
@@ -7,25 +7,31 @@ import resource
 import statistics
 import tempfile
 import time
-import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import cv2
+import judge
 import numpy as np
-from harness import SHARED, load_judge, machine, parser
+from harness import dataset, machine, parser
 from photo_cases import off_centre, photos_in
 from PIL import Image
 
 import posable
+from posable.data.reading import decode
+from posable.data.sources import open_source
 from posable.edit.photo.crop import framer_for
 from posable.edit.photo.source import Frame, open_photo
 from posable.web.messages import UsePhoto
 from posable.web.tab import Tab
 
-DRAG, DRAGS_PER_PHOTO, WINDOW = 0.06, 3, 80
+DRAG = 0.06  # of the width
+DRAGS_PER_PHOTO = 3
+WINDOW = 80  # pixels
 
 
 def detail(image, point):
+    """Return the mean absolute Laplacian in a window around a point, which falls if the picture is blurred there."""
     left, top = np.round(point).astype(int) - WINDOW // 2
     laplacian = cv2.Laplacian(np.asarray(image.convert("L"), float), cv2.CV_64F)
     return np.abs(laplacian[top : top + WINDOW, left : left + WINDOW]).mean()
@@ -36,19 +42,23 @@ def summary(values):
 
 
 def drags(model, photos, options):
-    """From anywhere in the central half, in any direction."""
-    judge, removed, kept, poor = load_judge(options.judge), [], [], 0
+    """Print the distance removed and the detail kept by drags from random points of the central half."""
+    removed = []
+    kept = []
+    poor = 0
     for seed, photo in enumerate(photos):
-        editor, random = posable.Editor(model, photo=photo, tune=options.tune), np.random.default_rng(seed)
+        editor = posable.Editor(model, photo=photo, tune=options.tune)
+        random = np.random.default_rng(seed)
         poor += editor.session.history.current.fit.is_poor
         for angle in random.uniform(0, 2 * np.pi, DRAGS_PER_PHOTO):
-            start, length = random.uniform(0.25, 0.75, 2) * photo.size, DRAG * photo.width
+            start = random.uniform(0.25, 0.75, 2) * photo.size
+            length = DRAG * photo.width
             target = start + length * np.array([np.cos(angle), np.sin(angle)])
             if not ((editor.crop[:2] <= start) & (start <= editor.crop[2:])).all():
                 removed.append(0)  # the editor refuses it
                 continue
             editor.drag([(start, target)])
-            (end,) = judge.follow([photo, editor.image], start[None])
+            (end,) = judge.track(photo, editor.image, start[None])
             removed.append(1 - np.linalg.norm(end - target) / length)
             kept.append(detail(editor.image, end) / detail(photo, start))
             editor.undo()
@@ -56,9 +66,10 @@ def drags(model, photos, options):
 
 
 def crops(model, photos, options):
-    with zipfile.ZipFile(SHARED / "data/hands-100.zip") as hands:
-        clutter = [Image.open(hands.open(name)).convert("RGB") for name in hands.namelist()[5::300] if "." in name]
-    clutter += [posable.read_image(file) for file in sorted((SHARED / "data/faces").glob("*.jpg"))]
+    """Print how well the automatic crop overlaps a photo that lies off-centre in a larger frame."""
+    with closing(open_source(dataset(options.datasets, "hands-100.zip"))) as hands:
+        clutter = [decode(hands.open(index), hands.names[index]) for index in range(5, len(hands.names), 300)]
+    clutter += [posable.read_image(file) for file in sorted(dataset(options.datasets, "faces").glob("*.jpg"))]
     framer = framer_for(model.generator)
     placed = (off_centre(photos[seed % len(photos)], seed + seed // len(photos), clutter) for seed in range(96))
     overlaps = np.array([framer.find(open_photo(scene)).overlap(Frame(*box)) for scene, box in placed])
@@ -66,9 +77,10 @@ def crops(model, photos, options):
 
 
 def waits(model, photos, options):
-    """As the server spends them, from the decoded photo to the encoded frame, with the model measured already."""
+    """Print the server's time from a decoded photo to the first reconstruction, and until it can be dragged."""
     framer_for(model.generator)
-    first, ready = [], []
+    first = []
+    ready = []
     for seed, photo in enumerate(photos[:6]):
         tab, scene = Tab(posable.Editor(model)), off_centre(photo, 4 * seed + 1, [])[0]
         tab.handle(None)
@@ -85,7 +97,10 @@ def waits(model, photos, options):
 
 
 def large(model, photos, options):
-    """The cat fills the height, so nearly every pixel moves. Noise makes it as hard to compress as a camera's."""
+    """Print the time and memory that it takes to open, drag and save a 12-megapixel photo.
+
+    The cat fills the height, so nearly every pixel moves. Added noise makes it as hard to compress as a camera's.
+    """
     pixels = np.asarray(photos[0].resize((3000, 3000)).crop((-500, 0, 3500, 3000)))
     noise = np.random.default_rng(0).integers(0, 12, pixels.shape, np.uint8)
     with tempfile.TemporaryDirectory() as folder:
@@ -104,11 +119,11 @@ def large(model, photos, options):
 def main():
     parts = {part.__name__: part for part in (large, waits, crops, drags)}
     arguments = parser(__doc__)
-    arguments.add_argument("--photos", type=Path, default=SHARED / "data/cat-photos")
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments.add_argument("--tune", action="store_true")
+    arguments.add_argument("--tune", action="store_true", help="also tune the generator's weights to each photo")
     options = arguments.parse_args()
-    model, photos = posable.load(options.model), photos_in(options.photos)
+    photos = photos_in(dataset(options.datasets, "cat-photos"))
+    model = posable.load(options.model)
     print(f"{machine()}, {model.generator.compute_dtype}")
     for name in options.only:
         parts[name](model, photos, options)

@@ -1,26 +1,33 @@
-"""The judge's distance to real cats, and how well geometry and appearance are kept apart. No truncation."""
+"""Measure the distance to real cats, and how well geometry and appearance are disentangled, with no truncation."""
 
+import judge
 import numpy as np
 import torch
-from harness import load_judge, parser
+from harness import dataset, parser
 
 import posable
 from posable.core.pictures import to_images
 from posable.evaluate.report import Estimate, Report, jackknife, mean_of
 
+SAMPLES = 500
 
-def quality(judge, model, pairs):
-    """A change under a new look or pose is given over that of random pairs."""
+
+def quality(model, cats_zip, pairs):
+    """Return a row with the Fréchet distance, the change of layout under a new look, and of colour under a new pose.
+
+    Each change is divided by the same change between unrelated pictures, so 0 means fully disentangled.
+    """
 
     def pictures(z):
         return to_images(model.generate(z, truncation=1))
 
-    row = {"cat_distance": round(judge.cat_distance(pictures(model.z_for(range(500)))))}
+    row = {"cat_distance": round(judge.frechet_distance(pictures(model.z_for(range(SAMPLES))), cats_zip))}
     if not pairs:
         return row
     ours, others = model.z_for(range(2 * pairs)).chunk(2)
     is_geometry = torch.arange(model.z_dim) < model.geometry_dim
-    originals, strangers = pictures(ours), pictures(others)
+    originals = pictures(ours)
+    strangers = pictures(others)
     for name, measure, change, z in (
         ("layout", judge.layout_change, "new_look", torch.where(is_geometry, ours, others)),
         ("colour", judge.colour_change, "new_pose", torch.where(is_geometry, others, ours)),
@@ -31,6 +38,7 @@ def quality(judge, model, pairs):
 
 
 def ratio(above, below) -> Estimate:
+    """Return the ratio of two paired samples' means, with a jackknife standard error."""
     return jackknife(above.sum() / below.sum(), (above.sum() - above) / (below.sum() - below))
 
 
@@ -38,4 +46,5 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--pairs", type=int, default=100)
     options = arguments.parse_args()
-    print(Report([quality(load_judge(options.judge), posable.load(options.model), options.pairs)], None).text())
+    row = quality(posable.load(options.model), dataset(options.datasets, "cats-256.zip"), options.pairs)
+    print(Report([row], None).text())

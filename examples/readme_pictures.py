@@ -17,6 +17,7 @@ def in_a_grid(rows):
 
 
 def poses_by_looks(model):
+    """Draw a grid in which each row has one pose and each column one look."""
     rows = []
     for pose in range(3):
         editors = [posable.Editor(model, seed=look) for look in range(8)]
@@ -27,8 +28,9 @@ def poses_by_looks(model):
 
 
 def drag_frames(model, seed, point, swing, pins=()):
-    """Swing a point to both sides. All places are shares of the width."""
-    editor, size = posable.Editor(model, seed=seed), model.resolution
+    """Yield the frames of a drag that swings a point to both sides. All places are fractions of the width."""
+    editor = posable.Editor(model, seed=seed)
+    size = model.resolution
     drag = editor.begin_drag([np.multiply(point, size)], [np.multiply(pin, size) for pin in pins])
     for phase in np.linspace(0, 2 * np.pi, 2 * PER_STROKE, endpoint=False):
         target = point + np.sin(phase) * np.array(swing)
@@ -42,7 +44,8 @@ def drag_frames(model, seed, point, swing, pins=()):
 
 
 if __name__ == "__main__":
-    out, cats = Path(sys.argv[1]), posable.load()
+    out = Path(sys.argv[1])
+    cats = posable.load()
     poses_by_looks(cats).save(out / "cats.jpg", quality=92)
     drags = (
         drag_frames(cats, 0, (0.5, 0.71), (0.08, 0)),

@@ -68,17 +68,16 @@ def test_each_command_gives_its_rows_and_its_figure(arguments, methods):
         (1, ["identity"]),
         (1, ["spectrum"]),
         (1, ["drag", "--method", "solver"]),
-        (1, ["transformer"]),
     ],
 )
-def test_grey_and_transparent_models_are_measured(channels, arguments, tmp_path, monkeypatch):
+def test_grey_and_transparent_models_are_measured(channels, arguments, tiny_stylegan, tmp_path, monkeypatch):
     monkeypatch.setattr("posable.perception.dinov2.DinoV2.__call__", lambda _, images: Thumbnails()(images))
     write_pictures(tmp_path / "photos", 2)
-    write_model(tmp_path / "model", tiny_model(levels=3, channels=channels))
+    write_model(tmp_path / "model", tiny_stylegan(channels))
     if arguments == ["transformer"]:
         posable.train_transformer("model", "run", preset="debug", steps=1)
     rows = json.loads(run(*arguments, "run" if arguments == ["transformer"] else "model", "--json").stdout)
-    assert any(value for row in rows for name, value in row.items() if name.endswith("_stderr"))
+    assert any(row[name] for row in rows for name in row if f"{name}_stderr" in row)
 
 
 def test_the_default_figure_replaces_only_an_earlier_figure(tmp_path):

@@ -68,8 +68,8 @@ def test_the_viewpoint_is_the_direction_that_moves_things(cats):
     assert mean_motions(cats, torch.stack([appearance[9], geometry[1], geometry[1] / 4])).argmax() == 1
 
 
-def test_the_measures_see_a_transparent_picture_as_it_looks_on_white():
-    model = tiny_model(levels=3, channels=4)
+def test_the_measures_see_a_transparent_picture_as_it_looks_on_white(tiny_stylegan):
+    model = tiny_stylegan(4)
     latents = latents_of(model, [0], 1)
     (transparent,) = to_images(model.synthesize(latents))
     expected = Image.alpha_composite(Image.new("RGBA", model.size, "white"), transparent).convert("RGB")
