@@ -1,11 +1,16 @@
 """Other projects' checkpoints: tiny, with random weights, each beside what its own project computed from it."""
 
+import subprocess
+import sys
 import tempfile
 import warnings
+from functools import cache
 from pathlib import Path
 
 import safetensors.torch
 import torch
+from filelock import FileLock
+from platformdirs import user_cache_path
 from support import REPOSITORY, SHARED
 
 import posable
@@ -38,6 +43,24 @@ def expected(case):
 def load_quietly(path):
     with warnings.catch_warnings(action="ignore", category=posable.AssumptionWarning):
         return posable.load(path, device="cpu", precision="float32")
+
+
+@cache
+def mobilestylegan_wheel():
+    """Return the wheel that holds the trained MobileStyleGAN. pip downloads it once, into the user's cache."""
+    folder = user_cache_path("posable-tests", ensure_exists=True)
+    wheel = folder / "random_face-2021.7.21.1-py3-none-any.whl"
+    with FileLock(folder / "download.lock"):
+        if not wheel.is_file():
+            command = [sys.executable, "-m", "pip", "download", "random-face==2021.7.21.1", "--no-deps", "--quiet"]
+            subprocess.run(command, cwd=folder, check=True)
+    return wheel
+
+
+@cache
+def trained_mobilestylegan():
+    """Return the trained MobileStyleGAN, in float32. Tests share it, so they must not change it."""
+    return load_quietly(mobilestylegan_wheel())
 
 
 def state_dict(case):

@@ -1,4 +1,4 @@
-"""From whatever names a model to a model that is ready to run."""
+"""Opening a model from a file, a folder, a bundled name or a Hugging Face address."""
 
 import os
 import warnings
@@ -16,7 +16,7 @@ from posable.core.files import MODEL_NAME, RUN_SETTINGS_NAME
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.core.model_file import damaged, is_model_file, load_weights, read_part
-from posable.importers import lcgan
+from posable.importers import lcgan, mobilestylegan
 from posable.importers.recognition import import_file
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import parse_config
@@ -25,8 +25,9 @@ from posable.models.generators.families import FAMILIES
 from posable.models.sizes import MAX_MAP_VALUES
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
+from posable.zoo import BUNDLED_MODELS, DEFAULT_MODEL
 
-BUNDLED_MODEL = Path(__file__).with_name("bundled") / "cats.safetensors"
+BUNDLED_MODEL = DEFAULT_MODEL
 
 MAX_RESOLUTION = 4096
 _LEAST_REDUCED_WORK = 100_000_000  # a smaller network gains no speed from reduced precision
@@ -36,9 +37,9 @@ Source = str | os.PathLike[str]
 
 @torch.inference_mode(False)  # weights made in that mode could never be dragged
 def load(source: Source | None = None, *, device: str | torch.device | None = None, precision: str = "auto") -> Model:
-    """Open a model file or run folder, ours or another project's, or `hf://owner/repo/file`.
+    """Open a model file or run folder, ours or another project's.
 
-    With no source, the bundled cats.
+    `source` may also be `hf://owner/repo/file`, or a bundled model such as "cats@1". The default is the newest cats.
     """
     placement = choose_placement(device, precision)
     path = locate(source)
@@ -56,9 +57,9 @@ def load(source: Source | None = None, *, device: str | torch.device | None = No
 
 
 def locate(source: Source | None) -> Path:
-    """The model file that a source stands for."""
+    """Find the model file that a source names, and download it if it is an `hf://` address."""
     if source is None:
-        return BUNDLED_MODEL
+        return DEFAULT_MODEL
     if isinstance(source, str) and source.startswith("hf://"):
         return _download(source)
     path = Path(source).expanduser()
@@ -68,13 +69,16 @@ def locate(source: Source | None) -> Path:
         return path / MODEL_NAME
     if (path / RUN_SETTINGS_NAME).is_file():
         raise PosableError(f"The run in {path} has not saved a model yet. Let it train for a minute more.")
-    if checkpoint := lcgan.find_in_run(path):
+    if checkpoint := lcgan.find_in_run(path) or mobilestylegan.find_in_folder(path):
         return checkpoint
+    if isinstance(source, str) and source in BUNDLED_MODELS:
+        return BUNDLED_MODELS[source]
     if path.is_dir():
         raise PosableError(
             f"{path} holds no {MODEL_NAME}. Name one model file in it or, if it holds pictures, run `posable train`."
         )
-    raise PosableError(f"There is no model at {path}. Give a model file or a run folder.")
+    bundled = ", ".join(BUNDLED_MODELS)
+    raise PosableError(f"There is no model at {path}. Give a model file, a run folder or a bundled model ({bundled}).")
 
 
 def _read(path: Path) -> Model:
@@ -84,7 +88,8 @@ def _read(path: Path) -> Model:
     try:
         # No memory is taken for the sizes that the header claims until the tensors bear them out.
         with torch.device("meta"):
-            generator = FAMILIES[header.family](header.config)
+            family = FAMILIES[header.family]
+            generator = family(family.config_type.model_validate(header.config))
             config = None if header.transformer is None else TransformerConfig.model_validate(header.transformer)
             transformer = None if config is None else LatentTransformer(config)
             encoder = None if header.encoder is None else _encoder(header.encoder, generator)
@@ -111,7 +116,8 @@ def _import(path: Path) -> Model:
         warnings.warn(f"{path}: {assumption}", AssumptionWarning, stacklevel=4)
     name = path.name.encode(errors="replace").decode()  # JSON takes only valid text
     origin = Origin(format=imported.format, file=name, assumptions=tuple(imported.assumptions))
-    model = Model(imported.generator, Card(origin=origin), imported.transformer, imported.encoder)
+    card = Card(license=imported.license, credit=imported.credit, origin=origin)
+    model = Model(imported.generator, card, imported.transformer, imported.encoder)
     # A pickle has no checksum, and a damaged number is often huge yet finite.
     if not model.map(model.z_for([0]), label=0 if model.classes else None).isfinite().all():
         raise damaged(path, "its mapping network gives values that are not finite")
@@ -119,7 +125,7 @@ def _import(path: Path) -> Model:
 
 
 def _check_size(generator: Generator, path: Path) -> None:
-    """A few weights can describe a picture of any size."""
+    """Refuse a generator whose feature maps are too large. A few weights can describe a picture of any size."""
     for stage in generator.stages:
         height, width = (side + 2 * stage.margin for side in stage.shape)
         if stage.size > MAX_RESOLUTION or height * width * stage.channels > MAX_MAP_VALUES:

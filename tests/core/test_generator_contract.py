@@ -1,5 +1,6 @@
 """What every generator must do."""
 
+import copy
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,9 @@ from posable.analysis.directions import sefa
 from posable.core.generator import KINDS
 from posable.core.model_file import write_model
 from posable.core.pictures import to_images
+from posable.core.reference import reference_operations
+from posable.core.stored_names import stored_name, stored_state
+from posable.models.layers import Dense
 
 MODELS = {
     "paper": lambda: tiny_model("paper"),
@@ -28,6 +32,7 @@ MODELS = {
     "stylegan2-orig": lambda: load_quietly(checkpoint("nvidia-sg2-orig")),
     "stylegan2-wide": lambda: loaded_reshaped("nvidia-sg2-state-dict", 3, 5),
     "lcgan-tall": lambda: loaded_reshaped("lcgan", 3, 2),
+    "mobilestylegan": lambda: load_quietly(checkpoint("mobilestylegan")),
     "stylegan3-r": lambda: load_quietly(checkpoint("nvidia-sg3-r")),
     "stylegan3-conditional": lambda: load_quietly(checkpoint("nvidia-sg3-options")),
 }
@@ -120,6 +125,79 @@ def test_sefa_finds_directions_of_each_kind(model, kind):
     assert moves.isfinite().all() and (strengths > 0).all()
     assert torch.equal(moves.any(0), model.generator.columns_of(kind))
     assert len(model.generator.eigenvalues(kind)) == len(model.generator.directions(kind).moves)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_spectrum_falls(model, kind):
+    spectrum = model.generator.spectrum(kind)
+    assert (spectrum.diff() <= 0).all()
+    assert spectrum[0] > spectrum[-1] >= 0
+
+
+def test_the_tunable_weights_are_those_that_version_1_sessions_hold(model):
+    stored = [stored_name(name) for name, weight in model.generator.named_parameters() if weight.ndim == 4]
+    assert list(model.generator.tunable_weights()) == stored
+    assert not any("to_rgb" in name for name in stored)
+
+
+def test_learning_rate_groups_are_disjoint_and_the_mapping_is_what_map_reads(model):
+    groups = model.generator.lr_groups()
+    grouped = [weight for group in groups.values() for weight in group]
+    assert len(set(grouped)) == len(grouped)
+    assert set(grouped) <= set(model.generator.parameters())
+    if "mapping" in groups:
+        modules = map(model.generator.get_submodule, model.generator.mapping_modules)
+        assert set(groups["mapping"]) == {weight for module in modules for weight in module.parameters()}
+
+
+@pytest.mark.parametrize("name", ["paper", "compact", "stylegan2-orig", "mobilestylegan", "stylegan3-conditional"])
+def test_the_style_weights_are_those_of_the_layers_that_read_each_slot(name):
+    generator = MODELS[name]().generator
+    latent = torch.linspace(-1, 1, generator.latent_dim)[None]
+    calls = []
+    for layer in generator.modules():
+        if isinstance(layer, Dense):
+            layer.register_forward_pre_hook(lambda layer, inputs: calls.append((inputs[0], layer.weight)))
+    generator.synthesize(latent)
+    for slot in generator.slots:
+        readers = [weight for row, weight in calls if torch.equal(row, latent[:, slot.columns])]
+        assert torch.equal(generator.style_weights([slot]), torch.cat(readers))
+
+
+def test_a_state_dict_loads_under_its_stored_names(model):
+    holder = torch.nn.ModuleDict({"ema": copy.deepcopy(model.generator)})
+    holder.load_state_dict({f"ema.{name}": value + 1 for name, value in stored_state(model.generator).items()})
+    expected = {name: value + 1 for name, value in model.generator.state_dict().items()}
+    torch.testing.assert_close(holder["ema"].state_dict(), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_forward_and_the_reference_operations_draw_the_same(model, count):
+    z = model.z_for(range(count))
+    labels = torch.ones(count, dtype=torch.long) if model.classes else None
+    expected = model.generate(z, 0.6, labels)
+    torch.testing.assert_close(model.generator(z, 0.6, labels), expected, atol=1e-3, rtol=0)
+    with reference_operations():
+        torch.testing.assert_close(model.generator(z, 0.6, labels), expected, atol=1e-3, rtol=0)
+
+
+EXPORTED = ["paper", "compact", "eigengan", "stylegan2-resnet-conditional", "mobilestylegan", "stylegan3-conditional"]
+
+
+@pytest.mark.parametrize("name", EXPORTED)
+def test_torch_export_takes_it_for_any_batch_size(name):
+    model = MODELS[name]()
+
+    def inputs(count, truncation):
+        labels = torch.arange(count) % model.classes if model.classes else None
+        return model.z_for(range(count)), torch.tensor([truncation]), labels
+
+    batch = {0: torch.export.Dim("batch", max=1024)}
+    shapes = (batch, None, batch if model.classes else None)
+    exported = torch.export.export(model.generator, inputs(2, 1.0), dynamic_shapes=shapes).module()
+    for count in (1, 3):
+        z, truncation, labels = inputs(count, 0.5)
+        torch.testing.assert_close(exported(z, truncation, labels), model.generate(z, 0.5, labels), atol=1e-3, rtol=0)
 
 
 def test_a_saved_model_draws_the_same(model, tmp_path):

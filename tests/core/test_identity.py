@@ -26,6 +26,7 @@ MODELS = {
     "eigengan": tiny_eigengan,
     "authors-lcgan": lambda: load_quietly(checkpoint("lcgan")),
     "stylegan2": lambda: load_quietly(checkpoint("nvidia-sg2-resnet")),
+    "mobilestylegan": lambda: load_quietly(checkpoint("mobilestylegan")),
     "stylegan3": lambda: load_quietly(checkpoint("nvidia-sg3-options")),
 }
 

@@ -51,10 +51,10 @@ def modulate_weights(layer, x, row):
         kernel = layer.weight * layer.scale * style[:, None, None]
         if layer.demodulate:
             kernel = kernel / (kernel.square().sum((1, 2, 3), keepdim=True) + 1e-8).sqrt()
-        if layer.doubling == "transposed":
+        if layer.upsampling == "transposed":
             outputs.append(F.conv_transpose2d(picture, kernel.transpose(0, 1), layer.bias, 2, 1, 1))
         else:
-            source = F.interpolate(picture, scale_factor=2) if layer.doubling else picture
+            source = F.interpolate(picture, scale_factor=2) if layer.upsampling else picture
             outputs.append(F.conv2d(source, kernel, layer.bias, padding=1))
     return layer.gain * torch.cat(outputs)
 
@@ -64,7 +64,7 @@ def modulate_weights(layer, x, row):
 @pytest.mark.parametrize("count", [1, 3])
 def test_modulating_activations_or_shared_weights(doubling, demodulate, count):
     torch.manual_seed(0)
-    layer = ModulatedConv(4, 5, 6, doubling=doubling, demodulate=demodulate, gain=1.3)
+    layer = ModulatedConv(4, 5, 6, upsampling=doubling, demodulate=demodulate, gain=1.3)
     torch.nn.init.normal_(layer.bias)
     x, row = torch.randn(count, 4, 10, 10, requires_grad=True), torch.randn(count, 6, requires_grad=True)
     assert_twins(layer(x, row), modulate_weights(layer, x, row), [x, row, layer.weight, layer.bias])
@@ -73,7 +73,7 @@ def test_modulating_activations_or_shared_weights(doubling, demodulate, count):
 def test_a_frozen_layer_notices_new_weights():
     torch.manual_seed(0)
     layer, x, row = (
-        ModulatedConv(4, 5, 6, doubling="nearest").requires_grad_(False),
+        ModulatedConv(4, 5, 6, upsampling="nearest").requires_grad_(False),
         torch.randn(1, 4, 6, 6),
         torch.randn(1, 6),
     )

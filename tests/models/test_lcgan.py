@@ -12,7 +12,7 @@ from posable.training.presets import PRESETS
 
 def test_the_basis_is_gram_schmidt():
     torch.manual_seed(0)
-    mapping, columns = LinearMapping([6, 6], rate=1), []
+    mapping, columns = LinearMapping([6, 6], lr_multiplier=1), []
     for vector in mapping.vectors.T:
         columns.append(F.normalize(vector - sum(column * (column @ vector) for column in columns), dim=0))
     torch.testing.assert_close(mapping.basis(), torch.stack(columns, dim=1), atol=1e-4, rtol=0)
@@ -20,7 +20,7 @@ def test_the_basis_is_gram_schmidt():
 
 def test_the_mapping_is_affine_and_a_zero_length_switches_an_axis_off():
     torch.manual_seed(0)
-    mapping, z = LinearMapping([4, 8, 8, 8], rate=0.01).requires_grad_(False), torch.randn(5, 4)
+    mapping, z = LinearMapping([4, 8, 8, 8], lr_multiplier=0.01).requires_grad_(False), torch.randn(5, 4)
     mapping.lengths[2] = 0
     spread = mapping.latent_stats()
     torch.testing.assert_close(mapping(z), spread.mean + z @ spread.axes)

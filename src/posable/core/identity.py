@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from torch import Tensor
 
 from posable.core.generator import Generator
+from posable.core.stored_names import stored_name, stored_state
 
 
 class ModelIdentity(NamedTuple):
@@ -37,12 +38,13 @@ def identity_of(generator: Generator) -> ModelIdentity:
 @torch.no_grad()
 def compute_identity(generator: Generator) -> ModelIdentity:
     """Hash a generator's weights and settings as they are now. Use it where training may have changed them."""
-    derived = generator.derived_tensors()
+    derived = {stored_name(name) for name in generator.derived_tensors()}
+    mapping_modules = {stored_name(name) for name in generator.mapping_modules}
     synthesis: dict[str, Tensor] = {}
     mapping: dict[str, Tensor] = {}
-    for name, tensor in generator.state_dict().items():
+    for name, tensor in stored_state(generator).items():
         if name not in derived:
-            part = mapping if name.partition(".")[0] in generator.mapping_modules else synthesis
+            part = mapping if name.partition(".")[0] in mapping_modules else synthesis
             part[name] = tensor
     # Defaults are left out, so that a later release can add a setting.
     settings = generator.config.model_dump(mode="json", by_alias=True, exclude_defaults=True)

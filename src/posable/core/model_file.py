@@ -15,6 +15,7 @@ from posable.core.card import Card
 from posable.core.errors import PosableError, first_problem
 from posable.core.files import replacing
 from posable.core.model import Model
+from posable.core.stored_names import stored_name, stored_state
 
 FORMAT = "posable-model"
 VERSION = 1
@@ -45,11 +46,11 @@ def is_model_file(path: Path) -> bool:
 def write_model(path: Path, model: Model, aux_networks: Mapping[str, Tensor] | None = None) -> None:
     """`aux_networks` are the weights of the networks that trained the generator, from which training can go on."""
     generator, transformer, encoder = model.generator, model.transformer, model.encoder
-    tensors = {f"generator.{name}": value for name, value in generator.state_dict().items()}
+    tensors = {f"generator.{name}": value for name, value in stored_state(generator).items()}
     if aux_networks is not None:
         # They only restart training, which soon makes up for the rounding.
         for name, value in aux_networks.items():
-            tensors[f"training.{name}"] = value.bfloat16() if value.ndim == 4 else value
+            tensors[f"training.{stored_name(name)}"] = value.bfloat16() if value.ndim == 4 else value
     if transformer is not None:
         tensors |= {f"transformer.{name}": value for name, value in transformer.state_dict().items()}
     if encoder is not None:
@@ -91,7 +92,8 @@ def read_aux_networks(path: Path) -> dict[str, Tensor]:
 
 def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
     """Fill a network, which may be on the meta device, once every name, shape and value is right."""
-    expected = network.state_dict()
+    expected = stored_state(network)
+    tensors = {stored_name(name): value for name, value in tensors.items()}
     if odd_ones := sorted(expected.keys() ^ tensors.keys()):
         raise damaged(path, f"the tensor {odd_ones[0]} is {'missing' if odd_ones[0] in expected else 'unknown'}")
     fitted = {name: value.to(expected[name].dtype) for name, value in tensors.items()}
@@ -100,7 +102,8 @@ def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) 
             raise damaged(path, f"{name} has the shape {list(value.shape)}, not {list(expected[name].shape)}")
         if not torch.isfinite(value).all():
             raise damaged(path, f"{name} holds values that are not finite")
-    network.load_state_dict(fitted, assign=any(value.is_meta for value in expected.values()))
+    state = {name: fitted[stored_name(name)] for name in network.state_dict()}
+    network.load_state_dict(state, assign=any(value.is_meta for value in expected.values()))
 
 
 def damaged(path: Path, cause: str) -> PosableError:

@@ -21,9 +21,20 @@ from posable.importers.stored import Storage, is_count
 _STREAM_MAGIC = 0x1950A86A20F9469CFC6C
 
 
+class Archive:
+    """A zip archive whose members are unpacked once, on demand, and within the file's allowance."""
+
+    def __init__(self, archive: zipfile.ZipFile, allowance: Allowance) -> None:
+        self.sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+        self.read = functools.cache(functools.partial(_unpack, archive, allowance))
+
+
 @contextmanager
 def opened(path: Path, allowance: Allowance) -> Iterator[Any]:
-    """The object in a file, as plain data. Its tensors can be read until this ends."""
+    """Open a file, and yield the object in it as plain data. Its tensors can be read until the context ends.
+
+    A zip archive that PyTorch did not save is yielded as an `Archive`.
+    """
     with path.open("rb") as file:
         head = file.read(512)
         if is_safetensors(head):
@@ -31,7 +42,7 @@ def opened(path: Path, allowance: Allowance) -> Iterator[Any]:
         elif head.startswith(b"PK"):
             try:
                 with zipfile.ZipFile(file) as archive:
-                    yield _read_zip(archive, allowance)
+                    yield _read_zip(Archive(archive, allowance), allowance)
             except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
                 raise damage("its zip archive is not whole") from error
         elif head.startswith(b"\x80"):
@@ -43,6 +54,11 @@ def opened(path: Path, allowance: Allowance) -> Iterator[Any]:
 
 
 def _not_a_checkpoint(head: bytes) -> UnreadableError:
+    if b"<net name=" in head:
+        return UnreadableError(
+            "is an OpenVINO graph, which holds no weights. For a MobileStyleGAN, give its wheel, or the folder that "
+            "holds MappingNetwork and SynthesisNetwork, each as .xml and .bin."
+        )
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         return UnreadableError("is a web page (HTML), not a model. The download failed: fetch it again in a browser.")
     if head.startswith(b"version https://git-lfs"):
@@ -52,23 +68,25 @@ def _not_a_checkpoint(head: bytes) -> UnreadableError:
     return UnreadableError("is not a model file: no pickle, PyTorch or safetensors file. If it is packed, unpack it.")
 
 
-def _read_zip(archive: zipfile.ZipFile, allowance: Allowance) -> Any:
-    names = archive.namelist()
-    folders = [name.removesuffix("data.pkl") for name in names if name.endswith("/data.pkl")]
+def _unpack(archive: zipfile.ZipFile, allowance: Allowance, name: str) -> bytes:
+    entry = archive.getinfo(name)
+    # Other methods cannot be told when to stop unpacking.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise damage("its zip archive is packed in a way that PyTorch and pip do not use")
+    allowance.take_bytes(max(entry.file_size, entry.compress_size))
+    with archive.open(entry) as packed:
+        return packed.read(entry.file_size)
+
+
+def _read_zip(archive: Archive, allowance: Allowance) -> Any:
+    folders = [name.removesuffix("data.pkl") for name in archive.sizes if name.endswith("/data.pkl")]
     if len(folders) != 1:
-        raise UnreadableError("is a zip archive, but not one that PyTorch saved. If a model is inside, unpack it.")
+        return archive
 
-    @functools.cache
     def member(name: str) -> bytes:
-        entry = archive.getinfo(folders[0] + name)
-        # Other methods cannot be told when to stop unpacking.
-        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise damage("its zip archive is packed in a way that PyTorch does not read")
-        allowance.take_bytes(max(entry.file_size, entry.compress_size))
-        with archive.open(entry) as packed:
-            return packed.read(entry.file_size)
+        return archive.read(folders[0] + name)
 
-    if f"{folders[0]}byteorder" in names and member("byteorder") != b"little":
+    if f"{folders[0]}byteorder" in archive.sizes and member("byteorder") != b"little":
         raise UnreadableError("was saved on a big-endian machine. Load and save it once with PyTorch here.")
     reader = PickleReader(allowance, functools.partial(_storage, member), _nested_reader(allowance))
     return reader.read(io.BytesIO(member("data.pkl")))

@@ -32,5 +32,6 @@ def damage(cause: str) -> UnreadableError:
 
 def unknown_architecture(cause: str) -> UnreadableError:
     return UnreadableError(
-        f"holds an unknown architecture: {cause}.\nposable opens StyleGAN2, StyleGAN3 and LC-GAN generators."
+        f"holds an unknown architecture: {cause}.\n"
+        "posable opens StyleGAN2, StyleGAN3, MobileStyleGAN and LC-GAN generators."
     )

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
-from posable.importers import latent_transformer, lcgan, nvidia, restyle, rosinality, tensorflow
-from posable.importers.containers import opened
+from posable.importers import latent_transformer, lcgan, mobilestylegan, nvidia, restyle, rosinality, tensorflow
+from posable.importers.containers import Archive, opened
 from posable.importers.limits import Allowance, UnreadableError, damage, unknown_architecture
 from posable.importers.weights import Imported, under
 
@@ -20,9 +20,13 @@ _MISFITS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeErro
 
 
 def import_file(path: Path) -> Imported:
+    """Read the generator in another project's file, or raise a `PosableError` that names the file and the cause."""
     allowance = Allowance(path.stat().st_size)
     try:
         try:
+            # OpenVINO's .bin files have no header, so only their names tell what they are.
+            if path.name in mobilestylegan.OPENVINO_FILES:
+                return mobilestylegan.from_folder(path.parent)
             with opened(path, allowance) as root:
                 return _import(root, path, allowance)
         except ValidationError as error:
@@ -34,6 +38,10 @@ def import_file(path: Path) -> Imported:
 
 
 def _import(root: Any, path: Path, allowance: Allowance) -> Imported:
+    if isinstance(root, Archive):
+        if not mobilestylegan.is_archive(root):
+            raise UnreadableError("is a zip archive, but not one that PyTorch saved. If a model is inside, unpack it.")
+        return mobilestylegan.from_archive(root, allowance)
     beside = root if isinstance(root, dict) else {}
     network = next((beside[key] for key in _GENERATOR_KEYS if beside.get(key) is not None), root)
     if isinstance(root, tuple | list) and len(root) == 3:
@@ -54,6 +62,8 @@ def _import(root: Any, path: Path, allowance: Allowance) -> Imported:
             elif encoder and restyle.is_named_by(beside.get("opts")):
                 imported.encoder = restyle.from_state_dict(encoder, beside["opts"], imported.generator, allowance)
             return imported
+        if mobilestylegan.is_state_dict(stored):
+            return mobilestylegan.from_state_dict(stored, allowance)
         if lcgan.is_state_dict(stored):
             return lcgan.from_state_dict(stored, path, allowance)
     if isinstance(network, dict) and network:

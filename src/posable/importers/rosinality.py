@@ -9,7 +9,7 @@ from posable.importers.limits import Allowance, unknown_architecture
 from posable.importers.stand_ins import Record
 from posable.importers.stylegan import build_stylegan2, common_taps
 from posable.importers.weights import Imported, Weights, read_tensor, read_weights
-from posable.models.generators.stylegan.stylegan2 import seeded_noise
+from posable.models.generators.stylegan.noise import seeded_noise
 
 _PARTS = {
     "conv.weight": "weight",

@@ -28,7 +28,7 @@ NESTED_STREAM = "torch.storage._load_from_bytes"
 TENSORFLOW_NETWORK = "dnnlib.tflib.network.Network"
 NVIDIA_MODULE = "torch_utils.persistence._reconstruct_persistent_obj"
 _ARRAY = "numpy.core.multiarray._reconstruct"
-_MAPPINGS = {"collections.OrderedDict", "dnnlib.util.EasyDict"}
+_MAPPINGS = {"collections.OrderedDict", "dnnlib.util.EasyDict", "pytorch_lightning.utilities.parsing.AttributeDict"}
 _RECORDS = {
     _ARRAY,
     NVIDIA_MODULE,
@@ -37,6 +37,7 @@ _RECORDS = {
     "builtins.set",
     "numpy.dtype",
     "numpy.ndarray",
+    "pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint",
     "torch.Size",
     "torch.device",
 }

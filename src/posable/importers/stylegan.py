@@ -11,7 +11,7 @@ from posable.importers.limits import unknown_architecture
 from posable.importers.weights import Weights
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import USUAL_TAPS, MappingConfig, StyleGAN2Config, StyleGAN3Config
-from posable.models.generators.stylegan.mapping import MAPPING_RATE
+from posable.models.generators.stylegan.mapping import MAPPING_LR_MULTIPLIER
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.models.generators.stylegan.stylegan3 import StyleGAN3
 
@@ -41,7 +41,7 @@ def build_stylegan2(weights: Weights, attributes: Attributes, *, clamp: float | 
     architecture: Literal["skip", "resnet", "orig"] = "skip" if f"{painters[0]}.weight" in weights else "orig"
     config = StyleGAN2Config.model_validate(
         {
-            "mapping": _mapping_config(weights, attributes, weights.sides(f"{layers[0]}.affine.weight", 2)[1]),
+            "mapping": mapping_config(weights, attributes, weights.sides(f"{layers[0]}.affine.weight", 2)[1]),
             "widths": [weights.sides(f"{block}.conv1.weight", 4)[0] for block in blocks],
             "kernel": weights.sides(f"{layers[0]}.weight", 4)[-1],
             "constant": weights.sides(f"{blocks[0]}.const", 3)[1:],
@@ -54,7 +54,7 @@ def build_stylegan2(weights: Weights, attributes: Attributes, *, clamp: float | 
     )
     names = {rf"^blocks\.{depth}\.": f"{block}." for depth, block in enumerate(blocks)}
     names |= {"^constant": f"{blocks[0]}.const", r"\.painter\.": ".torgb.", r"\.noise$": ".noise_const"}
-    return _filled(lambda: StyleGAN2(config), config.mapping, weights, attributes, names)
+    return fill_stylegan(lambda: StyleGAN2(config), config.mapping, weights, attributes, names)
 
 
 def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
@@ -73,7 +73,7 @@ def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
     least_bandwidth = weights["synthesis.input.freqs"].double().norm(dim=1).max().float().item()
     config = StyleGAN3Config.model_validate(
         {
-            "mapping": _mapping_config(weights, attributes, weights.sides("synthesis.input.affine.weight", 2)[1]),
+            "mapping": mapping_config(weights, attributes, weights.sides("synthesis.input.affine.weight", 2)[1]),
             "waves": weights.sides("synthesis.input.freqs", 2)[0],
             "input_size": input_size,
             "sampling_rate": source.get("sampling_rate", round(size / enlargement)),
@@ -87,7 +87,7 @@ def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
     names = {rf"^layers\.{index}\.(conv|activation)\.": f"{name}." for index, (name, _) in enumerate(layers)}
     names |= {r"^painter\.": f"{painter}.", "^input": "synthesis.input", "frequencies": "freqs"}
     names |= {"magnitude": "magnitude_ema"}
-    return _filled(lambda: StyleGAN3(config), config.mapping, weights, attributes, names)
+    return fill_stylegan(lambda: StyleGAN3(config), config.mapping, weights, attributes, names)
 
 
 def common_taps(filters: list[Tensor]) -> tuple[float, ...]:
@@ -103,7 +103,8 @@ def common_taps(filters: list[Tensor]) -> tuple[float, ...]:
     return tuple(taps.tolist())
 
 
-def _mapping_config(weights: Weights, attributes: Attributes, w_dim: int) -> MappingConfig:
+def mapping_config(weights: Weights, attributes: Attributes, w_dim: int) -> MappingConfig:
+    """Work out a mapping network's sizes from its tensors."""
     layers = [f"mapping.fc{index}" for index in weights.numbers(r"mapping\.fc([0-9]{1,3})\.weight")]
     class_width, classes = weights.sides("mapping.embed.weight", 2) if "mapping.embed.weight" in weights else (0, 0)
     inputs = weights.sides(f"{layers[0]}.weight", 2)[1] if layers else w_dim
@@ -144,27 +145,28 @@ def _alias_free_config(
     }
 
 
-def _filled(
+def fill_stylegan(
     build: Any, mapping: MappingConfig, weights: Weights, attributes: Attributes, names: dict[str, str]
 ) -> StyleGAN:
+    """Build a StyleGAN around these tensors, as `Weights.fill` does. An average w that is missing is estimated."""
     _adopt_our_gains(weights, attributes)
     has_average = "mapping.w_avg" in weights
     weights.setdefault("mapping.w_avg", torch.zeros(mapping.w_dim))
     generator: StyleGAN = weights.fill(build, names | _MAPPING_NAMES)
     if not has_average:
-        generator.mapping.average.copy_(generator.mapping.latent_stats().mean)
+        generator.update_mean_latent()
     return generator
 
 
 def _adopt_our_gains(weights: Weights, attributes: Attributes) -> None:
     """Layers scale their weights as they use them. Where theirs use other factors than ours, rescale the weights."""
     for module, known in attributes.items():
-        rate = MAPPING_RATE if module.startswith("mapping.fc") else 1
+        lr_multiplier = MAPPING_LR_MULTIPLIER if module.startswith("mapping.fc") else 1
         if "weight_gain" in known:
             weight = weights[f"{module}.weight"]
-            weight *= float(known["weight_gain"]) * math.sqrt(weight[0].numel()) / rate
+            weight *= float(known["weight_gain"]) * math.sqrt(weight[0].numel()) / lr_multiplier
         if "bias_gain" in known:
-            weights[f"{module}.bias"] *= float(known["bias_gain"]) / rate
+            weights[f"{module}.bias"] *= float(known["bias_gain"]) / lr_multiplier
 
 
 def _shared(attributes: Attributes, modules: list[str], name: str, default: Any) -> Any:

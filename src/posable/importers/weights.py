@@ -27,6 +27,8 @@ class Imported:
     assumptions: list[str] = field(default_factory=list)  # what the file does not say, and what was taken instead
     transformer: Transformer | None = None
     encoder: Encoder | None = None
+    license: str = ""  # for the card, where the format tells whose model it is
+    credit: str = ""
 
 
 class Weights(dict[str, Tensor]):

@@ -1,7 +1,8 @@
 """LC-GAN's discriminator: a residual trunk, a real-or-fake head and two projection heads (section 3.1)."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from posable.core.stored_names import accept_stored_names, stored_name
 from posable.models.layers import RELU_GAIN, Conv, Dense, leaky
 from posable.models.ops.filters import box_blur
 
-_SLOW_RATE = 0.01  # the learning-rate multiplier of the dense layers
+_DENSE_LR_MULTIPLIER = 0.01
 
 
 class Embeddings(NamedTuple):
@@ -35,20 +37,20 @@ class Embeddings(NamedTuple):
 
 
 class ProjectionHeads(nn.Module):
-    def __init__(self, widths: Sequence[int], rate: float) -> None:
+    def __init__(self, widths: Sequence[int], lr_multiplier: float) -> None:
         super().__init__()
-        self.geometry_blind = _perceptron(widths, rate)
-        self.appearance_blind = _perceptron(widths, rate)
+        self.geometry_blind = _perceptron(widths, lr_multiplier)
+        self.appearance_blind = _perceptron(widths, lr_multiplier)
 
     def forward(self, x: Tensor) -> Embeddings:
         x = x.flatten(1)
         return Embeddings(F.normalize(self.geometry_blind(x).float()), F.normalize(self.appearance_blind(x).float()))
 
 
-def _perceptron(widths: Sequence[int], rate: float) -> nn.Sequential:
+def _perceptron(widths: Sequence[int], lr_multiplier: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
-        layers += [Dense(inputs, outputs, rate=rate), nn.LeakyReLU(0.2)]
+        layers += [Dense(inputs, outputs, lr_multiplier=lr_multiplier), nn.LeakyReLU(0.2)]
     return nn.Sequential(*layers[:-1])
 
 
@@ -69,12 +71,13 @@ class Discriminator(nn.Module):
     def __init__(self, widths: Sequence[int], embedding_width: int, channels: int = 3) -> None:
         """`widths` are the channels at 4, 8, 16, ... px, as for the generator."""
         super().__init__()
+        accept_stored_names(self)
         top = widths[0]
         self.from_picture = Conv(channels, widths[-1], 1)
         self.blocks = nn.Sequential(*(ResidualBlock(*pair) for pair in pairwise(reversed(widths))))
         self.last_conv = Conv(top + 1, top, 3)
-        self.score = _perceptron([16 * top, top, 1], _SLOW_RATE)
-        self.projections = ProjectionHeads([16 * top, 4 * top, top, embedding_width], _SLOW_RATE)
+        self.score = _perceptron([16 * top, top, 1], _DENSE_LR_MULTIPLIER)
+        self.projections = ProjectionHeads([16 * top, 4 * top, top, embedding_width], _DENSE_LR_MULTIPLIER)
 
     def trunk(self, pictures: Tensor) -> Tensor:
         """The 4 px map that all three heads read."""
@@ -84,6 +87,18 @@ class Discriminator(nn.Module):
         """Each run of `group` pictures is judged together."""
         x = leaky(self.last_conv(torch.cat([trunk, _minibatch_deviation(trunk, group)], dim=1)))
         return self.score(x.flatten(1)).float()[:, 0]
+
+    def inherit_weights(self, state: Mapping[str, Tensor], added_blocks: int) -> None:
+        """Load the state dict of a discriminator that has `added_blocks` fewer blocks.
+
+        The added blocks come first. They keep their fresh weights, and so does the layer before them.
+        """
+        moved = {
+            re.sub(r"(?<=^blocks\.)[0-9]+", lambda depth: str(int(depth[0]) + added_blocks), name): value
+            for name, value in state.items()
+            if not added_blocks or not stored_name(name).startswith("from_picture.")
+        }
+        self.load_state_dict(self.state_dict() | moved)
 
     def early_parameters(self, smallest_size: int) -> list[nn.Parameter]:
         """What FreezeD freezes: every layer that reads a map of this size or larger."""

@@ -31,7 +31,7 @@ class ProjectedDiscriminator(nn.Module):
             ]
         )
         self.squeeze = nn.Conv2d(feature_widths[1], 16, 1)
-        self.projections = ProjectionHeads([16 * 8 * 8, 128, 128, 64], rate=1.0)
+        self.projections = ProjectionHeads([16 * 8 * 8, 128, 128, 64], lr_multiplier=1.0)
 
     def logits(self, pictures: Tensor, features: Sequence[Tensor]) -> list[Tensor]:
         """One map [N, 1, h, w] for each head."""

@@ -46,7 +46,7 @@ class Subspace(nn.Module):
         return ((z * self.lengths) @ self.basis()).unflatten(1, self.origin.shape) + self.origin
 
 
-class Doubling(nn.Module):
+class Upsampling(nn.Module):
     """A transposed 3x3 convolution with a stride of 2, at an equalised rate."""
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
@@ -66,8 +66,8 @@ class Layer(nn.Module):
     def __init__(self, inputs: int, outputs: int, size: int, axes: int) -> None:
         super().__init__()
         self.subspace = Subspace(axes, inputs, size)
-        self.before, self.after = Conv(inputs, inputs, 1), Doubling(inputs, outputs)
-        self.conv0, self.conv1 = Doubling(inputs, outputs, RELU_GAIN), Conv(outputs, outputs, 3, gain=RELU_GAIN)
+        self.before, self.after = Conv(inputs, inputs, 1), Upsampling(inputs, outputs)
+        self.conv0, self.conv1 = Upsampling(inputs, outputs, RELU_GAIN), Conv(outputs, outputs, 3, gain=RELU_GAIN)
         self.work = size**2 * (inputs**2 + 18 * inputs * outputs + 36 * outputs**2)
 
     def forward(self, x: Tensor, z: Tensor) -> Tensor:
@@ -80,6 +80,7 @@ class EigenGAN(Generator):
     """There is no mapping: the latent is z, with the noise, which the first stage reads, moved to the front."""
 
     family = "eigengan"
+    config_type = EigenGANConfig
     mapping_settings = ("axes", "noise_rows")
     config: EigenGANConfig
 
@@ -121,17 +122,20 @@ class EigenGAN(Generator):
 
     def directions(self, kind: Kind) -> Directions:
         """One for each column. A layer's axis is as strong as its entry of L."""
-        strengths = torch.cat([self.readers([slot]).detach().norm(dim=0) for slot in self.slots_of(kind)])
+        strengths = torch.cat([self.style_weights([slot]).detach().norm(dim=0) for slot in self.slots_of(kind)])
         return Directions(torch.eye(self.latent_dim, device=self.device)[self.columns_of(kind)], strengths)
 
-    def readers(self, slots: Sequence[Slot]) -> Tensor:
-        def reader(slot: Slot) -> Tensor:
+    def style_weights(self, slots: Sequence[Slot]) -> Tensor:
+        def weight_of(slot: Slot) -> Tensor:
             if slot not in self._layer_slots:
                 return self.bottom.weight[:, slot.columns] * self.bottom.scale
             subspace = self._layers[self._layer_slots.index(slot)].subspace
             return subspace.basis().T * subspace.lengths
 
-        return torch.cat([reader(slot) for slot in slots])
+        return torch.cat([weight_of(slot) for slot in slots])
+
+    def tunable_parameters(self) -> list[nn.Parameter]:
+        return [layer.weight for layer in self.modules() if isinstance(layer, Conv | Upsampling)]
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
         if before is None:

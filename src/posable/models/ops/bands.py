@@ -9,6 +9,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from posable.core.reference import uses_reference_operations
+
 Rows = Callable[[int, int], Tensor]  # gives the rows from top to bottom of a map [N, C, H, W]
 
 BAND_VALUES = 1 << 21
@@ -44,4 +46,4 @@ def assemble(source: Rows, height: int, row_values: int, *, banded: bool) -> Ten
 
 def suits_bands(*inputs: Tensor) -> bool:
     """One picture on a CPU, with no gradient to keep."""
-    return all(len(x) == 1 and x.is_cpu and not x.requires_grad for x in inputs)
+    return not uses_reference_operations() and all(len(x) == 1 and x.is_cpu and not x.requires_grad for x in inputs)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.reference import uses_reference_operations
+
 Taps = tuple[float, ...]  # along each axis
 Padding = tuple[int, int, int, int]  # left, right, top, bottom; a negative amount crops
 
@@ -26,6 +28,9 @@ def fir_plain(x: Tensor, taps: Tensor, padding: Padding, up: int = 1, down: int 
 
 def blur(x: Tensor, taps: Taps, before: int, after: int, bias: Tensor | None = None) -> Tensor:
     """`fir_plain` without resampling, as one convolution, plus a bias [C]."""
+    if uses_reference_operations():
+        blurred = fir_plain(x, torch.tensor(taps, device=x.device), (before, after, before, after))
+        return blurred if bias is None else blurred + bias[:, None, None]
     return _Blur.apply(x, taps, before, after, bias)
 
 
@@ -38,6 +43,9 @@ def box_blur(x: Tensor) -> Tensor:
 
 def double(x: Tensor, taps: Taps) -> Tensor:
     """Twice the size: `fir_plain` with up = 2, at the brightness of x, without the arithmetic on zeros."""
+    if uses_reference_operations():
+        padding = ((len(taps) + 1) // 2, len(taps) // 2 - 1) * 2
+        return fir_plain(x, 2 * torch.tensor(taps, device=x.device), padding, up=2)
     height, width = x.shape[2:]
     kernel = _kernel(tuple(2 * tap for tap in reversed(taps)), x.shape[1], x.dtype, x.device)
     full = F.conv_transpose2d(x, kernel, stride=2, groups=x.shape[1])

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.grid import pixel_centres, sides
+from posable.core.reference import uses_reference_operations
 
 # Bilinear repeats the border; bicubic, which the paper's network uses, reads zeros outside.
 Interpolation = Literal["bilinear", "bicubic"]
@@ -15,7 +16,7 @@ Interpolation = Literal["bilinear", "bicubic"]
 def warp(x: Tensor, flow: Tensor, interpolation: Interpolation) -> Tensor:
     """Read x [N, C, H, W] at each pixel plus flow [N, 2, H, W]: x then y, with the map spanning -1..1."""
     is_narrow = interpolation == "bicubic" and x.shape[1] <= 16  # then finding 16 taps costs more than using them
-    resample = warp_by_rows if x.device.type == "cpu" and not is_narrow else warp_plain
+    resample = warp_by_rows if x.is_cpu and not is_narrow and not uses_reference_operations() else warp_plain
     # Positions need float32: bfloat16 cannot tell neighbouring pixels of a large map apart.
     return resample(x.float(), flow.float(), interpolation).to(x.dtype)
 

@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
+from posable.core.reference import uses_reference_operations
+
 Value = TypeVar("Value")
 
 
@@ -16,6 +18,8 @@ class WeightCache(Generic[Value]):
         self._kept: tuple[object, Value] | None = None
 
     def get(self, sources: Sequence[Tensor], derive: Callable[[], Value], variant: Hashable = None) -> Value:
+        if uses_reference_operations():
+            return derive()
         if any(source.requires_grad for source in sources):
             self._kept = None
             return derive()

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from posable.core.generator import Kind
 from posable.core.grid import pixel_centres, sides
+from posable.core.reference import uses_reference_operations
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, leaky
 from posable.models.ops.filters import box_blur
@@ -26,10 +27,18 @@ class Part(nn.Module):
 
     reads: dict[str, Kind]
 
+    def convolutions(self) -> list[ModulatedConv]:
+        """List the modulated convolutions."""
+        return [layer for layer in self.children() if isinstance(layer, ModulatedConv)]
+
+    def style_layer(self, reader: str) -> Dense:
+        """Return the linear layer that takes the row of one entry of `reads`."""
+        layer = getattr(self, reader)
+        return layer.amounts if isinstance(layer, PoseField) else layer.style
+
     def work(self, pixels: int) -> int:
         """Multiply-adds for an output of so many pixels."""
-        layers = [layer for layer in self.children() if isinstance(layer, ModulatedConv)]
-        return sum(layer.work(pixels // 4 if layer.doubling else pixels) for layer in layers)
+        return sum(layer.work(pixels // 4 if layer.upsampling else pixels) for layer in self.convolutions())
 
 
 class PaperBlock(Part):
@@ -38,9 +47,9 @@ class PaperBlock(Part):
         geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
         self.reads = {"conv0": "appearance", "conv1": "appearance", "flow": "geometry"}
         self.skip = Conv(inputs, outputs, 1, bias=False, gain=math.sqrt(0.5))
-        self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="transposed", gain=RELU_GAIN)
+        self.conv0 = ModulatedConv(inputs, outputs, appearance, upsampling="transposed", gain=RELU_GAIN)
         self.conv1 = ModulatedConv(outputs, outputs, appearance)
-        self.flow = ModulatedConv(inputs, 2, geometry, doubling="transposed")
+        self.flow = ModulatedConv(inputs, 2, geometry, upsampling="transposed")
         self.max_flow, self.corner_grid = config.max_flow, config.corner_grid
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
@@ -79,18 +88,21 @@ class PoseField(nn.Module):
             self.amounts.weight.mul_(0.1)
 
     def forward(self, row: Tensor, size: int) -> Tensor:
-        return (self.amounts(row).unflatten(1, (2, -1)) @ _pose_shapes(size, row.device)).unflatten(2, (size, size))
+        shapes = (_pose_shapes if uses_reference_operations() else _cached_pose_shapes)(size, row.device)
+        return (self.amounts(row).unflatten(1, (2, -1)) @ shapes).unflatten(2, (size, size))
 
 
-@functools.cache
-@torch.inference_mode(False)
 def _pose_shapes(size: int, device: torch.device) -> Tensor:
+    """Return the fields [shapes, size * size] that a pose field mixes: x, y, and products of cosines."""
     centres = pixel_centres((size, size), device)
     order = torch.arange(_POSE_WAVES, device=device)
     waves = torch.cos(order[:, None] * (centres[0, 0] + 1) * (math.pi / 2))
-    heights = 1 / (1 + torch.hypot(order[:, None].float(), order.float()))
+    heights = 1 / (1 + (order[:, None].square() + order.square()).sqrt())
     cosines = torch.einsum("ij,ih,jw->ijhw", heights, waves, waves).flatten(0, 1)
     return 0.08 * torch.cat([centres, cosines]).flatten(1)
+
+
+_cached_pose_shapes = functools.cache(torch.inference_mode(False)(_pose_shapes))
 
 
 class CompactBlock(Part):
@@ -98,7 +110,7 @@ class CompactBlock(Part):
         super().__init__()
         geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
         self.reads = {"conv0": "appearance", "conv1": "appearance"}
-        self.conv0 = ModulatedConv(inputs, outputs, appearance, doubling="nearest", gain=RELU_GAIN)
+        self.conv0 = ModulatedConv(inputs, outputs, appearance, upsampling="nearest", gain=RELU_GAIN)
         self.conv1 = ModulatedConv(outputs, outputs, appearance, gain=RELU_GAIN)
         self.max_flow = config.max_flow
         if size <= COMPACT_LAST_FLOW:

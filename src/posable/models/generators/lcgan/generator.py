@@ -1,54 +1,63 @@
 """The generator: two mapping networks and the synthesis network (figure 3)."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, LatentStats, Slot, Stage
-from posable.models.generators.lcgan.blocks import build_level
+from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, LatentStats, LrGroup, Slot, Stage
+from posable.models.generators.lcgan.blocks import PoseField, build_level
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.generators.lcgan.mapping import LinearMapping
+from posable.models.layers import Conv, Dense, ModulatedConv, parameters_of
 
 
 class LCGAN(Generator):
     """Each stage is a block and, where a picture is drawn at that size, its painter."""
 
     family = "lcgan"
+    config_type = LCGANConfig
     mapping_modules = ("geometry", "appearance")
     mapping_settings = ("geometry_mapping", "appearance_mapping", "mapping_rate", "stored_centre")
     config: LCGANConfig
 
     def __init__(self, config: LCGANConfig) -> None:
         super().__init__()
-        self.config, self.channels = config, config.channels
+        self.config = config
+        self.channels = config.channels
         self.geometry_dim = config.geometry_mapping[0]
         self.z_dim = self.geometry_dim + config.appearance_mapping[0]
-        self.geometry, self.appearance = (
-            LinearMapping(widths, config.mapping_rate, stored_centre=config.stored_centre)
-            for widths in (config.geometry_mapping, config.appearance_mapping)
+        self.geometry = LinearMapping(config.geometry_mapping, config.mapping_rate, stores_w_avg=config.stored_centre)
+        self.appearance = LinearMapping(
+            config.appearance_mapping, config.mapping_rate, stores_w_avg=config.stored_centre
         )
         self.constant = nn.Parameter(torch.empty(1, config.widths[0], *config.constant).normal_())
         self.synthesis = nn.ModuleDict()
         self._slots_of: dict[str, list[Slot]] = {}
+        self._style_layers: dict[Slot, Dense] = {}
         row_widths = {"geometry": config.geometry_mapping[-1], "appearance": config.appearance_mapping[-1]}
-        stages, columns = [], 0
+        stages = []
+        columns = 0
         for depth, width in enumerate(config.widths[1:], 1):
             shape = config.constant[0] << depth, config.constant[1] << depth
             level = build_level(max(shape), config.widths[depth - 1], width, config)
             for role, part in level.items():
                 name = f"{role}{max(shape)}"
-                self.synthesis[name], self._slots_of[name] = part, []
+                self.synthesis[name] = part
+                self._slots_of[name] = []
                 for layer, kind in part.reads.items():
-                    self._slots_of[name].append(Slot(f"{name}.{layer}", kind, columns, row_widths[kind]))
-                    columns += row_widths[kind]
+                    slot = Slot(f"{name}.{layer}", kind, columns, row_widths[kind])
+                    self._slots_of[name].append(slot)
+                    self._style_layers[slot] = part.style_layer(layer)
+                    columns += slot.width
             stages.append(Stage(columns, shape, width, sum(part.work(math.prod(shape)) for part in level.values())))
-        self.slots = tuple(slot for slots in self._slots_of.values() for slot in slots)
+        self.slots = tuple(self._style_layers)
         self.stages = tuple(stages)
 
     def map(self, z: Tensor, label: Tensor | None = None) -> Tensor:
-        geometry, appearance = z[:, : self.geometry_dim], z[:, self.geometry_dim :]
+        geometry, appearance = z.split([self.geometry_dim, self.z_dim - self.geometry_dim], dim=1)
         return self.fill_slots({"geometry": self.geometry(geometry), "appearance": self.appearance(appearance)})
 
     def latent_stats(self, kind: Kind) -> LatentStats:
@@ -63,8 +72,36 @@ class LCGAN(Generator):
         rows = [axes if slot.kind == kind else axes.new_zeros(len(axes), slot.width) for slot in self.slots]
         return Directions(torch.cat(rows, dim=1), axes.norm(dim=1))
 
+    def eigenvalues(self, kind: Kind) -> Tensor:
+        """Return the learned eigenvalues of the code's covariance (section 3.2, figure 9)."""
+        return self._mapping(kind).lengths.detach().square()
+
+    def style_weights(self, slots: Sequence[Slot]) -> Tensor:
+        return torch.cat([self._style_layers[slot].weight for slot in slots])
+
+    def tunable_parameters(self) -> list[nn.Parameter]:
+        return [self.constant, *(layer.weight for layer in self.modules() if isinstance(layer, Conv | ModulatedConv))]
+
+    def lr_groups(self) -> dict[LrGroup, list[nn.Parameter]]:
+        return {
+            "mapping": parameters_of([self.geometry, self.appearance]),
+            "style": parameters_of(layer.style for layer in self.modules() if isinstance(layer, ModulatedConv)),
+        }
+
+    @torch.no_grad()
+    def init_for_warm_start(self, geometry_lengths: Tensor, appearance_lengths: Tensor, size: int) -> None:
+        self.geometry.lengths.copy_(geometry_lengths)
+        self.appearance.lengths.copy_(appearance_lengths)
+
+    def inherit_weights(self, smaller: Generator) -> None:
+        """Copy the shared weights, and the pose field's too, which serve at any size and may move to another block."""
+        super().inherit_weights(smaller)
+        ours, theirs = ([each for each in net.modules() if isinstance(each, PoseField)] for net in (self, smaller))
+        for field, inherited in zip(ours, theirs, strict=False):
+            field.load_state_dict(inherited.state_dict())
+
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
-        x, picture = before or Activations(self.constant.to(self.compute_dtype).expand(len(latent), -1, -1, -1))
+        x, picture = before or Activations(self.constant.to(self.compute_dtype).expand(latent.shape[0], -1, -1, -1))
         block, painter = (f"{role}{self.stages[index].size}" for role in ("block", "painter"))
         x = self._run_part(block, x, latent)
         if painter not in self.synthesis:

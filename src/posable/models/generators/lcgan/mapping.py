@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from posable.core.generator import LatentStats
+from posable.core.reference import uses_reference_operations
 from posable.models.layers import Dense
 
 
@@ -15,15 +16,21 @@ class LinearMapping(nn.Module):
 
     centre: Tensor | None
 
-    def __init__(self, widths: Sequence[int], rate: float, *, stored_centre: bool = False) -> None:
+    def __init__(self, widths: Sequence[int], lr_multiplier: float, *, stores_w_avg: bool = False) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(widths[-1]) if stored_centre else None)
+        self.register_buffer("centre", torch.zeros(widths[-1]) if stores_w_avg else None)
         self.vectors = nn.Parameter(torch.empty(widths[0], widths[0]).normal_())  # V
         self.lengths = nn.Parameter(torch.empty(widths[0]).normal_())  # d
-        self.layers = nn.Sequential(*(Dense(inputs, outputs, rate=rate) for inputs, outputs in pairwise(widths)))
+        self._layers = [Dense(inputs, outputs, lr_multiplier=lr_multiplier) for inputs, outputs in pairwise(widths)]
+        self.layers = nn.Sequential(*self._layers)
 
     def basis(self) -> Tensor:
-        """U, the Gram-Schmidt basis of V. QR gives it up to signs, which would otherwise flip during training."""
+        """Compute U, the Gram-Schmidt basis of V's columns.
+
+        QR gives it up to signs. Those are fixed here, or they would flip during training.
+        """
+        if uses_reference_operations():
+            return _gram_schmidt(self.vectors)
         # Apple's MPS has no QR.
         q, r = torch.linalg.qr(self.vectors.cpu() if self.vectors.is_mps else self.vectors)
         return torch.where(r.diagonal() < 0, -q, q).to(self.vectors.device)
@@ -34,7 +41,7 @@ class LinearMapping(nn.Module):
     @torch.no_grad()
     def mix_codes(self, mixing: Tensor) -> None:
         """From now on, z gives what z @ mixing gave. Axes of no length stay idle."""
-        weight = self.get_parameter("layers.0.weight")
+        weight = self._layers[0].weight
         scaled = (self.lengths.abs()[:, None] * self.basis().T).cpu().double()
         weight.copy_(weight @ (torch.linalg.pinv(scaled, rtol=1e-4) @ mixing.double() @ scaled).T.to(weight))
 
@@ -46,3 +53,14 @@ class LinearMapping(nn.Module):
         count = len(self.lengths)
         rows = self(torch.eye(count + 1, count, device=self.lengths.device))
         return LatentStats(mean=rows[-1], axes=rows[:-1] - rows[-1])
+
+
+def _gram_schmidt(vectors: Tensor) -> Tensor:
+    """Orthonormalise the columns by modified Gram-Schmidt, which ONNX can express, unlike QR."""
+    remaining = vectors
+    columns = []
+    for index in range(vectors.shape[1]):
+        column = remaining[:, index : index + 1]
+        columns.append(column * column.square().sum().rsqrt())
+        remaining = remaining - columns[-1] @ (columns[-1].T @ remaining)
+    return torch.cat(columns, dim=1)

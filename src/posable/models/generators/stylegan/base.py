@@ -1,4 +1,4 @@
-"""What both StyleGANs share: one w for each layer, and SeFa's directions."""
+"""What the StyleGANs share: a mapping network, one row of w for each layer (W+), and SeFa's directions."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,13 +17,17 @@ _DIRECTIONS_PER_GROUP = 24
 
 
 class StyleGAN(Generator):
+    """The base of the StyleGAN families. The first six rows count as geometry, and the others as appearance."""
+
     mapping_modules = ("mapping",)
     mapping_settings = ("mapping",)
 
     def __init__(self, mapping: MappingConfig, rows: int) -> None:
         super().__init__()
         self.mapping = Mapping(mapping)
-        self.z_dim, self.classes, self.w_dim = mapping.z_dim, mapping.classes, mapping.w_dim
+        self.z_dim = mapping.z_dim
+        self.classes = mapping.classes
+        self.w_dim = mapping.w_dim
         self._geometry_rows = min(_GEOMETRY_ROWS, rows - 1)
         self.slots = tuple(
             Slot(f"w{row}", "geometry" if row < self._geometry_rows else "appearance", row * self.w_dim, self.w_dim)
@@ -31,8 +35,11 @@ class StyleGAN(Generator):
         )
 
     @abstractmethod
-    def styles(self) -> list[Dense]:
-        """For each row, the layer that turns it into a style."""
+    def style_layers(self) -> list[list[Dense]]:
+        """List, for each row of the latent, the affine layers that turn it into styles.
+
+        As in SeFa's own code, a toRGB layer that shares a convolution's row is left out.
+        """
 
     def map(self, z: Tensor, label: Tensor | None = None) -> Tensor:
         return self.mapping(z, label).repeat(1, len(self.slots))
@@ -43,11 +50,14 @@ class StyleGAN(Generator):
     def mean_latent(self) -> Tensor:
         return self.mapping.average.repeat(1, len(self.slots))
 
+    def update_mean_latent(self) -> None:
+        self.mapping.average.copy_(self.mapping.latent_stats().mean)
+
     def derived_tensors(self) -> set[str]:
         return {"mapping.average"} if self.mapping.has_estimated_average() else set()
 
     def directions(self, kind: Kind) -> Directions:
-        """SeFa's, for each group of rows of this kind."""
+        """Find SeFa's directions for each group of rows of this kind: the coarse rows, or the middle and fine ones."""
         groups = {
             "geometry": [self.slots[: self._geometry_rows]],
             "appearance": [self.slots[self._geometry_rows : _FIRST_FINE_ROW], self.slots[_FIRST_FINE_ROW:]],
@@ -55,9 +65,14 @@ class StyleGAN(Generator):
         found = (self.factorise(group, _DIRECTIONS_PER_GROUP) for group in groups if group)
         return Directions(*map(torch.cat, zip(*found, strict=True)))
 
-    def readers(self, slots: Sequence[Slot]) -> Tensor:
-        """As in SeFa's own code, a painter that shares a row is left out."""
-        return torch.cat([style.weight for slot, style in zip(self.slots, self.styles(), strict=True) if slot in slots])
+    def spectrum(self, kind: Kind) -> Tensor:
+        """Return the variances of w along its principal axes, which both kinds share."""
+        return self.latent_stats(kind).axes.square().sum(1).sort(descending=True).values
+
+    def style_weights(self, slots: Sequence[Slot]) -> Tensor:
+        by_slot = zip(self.slots, self.style_layers(), strict=True)
+        return torch.cat([layer.weight for slot, layers in by_slot if slot in slots for layer in layers])
 
     def row(self, latent: Tensor, index: int) -> Tensor:
+        """Take one row [N, w_dim] out of a latent."""
         return latent[:, self.slots[index].columns]

@@ -14,6 +14,7 @@ Factor = Annotated[int, Field(ge=1, le=64)]
 TapCount = Annotated[int, Field(ge=1, le=512)]
 
 _MAX_W_DIM = 2048
+MOBILE_FIRST_SIZE = 4
 USUAL_TAPS = (0.125, 0.375, 0.375, 0.125)
 
 
@@ -54,6 +55,18 @@ class StyleGAN2Config(Frozen, frozen=True):
     clamp: Clamp = None
     feature_taps: Taps = USUAL_TAPS
     picture_taps: Taps = USUAL_TAPS
+
+
+class MobileStyleGANConfig(Frozen, frozen=True):
+    mapping: MappingConfig
+    # Feature channels at 4 px, then after each doubling. The picture has twice the size of the last features.
+    widths: Annotated[tuple[Width, ...], Field(min_length=2, max_length=10)]
+
+    @model_validator(mode="after")
+    def _has_four_bands(self) -> Self:
+        if any(width % 4 for width in self.widths[:-1]):
+            raise ValueError("a block's input channels do not divide into four wavelet bands")
+        return self
 
 
 class AliasFreeConfig(Frozen, frozen=True):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from posable.core.reference import uses_reference_operations
 from posable.models.generators.stylegan.config import AliasFreeConfig
 from posable.models.layers import clamped, leaky
 from posable.models.ops.filters import fir_plain, rounded_keeping_sums
@@ -40,7 +41,7 @@ class FilteredActivation(nn.Module):
         self._plan = WeightCache[Plan]()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.by_tiles(x) if x.is_cpu else self.plain(x)
+        return self.by_tiles(x) if x.is_cpu and not uses_reference_operations() else self.plain(x)
 
     def plain(self, x: Tensor) -> Tensor:
         config = self.config

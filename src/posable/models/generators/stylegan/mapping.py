@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.core.generator import LatentStats
+from posable.core.generator import LatentStats, with_fixed_signs
 from posable.models.generators.stylegan.activations import ACTIVATIONS
 from posable.models.generators.stylegan.config import MappingConfig
 from posable.models.layers import Dense
 from posable.models.ops.weight_cache import WeightCache
 
-MAPPING_RATE = 0.01
+MAPPING_LR_MULTIPLIER = 0.01
 _SAMPLES = 8192
 
 
@@ -24,7 +24,8 @@ class Mapping(nn.Module):
         self.config = config
         self.embed = Dense(config.classes, config.class_width) if config.classes else None
         widths = pairwise([config.z_dim + config.class_width, *config.widths])
-        self.layers = nn.ModuleList(Dense(inputs, outputs, rate=MAPPING_RATE) for inputs, outputs in widths)
+        self._layers = [Dense(inputs, outputs, lr_multiplier=MAPPING_LR_MULTIPLIER) for inputs, outputs in widths]
+        self.layers = nn.ModuleList(self._layers)
         self.register_buffer("average", torch.zeros(config.w_dim))
         self._spread = WeightCache[LatentStats]()
 
@@ -39,12 +40,17 @@ class Mapping(nn.Module):
         return x
 
     @torch.no_grad()
-    def start_plain(self, lengths: Tensor) -> None:
-        """Scale z by `lengths`, turn it, and pass it on. Random layers scramble it, which takes long to unlearn."""
-        first, *later = (self.get_parameter(f"layers.{depth}.weight") for depth in range(len(self.layers)))
-        nn.init.orthogonal_(first, len(first) ** 0.5 / MAPPING_RATE).mul_(lengths)
+    def init_near_linear(self, lengths: Tensor) -> None:
+        """Initialise the first layer to scale z by `lengths` and rotate it, and the later ones to pass that on.
+
+        Random layers scramble z, which takes long to unlearn.
+        """
+        first, *later = (layer.weight for layer in self._layers)
+        nn.init.orthogonal_(first, len(first) ** 0.5 / MAPPING_LR_MULTIPLIER).mul_(lengths)
         for weight in later:
-            nn.init.eye_(weight).mul_(0.8 * len(weight) ** 0.5 / MAPPING_RATE)
+            nn.init.eye_(weight).mul_(0.8 * len(weight) ** 0.5 / MAPPING_LR_MULTIPLIER)
+
+    start_plain = init_near_linear
 
     def latent_stats(self) -> LatentStats:
         """Measured on seeded z, over all classes. The axes are the principal ones, longest first."""
@@ -67,11 +73,6 @@ class Mapping(nn.Module):
         variances, axes = torch.linalg.eigh(torch.atleast_2d(w.T.cov()))
         axes = with_fixed_signs(axes.T * variances.clamp(min=0).sqrt()[:, None]).flip(0)
         return LatentStats(w.mean(0).float().to(device), axes.float().to(device))
-
-
-def with_fixed_signs(vectors: Tensor) -> Tensor:
-    """An eigenvector's sign is up to the library. This makes the largest entry of each row positive."""
-    return vectors * vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sign()
 
 
 def _unit(x: Tensor) -> Tensor:

@@ -1,25 +1,19 @@
 """StyleGAN2's synthesis network, in its skip, resnet and orig forms."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from posable.core.generator import Activations, Stage
+from posable.core.generator import Activations, LrGroup, Stage
 from posable.core.grid import Shape
 from posable.models.generators.stylegan.activations import ACTIVATIONS
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import StyleGAN2Config
-from posable.models.layers import Conv, Dense, ModulatedConv, clamped
+from posable.models.generators.stylegan.noise import names_if_seeded
+from posable.models.layers import Conv, Dense, ModulatedConv, clamped, parameters_of
 from posable.models.ops.bands import Rows, assemble, rows_of, suits_bands, through
 from posable.models.ops.filters import blur, double
-
-
-def seeded_noise(shapes: Iterable[Sequence[int]]) -> Iterator[Tensor]:
-    """Draw the noise maps that stand in where a file has none, for layers of these shapes in running order."""
-    random = torch.Generator().manual_seed(0)
-    return (torch.randn(*shape, generator=random) for shape in shapes)
 
 
 class Layer(ModulatedConv):
@@ -34,7 +28,7 @@ class Layer(ModulatedConv):
             outputs,
             config.mapping.w_dim,
             kernel=config.kernel,
-            doubling="unpadded" if doubles else None,
+            upsampling="unpadded" if doubles else None,
             gain=gain,
             epsilon=1e-8 / (inputs * config.kernel**2),  # NVIDIA adds its 1e-8 before the weights are scaled
         )
@@ -44,7 +38,7 @@ class Layer(ModulatedConv):
         self.noise_strength = nn.Parameter(torch.zeros(())) if config.noise else None
 
     def rows(self, source: Rows, row: Tensor, dtype: torch.dtype) -> Rows:
-        convolved = self._doubled(source, row, dtype) if self.doubling else self._kept_in_size(source, row, dtype)
+        convolved = self._doubled(source, row, dtype) if self.upsampling else self._kept_in_size(source, row, dtype)
 
         def finished(top: int, bottom: int) -> Tensor:
             x = convolved(top, bottom)
@@ -103,7 +97,10 @@ class Block(nn.Module):
 
 
 class StyleGAN2(StyleGAN):
+    """A StyleGAN2 has one stage for each size of features."""
+
     family = "stylegan2"
+    config_type = StyleGAN2Config
     config: StyleGAN2Config
 
     def __init__(self, config: StyleGAN2Config) -> None:
@@ -115,24 +112,46 @@ class StyleGAN2(StyleGAN):
         stages = []
         for depth, block in enumerate(self._blocks):
             pixels = math.prod(block.shape)
-            work = sum(layer.work(pixels // 4 if layer.doubling else pixels) for layer in block.convolutions())
+            work = sum(layer.work(pixels // 4 if layer.upsampling else pixels) for layer in block.convolutions())
             last_row = 2 * depth + (block.painter is not None)
             stages.append(Stage(self.slots[last_row].columns.stop, block.shape, block.width, work))
         self.stages = tuple(stages)
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
-        x, picture = before or Activations(self.constant.expand(len(latent), -1, -1, -1))
+        x, picture = before or Activations(self.constant.expand(latent.shape[0], -1, -1, -1))
         # A painter shares its row with the next block's first convolution.
         rows = [self.row(latent, row) for row in range(max(2 * index - 1, 0), 2 * index + 2)]
         return self.blocks[index](x, picture, rows, self.compute_dtype)
 
+    def style_layers(self) -> list[list[Dense]]:
+        return [[layer.style] for layer in (*self._convolutions(), self._to_rgb_layers()[-1])]
+
+    def tunable_parameters(self) -> list[nn.Parameter]:
+        skips = [block.skip.weight for block in self._blocks if block.skip is not None]
+        return [self.constant, *(layer.weight for layer in (*self._convolutions(), *self._to_rgb_layers())), *skips]
+
     def derived_tensors(self) -> set[str]:
         layers = [(name, layer) for name, layer in self.named_modules() if isinstance(layer, Layer)]
         maps = {f"{name}.noise": layer.noise for name, layer in layers if layer.noise is not None}
-        pairs = zip(maps.values(), seeded_noise(noise.shape for noise in maps.values()), strict=True)
-        is_seeded = all(torch.allclose(noise.cpu(), seeded, atol=1e-4) for noise, seeded in pairs)
-        return super().derived_tensors() | (set(maps) if is_seeded else set())
+        return super().derived_tensors() | names_if_seeded(maps)
 
-    def styles(self) -> list[Dense]:
-        layers = [*(layer for block in self._blocks for layer in block.convolutions()), self._blocks[-1].painter]
-        return [layer.style for layer in layers if layer is not None]
+    def lr_groups(self) -> dict[LrGroup, list[nn.Parameter]]:
+        return {
+            "mapping": list(self.mapping.parameters()),
+            "style": parameters_of(layer.style for layer in self._convolutions()),
+            "to_rgb": parameters_of(self._to_rgb_layers()),
+        }
+
+    @torch.no_grad()
+    def init_for_warm_start(self, geometry_lengths: Tensor, appearance_lengths: Tensor, size: int) -> None:
+        self.mapping.init_near_linear(torch.cat([geometry_lengths, appearance_lengths]))
+        # The toRGB layers add up. Those that the warm start does not train must add nothing until it ends.
+        for block in self._blocks:
+            if block.painter is not None:
+                block.painter.weight.mul_(0.1 * (max(block.shape) <= size))
+
+    def _convolutions(self) -> list[Layer]:
+        return [layer for block in self._blocks for layer in block.convolutions()]
+
+    def _to_rgb_layers(self) -> list[ModulatedConv]:
+        return [block.painter for block in self._blocks if block.painter is not None]

@@ -76,6 +76,7 @@ class StyleGAN3(StyleGAN):
     """Each layer is a stage. The first also makes the input, and the last also paints."""
 
     family = "stylegan3"
+    config_type = StyleGAN3Config
     config: StyleGAN3Config
 
     def __init__(self, config: StyleGAN3Config) -> None:
@@ -100,5 +101,8 @@ class StyleGAN3(StyleGAN):
         drawn = clamped(self.painter(x, self.row(latent, -1)), self.config.picture_clamp)
         return Activations(x, drawn.float() * self.config.output_scale)
 
-    def styles(self) -> list[Dense]:
-        return [self.input.style, *(layer.conv.style for layer in self._layers), self.painter.style]
+    def style_layers(self) -> list[list[Dense]]:
+        return [[self.input.style], *([layer.conv.style] for layer in self._layers), [self.painter.style]]
+
+    def tunable_parameters(self) -> list[nn.Parameter]:
+        return [*(layer.conv.weight for layer in self._layers), self.painter.weight]
