@@ -15,7 +15,8 @@ def test_without_probability_nothing_changes():
 
 @given(st.integers(0, 99), st.sampled_from([8, 11]))
 def test_gathering_equals_grid_sample(seed, size):
-    pictures, changes = torch.randn(5, 3, size, size, generator=seeded(seed)), sample_params(5, 1, seeded(seed))
+    pictures = torch.randn(5, 3, size, size, generator=seeded(seed))
+    changes = sample_params(5, 1, seeded(seed))
     matrix = torch.cat([changes.geometry[..., :2], 2 * (changes.geometry[..., 2:] * size).round() / size], dim=2)
     grid = F.affine_grid(matrix, list(pictures.shape), align_corners=False)
     moved = F.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
@@ -24,7 +25,8 @@ def test_gathering_equals_grid_sample(seed, size):
 
 
 def test_it_has_the_second_derivatives_that_r1_needs():
-    pictures, changes = torch.randn(2, 3, 4, 4, dtype=torch.double, requires_grad=True), sample_params(2, 1, seeded(0))
+    pictures = torch.randn(2, 3, 4, 4, dtype=torch.double, requires_grad=True)
+    changes = sample_params(2, 1, seeded(0))
     assert torch.autograd.gradgradcheck(lambda x: changes.apply(x).tanh(), pictures)
 
 
@@ -54,7 +56,8 @@ def test_most_pictures_stay_unmirrored():
 
 
 def test_the_probability_follows_overfitting_and_is_bounded():
-    adaptive, seen = AdaptiveAugment(pictures_to_adapt=100), []
+    adaptive = AdaptiveAugment(pictures_to_adapt=100)
+    seen = []
     for sign in (0.9, 0.9, 0.9, 0.1, 0.1, 0.1):
         adaptive.adapt(sign, 30)
         seen.append(adaptive.probability.item())

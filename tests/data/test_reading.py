@@ -29,7 +29,8 @@ def test_every_sample_file_gives_its_expected_result():
     assert len(cases) > 60
     for name, case in cases.items():
         if "reference" in case:
-            image, reference = posable.read_image(inputs / name), Image.open(inputs / case["reference"]).convert("RGB")
+            image = posable.read_image(inputs / name)
+            reference = Image.open(inputs / case["reference"]).convert("RGB")
             assert (image.mode, image.size) == ("RGB", reference.size), name
             assert difference(image, reference) <= case["max_mae"], name
         elif "skip" in case:

@@ -12,7 +12,8 @@ from posable.cli.evaluate import evaluate
 from posable.core.model_file import write_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::posable.AssumptionWarning")
-CONDITIONAL, GREY = checkpoint("nvidia-sg2-resnet"), checkpoint("nvidia-sg2-ada-grey")
+CONDITIONAL = checkpoint("nvidia-sg2-resnet")
+GREY = checkpoint("nvidia-sg2-ada-grey")
 BASELINES = ["--sefa", CONDITIONAL, "--eigengan", "eigengan"]
 
 

@@ -87,7 +87,8 @@ def test_the_spectrum_counts_the_dimensions_that_are_left():
 
 
 def test_pairs_follow_equations_2_and_3(cats):
-    generator, spread = cats.generator, cats.generator.latent_stats("geometry")
+    generator = cats.generator
+    spread = cats.generator.latent_stats("geometry")
     pairs = [perturbed_pair(cats, seeds, 0.3, 0.1) for seeds in draw_seeds(0, 40, 5)]
     before, after = (torch.cat(latents) for latents in zip(*pairs, strict=True))
     assert torch.equal((before != after).any(0), generator.columns_of("geometry"))
@@ -100,7 +101,8 @@ def test_pairs_follow_equations_2_and_3(cats):
 @pytest.mark.parametrize("exhaustive", [False, True])
 def test_the_greedy_search_finds_the_slider_that_was_turned(exhaustive):
     model = tiny_model("paper", levels=3)
-    latent, moves = latents_of(model, [0], 0.7), Candidate(model, uses_sefa=True).directions("geometry").moves
+    latent = latents_of(model, [0], 0.7)
+    moves = Candidate(model, uses_sefa=True).directions("geometry").moves
     turned = latent - 0.6 * moves[2]
     found = Search(model, Lpips("cpu"), moves, exhaustive)(latent, model.synthesize(turned), 1.0, torch.Generator())
     torch.testing.assert_close(found.greedy, turned)

@@ -47,7 +47,8 @@ def write_network(path, *, subtracts):
 
 @needs_shared
 def test_the_mesh_finds_the_published_points(wheel):
-    mesh, errors = FaceMesh(wheel), []
+    mesh = FaceMesh(wheel)
+    errors = []
     for name, points in json.loads((FACES / "landmarks.json").read_text()).items():
         found = five_points(mesh(Image.open(FACES / name)))[[0, 1, 3, 4]]
         errors.append(np.linalg.norm(found - np.array(points)[PUPILS_AND_MOUTH], axis=1))
@@ -58,7 +59,8 @@ def test_the_mesh_finds_the_published_points(wheel):
 @needs_shared
 def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
     network = zipfile.ZipFile(wheel).extract("mediapipe/modules/face_landmark/face_landmark.tflite", tmp_path)
-    mesh, face = FaceMesh(tmp_path / network), Image.open(FACES / "composite-00.jpg")
+    mesh = FaceMesh(tmp_path / network)
+    face = Image.open(FACES / "composite-00.jpg")
     turned = face.rotate(25, Image.Resampling.BICUBIC)
     upright, righted = (aligned_face(image, mesh(image)) for image in (face, turned))
     assert np.abs(upright.astype(float) - righted).mean() < 8
@@ -66,7 +68,8 @@ def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
     assert eyes == pytest.approx(np.array([[38.8, 52.2], [74, 52]]), abs=2)
     metrics = PairMetrics(DinoV2("cpu"), mesh, ArcFace(write_network(tmp_path / "colour.onnx", subtracts=False)))
     first, moved, nobody = map(metrics.read, (face, face.rotate(0, translate=(20, 0)), draw_picture(0)))
-    found, missed = metrics.compare(first, moved, (256, 256)), metrics.compare(first, nobody, (256, 256))
+    found = metrics.compare(first, moved, (256, 256))
+    missed = metrics.compare(first, nobody, (256, 256))
     assert found["landmark_distance"] == pytest.approx(10, abs=0.5)
     assert found["arcface_distance"] < 0.1 and found["same_person"] == found["face_found"] == 1
     assert missed["face_found"] == 0 and np.isnan([missed["landmark_distance"], missed["arcface_distance"]]).all()
@@ -74,7 +77,8 @@ def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
 
 @pytest.mark.parametrize("subtracts", [False, True])
 def test_arcface_gets_the_range_that_its_file_expects(subtracts, tmp_path):
-    arcface, colour = ArcFace(write_network(tmp_path / "colour.onnx", subtracts=subtracts)), (250, 100, 20)
+    arcface = ArcFace(write_network(tmp_path / "colour.onnx", subtracts=subtracts))
+    colour = (250, 100, 20)
     vector = arcface(Image.new("RGB", (64, 64), colour), np.random.default_rng(0).uniform(10, 50, (468, 2)))
     expected = np.divide(colour, 127.5) - 1
     assert vector == pytest.approx(expected / np.linalg.norm(expected), abs=1e-4)

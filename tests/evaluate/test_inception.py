@@ -50,9 +50,11 @@ def test_the_resizing_is_clean_fids(size):
 
 def test_the_two_networks_differ_only_in_resizing(as_standard):
     reference = FeatureExtractorInceptionV3("random", ["2048"], as_standard)
-    fitting, large = draw_picture(0, (299, 299)), draw_picture(1, (700, 700))
+    fitting = draw_picture(0, (299, 299))
+    large = draw_picture(1, (700, 700))
     expected = [reference(torch.tensor(np.array([image])).permute(0, 3, 1, 2))[0] for image in (fitting, large)]
-    usual, clean = Inception(as_standard, "cpu"), CleanInception(as_standard, "cpu")
+    usual = Inception(as_standard, "cpu")
+    clean = CleanInception(as_standard, "cpu")
     torch.testing.assert_close(usual([large]), expected[1])
     torch.testing.assert_close(clean([fitting]), expected[0], atol=1e-4, rtol=1e-4)
     assert not torch.allclose(clean([large]), expected[1], atol=1e-4, rtol=1e-4)

@@ -21,7 +21,8 @@ def rows_for(data, *models, network=None, samples=12, seed=0, **options):
 
 
 def test_the_model_that_drew_the_pictures_is_nearest_to_them(tmp_path):
-    model, data = tiny_eigengan(), tmp_path / "set"
+    model = tiny_eigengan()
+    data = tmp_path / "set"
     for seed, image in enumerate(images_of(model, latents_of(model, range(400), 1))):
         write_png(image, data / f"{seed}.png")
     conditional = load_quietly(checkpoint("nvidia-sg2-resnet"))
@@ -38,7 +39,8 @@ def test_the_model_that_drew_the_pictures_is_nearest_to_them(tmp_path):
 
 
 def test_real_features_are_cached_by_content(tmp_path):
-    folder, network = write_pictures(tmp_path / "a", 12), Thumbnails()
+    folder = write_pictures(tmp_path / "a", 12)
+    network = Thumbnails()
 
     def real_pictures_read(data, **options):
         network.seen = 0
