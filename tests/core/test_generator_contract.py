@@ -94,7 +94,8 @@ def test_the_spread_is_that_of_mapped_latents(model, kind):
 def test_features_stop_early_and_carry_gradients(model):
     latent = model.map(model.z_for([1]), label=label(model)).requires_grad_()
     features = model.generator.features(latent, model.resolution // 2)
-    assert 2 * features.shape[2] == model.size[1] or model.generator.stages[0].size == model.resolution
+    shrinkage = 4 if model.generator.family == "mobilestylegan" else 2  # its last stage doubles the size twice
+    assert shrinkage * features.shape[2] == model.size[1] or model.generator.stages[0].size == model.resolution
     assert features.shape[2] / features.shape[3] == model.size[1] / model.size[0]
     features.square().sum().backward()
     assert latent.grad[0, model.generator.columns_of("geometry")].any()

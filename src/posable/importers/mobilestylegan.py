@@ -37,11 +37,12 @@ _NAMES = {
     r"^blocks\.([0-9])\.conv1\.": r"layers.\1.conv2.",
     r"^blocks\.([0-9])\.conv0\.": r"layers.\1.conv1.",
     r"^blocks\.([0-9])\.upsampling_style\.": r"layers.\1.up.modulation.",
+    r"^blocks\.([0-9])\.to_rgb\.": r"layers.\1.to_img.",
+    r"\.to_img\.weight$": ".to_img.conv.weight",
     r"^first\.": "conv1.",
     r"\bstyle\.": "conv.modulation.",
     r"\.depthwise$": ".conv.weight_dw",
     r"\.noise_strength$": ".noise.weight",
-    r"^to_rgb\.weight": "to_rgb.conv.weight",
 }
 
 
@@ -177,9 +178,8 @@ def _build(weights: Weights, attributes: Attributes, format_name: str) -> Import
     # Training draws a picture at every size, but only the last one is the result.
     last_head = layers[-1].replace("conv2", "to_img")
     for name in [name for name in weights if re.match(r"to_img1\.|layers\.[0-9]\.to_img\.", name)]:
-        value = weights.pop(name)
-        if name.startswith(f"{last_head}."):
-            weights[name.replace(last_head, "to_rgb")] = value
+        if not name.startswith(f"{last_head}."):
+            del weights[name]
     # Their style layers have no equalised learning rate.
     for name in [name for name in weights if name.endswith(".modulation.weight")]:
         weights[name] = weights[name] * math.sqrt(weights.sides(name, 2)[1])

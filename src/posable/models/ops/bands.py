@@ -4,38 +4,53 @@ A large feature map outgrows the processor's cache, and the system hands out fre
 through several layers while it is still in the cache.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from posable.core.reference import uses_reference_operations
 
 Rows = Callable[[int, int], Tensor]  # gives the rows from top to bottom of a map [N, C, H, W]
+BandedLayers = Callable[[Rows, Tensor], Rows]  # from the rows of an input, and a latent, to the rows of the output
 
 BAND_VALUES = 1 << 21
 
 
 def rows_of(x: Tensor) -> Rows:
-    return lambda top, bottom: x if bottom - top == x.shape[2] else x[:, :, top:bottom]
+    """Offer a whole map as bands."""
+
+    def rows(top: int, bottom: int) -> Tensor:
+        if bottom - top == x.shape[2]:
+            return x
+        # Sliced as [N, H, W, C], so that the slice's gradient is laid out channels-last too.
+        return x.permute(0, 2, 3, 1)[:, top:bottom].permute(0, 3, 1, 2)
+
+    return rows
 
 
 def through(layer: Callable[[Tensor], Tensor], source: Rows, height: int, *, reach: int, scale: int = 1) -> Rows:
-    """The rows of `layer(source)`. The layer pads with zeros, looks `reach` rows away, and enlarges by `scale`."""
+    """Offer `layer(source)` as bands. The layer pads with zeros, looks `reach` rows away, and enlarges by `scale`."""
 
     def rows(top: int, bottom: int) -> Tensor:
-        first, last = max(top // scale - reach, 0), min(-(-bottom // scale) + reach, height)
+        first = max(top // scale - reach, 0)
+        last = min(-(-bottom // scale) + reach, height)
         return rows_of(layer(source(first, last)))(top - first * scale, bottom - first * scale)
 
     return rows
 
 
-def assemble(source: Rows, height: int, row_values: int, *, banded: bool) -> Tensor:
-    """The whole map, each of whose rows holds `row_values` numbers."""
-    count = max(1, height * row_values // BAND_VALUES) if banded else 1
-    step = -(-height // count)
-    band = source(0, step)
-    if step == height:
+def band_height(height: int, row_values: int) -> int:
+    """Choose how many rows a band has, in a map each of whose rows holds `row_values` numbers."""
+    return -(-height // max(1, height * row_values // BAND_VALUES))
+
+
+def assemble(source: Rows, height: int, step: int) -> Tensor:
+    """Compute a whole map, `step` rows at a time."""
+    band = source(0, min(step, height))
+    if step >= height:
         return band
     shape = (*band.shape[:2], height, band.shape[3])
     whole = torch.empty(shape, dtype=band.dtype, device=band.device, memory_format=torch.channels_last)
@@ -45,5 +60,51 @@ def assemble(source: Rows, height: int, row_values: int, *, banded: bool) -> Ten
 
 
 def suits_bands(*inputs: Tensor) -> bool:
-    """One picture on a CPU, with no gradient to keep."""
+    """Tell whether the inputs are those of one picture on a CPU, with no gradient to keep."""
     return not uses_reference_operations() and all(len(x) == 1 and x.is_cpu and not x.requires_grad for x in inputs)
+
+
+def checkpointed_bands(
+    layers: BandedLayers, x: Tensor, latent: Tensor, weights: Sequence[Tensor], height: int, step: int
+) -> Tensor:
+    """Compute `assemble` of the layers' output, with first derivatives for x, the latent and the layers' `weights`.
+
+    This is gradient checkpointing by bands: the backward pass computes each band again, so no inner map is ever whole.
+    """
+    return _CheckpointedBands.apply(layers, height, step, x, latent, *(each for each in weights if each.requires_grad))
+
+
+class _CheckpointedBands(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, layers: BandedLayers, height: int, step: int, *inputs: Tensor) -> Tensor:
+        context.layers = layers
+        context.step = step
+        context.save_for_backward(*inputs)
+        x, latent, *_ = inputs
+        # Detached, so that callers may modify it even where it is a view of a single band.
+        return assemble(layers(rows_of(x.detach()), latent.detach()), height, step).detach()
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, latent, *weights = context.saved_tensors
+        others = [latent.detach().requires_grad_(), *weights]
+        of_x = torch.zeros_like(x)
+        of_others = [torch.zeros_like(each) for each in others]
+        bands: list[Tensor] = []
+        totals: list[Tensor] = []
+
+        def source(first: int, last: int) -> Tensor:
+            bands.append(x.detach()[:, :, first:last].requires_grad_())
+            totals.append(of_x[:, :, first:last])
+            return bands[-1]
+
+        for top in range(0, gradient.shape[2], context.step):
+            of_band = gradient[:, :, top : top + context.step]
+            with torch.enable_grad():
+                result = context.layers(source, others[0])(top, top + of_band.shape[2])
+            found = torch.autograd.grad(result, bands + others, of_band, materialize_grads=True)
+            torch._foreach_add_(totals + of_others, found)
+            bands.clear()
+            totals.clear()
+        return None, None, None, of_x, *of_others

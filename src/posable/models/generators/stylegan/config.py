@@ -66,6 +66,8 @@ class MobileStyleGANConfig(Frozen, frozen=True):
     def _has_four_bands(self) -> Self:
         if any(width % 4 for width in self.widths[:-1]):
             raise ValueError("a block's input channels do not divide into four wavelet bands")
+        if self.widths[-1] * (MOBILE_FIRST_SIZE << len(self.widths) - 1) ** 2 > MAX_MAP_VALUES:
+            raise ValueError(f"its last layer would hold more than the limit of {MAX_MAP_VALUES:,} values")
         return self
 
 

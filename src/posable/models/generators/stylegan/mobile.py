@@ -1,6 +1,7 @@
 """The synthesis network of Belousov, *MobileStyleGAN*, 2021: depthwise convolutions on wavelet coefficients."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -8,12 +9,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import Activations, Stage
+from posable.core.reference import uses_reference_operations
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import MOBILE_FIRST_SIZE, MobileStyleGANConfig
 from posable.models.generators.stylegan.noise import names_if_seeded
-from posable.models.layers import Dense, ModulatedConv, leaky
+from posable.models.layers import Dense
+from posable.models.ops.bands import Rows, checkpointed_bands, through
 from posable.models.ops.channels import scale_channels
 from posable.models.ops.haar import inverse_haar
+
+BAND_ROWS = 32
+# The least values in a block's map for which bands pay. With gradients they cost a second forward pass.
+LEAST_BANDED = 1 << 21
+LEAST_CHECKPOINTED = 1 << 23
 
 _PICTURE_BANDS = 12  # four Haar bands for each of red, green and blue
 
@@ -42,34 +50,121 @@ class Layer(nn.Module):
     def forward(self, x: Tensor, row: Tensor) -> Tensor:
         x = scale_channels(x, self.style(row) * self.scale)
         if self.depthwise is not None:
-            x = F.conv2d(x, self.depthwise.to(x.dtype), padding=1, groups=x.shape[1])
+            x = _depthwise(x, self.depthwise)
         x = F.conv2d(x, self.weight.to(x.dtype), self.bias.to(x.dtype), padding=self.weight.shape[-1] // 2)
         x += (self.noise * self.noise_strength).to(x.dtype)
-        return leaky(x)
+        return F.leaky_relu_(x, 0.2)
+
+    def rows(self, source: Rows, row: Tensor) -> Rows:
+        """Compute `forward` of a separable layer for one picture, a band of rows at a time.
+
+        To pass over each band as seldom as possible, the style scales the depthwise kernel, and the 1x1 convolution is
+        a matrix product that adds itself to the noise and the bias.
+        """
+        depthwise = self.depthwise
+        assert depthwise is not None
+        style = self.style(row) * self.scale
+        size = len(self.noise)
+
+        def convolve(x: Tensor) -> Tensor:
+            if style.requires_grad:  # a CPU is slow at the gradient of a depthwise kernel
+                return _depthwise(scale_channels(x, style), depthwise)
+            return _depthwise(x, depthwise * style.view(-1, 1, 1, 1))
+
+        convolved = through(convolve, source, size, reach=1)
+
+        def band(top: int, bottom: int) -> Tensor:
+            pixels = convolved(top, bottom).permute(0, 2, 3, 1).flatten(0, 2)
+            noise = self.noise[top:bottom].view(-1, 1) * self.noise_strength
+            mixed = noise.to(pixels.dtype) + self.bias.to(pixels.dtype)
+            mixed.addmm_(pixels, self.weight.flatten(1).T.to(pixels.dtype))
+            return F.leaky_relu_(mixed, 0.2).view(1, bottom - top, size, -1).permute(0, 3, 1, 2)
+
+        return band
 
     def kernels(self) -> list[nn.Parameter]:
         return [self.weight] if self.depthwise is None else [self.depthwise, self.weight]
 
 
-class Block(nn.Module):
-    """A modulated inverse Haar transform, which doubles the size and quarters the channels, and then two layers."""
+def _depthwise(x: Tensor, kernel: Tensor) -> Tensor:
+    return F.conv2d(x, kernel.to(x.dtype), padding=1, groups=x.shape[1])
 
-    def __init__(self, inputs: int, outputs: int, size: int, w_dim: int) -> None:
+
+class ToRGB(nn.Module):
+    """A modulated 1x1 convolution to the picture's Haar coefficients, followed by their inverse transform."""
+
+    def __init__(self, inputs: int, w_dim: int) -> None:
+        super().__init__()
+        self.style = Dense(w_dim, inputs, bias=1.0)
+        self.weight = nn.Parameter(torch.empty(_PICTURE_BANDS, inputs, 1, 1).normal_())
+        self.bias = nn.Parameter(torch.zeros(_PICTURE_BANDS))
+        self.scale = 1 / math.sqrt(inputs)
+
+    def forward(self, x: Tensor, row: Tensor) -> Tensor:
+        # The transform is linear, so it is applied to the weights, which then give the pixels of a 2x2 cell.
+        weight = inverse_haar(self.weight.transpose(0, 1)).permute(0, 2, 3, 1).flatten(1)
+        bias = inverse_haar(self.bias.view(1, -1, 1, 1)).permute(0, 2, 3, 1).flatten()
+        kernels = (self.style(row) * self.scale)[:, :, None] * weight
+        count, _, height, width = x.shape
+        cells = torch.baddbmm(bias.to(x.dtype), x.permute(0, 2, 3, 1).flatten(1, 2), kernels.to(x.dtype)).float()
+        pixels = cells.view(count, height, width, 2, 6).transpose(2, 3).reshape(count, 2 * height, 2 * width, 3)
+        return pixels.permute(0, 3, 1, 2)
+
+
+class Block(nn.Module):
+    """A modulated inverse Haar transform, which doubles the size and quarters the channels, and then two layers.
+
+    The last block ends in toRGB, which doubles the size again. `w` is [N, rows, w_dim], with a row for each layer and
+    one for toRGB. The upsampling shares the first layer's row.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: int, w_dim: int, *, is_last: bool) -> None:
         super().__init__()
         self.upsampling_style = Dense(w_dim, inputs, bias=1.0)
         self.conv0 = Layer(inputs // 4, outputs, size, w_dim, separable=True)
         self.conv1 = Layer(outputs, outputs, size, w_dim, separable=True)
+        self.to_rgb = ToRGB(outputs, w_dim) if is_last else None
+        self.size = size
+        self.output_size = 2 * size if is_last else size
+        self.map_values = outputs * size**2
+        self.work = self.conv0.work + self.conv1.work + is_last * _PICTURE_BANDS * self.map_values
 
-    def forward(self, x: Tensor, first_row: Tensor, second_row: Tensor) -> Tensor:
-        x = inverse_haar(scale_channels(x, self.upsampling_style(first_row)))
-        return self.conv1(self.conv0(x, first_row), second_row)
+    def forward(self, x: Tensor, w: Tensor) -> Tensor:
+        weights = list(self.parameters())
+        has_gradients = torch.is_grad_enabled() and any(each.requires_grad for each in (x, w, *weights))
+        is_large = self.map_values >= (LEAST_CHECKPOINTED if has_gradients else LEAST_BANDED)
+        if uses_reference_operations() or not (x.is_cpu and is_large and len(x)):
+            return self.plain(x, w)
+        step = BAND_ROWS * self.output_size // self.size
+        pairs = zip(x.split(1), w.split(1), strict=True)
+        results = [checkpointed_bands(self.rows, *pair, weights, self.output_size, step) for pair in pairs]
+        return results[0] if len(results) == 1 else torch.cat(results)
+
+    def plain(self, x: Tensor, w: Tensor) -> Tensor:
+        """Run the block on whole maps."""
+        x = inverse_haar(scale_channels(x, self.upsampling_style(w[:, 0])))
+        x = self.conv1(self.conv0(x, w[:, 0]), w[:, 1])
+        return x if self.to_rgb is None else self.to_rgb(x, w[:, 2])
+
+    def rows(self, source: Rows, w: Tensor) -> Rows:
+        """Compute `plain` for one picture, a band of rows at a time."""
+        style = self.upsampling_style(w[:, 0])
+        rows = through(lambda x: inverse_haar(scale_channels(x, style)), source, self.size // 2, reach=0, scale=2)
+        rows = self.conv1.rows(self.conv0.rows(rows, w[:, 0]), w[:, 1])
+        if self.to_rgb is None:
+            return rows
+        return through(partial(self.to_rgb, row=w[:, 2]), rows, self.size, reach=0, scale=2)
+
+    def style_layers(self) -> list[list[Dense]]:
+        """List the affine layers that read each row of `w`."""
+        layers = [[self.upsampling_style, self.conv0.style], [self.conv1.style]]
+        return layers if self.to_rgb is None else [*layers, [self.to_rgb.style]]
 
 
 class MobileStyleGAN(StyleGAN):
-    """A MobileStyleGAN has one stage for each size of features, and a last one that draws the picture at twice that.
+    """A MobileStyleGAN has a stage for its first layer and one for each block. Its rows are those of a StyleGAN2.
 
-    As in StyleGAN2, the latent has a row for each layer and one for toRGB. A block's upsampling shares the row of the
-    block's first layer. The last stage's features are the picture itself.
+    The last stage's features are the picture itself, so that the largest feature map is never held whole.
     """
 
     family = "mobilestylegan"
@@ -86,35 +181,29 @@ class MobileStyleGAN(StyleGAN):
         self.first = Layer(width, width, size, self.w_dim, separable=False)
         self._blocks: list[Block] = []
         stages = [Stage(self.w_dim, (size, size), width, self.first.work)]
-        for inputs, width in pairwise(config.widths):
-            size *= 2
-            block = Block(inputs, width, size, self.w_dim)
+        for depth, (inputs, width) in enumerate(pairwise(config.widths), 1):
+            is_last = depth == len(config.widths) - 1
+            block = Block(inputs, width, size << depth, self.w_dim, is_last=is_last)
             self._blocks.append(block)
-            reads = stages[-1].reads + 2 * self.w_dim
-            stages.append(Stage(reads, (size, size), width, block.conv0.work + block.conv1.work))
+            reads = stages[-1].reads + len(block.style_layers()) * self.w_dim
+            stages.append(Stage(reads, (block.output_size,) * 2, self.channels if is_last else width, block.work))
         self.blocks = nn.ModuleList(self._blocks)
-        self.to_rgb = ModulatedConv(width, _PICTURE_BANDS, self.w_dim, kernel=1, demodulate=False)
-        self.stages = (*stages, Stage(self.latent_dim, (2 * size, 2 * size), 3, self.to_rgb.work(size**2)))
+        self.stages = tuple(stages)
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
         if before is None:
             constant = self.constant.to(self.compute_dtype).expand(latent.shape[0], -1, -1, -1)
             return Activations(self.first(constant, self.row(latent, 0)))
-        if index <= len(self._blocks):
-            rows = self.row(latent, 2 * index - 1), self.row(latent, 2 * index)
-            return Activations(self._blocks[index - 1](before.features, *rows))
-        picture = inverse_haar(self.to_rgb(before.features, self.row(latent, -1)).float())
-        return Activations(picture, picture)
+        w = latent[:, self.stages[index - 1].reads : self.stages[index].reads].unflatten(1, (-1, self.w_dim))
+        x = self._blocks[index - 1](before.features, w)
+        return Activations(x, x if index == len(self._blocks) else None)
 
     def style_layers(self) -> list[list[Dense]]:
-        layers = [[self.first.style]]
-        for block in self._blocks:
-            layers += [[block.upsampling_style, block.conv0.style], [block.conv1.style]]
-        return [*layers, [self.to_rgb.style]]
+        return [[self.first.style], *(layers for block in self._blocks for layers in block.style_layers())]
 
     def tunable_parameters(self) -> list[nn.Parameter]:
         kernels = [kernel for layer in self._layers().values() for kernel in layer.kernels()]
-        return [self.constant, *kernels, self.to_rgb.weight]
+        return [self.constant, *kernels, *(block.to_rgb.weight for block in self._blocks if block.to_rgb)]
 
     def derived_tensors(self) -> set[str]:
         maps = {f"{name}.noise": layer.noise for name, layer in self._layers().items()}

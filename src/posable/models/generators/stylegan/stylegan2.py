@@ -12,7 +12,7 @@ from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import StyleGAN2Config
 from posable.models.generators.stylegan.noise import names_if_seeded
 from posable.models.layers import Conv, Dense, ModulatedConv, clamped, parameters_of
-from posable.models.ops.bands import Rows, assemble, rows_of, suits_bands, through
+from posable.models.ops.bands import Rows, assemble, band_height, rows_of, suits_bands, through
 from posable.models.ops.filters import blur, double
 
 
@@ -83,8 +83,9 @@ class Block(nn.Module):
         x = x.to(torch.float32 if self.keeps_float32 else dtype)
         rows = rows_of(x) if self.conv0 is None else self.conv0.rows(rows_of(x), w[0], dtype)
         rows = self.conv1.rows(rows, w[-2], dtype)
-        banded = suits_bands(x, w[0], self.conv1.weight[:1])
-        y = assemble(rows, self.shape[0], self.shape[1] * self.width, banded=banded)
+        height, width = self.shape
+        is_banded = suits_bands(x, w[0], self.conv1.weight[:1])
+        y = assemble(rows, height, band_height(height, width * self.width) if is_banded else height)
         if self.skip is not None:
             y = (y + double(self.skip(x), self.config.feature_taps)) * math.sqrt(0.5)
         if self.painter is None:
