@@ -36,7 +36,7 @@ def test_it_has_the_second_derivatives_that_r1_needs():
     ids=["turn", "hue", "negative"],
 )
 def test_a_generator_that_learned_a_change_is_still_told_apart(leak):
-    """That is what keeps it out of the samples. If the changes always applied, it would pass for real."""
+    """Augmentation must leave a wrong distribution detectable, or it would leak into the generator's samples."""
     picture = torch.zeros(1, 3, 8, 8)
     picture[:, 0, :2, :4] = 1
 

@@ -31,7 +31,7 @@ def run(*arguments):
 
 
 def flat_rows(*arguments):
-    """Checks the contract of --json, and that the figure is drawn."""
+    """Run a command and return its JSON rows, checking that they are flat and that the figure is drawn."""
     rows = json.loads(run(*arguments, "--json", "--figure", "figure.png").stdout, parse_constant=pytest.fail)
     for row in rows:
         assert all(isinstance(cell, str | int | float | None) for cell in row.values())

@@ -1,4 +1,4 @@
-"""Against torch-fidelity and torchmetrics, on sets that span several chunks."""
+"""Compares the distances with those of torch-fidelity and torchmetrics, on sets that span several chunks."""
 
 import numpy as np
 import pytest

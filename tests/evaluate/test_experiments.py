@@ -1,4 +1,4 @@
-"""The protocols, on cases whose answers are known."""
+"""Runs the experiments' protocols on cases whose answers are known."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The face mesh against published points. ArcFace's weights are not at hand, so only its input is checked."""
+"""Compares the face mesh with published landmarks. ArcFace's weights are not at hand, so only its input is checked."""
 
 import json
 import subprocess
@@ -22,14 +22,14 @@ PUPILS_AND_MOUTH = [0, 1, 87, 93]
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Fetched by the command that users are given."""
+    """Download mediapipe's wheel with the command that users are given."""
     folder = tmp_path_factory.mktemp("mediapipe")
     subprocess.run([sys.executable, "-m", *MESH_SOURCE.split()], cwd=folder, check=True, capture_output=True)
     return next(folder.glob("*.whl"))
 
 
 def write_network(path, *, subtracts):
-    """Faces to their mean colour in -1..1, from 0..255 if it subtracts."""
+    """Write an ONNX network that maps a face to its mean colour in -1..1. With `subtracts`, it takes 0..255."""
     values = {
         "half": np.float32([127.5]),
         "scale": np.float32([1 / 127.5]),

@@ -1,4 +1,4 @@
-"""With random weights, since the standard file is not at hand."""
+"""Tests the Inception wrappers with random weights, since the standard file is not at hand."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""The benchmarks' own measures and data script, on cases whose answers are known."""
+"""Runs the benchmarks' own measures and data script, on cases whose answers are known."""
 
 import importlib
 import zipfile

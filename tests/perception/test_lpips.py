@@ -21,7 +21,7 @@ def test_it_agrees_with_the_lpips_package(lpips, faces, monkeypatch):
     from torchvision import models
 
     def vgg16(pretrained):
-        """torchvision's own download is these same weights."""
+        """Build VGG-16 from timm's copy of the weights that torchvision would download."""
         network = torch.nn.Module()
         network.features = models.vgg.make_layers(models.vgg.cfgs["D"])
         with safe_open(timm_weights(WEIGHTS, 553, "LPIPS"), "pt") as file:
