@@ -25,9 +25,14 @@ def balance(
     from posable.core.model_file import read_aux_networks, write_model
     from posable.loading import load, locate
     from posable.training.balancing import balanced
+    from posable.training.callbacks.dispatch import listening
+    from posable.training.callbacks.progress import TerminalProgress
 
     source = locate(model)
     check_model_out(out, source, overwrite=overwrite)
     loaded = load(source, device=device, precision="float32")
-    write_model(out, balanced(loaded, strength), read_aux_networks(source))
+    with listening([TerminalProgress()]):
+        result = balanced(loaded, strength)
+    check_model_out(out, source, overwrite=overwrite)  # a file may have appeared there meanwhile
+    write_model(out, result, read_aux_networks(source))
     say(f"wrote {out}")

@@ -1,1 +1,1 @@
-"""One training loop and the objectives that run on it."""
+"""Training: one trainer, the recipes that run on it, and the callbacks through which it reports."""

@@ -1,178 +1,213 @@
-"""`posable.train`: start or resume a run."""
+"""The three trainers, `posable.train`, `posable.train_transformer` and `posable.train_encoder`, and their dry runs."""
 
-import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import torch
-
-from posable.core.card import TrainingRecord
 from posable.core.devices import Placement
 from posable.core.errors import PosableError
-from posable.core.files import digest_of
+from posable.core.files import FINISHED_FOLDER_NAME, MODEL_NAME, digest_of
+from posable.core.identity import identity_of
 from posable.core.model import Model
-from posable.core.terminal import say
-from posable.data.dataset import Dataset
-from posable.data.manifest import differences, write_manifest
-from posable.data.sources import open_source
+from posable.data.sources import Source, open_source
 from posable.data.survey import no_pictures
 from posable.loading import load, locate
-from posable.training import ranks
-from posable.training.additions import stage_of
-from posable.training.encoder_run import EncoderOptions, EncoderSettings, add_encoder
-from posable.training.inheriting import inherit
-from posable.training.keeping import Product
-from posable.training.loop import Job, make_step, run_job, training_mode
-from posable.training.paper import PaperObjective, PaperRecipe
-from posable.training.pictures import Pictures, read_pictures
-from posable.training.planning import plan_run
-from posable.training.presets import PRESETS, SCHEDULES, build_objective
-from posable.training.review import Reviewer
-from posable.training.run_folder import Position, RunFolder
-from posable.training.settings import Budget, Options, RunSettings, check_unchanged, validated
-from posable.training.transformer_run import TransformerOptions, TransformerSettings, add_transformer
+from posable.training import distributed
+from posable.training.budget import Budget
+from posable.training.callbacks.dispatch import cancellable, listening
+from posable.training.callbacks.progress import TerminalProgress
+from posable.training.config import LaterStageSettings, RunSettings, StageSettings, check_unchanged
+from posable.training.options import (
+    AddNetworkOptions,
+    AnyPath,
+    CallOptions,
+    GeneratorChoices,
+    TrainEncoderOptions,
+    TrainOptions,
+    TrainTransformerOptions,
+    with_keywords,
+)
+from posable.training.pictures import check_generator_pictures, check_later_stage_pictures, read_pictures
+from posable.training.planning import plan_generator, with_run_budget
+from posable.training.recipes.registry import LATER_STAGES, find_preset
+from posable.training.recipes.spec import StageRecipe
+from posable.training.run_folder import RunFolder, StageFiles
+from posable.training.stages import StageRunner, build_generator_stage, with_budget
+from posable.training.trainer import training_mode
 
 
-def train(
-    data: str | os.PathLike[str],
-    out: str | os.PathLike[str],
-    *,
-    minutes: float | None = None,
-    steps: int | None = None,
-    preset: str | None = None,
-    schedule: str | None = None,
-    resolution: int | None = None,
-    fit: str | None = None,
-    mirror: bool | None = None,
-    augment: bool | None = None,
-    without: Sequence[str] | None = None,
-    only_generator: bool = False,
-    seed: int | None = None,
-    from_model: str | os.PathLike[str] | None = None,
-    license: str | None = None,
-    credit: str | None = None,
-    device: str | torch.device | None = None,
-    compile: bool = False,
-) -> Model:
-    """Train on a folder or zip of pictures, or resume the run in `out`. The options are those of `posable train`."""
+class Plan(NamedTuple):
+    """What a trainer would do: the resolved settings of its first stage, and each stage's budget."""
+
+    settings: dict[str, Any]  # as posable-run.json would hold them, without what only training can fill in
+    budgets: dict[str, Budget]
+    is_resumed: bool
+
+
+@with_keywords(TrainOptions)
+def train(options: TrainOptions) -> Model:
+    """Train a generator on pictures, and then its latent transformer and its encoder, or resume the run in `out`."""
     began = time.monotonic()
-    budget = validated(Budget, minutes=minutes, steps=steps)
-    options = validated(
-        Options,
-        preset=preset,
-        schedule=schedule,
-        resolution=resolution,
-        fit=fit,
-        mirror=mirror,
-        augment=augment,
-        without=without,
-        seed=seed,
-    )
-    placement, folder = ranks.join(device), RunFolder(Path(out).expanduser())
-    origin = None if from_model is None else locate(from_model)
-    with closing(open_source(data)) as source, training_mode():
+    folder = RunFolder(Path(options.out).expanduser(), "generator")
+    with _calling(options) as placement, _opened(options.data) as source, ExitStack() as stack:
+        origin_file = None if options.from_model is None else locate(options.from_model)
+        stack.enter_context(folder.claimed())
+        stored, settings, origin = _resolve_generator(options, folder, source, origin_file, placement)
+        pictures = stack.enter_context(closing(read_pictures(source, settings.resolution, settings.fit, folder.path)))
+        check_generator_pictures(settings, pictures, folder.manifest)
+        settings = settings.model_copy(update={"pictures": len(pictures.dataset), "fingerprint": pictures.fingerprint})
+        runner = StageRunner(folder, pictures)
+        has_trained = runner.run(
+            settings,
+            lambda: build_generator_stage(settings, folder, pictures, placement, origin, compile=options.compile),
+            is_resumed=stored is not None,
+            began=began,
+        )
+        if stored and not has_trained and settings.card != stored.card:
+            runner.change_terms(stored, settings.card)
+        for name in () if options.only_generator else settings.later_budgets:
+            _continue_with(LATER_STAGES[name], runner, settings, placement, is_budget_given=options.budget is not None)
+        return load(folder.path, device=placement.device)
+
+
+@with_keywords(TrainTransformerOptions)
+def train_transformer(options: TrainTransformerOptions) -> Model:
+    """Train a latent transformer for any model, or resume the run in `out`. `model=None` means the bundled cats."""
+    return _add_network(LATER_STAGES["transformer"], options, data=None)
+
+
+@with_keywords(TrainEncoderOptions)
+def train_encoder(options: TrainEncoderOptions) -> Model:
+    """Train an encoder of photos for any model, or resume the run in `out`. `model=None` means the bundled cats."""
+    return _add_network(LATER_STAGES["encoder"], options, options.data)
+
+
+@with_keywords(TrainOptions)
+def plan_training(options: TrainOptions) -> Plan:
+    """Return the settings and budgets that `train` would use with the same arguments. It writes nothing."""
+    folder = RunFolder(Path(options.out).expanduser(), "generator")
+    with _calling(options) as placement, _opened(options.data) as source:
+        origin_file = None if options.from_model is None else locate(options.from_model)
+        folder.check_usable()
+        stored, settings, _ = _resolve_generator(options, folder, source, origin_file, placement)
+    later_budgets = {} if options.only_generator else settings.later_budgets
+    return Plan(_chosen(settings), {settings.trains: settings.budget, **later_budgets}, is_resumed=stored is not None)
+
+
+def plan_added_network(stage: str, options: AddNetworkOptions) -> Plan:
+    """Return the settings and the budget that `train_transformer` or `train_encoder` would use. It writes nothing."""
+    folder = RunFolder(Path(options.out).expanduser(), stage)
+    with _calling(options) as placement:
+        folder.check_not_replaced(source := locate(options.model))
+        folder.check_usable()
+        stored, settings = _resolve_added(LATER_STAGES[stage], options, folder, load(source, device=placement.device))
+    return Plan(_chosen(settings), {stage: settings.budget}, is_resumed=stored is not None)
+
+
+def _chosen(settings: StageSettings) -> dict[str, Any]:
+    return settings.model_dump(mode="json", exclude={"pictures", "fingerprint", "budget", "later_budgets"})
+
+
+@contextmanager
+def _calling(options: CallOptions) -> Iterator[Placement]:
+    """Set up one call of any trainer: its ranks, its device, its callbacks and its cancel token."""
+    callbacks = [TerminalProgress()] if options.callbacks is None else options.callbacks
+    placement = distributed.join(options.device)
+    with listening(callbacks), cancellable(options.cancel), training_mode():
+        yield placement
+
+
+@contextmanager
+def _opened(data: AnyPath) -> Iterator[Source]:
+    with closing(open_source(data)) as source:
         if not source.names:
             raise no_pictures(source)
-        with folder.claimed():
-            inherited = None
-            if stored := folder.read_settings(RunSettings):
-                settings = _resumed_settings(stored, options, budget, origin, folder)
-            else:
-                inherited = (load(origin, device="cpu"), origin) if origin else None
-                settings = ranks.led(lambda: plan_run(source, options, budget, inherited and inherited[0], placement))
-            if compile and not isinstance(settings.recipe, PaperRecipe):
-                raise PosableError(f"--compile belongs to the paper presets, not to {settings.preset}. Leave it out.")
-            card = settings.card.with_terms(license, credit)
-            digest = digest_of(origin) if origin else settings.origin
-            settings = settings.model_copy(update={"card": card, "origin": digest})
-            with closing(read_pictures(source, settings.resolution, settings.fit, folder.path)) as pictures:
-                settings = _tied_to(pictures.dataset, settings, folder)
-                job, prepare = _generator_job(folder, settings, pictures, placement, inherited)
-                if compile and isinstance(job.objective, PaperObjective):
-                    job.objective.compile()
-                run_job(job, None if stored else prepare, began)
-                del job, prepare  # the later stages need their memory
-                if not only_generator:
-                    _add_networks(folder, settings, pictures, placement.device)
-    return load(folder.path, device=placement.device)
+        yield source
 
 
-def _generator_job(
-    folder: RunFolder,
-    settings: RunSettings,
-    pictures: Pictures,
-    placement: Placement,
-    origin: tuple[Model, Path] | None,
-) -> tuple[Job, Callable[[], None]]:
-    """With what prepares it, if it is new."""
-    torch.default_generator.manual_seed(settings.seed)
-    draw = pictures.drawing(mirror=settings.mirror, device=placement.device)
-    objective = build_objective(settings.generator, settings.recipe, placement, draw)
-
-    def prepare() -> None:
-        write_manifest(pictures.dataset, folder.manifest)
-        continuing = origin is not None and inherit(objective, *origin)
-        objective.prepare(make_step(settings.seed, 0), settings.pictures, continuing=continuing)
-
-    def model_at(position: Position) -> Model:
-        history = (*settings.card.training, _record(settings, position))
-        return Model(objective.finished(), settings.card.model_copy(update={"training": history}))
-
-    reviewer = Reviewer(Model(objective.average, settings.card), pictures, placement, mirror=settings.mirror)
-    product = Product(model_at, objective.companions.state_dict, reviewer.sheets, reviewer.figures, "distance")
-    where = f"{placement}, {ranks.count()} ranks" if ranks.count() > 1 else placement
-    pictures_used = f"{settings.pictures} pictures{', augmented' * settings.augment}"
-    say(f"{pictures_used}, preset {settings.preset}, {settings.resolution} px, on {where}")
-    budget, cadence = settings.budget.shared()[0], PRESETS[settings.preset].cadence
-    return Job("generator", folder, settings, objective, product, budget, settings.seed, cadence), prepare
+def _resolve_generator(
+    options: TrainOptions, folder: RunFolder, source: Source, origin_file: Path | None, placement: Placement
+) -> tuple[RunSettings | None, RunSettings, tuple[Model, Path] | None]:
+    """Return the stored settings if the run resumes, the settings to train with, and a new run's --from model."""
+    origin = None
+    if stored := StageFiles(folder, "generator").read_settings(RunSettings):
+        check_unchanged(options, GeneratorChoices, stored, folder.path)
+        if origin_file and not _has_held(origin_file, stored.origin):
+            raise PosableError(
+                f"The run in {folder.path} did not begin from the model that {origin_file} holds now.\n"
+                "Leave out --from to resume it, or give --out a new folder."
+            )
+        settings = with_run_budget(stored, options.budget)
+    else:
+        if origin_file:
+            folder.check_not_replaced(origin_file)
+            origin = load(origin_file, device="cpu"), origin_file
+        settings = distributed.run_on_rank0(lambda: plan_generator(source, options, origin, placement))
+    if options.compile and not find_preset(settings.preset)[0].can_compile:
+        raise PosableError(f"--compile belongs to the paper presets, not to {settings.preset}. Leave it out.")
+    card = settings.card.with_terms(options.license, options.credit)
+    return stored, settings.model_copy(update={"card": card}), origin
 
 
-def _record(settings: RunSettings, position: Position) -> TrainingRecord:
-    return TrainingRecord(
-        data=settings.data,
-        pictures=settings.pictures,
-        preset=settings.preset,
-        steps=position.step,
-        minutes=position.minutes,
-        settings=settings.model_dump(mode="json", include={"schedule", "fit", "mirror", "seed", "recipe", "budget"}),
-    )
+def _has_held(model_file: Path, digest: str | None) -> bool:
+    """Return whether a model file has this digest, or had it before its own run was trained further."""
+    earlier = model_file.parent.glob(f"{FINISHED_FOLDER_NAME}/*.safetensors") if model_file.name == MODEL_NAME else ()
+    return any(digest_of(file) == digest for file in (model_file, *earlier))
 
 
-def _add_networks(folder: RunFolder, settings: RunSettings, pictures: Pictures, device: torch.device) -> None:
-    budgets = settings.budget.shared()[1:]
-    if settings.schedule and settings.budget == Budget(steps=SCHEDULES[settings.schedule].steps):
-        budgets = (Budget(), Budget())  # their presets have lengths of their own
-    family = "quick" if settings.preset == "scratch" else settings.preset.partition("-")[0]
-    options = validated(TransformerOptions, preset=family, seed=settings.seed)
-    add_transformer(stage_of(folder, TransformerSettings, device), options, budgets[0])
-    for_encoder = EncoderOptions(
-        preset="debug" if family == "debug" else "quick", mirror=settings.mirror, seed=settings.seed
-    )
-    add_encoder(stage_of(folder, EncoderSettings, device), for_encoder, budgets[1], pictures)
+def _continue_with(
+    recipe: StageRecipe[Any], runner: StageRunner, run: RunSettings, placement: Placement, *, is_budget_given: bool
+) -> None:
+    """Run a later stage inside a generator's run. It starts again if the generator has changed since it last ran."""
+    began = time.monotonic()
+    model = load(runner.folder.model, device=placement.device)
+    stored = StageFiles(runner.folder, recipe.name).read_settings(recipe.settings, model.generator)
+    if stored and stored.generator.picture != identity_of(model.generator).picture:
+        stored = None
+    if stored:
+        settings = with_budget(stored, run.later_budgets[recipe.name] if is_budget_given else None)
+    else:
+        shared = {name: value for name, value in dict(run).items() if name in recipe.choices.model_fields}
+        choices = recipe.choices(**shared | {"preset": find_preset(run.preset)[1].later_stages[recipe.name]})
+        settings = with_budget(recipe.plan(choices, model.generator), run.later_budgets[recipe.name])
+        if recipe.picture_size:
+            settings = settings.model_copy(update={"data": run.data, "fingerprint": run.fingerprint})
+    runner.run_later_stage(recipe, settings, model, runner.folder.model, is_resumed=stored is not None, began=began)
 
 
-def _resumed_settings(
-    stored: RunSettings, options: Options, budget: Budget, origin: Path | None, folder: RunFolder
-) -> RunSettings:
-    check_unchanged(options, dict(stored), folder.path)
-    if origin and digest_of(origin) != stored.origin:
-        raise PosableError(
-            f"The run in {folder.path} did not begin from the model that {origin} holds now.\n"
-            "Leave out --from to resume it, or give --out a new folder."
-        )
-    return stored if budget == Budget() else stored.model_copy(update={"budget": budget})
+def _add_network(recipe: StageRecipe[Any], options: AddNetworkOptions, data: AnyPath | None) -> Model:
+    """Run a later stage in a run folder of its own, on any model."""
+    began = time.monotonic()
+    folder = RunFolder(Path(options.out).expanduser(), recipe.name)
+    with _calling(options) as placement, ExitStack() as stack:
+        source = None if data is None else stack.enter_context(_opened(data))
+        folder.check_not_replaced(model_file := locate(options.model))
+        model = load(model_file, device=placement.device)
+        stack.enter_context(folder.claimed())
+        stored, settings = _resolve_added(recipe, options, folder, model)
+        pictures = None
+        if source and recipe.picture_size:
+            if len(set(model.size)) > 1:
+                raise PosableError("--data gives square pictures, and this model's are not. Leave it out.")
+            size = recipe.picture_size(settings)
+            pictures = stack.enter_context(closing(read_pictures(source, size, "crop", folder.path)))
+        if stored:
+            check_later_stage_pictures(stored, pictures, folder.manifest)
+        elif pictures:
+            settings = settings.model_copy(update={"data": pictures.name, "fingerprint": pictures.fingerprint})
+        runner = StageRunner(folder, pictures)
+        runner.run_later_stage(recipe, settings, model, model_file, is_resumed=stored is not None, began=began)
+        return load(folder.path, device=placement.device)
 
 
-def _tied_to(dataset: Dataset, settings: RunSettings, folder: RunFolder) -> RunSettings:
-    """A run belongs to the pictures that it began on."""
-    if settings.fingerprint not in ("", dataset.survey.fingerprint):
-        changes = differences(dataset, folder.manifest) or f"{len(dataset)} that differ from them"
-        raise PosableError(
-            f"The run in {folder.path} began on other pictures, {settings.pictures} in {settings.data}. Here are "
-            f"{changes}.\nRestore them or, to go on with these, use --from {folder.path} with a new --out."
-        )
-    if ranks.led(lambda: dataset.survey.fingerprint) != dataset.survey.fingerprint:
-        raise PosableError(f"The ranks find different pictures in {dataset.source.path}. Give every machine the same.")
-    return settings.model_copy(update={"pictures": len(dataset), "fingerprint": dataset.survey.fingerprint})
+def _resolve_added(
+    recipe: StageRecipe[Any], options: AddNetworkOptions, folder: RunFolder, model: Model
+) -> tuple[LaterStageSettings | None, LaterStageSettings]:
+    """Return the stored settings if the run resumes, and the settings to train with."""
+    if stored := StageFiles(folder, recipe.name).read_settings(recipe.settings, model.generator):
+        check_unchanged(options, recipe.choices, stored, folder.path)
+        if stored.generator != identity_of(model.generator):
+            raise PosableError(f"The run in {folder.path} began on another generator. Give --out a new folder.")
+    return stored, with_budget(stored or recipe.plan(options, model.generator), options.budget)

@@ -1,4 +1,4 @@
-"""Reweighting an LC-GAN's poses: those that change the colours get rarer, and those that only move things commoner.
+"""Reweights an LC-GAN's poses, so that those that change the colours get rarer and the others commoner.
 
 The geometry code stays Gaussian, so this has a closed form. Only the mapping changes: every latent draws what it drew.
 """
@@ -6,25 +6,23 @@ The geometry code stays Gaussian, so this has a closed form. Only the mapping ch
 import copy
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.model import Model
-from posable.core.pictures import to_images
-from posable.core.terminal import progress_bar
 from posable.models.generators.lcgan.generator import LCGAN
-from posable.perception.flow import dis_flow
-from posable.training.losses import palette
+from posable.analysis.direction_flow import direction_flows
+from posable.training.callbacks.dispatch import task
+from posable.training.recipes.quick.losses import sorted_colors
 
-_PICTURES, _FLOW_SIZE = 24, 64
+_PICTURES = 24
 _BISECTIONS = 60
 
 
 @torch.no_grad()
 def balanced(model: Model, strength: float) -> Model:
-    """A copy, whose poses move the picture as far as before."""
+    """Return a copy of an LC-GAN whose random poses change the colours less, and move the picture as far as before."""
     if not isinstance(model.generator, LCGAN):
         raise PosableError(f"Only an LC-GAN's poses can be balanced, and this is a {model.generator.family}.")
     colour, motion = _sensitivities(model)
@@ -37,17 +35,22 @@ def balanced(model: Model, strength: float) -> Model:
 
 
 def mixing(colour: Tensor, motion: Tensor, strength: float) -> Tensor:
-    """The root of the covariance (I + strength colour - m motion)^-1, with the m that keeps the mean squared motion.
+    """Return the square root of the covariance (I + strength colour - m motion)^-1.
 
-    Both forms have a trace of 1. Of all roots, the symmetric one changes each seed and each slider least.
+    Bisection finds the m that keeps the mean squared motion. Both forms have a trace of 1. Of all roots, the
+    symmetric one changes each seed and each slider least.
     """
     precision = torch.eye(len(colour), dtype=colour.dtype) + strength * colour
     narrowed = _inverse_root(precision)
-    shares = torch.linalg.eigvalsh(narrowed @ motion @ narrowed).clamp(min=0)
-    low, high = 0.0, 1 / float(shares[-1])
+    eigenvalues = torch.linalg.eigvalsh(narrowed @ motion @ narrowed).clamp(min=0)
+    low = 0.0
+    high = 1 / float(eigenvalues[-1])
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        low, high = (middle, high) if (shares / (1 - middle * shares)).sum() < 1 else (low, middle)
+        if (eigenvalues / (1 - middle * eigenvalues)).sum() < 1:
+            low = middle
+        else:
+            high = middle
     return _inverse_root(precision - low * motion)
 
 
@@ -57,18 +60,18 @@ def _inverse_root(matrix: Tensor) -> Tensor:
 
 
 def _sensitivities(model: Model) -> tuple[Tensor, Tensor]:
-    """Quadratic forms of the geometry code: the squared change of the colours, and the squared motion in the middle."""
+    """Measure two quadratic forms of the geometry code: the squared change of the colours, and the squared motion."""
     generator = model.generator
     moves = generator.directions("geometry").moves
     colour, motion = torch.zeros(2, len(moves), len(moves), dtype=torch.double)
-    with progress_bar("measuring poses", _PICTURES) as advance:
+    with task("measuring poses", _PICTURES) as advance:
         for latent in generator.sample_latents(_PICTURES, torch.Generator().manual_seed(0)).split(1):
-            pictures = model.synthesize(torch.cat([latent, latent + moves])).clamp(-1, 1).cpu()
-            palettes, (first, *others) = palette(pictures).flatten(1).double(), to_images(pictures)
-            changes = palettes[1:] - palettes[0]
-            flows = torch.from_numpy(np.stack([dis_flow(first, other, _FLOW_SIZE) for other in others]))
-            rim = min(flows.shape[1:3]) // 8
+            pictures, flows = direction_flows(model, latent, moves)
+            colours = sorted_colors(pictures).flatten(1).double()
+            changes = colours[1:] - colours[0]
+            rim = min(flows.shape[1:3]) // 8  # the flow is unreliable near the edges
             shifts = flows[:, rim:-rim, rim:-rim].flatten(1).double()
-            colour, motion = colour + changes @ changes.T, motion + shifts @ shifts.T
+            colour = colour + changes @ changes.T
+            motion = motion + shifts @ shifts.T
             advance(1)
     return colour, motion

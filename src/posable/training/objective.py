@@ -1,4 +1,4 @@
-"""What the loop needs from a way of training, and the descent that they all share."""
+"""The interface between the trainer and a recipe, with gradient accumulation and the parts that all GANs share."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -13,158 +13,186 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from posable.core.generator import Generator
-from posable.core.terminal import say
 from posable.data.adaptive import Adaptive
-from posable.models.generators.stylegan.base import StyleGAN
-from posable.training import ranks
+from posable.training import distributed
+from posable.training.callbacks.dispatch import emit
+from posable.training.callbacks.events import Notice
 
 Stateful = nn.Module | Optimizer
 
+# Returns so many real pictures [N, 3, H, W] on the device, chosen by the given random numbers.
+RealSampler = Callable[[int, torch.Generator], Tensor]
+
 
 def seeded(*numbers: int) -> torch.Generator:
+    """Return a random generator whose stream depends on all of these numbers."""
     (state,) = np.random.SeedSequence(numbers).generate_state(1)
     return torch.Generator().manual_seed(int(state))
 
 
 @dataclass(frozen=True)
 class Step:
-    number: int
-    progress: float  # the share of the budget that is spent, 0 to 1
-    random: torch.Generator  # seeded from the run's seed, `number` and the rank, so that resuming is exact
-    key: tuple[int, ...] = ()  # what seeds the step on every rank alike
+    """Tells an objective which step it is taking, and gives it that step's random numbers."""
 
-    def fade(self, final: float) -> float:
-        """1 for the first half of the budget, then falling evenly to `final`."""
+    number: int
+    progress: float  # the fraction of the budget that is spent, 0 to 1
+    random: torch.Generator
+    key: tuple[int, ...] = ()  # the part of the seed that all ranks share
+
+    def linear_decay(self, final: float) -> float:
+        """Return a factor that is 1 for the first half of the budget, and then falls linearly to `final`."""
         return float(np.interp(self.progress, [0.5, 1], [1, final]))
 
-    def part(self, *name: int) -> "Step":
-        """With the random numbers of one part of the step, which are the same whichever rank takes it."""
+    def for_micro_batch(self, *name: int) -> "Step":
+        """Return this step with the random numbers of one micro-batch, which are the same whichever rank takes it."""
         return replace(self, random=seeded(*self.key, self.number, *name, 1))
 
 
+def make_step(seed: int, number: int, progress: float = 0.0, rollbacks: int = 0) -> Step:
+    """Return a step seeded by the run's seed, its number, the rank and the rollbacks, which makes resuming exact."""
+    return Step(number, progress, seeded(seed, number, distributed.rank(), rollbacks), key=(seed, rollbacks))
+
+
 class Losses(NamedTuple):
-    """Of one pass."""
+    """The result of one forward pass: the loss that each optimiser minimises, and the terms to log."""
 
     minimised: Mapping[Optimizer, Tensor]
     reported: Mapping[str, Tensor]
 
 
 class Objective(ABC):
-    passes = 1  # that a batch is taken in. Their gradients add up.
+    """Owns a stage's networks and optimisers, and takes one training step at a time."""
+
+    accumulation_steps = 1  # the forward and backward passes that one batch is split into
 
     @abstractmethod
-    def advance(self, step: Step) -> dict[str, Tensor]:
-        """Take one step, and return its losses."""
+    def train_step(self, step: Step) -> dict[str, Tensor]:
+        """Take one training step, and return the losses to log."""
 
     @abstractmethod
-    def parts(self) -> dict[str, Stateful]:
-        """Everything that a checkpoint holds. It must stay the same on every rank."""
+    def checkpointed(self) -> dict[str, Stateful]:
+        """Return the modules and optimisers that a checkpoint holds. They must stay equal on every rank."""
 
-    def descend(self, losses_of: Callable[[int], Losses], pieces: int) -> dict[str, Tensor]:
-        """Step the optimisers on the mean gradient of every pass and rank. `losses_of` takes the pass's number.
+    def optimize(self, forward: Callable[[int], Losses], most_splits: int) -> dict[str, Tensor]:
+        """Step the optimisers on the mean gradient of all passes and ranks, and return the mean reported losses.
 
-        When memory runs out it starts again in twice the passes, as long as they divide `pieces`. Nothing has been
-        exchanged by then, so each rank can do that on its own.
+        `forward` takes the number of the pass. When memory runs out, `accumulation_steps` doubles and the batch starts
+        again, as long as it divides `most_splits`. Nothing has been exchanged by then, so each rank can do that alone.
         """
         while True:
             try:
-                optimizers, report = self._accumulate(losses_of)
+                optimizers, report = self._accumulate_gradients(forward)
                 break
             except torch.OutOfMemoryError:
-                if pieces % (2 * self.passes):
+                if most_splits % (2 * self.accumulation_steps):
                     raise
-            self.passes *= 2
-            say(f"Out of memory: each batch is now taken in {self.passes} passes, whose gradients add up.", error=True)
+            self.accumulation_steps *= 2
+            text = f"Out of memory: each batch is now taken in {self.accumulation_steps} passes, whose gradients add up."
+            emit(Notice(text, is_warning=True), from_any_rank=True)
         # Not through DistributedDataParallel: weights that idle on this step, on every rank alike, are simply left out.
-        ranks.average([weight.grad for each in optimizers for weight in _weights(each) if weight.grad is not None])
+        gradients = [weight.grad for each in optimizers for weight in _weights(each) if weight.grad is not None]
+        distributed.all_reduce_mean(gradients)
         for optimizer in optimizers:
             optimizer.step()
             optimizer.zero_grad()
         return report
 
-    def _accumulate(self, losses_of: Callable[[int], Losses]) -> tuple[list[Optimizer], dict[str, Tensor]]:
-        for part in self.parts().values():
-            if isinstance(part, Optimizer):
-                part.zero_grad()  # of an attempt that ran out of memory
+    def _accumulate_gradients(self, forward: Callable[[int], Losses]) -> tuple[list[Optimizer], dict[str, Tensor]]:
+        for stateful in self.checkpointed().values():
+            if isinstance(stateful, Optimizer):
+                stateful.zero_grad()  # an attempt that ran out of memory may have left gradients
+        passes = self.accumulation_steps
         report: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
-        for number in range(self.passes):
-            minimised, reported = losses_of(number)
+        for number in range(passes):
+            minimised, reported = forward(number)
             for position, (optimizer, loss) in enumerate(minimised.items(), 1):
-                (loss / self.passes).backward(inputs=_weights(optimizer), retain_graph=position < len(minimised))
+                (loss / passes).backward(inputs=_weights(optimizer), retain_graph=position < len(minimised))
             for name in reported:
-                report[name] = report[name] + reported[name].detach() / self.passes
+                report[name] = report[name] + reported[name].detach() / passes
             optimizers = list(minimised)
             del minimised, reported, loss  # a retained graph would live through the next pass
         return optimizers, dict(report)
 
     def is_finite(self) -> bool:
-        tensors: list[object] = []
-        for part in self.parts().values():
-            groups = part.state.values() if isinstance(part, Optimizer) else [part.state_dict()]
-            tensors += [value for group in groups for value in group.values()]
-        return all(tensor.isfinite().all() for tensor in tensors if isinstance(tensor, Tensor))
+        """Return whether every weight and every optimiser moment is a finite number."""
+        values: list[object] = []
+        for stateful in self.checkpointed().values():
+            groups = stateful.state.values() if isinstance(stateful, Optimizer) else [stateful.state_dict()]
+            values += [value for group in groups for value in group.values()]
+        return all(value.isfinite().all() for value in values if isinstance(value, Tensor))
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self.parts().items()}
+        return {name: stateful.state_dict() for name, stateful in self.checkpointed().items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in self.parts().items():
-            part.load_state_dict(state[name])
+        for name, stateful in self.checkpointed().items():
+            stateful.load_state_dict(state[name])
 
 
 def _weights(optimizer: Optimizer) -> list[Tensor]:
     return [weight for group in optimizer.param_groups for weight in group["params"] if weight.requires_grad]
 
 
-# So many real pictures [N, 3, H, W], on the device, chosen by these random numbers.
-Draw = Callable[[int, torch.Generator], Tensor]
-
-
 class GeneratorObjective(Objective):
-    companions: nn.ModuleDict  # the other networks that learn
-    optimizers: dict[str, Optimizer]
-    augmentation: Adaptive | None = None
+    """An objective that trains a generator on real pictures, and keeps an exponential moving average (EMA) of it.
 
-    def __init__(self, generator: Generator, draw: Draw) -> None:
-        self.generator, self._draw = generator, draw
-        self.average = copy.deepcopy(generator).requires_grad_(False)
+    A subclass fills `optimizers` and `aux_networks`, and calls `update_ema` in each step.
+    """
 
-    def prepare(self, step: Step, picture_count: int, *, continuing: bool) -> None:
-        """Called once before a run's first step. `continuing`: the networks came from a model file."""
+    def __init__(self, generator: Generator, sample_real: RealSampler, augment_over: int | None = None) -> None:
+        self.generator = generator
+        self.ema = copy.deepcopy(generator).requires_grad_(False)
+        self.aux_networks = nn.ModuleDict()  # the other networks that learn; the model file keeps them for --from
+        self.optimizers: dict[str, Optimizer] = {}
+        self.augmentation = Adaptive(augment_over) if augment_over else None
+        self._sample_real = sample_real
 
-    def real(self, step: Step, count: int) -> Tensor:
-        return self._draw(count, step.random)
+    def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:
+        """Initialise from the data before a run's first step. With `is_inherited`, all networks came from --from."""
 
-    def normal(self, step: Step, count: int) -> Tensor:
-        """Random z."""
+    def compile(self) -> None:
+        """Run the networks through `torch.compile`. Only a recipe that sets `can_compile` is asked to."""
+        raise NotImplementedError
+
+    def grown_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
+        """Return the weights of `aux_networks`, given those that trained a generator with fewer stages."""
+        return weights
+
+    def sample_real(self, step: Step, count: int) -> Tensor:
+        return self._sample_real(count, step.random)
+
+    def sample_z(self, step: Step, count: int) -> Tensor:
         return torch.randn(count, self.generator.z_dim, generator=step.random).to(self.generator.device)
 
     def in_groups(self, z: Tensor) -> Tensor:
-        """Two geometries by two appearances: row i ^ 2 differs from row i in geometry, row i ^ 1 in appearance."""
-        rows, split = torch.arange(len(z), device=z.device), self.generator.geometry_dim
+        """Rearrange codes into groups of two geometries by two appearances.
+
+        Row i ^ 2 then differs from row i only in geometry, and row i ^ 1 only in appearance.
+        """
+        rows = torch.arange(len(z), device=z.device)
+        split = self.generator.geometry_dim
         return torch.cat([z[rows & ~1, :split], z[rows & ~2, split:]], dim=1)
 
     def adapt_augmentation(self, report: dict[str, Tensor], pictures: int) -> None:
-        """By the `real_sign` of this step's report, to which it adds the probability."""
+        """Adjust the augmentation's probability by the report's `real_sign` (ADA), and add it to the report."""
         if self.augmentation is not None:
-            ranks.average([report["real_sign"]])
+            distributed.all_reduce_mean([report["real_sign"]])
             self.augmentation.adapt(report["real_sign"].item(), pictures)
             report["augmentation"] = self.augmentation.probability.to(self.generator.device)
 
     @torch.no_grad()
-    def update_average(self, decay: float) -> None:
-        torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), 1 - decay)
+    def update_ema(self, decay: float) -> None:
+        torch._foreach_lerp_(list(self.ema.parameters()), list(self.generator.parameters()), 1 - decay)
 
-    def finished(self) -> Generator:
-        """The average of the weights, ready to be saved."""
-        if not isinstance(self.average, StyleGAN):
-            return self.average
-        centred = copy.deepcopy(self.average)
-        centred.mapping.average.copy_(centred.mapping.latent_stats().mean)
-        return centred
+    def export_generator(self) -> Generator:
+        """Return a copy of the EMA generator with its mean latent brought up to date, ready to be saved."""
+        exported = copy.deepcopy(self.ema)
+        exported.update_mean_latent()
+        return exported
 
-    def parts(self) -> dict[str, Stateful]:
-        parts: dict[str, Stateful] = {f"{name}_optimizer": optimizer for name, optimizer in self.optimizers.items()}
+    def checkpointed(self) -> dict[str, Stateful]:
+        stateful: dict[str, Stateful] = {"generator": self.generator, "ema": self.ema, "aux_networks": self.aux_networks}
+        stateful |= {f"{name}_optimizer": optimizer for name, optimizer in self.optimizers.items()}
         if self.augmentation is not None:
-            parts["augmentation"] = self.augmentation
-        return {"generator": self.generator, "average": self.average, "companions": self.companions, **parts}
+            stateful["augmentation"] = self.augmentation
+        return stateful

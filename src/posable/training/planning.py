@@ -1,161 +1,143 @@
-"""The settings of a new run. The `quick` preset's resolution and warm start are fitted to the budget and the device."""
+"""Resolves the options of `posable train` and a preset into the settings of a run."""
 
-import math
-import time
-from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, get_args
 
-import torch
+from pydantic import BaseModel
 
 from posable.core.card import Card
 from posable.core.devices import Placement
 from posable.core.errors import PosableError
+from posable.core.files import digest_of
 from posable.core.model import Model
 from posable.data.sources import Source
 from posable.data.survey import typical_side
-from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
-from posable.models.generators.lcgan.config import LCGANConfig
-from posable.training.objective import Step
+from posable.training.budget import Budget
+from posable.training.config import RunSettings
+from posable.training.options import GeneratorChoices, Resolution, TrainOptions, given_choices
 from posable.training.pictures import name_of
-from posable.training.presets import (
-    AUGMENTING,
-    PRESETS,
-    RESOLUTIONS,
-    SCHEDULES,
-    GeneratorConfig,
-    Preset,
-    Recipe,
-    build_objective,
-)
-from posable.training.quick import QuickRecipe
-from posable.training.settings import AddedLoss, Budget, Options, RunSettings
+from posable.training.recipes.registry import DEFAULT_PRESET, LATER_STAGES, all_presets, find_preset
+from posable.training.recipes.spec import Conditions, Preset
 
-# A larger picture is worth its cost only when the budget buys this many steps at that size.
-_STEPS_TO_EARN = {128: 1_800, 256: 20_000}
-_MOST_WARM_STEPS = 2_000
-_MOST_WARM_SHARE = 0.45
+# Of a run's minutes, each later stage takes this fraction, up to a limit.
+_LATER_STAGE_FRACTION = 0.04
+_MOST_LATER_STAGE_MINUTES = 15
 
 
-def plan_run(
-    source: Source, options: Options, budget: Budget, origin: Model | None, placement: Placement
+def plan_generator(
+    source: Source, options: TrainOptions, origin: tuple[Model, Path] | None, placement: Placement
 ) -> RunSettings:
-    """`origin` is the model to go on from, if any."""
-    name = options.preset or (_preset_of(origin) if origin else "quick")
-    if name not in PRESETS:
-        raise PosableError(f"The --from model was trained with an unknown preset, {name!r}. Choose one with --preset.")
-    preset, fit = PRESETS[name], options.fit or "crop"
-    recipe, default_steps = preset.recipe, preset.steps
-    schedule = options.schedule or ("ffhq" if name.startswith("paper") else None)
-    if schedule:
-        if not name.startswith("paper"):
-            raise PosableError(f"--schedule belongs to the paper presets, not to {name}. Leave it out.")
-        default_steps, freeze_from = SCHEDULES[schedule]
-        recipe = recipe.model_copy(update={"freeze_from": freeze_from})
-        if placement.device.type != "cuda":
-            # At 256 px a picture takes gigabytes, so a card's share of the batch would not fit in a laptop.
-            recipe = recipe.model_copy(update={"part": 4 if name == "paper-256" else 2})
-    augmenting = AUGMENTING[name.partition("-")[0]]
-    augment = len(source.names) < augmenting.below if options.augment is None else options.augment
-    if augment:
-        recipe = recipe.model_copy(update={"augment_over": augmenting.over})
-    recipe = _without(options.without or (), recipe, name)
-    if budget == Budget():
-        budget = Budget(minutes=preset.minutes, steps=default_steps)
+    """Return the settings of a new run. `origin` is the --from model and its file."""
+    inherited = origin[0] if origin else None
+    name = options.preset or (_preset_for(inherited) if inherited else DEFAULT_PRESET)
+    recipe, preset = find_preset(name)
+    schedule = _choose_schedule(options.schedule, preset, name)
+    run_budget = options.budget or (Budget(steps=preset.schedules[schedule].steps) if schedule else preset.budget)
+    budget, later_budgets = split_budget(run_budget, preset, schedule)
 
+    augment = _should_augment(options.augment, preset, name, len(source.names))
+    changes = dict(preset.schedules[schedule].hyperparameters) if schedule else {}
+    if preset.augmentation and augment:
+        changes["augment_over"] = preset.augmentation.adapts_over
+    for loss in options.without:
+        if loss not in preset.optional_losses:
+            choices = f"It can leave out: {', '.join(preset.optional_losses) or 'none'}"
+            raise PosableError(f"The {name} preset has no {loss} loss for --without. {choices}.")
+        changes[preset.optional_losses[loss]] = 0.0
+
+    config = None
     resolution = options.resolution or preset.resolution
-    if origin:
-        config = _inherited_config(origin, preset, name, options)
-        if isinstance(recipe, QuickRecipe):
-            recipe = recipe.model_copy(update={"warm_until": 0.0})
-    elif isinstance(recipe, QuickRecipe):
-
-        def steps_at(size: int) -> float:
-            return _affordable_steps(budget.shared()[0], lambda: _seconds_per_step(preset, size, placement))
-
-        small_steps = steps_at(min(resolution or COMPACT_FIRST_PICTURE, COMPACT_FIRST_PICTURE))
-        config = preset.generator(resolution or _choose_resolution(small_steps, steps_at, typical_side(source, fit)))
-        warm_until = min(_MOST_WARM_SHARE, _MOST_WARM_STEPS / small_steps)
-        recipe = recipe.model_copy(update={"warm_until": warm_until})
-    else:
-        config = preset.generator(resolution or RESOLUTIONS[-1])
+    if inherited:
+        resolution = options.resolution or inherited.resolution
+        config = _inherited_config(inherited, preset, name, resolution)
+    conditions = Conditions(resolution, budget, placement, bool(inherited), lambda: typical_side(source, options.fit))
+    resolution, hyperparameters = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
+    resolved = {"preset": name, "schedule": schedule, "resolution": resolution, "augment": augment}
     return RunSettings(
-        preset=name,
-        schedule=schedule,
-        resolution=2 << len(config.widths),
-        augment=augment,
-        without=options.without or (),
-        fit=fit,
-        mirror=bool(options.mirror),
-        seed=options.seed or 0,
-        generator=config,
-        recipe=recipe,
-        budget=budget,
+        **given_choices(options, GeneratorChoices) | resolved,
         data=name_of(source),
-        card=origin.card.of_generator() if origin else Card(),
+        budget=budget,
+        run_budget=run_budget,
+        later_budgets=later_budgets,
+        family=preset.networks.family,
+        generator=(config or preset.networks.config_at(resolution)).model_dump(mode="json"),
+        recipe=recipe.name,
+        hyperparameters=hyperparameters.model_dump(mode="json"),
+        origin=digest_of(origin[1]) if origin else None,
+        card=inherited.card.of_generator() if inherited else Card(),
     )
 
 
-def _without(losses: Sequence[AddedLoss], recipe: Recipe, preset: str) -> Recipe:
-    for loss in losses:
-        if not isinstance(PRESETS[preset].largest, LCGANConfig) or not getattr(recipe, f"{loss}_weight", 0):
-            raise PosableError(f"The {preset} preset has no {loss} loss. Leave out --without {loss}.")
-    return recipe.model_copy(update={f"{loss}_weight": 0.0 for loss in losses})
+def split_budget(run_budget: Budget, preset: Preset[Any], schedule: str | None) -> tuple[Budget, dict[str, Budget]]:
+    """Return the generator's budget and that of each later stage. They share the minutes, and each has all the steps.
+
+    A schedule's steps are the generator's alone, so with those the later stages keep their own presets' budgets.
+    """
+    if schedule and run_budget == Budget(steps=preset.schedules[schedule].steps):
+        return run_budget, {stage: LATER_STAGES[stage].budgets[name] for stage, name in preset.later_stages.items()}
+    if run_budget.minutes is None:
+        return run_budget, dict.fromkeys(preset.later_stages, run_budget)
+    each = min(_LATER_STAGE_FRACTION * run_budget.minutes, _MOST_LATER_STAGE_MINUTES)
+    own = Budget(minutes=run_budget.minutes - len(preset.later_stages) * each, steps=run_budget.steps)
+    return own, dict.fromkeys(preset.later_stages, Budget(minutes=each, steps=run_budget.steps))
 
 
-def _preset_of(origin: Model) -> str:
+def with_run_budget(stored: RunSettings, run_budget: Budget | None) -> RunSettings:
+    """Return a resumed run's settings. Only a different budget is split anew, so an upgrade moves no stage's end."""
+    if run_budget is None or run_budget == stored.run_budget:
+        return stored
+    budget, later_budgets = split_budget(run_budget, find_preset(stored.preset)[1], stored.schedule)
+    return stored.model_copy(update={"run_budget": run_budget, "budget": budget, "later_budgets": later_budgets})
+
+
+def _choose_schedule(asked: str | None, preset: Preset[Any], name: str) -> str | None:
+    if asked is None:
+        return next(iter(preset.schedules), None)
+    if not preset.schedules:
+        raise PosableError(f"--schedule belongs to the paper presets, not to {name}. Leave it out.")
+    if asked not in preset.schedules:
+        raise PosableError(f"--schedule must be one of {', '.join(preset.schedules)}, not {asked!r}.")
+    return asked
+
+
+def _should_augment(asked: bool | None, preset: Preset[Any], name: str, picture_count: int) -> bool:
+    if preset.augmentation is None:
+        if asked:
+            raise PosableError(f"The {name} preset has no augmentation. Leave out --augment.")
+        return False
+    return picture_count < preset.augmentation.default_below if asked is None else asked
+
+
+def _preset_for(origin: Model) -> str:
+    """Return the preset that trained a model or, for an imported model, the first that can train it at its size."""
+    presets = all_presets()
     if origin.card.training:
-        return origin.card.training[-1].preset
-    is_compact = _trainable_config(origin).blocks == "compact"
-    return "quick" if is_compact else f"paper-{max(origin.resolution, 256)}"
+        if (name := origin.card.training[-1].preset) not in presets:
+            raise PosableError(f"The --from model was trained with an unknown preset, {name!r}. Choose with --preset.")
+        return name
+    _check_resolution(origin)
+    for name, preset in presets.items():
+        is_large_enough = preset.resolution is None or preset.resolution >= origin.resolution
+        if is_large_enough and preset.networks.config_from(origin.generator, origin.resolution):
+            return name
+    raise PosableError(f"No preset can train this {origin.generator.family}. --from takes an LC-GAN; leave it out.")
 
 
-def _trainable_config(origin: Model) -> LCGANConfig:
-    config = origin.generator.config
-    if not isinstance(config, LCGANConfig):
-        raise PosableError(f"--from takes an LC-GAN, and this is a {origin.generator.family}. Leave out --from.")
-    if config.channels != 3 or config.constant != (4, 4) or config.resolution not in RESOLUTIONS:
-        raise PosableError("--from takes a square colour model of 32 to 1024 px. Leave out --from.")
-    # Stored averages would go stale.
-    return config.model_copy(update={"stored_centre": False})
-
-
-def _inherited_config(origin: Model, preset: Preset, name: str, options: Options) -> GeneratorConfig:
-    if origin.generator.config == preset.generator(resolution := options.resolution or origin.resolution):
-        return preset.generator(resolution)
-    config = _trainable_config(origin)
-    if not isinstance(preset.largest, LCGANConfig) or config.blocks != preset.largest.blocks:
-        raise PosableError(f"The {name} preset cannot train the --from model's architecture. Leave out --preset.")
-    if resolution < config.resolution:
+def _inherited_config(origin: Model, preset: Preset[Any], name: str, resolution: int) -> BaseModel:
+    _check_resolution(origin)
+    if resolution < origin.resolution:
         raise PosableError(
-            f"The --from model draws {config.resolution} px and cannot shrink to {resolution}. Leave out --resolution."
+            f"The --from model draws {origin.resolution} px and cannot shrink to {resolution}. Leave out --resolution."
         )
-    added = preset.generator(resolution).widths[len(config.widths) :]
-    return config.model_copy(update={"widths": config.widths + added, "pose_size": preset.largest.pose_size})
+    if config := preset.networks.config_from(origin.generator, resolution):
+        return config
+    raise PosableError(
+        f"The {name} preset cannot train the --from model's architecture at {resolution} px. "
+        "Leave out --preset and --resolution."
+    )
 
 
-def _choose_resolution(small_steps: float, steps_at: Callable[[int], float], picture_side: int) -> int:
-    resolution, steps = COMPACT_FIRST_PICTURE, small_steps
-    for size, needed in _STEPS_TO_EARN.items():
-        # A size is only timed if the one below could afford it.
-        if picture_side < 0.75 * size or steps < needed or (steps := steps_at(size)) < needed:
-            break
-        resolution = size
-    return resolution
-
-
-def _affordable_steps(budget: Budget, seconds_per_step: Callable[[], float]) -> float:
-    by_time = 60 * budget.minutes / seconds_per_step() if budget.minutes else math.inf
-    return min(by_time, budget.steps or math.inf)
-
-
-def _seconds_per_step(preset: Preset, size: int, placement: Placement) -> float:
-    """Time real steps with every loss, on networks that are then thrown away."""
-
-    def noise(count: int, random: torch.Generator) -> torch.Tensor:
-        return torch.rand(count, size, size, 3, generator=random).permute(0, 3, 1, 2).to(placement.device)
-
-    objective, durations = build_objective(preset.generator(size), preset.recipe, placement, noise), []
-    for number in range(4):
-        began = time.perf_counter()
-        objective.advance(Step(number, 1.0, torch.Generator()))["reconstruction"].item()  # waits for the device
-        durations.append(time.perf_counter() - began)
-    return min(durations)  # the first steps also pay for choosing kernels
+def _check_resolution(origin: Model) -> None:
+    is_square = len(set(origin.size)) == 1
+    if origin.generator.channels != 3 or not is_square or origin.resolution not in get_args(Resolution):
+        raise PosableError("--from takes a square colour model of 32 to 1024 px. Leave out --from.")

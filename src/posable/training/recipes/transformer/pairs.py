@@ -1,4 +1,4 @@
-"""What the latent transformer learns from: pairs of latents, and the motion between their pictures (section 3.2)."""
+"""The transformer's training data (section 3.2): pairs of latents, and the motion between their pictures."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
 
 
 class Pool(nn.Module):
-    """The latest pairs. It is part of a checkpoint, so that resuming is exact."""
+    """A replay buffer of the latest pairs. It is a module so that checkpoints hold it, and resuming is exact."""
 
     added: Tensor
 
@@ -33,12 +33,12 @@ class Pool(nn.Module):
         super().__init__()
         self.capacity = capacity
         self.register_buffer("added", torch.tensor(0))
-        for name, part in like._asdict().items():
-            self.register_buffer(name, part.new_zeros(capacity, *part.shape))
+        for name, value in like._asdict().items():
+            self.register_buffer(name, value.new_zeros(capacity, *value.shape))
 
     def add(self, pairs: Pairs) -> None:
-        for name, part in pairs._asdict().items():
-            self.get_buffer(name)[int(self.added) % self.capacity] = part
+        for name, value in pairs._asdict().items():
+            self.get_buffer(name)[int(self.added) % self.capacity] = value
         self.added += 1
 
     def choose(self, count: int, random: torch.Generator) -> Pairs:
@@ -47,7 +47,7 @@ class Pool(nn.Module):
 
 
 def random_start(generator: Generator, psi: float, random: torch.Generator) -> tuple[Tensor, Tensor | None]:
-    """Equation 2, and the class that it was drawn from."""
+    """Return a random truncated latent (equation 2), and the class that it was drawn from."""
     label = torch.randint(generator.classes, (1,), generator=random).to(generator.device) if generator.classes else None
     return generator.mean_latent().lerp(_random_latents(generator, 1, random, label), psi), label
 
@@ -55,7 +55,7 @@ def random_start(generator: Generator, psi: float, random: torch.Generator) -> t
 def perturbations(
     generator: Generator, start: Tensor, label: Tensor | None, count: int, phi: float, random: torch.Generator
 ) -> Tensor:
-    """Equation 3: changes [count, slots, width], towards another random row for each geometry slot."""
+    """Return changes [count, slots, width] that move each geometry row towards another random one (equation 3)."""
     rows = generator.geometry_rows(start)[0]
     others = generator.geometry_rows(_random_latents(generator, count * len(rows), random, label))[:, 0]
     return phi * (others.unflatten(0, (count, len(rows))) - rows)
@@ -65,13 +65,14 @@ def perturbations(
 def observe(
     model: Model, start: Tensor, changes: Tensor, points: Tensor, estimator: Estimator, feature_size: int
 ) -> Pairs:
-    """Draw the pictures, and read the motion between them as if a user had asked for it."""
+    """Draw the pictures before and after each change, and sample the optical flow between them at `points`."""
     generator = model.generator
     first, *seconds = to_images(model.synthesize(torch.cat([start, start + generator.geometry_change(changes)])))
     flows = [estimator(first, second) for second in seconds]
     fields = np.stack([np.dstack([flow, -log_expansion(flow)]) for flow in flows], axis=2)
     peaks = np.stack([np.linalg.norm(fields[..., :2], axis=3), np.abs(fields[..., 2])], axis=3).max((0, 1))
-    motion, points = start.new_tensor(sample(fields, points.numpy())), points.to(start)
+    motion = start.new_tensor(sample(fields, points.numpy()))
+    points = points.to(start)
     features = features_at(generator.features(start, feature_size)[0], points)
     return Pairs(generator.geometry_rows(start)[0], changes, points, features, motion, start.new_tensor(peaks))
 

@@ -1,4 +1,4 @@
-"""A look at a generator in training: two figures against its pictures, and two sheets."""
+"""Validates a generator in training: two metrics against its training pictures, and two sheets of samples."""
 
 from functools import cached_property
 
@@ -10,34 +10,41 @@ from torch.nn import functional as F
 from posable.core.devices import Placement
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images, to_tensor
-from posable.core.terminal import progress_bar
 from posable.perception.resnet import ResNetFeatures
-from posable.training.keeping import Sheets
+from posable.training.callbacks.dispatch import task
+from posable.training.recipes.spec import Sheets
 from posable.training.objective import seeded
 from posable.training.pictures import Pictures
 
-_SAMPLES, _REAL = 64, 256
+_SAMPLES = 64
+_REAL = 256
 _LARGEST_VIEW = 128
-_AT_ONCE = 8
+_BATCH = 8
 _SEARCHED_AT_EVERY_SAVE = 1_000  # more pictures than this are searched only at the end
-_THUMBNAIL, _NEIGHBOURS = 32, 4
+_THUMBNAIL = 32
+_NEIGHBOURS = 4
 
 
-class Reviewer:
+class Validator:
+    """Measures and draws the model as its weights are at the time of each call."""
+
     def __init__(self, model: Model, pictures: Pictures, placement: Placement, *, mirror: bool) -> None:
-        self._model, self._pictures, self._placement, self._mirror = model, pictures, placement, mirror
+        self._model = model
+        self._pictures = pictures
+        self._placement = placement
+        self._mirror = mirror
 
-    def figures(self) -> dict[str, float]:
-        """Of the same seeds each time, so that two reviews differ only by their weights."""
-        samples = (self._samples(range(first, first + _AT_ONCE)) for first in range(0, _SAMPLES, _AT_ONCE))
-        return compare(torch.cat([*map(self._describe, samples)]), self._real)
+    def metrics(self) -> dict[str, float]:
+        """Return `distance` and `variety`. The seeds are fixed, so two results differ only by their weights."""
+        samples = (self._samples(range(first, first + _BATCH)) for first in range(0, _SAMPLES, _BATCH))
+        return compare(torch.cat([*map(self._pooled_features, samples)]), self._real_features)
 
-    def sheets(self, last: bool) -> Sheets:
+    def sheets(self, is_last: bool) -> Sheets:
+        """Return a grid of samples and, for a small set or at the last save, their nearest training pictures."""
         sheets = {"samples.png": crossed_samples(self._model)}
-        if last or len(self._pictures.dataset) <= _SEARCHED_AT_EVERY_SAVE:
-            sheets["nearest.png"] = self._beside_nearest(
-                self._samples(range(8 if self._model.resolution <= 128 else 4))
-            )
+        if is_last or len(self._pictures.dataset) <= _SEARCHED_AT_EVERY_SAVE:
+            samples = self._samples(range(8 if self._model.resolution <= 128 else 4))
+            sheets["nearest.png"] = self._beside_nearest(samples)
         return sheets
 
     def _samples(self, seeds: range) -> Tensor:
@@ -48,11 +55,11 @@ class Reviewer:
         return ResNetFeatures(self._placement)
 
     @cached_property
-    def _real(self) -> Tensor:
+    def _real_features(self) -> Tensor:
         chosen = torch.randperm(len(self._pictures.dataset), generator=seeded(0))[:_REAL]
-        return torch.cat([self._describe(self._load(part)) for part in chosen.split(_AT_ONCE)])
+        return torch.cat([self._pooled_features(self._load(batch)) for batch in chosen.split(_BATCH)])
 
-    def _describe(self, pictures: Tensor) -> Tensor:
+    def _pooled_features(self, pictures: Tensor) -> Tensor:
         view = self._resnet.view(pictures.to(self._placement.device), min(pictures.shape[-1], _LARGEST_VIEW))
         return torch.cat([layer.float().mean((2, 3)) for layer in view.features], dim=1).cpu()
 
@@ -60,14 +67,18 @@ class Reviewer:
         return to_tensor(self._pictures.dataset.load(indices.tolist()), "cpu")
 
     def _beside_nearest(self, samples: Tensor) -> Image.Image:
-        """Nearest in the pixels of small copies. The pictures stream past, so memory does not grow with them."""
-        count, wanted = len(self._pictures.dataset), _thumbnails(samples)
+        """Draw each sample beside its nearest training pictures, by the L2 distance between 32 px copies.
+
+        The pictures are read in batches, so only their distances stay in memory.
+        """
+        count = len(self._pictures.dataset)
+        wanted = _thumbnails(samples)
         sides = torch.stack([wanted, wanted.flip(3)] if self._mirror else [wanted]).flatten(2)
         distances = torch.empty(len(sides), len(samples), count)
-        with progress_bar("finding the nearest pictures", count) as advance:
-            for part in torch.arange(count).split(max(1, 2**20 // samples.shape[-1] ** 2)):
-                distances[:, :, part] = torch.cdist(sides, _thumbnails(self._load(part)).flatten(1))
-                advance(len(part))
+        with task("finding the nearest pictures", count, can_cancel=False) as advance:
+            for batch in torch.arange(count).split(max(1, 2**20 // samples.shape[-1] ** 2)):
+                distances[:, :, batch] = torch.cdist(sides, _thumbnails(self._load(batch)).flatten(1))
+                advance(len(batch))
         least, flipped = distances.min(0)
         rows = []
         for sample, row, flips in zip(samples, least, flipped, strict=True):
@@ -78,12 +89,14 @@ class Reviewer:
 
 
 def compare(ours: Tensor, real: Tensor) -> dict[str, float]:
-    """Of descriptions [N, D]. `distance` is their energy distance, and `variety` how far each lies from its nearest.
+    """Compare the features [N, D] of samples with those of real pictures.
 
-    Nearest neighbours also expose a generator that draws a few very different pictures over and over.
+    `distance` is their energy distance. `variety` is the mean distance to the nearest neighbour among the samples, over
+    that among real pictures. It also exposes a generator that draws a few very different pictures over and over.
     """
     scale = (real.var(0, correction=0) + real.var(0, correction=0).mean() + 1e-4).sqrt() * real.shape[1] ** 0.5
-    ours, real = (ours / scale).double(), (real / scale).double()
+    ours = (ours / scale).double()
+    real = (real / scale).double()
     distance = 2 * torch.cdist(ours, real).mean() - torch.cdist(ours, ours).mean() - torch.cdist(real, real).mean()
     count = min(len(ours), len(real))  # the more there are, the nearer the nearest
     spacings = [torch.cdist(x[:count], x[:count]).fill_diagonal_(torch.inf).amin(1).mean() for x in (ours, real)]
@@ -92,8 +105,9 @@ def compare(ours: Tensor, real: Tensor) -> dict[str, float]:
 
 
 def crossed_samples(model: Model) -> Image.Image:
-    """A row shares its geometry, and a column its appearance."""
-    rows, columns = (4, 8) if model.resolution <= 128 else (2, 4)
+    """Return a sheet of samples in which a row shares its geometry, and a column its appearance."""
+    rows = 4 if model.resolution <= 128 else 2
+    columns = 2 * rows
     latents = model.map(model.z_for(range(columns)), truncation=1)
     crossed = latents[:rows, None].where(model.generator.columns_of("geometry"), latents)
     return sheet(to_images(model.synthesize(crossed.flatten(0, 1))), columns)

@@ -1,0 +1,22 @@
+"""`--from`: starts a new run's networks from the weights in a model file."""
+
+from pathlib import Path
+
+from posable.core.model import Model
+from posable.core.model_file import load_weights, read_aux_networks
+from posable.training.migrations import migrate_aux_networks
+from posable.training.objective import GeneratorObjective
+
+
+def inherit_weights(objective: GeneratorObjective, model: Model, path: Path) -> bool:
+    """Copy a model's weights into an objective. Layers that a larger resolution adds keep their fresh weights.
+
+    Returns whether the file at `path` also held the auxiliary networks that trained the model.
+    """
+    objective.generator.inherit_weights(model.generator)
+    objective.ema.load_state_dict(objective.generator.state_dict())
+    if weights := migrate_aux_networks(read_aux_networks(path)):
+        if added := len(objective.generator.stages) - len(model.generator.stages):
+            weights = objective.grown_aux_weights(weights, added)
+        load_weights(objective.aux_networks, weights, path)
+    return bool(weights)

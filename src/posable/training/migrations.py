@@ -1,0 +1,141 @@
+"""Reads run folders of format version 1. They are migrated in memory, so a finished run's files never change."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from posable.core.card import Card, TrainingRecord
+from posable.core.generator import Generator
+from posable.core.identity import ModelIdentity, convolution_digest, identity_of
+from posable.training.budget import Budget, TrainState
+from posable.training.planning import split_budget
+from posable.training.recipes.registry import find_preset
+
+Value = TypeVar("Value")
+Stored = dict[str, Any]
+
+_HYPERPARAMETER_NAMES = {
+    "rate": "lr",
+    "final_rate": "final_lr_fraction",
+    "part": "micro_batch",
+    "average_decay": "ema_decay",
+    "average_from": "ema_from",
+    "warm_rate": "warm_lr",
+    "style_share": "style_lr_multiplier",
+    "coder_rate": "warm_start_encoder_lr",
+    "critic_rate": "discriminator_lr",
+    "projection_rate": "projection_lr",
+    "slip_weight": "alignment_weight",
+    "tint_weight": "color_histogram_weight",
+    "final_reconstruction": "final_reconstruction_fraction",
+    "motion_share": "motion_fraction",
+}
+# Version 1 did not store these, because the quick recipe chose them by the generator's family.
+_QUICK_BY_FAMILY: dict[str, Stored] = {
+    "lcgan": {"lcgan_losses": True, "mapping_lr_multiplier": 0.05},
+    "stylegan2": {"mapping_lr_multiplier": 5.0, "to_rgb_lr_multiplier": 0.3},
+    "eigengan": {},
+}
+_CHECKPOINT_NAMES = {
+    "average": "ema",
+    "companions": "aux_networks",
+    "critic_optimizer": "discriminator_optimizer",
+    "warming": "is_warm_start",
+}
+_AUX_NETWORK_NAMES = {"coder": "warm_start_encoder", "critic": "discriminator"}
+_LOSS_NAMES = {"slip": "alignment", "tint": "color_histogram"}
+
+
+def migrate_generator_settings(stored: Stored, state: TrainState, card: Card | None) -> Stored:
+    """Return version 2 of a generator's settings, given its checkpoint's state and the card of the run's model."""
+    config = stored["generator"]
+    family = "lcgan" if "blocks" in config else "stylegan2" if "mapping" in config else "eigengan"
+    hyperparameters = _renamed(stored["recipe"], _HYPERPARAMETER_NAMES)
+    recipe = hyperparameters.pop("objective")
+    if recipe == "quick":
+        hyperparameters |= _QUICK_BY_FAMILY[family]
+    _, preset = find_preset(stored["preset"])
+    run_budget = Budget.model_validate(stored["budget"])
+    budget, later_budgets = split_budget(run_budget, preset, stored["schedule"])
+    is_finished = False
+    if card and card.training and (ended_under := _budget_at(state, card.training[-1])):
+        # Earlier releases split the minutes differently, but a later stage only ever began after the generator's end.
+        is_finished = bool(card.transformer) or split_budget(ended_under, preset, stored["schedule"])[0].is_spent(state)
+        if is_finished and ended_under == run_budget and not budget.is_spent(state):
+            budget = Budget(steps=state.step)
+    return stored | {
+        "version": 2,
+        "family": family,
+        "recipe": recipe,
+        "hyperparameters": hyperparameters,
+        "budget": budget,
+        "run_budget": run_budget,
+        "later_budgets": later_budgets,
+        "finished": state if is_finished else None,
+    }
+
+
+def migrate_later_stage_settings(
+    stored: Stored, state: TrainState, record: TrainingRecord | None, generator: Generator
+) -> Stored:
+    """Return version 2 of a transformer's or encoder's settings, given what the run's model records of that stage.
+
+    Version 1 named its generator by a hash of the convolutions. If that matches `generator`, it becomes its identity.
+    """
+    hyperparameters = _renamed(stored["recipe"], _HYPERPARAMETER_NAMES)
+    choices = {
+        name: value
+        for name, value in (hyperparameters | stored["network"]).items()
+        if name in ("flow", "inputs", "features", "position_embeddings")
+    }
+    is_same_generator = stored["generator"] == convolution_digest(generator)
+    ended_under = _budget_at(state, record) if record else None
+    return stored | {
+        **choices,
+        "version": 2,
+        "hyperparameters": hyperparameters,
+        "generator": identity_of(generator) if is_same_generator else ModelIdentity("", ""),
+        "finished": state if ended_under and ended_under.is_spent(state) else None,
+    }
+
+
+def migrate_checkpoint(checkpoint: Stored) -> Stored:
+    """Return a checkpoint of any version with today's keys."""
+    if "version" in checkpoint:
+        return checkpoint
+    objective = _renamed(checkpoint["objective"], _CHECKPOINT_NAMES)
+    if "aux_networks" in objective:
+        objective["aux_networks"] = migrate_aux_networks(objective["aux_networks"])
+    return {"version": 2, "state": checkpoint["position"], "objective": objective}
+
+
+def migrate_aux_networks(weights: Mapping[str, Value]) -> dict[str, Value]:
+    """Return the weights of auxiliary networks, from a checkpoint or a model file, under today's names."""
+    renamed = {}
+    for name, weight in weights.items():
+        network, dot, rest = name.partition(".")
+        renamed[_AUX_NETWORK_NAMES.get(network, network) + dot + rest] = weight
+    return renamed
+
+
+def migrate_log_row(row: Stored) -> Stored:
+    """Return a row of the log with today's names for its losses."""
+    return _renamed(row, _LOSS_NAMES)
+
+
+def report_and_sheets(report: Path) -> list[Path]:
+    """Return a version 1 run's report and the sheets that it shows. That version kept no ledger of what it wrote."""
+    page = report.read_bytes() if report.is_file() else b""
+    if b"<h2>Spectrum: " not in page:
+        return [report.with_name("samples.png"), report.with_name("drags.png")]  # the first releases wrote no report
+    return [report, *(report.with_name(name.decode()) for name in re.findall(rb'<img src="([a-z]+\.png)"', page))]
+
+
+def _budget_at(state: TrainState, record: TrainingRecord) -> Budget | None:
+    """Return the budget under which a model was written, or None if its checkpoint has moved on since."""
+    return Budget.model_validate(record.settings["budget"]) if record.steps == state.step else None
+
+
+def _renamed(stored: Mapping[str, Value], names: Mapping[str, str]) -> dict[str, Value]:
+    return {names.get(name, name): value for name, value in stored.items()}

@@ -1,0 +1,33 @@
+"""The quick recipe's two losses that measure directly what LC-GAN's equation 6 asks for."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from posable.core.grid import pixel_centres
+
+_HISTOGRAM_SIZE = 32
+
+
+def alignment_loss(first: Tensor, second: Tensor) -> Tensor:
+    """Return how far the parts of two pictures lie apart, in cells of their feature maps [N, C, size, size].
+
+    Each cell is matched among its neighbours by a soft argmax. Matching both ways cancels the pull towards the middle.
+    """
+    size = first.shape[-1]
+    cells = (pixel_centres((size, size), first.device) * (size / 2)).flatten(1).T
+    a, b = (F.normalize(x - x.mean(2, keepdim=True)) for x in (first.float().flatten(2), second.float().flatten(2)))
+    similarity = (a.mT @ b / 0.1).masked_fill(torch.cdist(cells, cells) > 2.5, -torch.inf)
+    motion = (similarity.softmax(2) - similarity.mT.softmax(2)) @ cells / 2
+    smoothed = F.avg_pool2d(motion.mT.unflatten(2, (size, size)), 4, stride=2)
+    return (smoothed.square().sum(1) + 1e-4).sqrt().mean()
+
+
+def color_histogram_loss(first: Tensor, second: Tensor) -> Tensor:
+    """Return the earth mover's distance between two pictures' values, averaged over the channels."""
+    return F.l1_loss(sorted_colors(first), sorted_colors(second))
+
+
+def sorted_colors(pictures: Tensor) -> Tensor:
+    """Return each channel's values at 32 px in ascending order, [N, C, values], wherever in the picture they lie."""
+    return F.adaptive_avg_pool2d(pictures, _HISTOGRAM_SIZE).flatten(2).sort().values

@@ -1,0 +1,273 @@
+"""The quick objective: learn to reconstruct the pictures, then add a discriminator on frozen ResNet features.
+
+For an LC-GAN it keeps the paper's equations 1, 6 and 7. docs/lc-gan.md gives the reasons for the rest.
+"""
+
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from posable.core.devices import Placement
+from posable.core.encoder import View
+from posable.core.generator import Generator
+from posable.data.augment import change_perspective, nudge, random_shift, recolour
+from posable.models.discriminators.projected import ProjectedDiscriminator
+from posable.models.encoder.warm_start import CODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder, describe
+from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
+from posable.models.generators.lcgan.generator import LCGAN
+from posable.perception.reconstruction import FEATURE_WEIGHTS, PIXEL_WEIGHT, reconstruction_loss
+from posable.perception.resnet import ResNetFeatures
+from posable.training import distributed
+from posable.training.callbacks.dispatch import task
+from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
+from posable.training.recipes import lcgan_equations as equations
+from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss
+from posable.training.recipes.spec import Hyperparameters
+
+WARM_START_SIZE = COMPACT_FIRST_PICTURE
+
+_SMALLEST_PASS = 8  # pictures; half of them make one group of 2 by 2 codes
+_HEAD_PICTURES = 6  # real pictures for equation 1
+_PCA_PICTURES = 4096  # the most that the appearance code is fitted on
+
+
+class QuickHyperparameters(Hyperparameters, frozen=True):
+    warm_until: float = 0.4  # the fraction of the budget for reconstruction alone, on small pictures
+    batch: int = 16  # on each rank
+    warm_lr: float = 0.016
+    lr: float = 0.003
+    # Multipliers of those two learning rates, for the groups of `Generator.lr_groups`.
+    mapping_lr_multiplier: float = 1.0
+    style_lr_multiplier: float = 1.0
+    to_rgb_lr_multiplier: float = 1.0
+    warm_start_encoder_lr: float = 4e-4
+    discriminator_lr: float = 2e-4
+    projection_lr: float = 5e-3
+    pixel_weight: float = PIXEL_WEIGHT
+    feature_weights: tuple[float, float, float] = FEATURE_WEIGHTS
+    redundancy_weight: float = 0.01
+    adversarial_weight: float = 0.1
+    lcgan_losses: bool = False  # whether to take equation 1 and the four losses below, which need an LC-GAN
+    # At the paper's temperature the gradient is steep: at 0.02 it rivals the other losses' and tears faces.
+    contrast_weight: float = 0.004
+    spectral_weight: float = 1e-3
+    alignment_weight: float = 0.0  # a new appearance should move nothing
+    color_histogram_weight: float = 0.0  # a new geometry should keep the colours
+    # Early targets are moved, and so is the appearance code's thumbnail, so that only geometry knows the layout.
+    target_nudge: float = 0.6
+    thumbnail_nudge: float = 0.7
+    # Over the second half of the budget, the learning rate and the weight of reconstruction fall to these fractions.
+    final_lr_fraction: float = 0.25
+    final_reconstruction_fraction: float = 0.33
+
+
+class QuickObjective(GeneratorObjective):
+    """Trains the generator, a warm-start encoder and a projected discriminator, all from one forward pass."""
+
+    def __init__(self, generator: Generator, hp: QuickHyperparameters, placement: Placement, sample_real: RealSampler):
+        super().__init__(generator, sample_real, hp.augment_over)
+        self.hp = hp
+        self.placement = placement
+        self.is_warm_start = True
+        self.resnet = ResNetFeatures(placement)
+        geometry_dim = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
+        self.encoder = placement.take(WarmStartEncoder(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim))
+        self.discriminator = placement.take(ProjectedDiscriminator(self.resnet.widths))
+        self.aux_networks.update({"warm_start_encoder": self.encoder, "discriminator": self.discriminator})
+        by_multiplier = _parameters_by_lr_multiplier(generator, hp)
+        self._lr_multipliers = list(by_multiplier)
+        groups = [{"params": group} for group in (*by_multiplier.values(), [*self.encoder.parameters()])]
+        heads = self.discriminator.heads.parameters()
+        projections = [*self.discriminator.squeeze.parameters(), *self.discriminator.projections.parameters()]
+        self.optimizers = {
+            "generator": torch.optim.Adam(groups, fused=True),
+            "discriminator": torch.optim.Adam(heads, hp.discriminator_lr, (0.5, 0.99), fused=True),
+            "projections": torch.optim.Adam(projections, hp.projection_lr, (0.5, 0.99), fused=True),
+        }
+
+    @torch.no_grad()
+    def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:
+        """Fit the appearance code to the pictures by PCA, and start each mapping with its strongest axis first."""
+        wanted = min(_PCA_PICTURES, 16 * picture_count)
+        batches = []
+        with task("fitting the appearance code", wanted) as advance:
+            for _ in range(0, wanted, self.hp.batch):
+                real = _resized(self.sample_real(step, self.hp.batch), CODER_SIZE)
+                batches.append(describe(self._thumbnails(real, step), self.resnet(real)))
+                advance(self.hp.batch)
+        descriptions = torch.cat(batches)
+        if not is_inherited:
+            deviations = self.encoder.choose_components(descriptions)
+            falling = torch.arange(3, 3 + self.generator.z_dim - len(deviations)).rsqrt()
+            geometry = _with_unit_rms(falling).to(self.generator.device)
+            appearance = _with_unit_rms(deviations**0.7).to(self.generator.device)
+            self.generator.init_for_warm_start(geometry, appearance, WARM_START_SIZE)
+        self.encoder.whiten(descriptions)
+
+    def train_step(self, step: Step) -> dict[str, Tensor]:
+        # A larger budget on resuming lowers the progress, which must not bring the warm start back.
+        self.is_warm_start = self.is_warm_start and step.progress < self.hp.warm_until
+        self._set_learning_rates(step)
+        report = self.optimize(lambda _: self._forward(step), most_splits=max(1, self.hp.batch // _SMALLEST_PASS))
+        distributed.all_reduce_mean([self.encoder.correlation])
+        if not self.is_warm_start:
+            self.adapt_augmentation(report, self.hp.batch // 2 * distributed.world_size())
+        half_life = min(1 + 0.03 * step.number, 400)
+        self.update_ema(0.5 ** (1 / half_life))
+        return report
+
+    def _forward(self, step: Step) -> Losses:
+        """Compute every loss of one pass.
+
+        In the warm start the whole batch is reconstructed. After it, half is reconstructed and half comes from random
+        codes, and the discriminator takes both halves as fake.
+        """
+        hp = self.hp
+        batch = hp.batch // self.accumulation_steps
+        rebuilt = batch if self.is_warm_start else batch // 2
+        is_regularised = hp.lcgan_losses and not self.is_warm_start and step.number % 2 == 0
+
+        targets, codes, redundancy = self._encode_real(step, rebuilt)
+        random_codes = self.sample_z(step, batch - rebuilt)
+        z = torch.cat([codes, self.in_groups(random_codes) if is_regularised else random_codes])
+        drawn = _generate_at(self.generator, z, targets.pictures.shape[-1])
+        real, fake = self._extract_features(targets, drawn, step)
+
+        reconstruction = reconstruction_loss(_first(fake, rebuilt), real, hp.pixel_weight, hp.feature_weights)
+        terms = {"reconstruction": reconstruction}
+        minimised = {}
+        total = step.linear_decay(hp.final_reconstruction_fraction) * reconstruction
+        total = total + hp.redundancy_weight * redundancy
+        if is_regularised:
+            terms |= self._separation_terms(fake, drawn, rebuilt)
+            total = total + hp.contrast_weight * terms["contrast"] + hp.spectral_weight * terms["spectral"]
+            total = total + hp.alignment_weight * terms["alignment"]
+            total = total + hp.color_histogram_weight * terms["color_histogram"]
+        if not self.is_warm_start:
+            terms |= self._adversarial_terms(real, fake)
+            minimised["discriminator"] = terms["discriminator"]
+            total = total + hp.adversarial_weight * terms["generator"]
+        # The projection heads are of no use before the warm start ends, and need only its last third to learn.
+        if hp.lcgan_losses and step.number % 4 == 1 and step.progress >= 2 / 3 * hp.warm_until:
+            terms["head_contrast"] = self._head_contrast(_first(real, _HEAD_PICTURES), step)
+            minimised["projections"] = terms["head_contrast"]
+        minimised["generator"] = total
+        return Losses({self.optimizers[name]: loss for name, loss in minimised.items()}, terms)
+
+    def _encode_real(self, step: Step, count: int) -> tuple[View, Tensor, Tensor]:
+        """Sample real pictures at the size being trained. Returns them, their codes and the encoder's own loss."""
+        real = self.sample_real(step, count)
+        if self.is_warm_start:
+            real = _resized(real, min(self.generator.resolution, WARM_START_SIZE))
+        thumbnails = self._thumbnails(real, step)
+        if self.is_warm_start:
+            strength = np.interp(step.progress / self.hp.warm_until, [0.5, 0.9], [self.hp.target_nudge, 0])
+            real = nudge(real, float(strength), step.random)
+        features = self.resnet(_resized(real, CODER_SIZE))
+        codes, redundancy = self.encoder(thumbnails, features, self.sample_z(step, count))
+        return View(real, features), codes, redundancy
+
+    def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
+        return nudge(_resized(real, THUMBNAIL_SOURCE_SIZE), self.hp.thumbnail_nudge, step.random)
+
+    def _extract_features(self, real: View, fake: Tensor, step: Step) -> tuple[View, View]:
+        """Augment real and fake pictures, and run the one ResNet pass that serves every loss.
+
+        Both get the same random shift, which hides the ResNet's strides from the generator.
+        """
+        if self.is_warm_start and real.pictures.shape[-1] == CODER_SIZE:
+            return real, View(fake, self.resnet(fake))
+        targets = real.pictures
+        if self.augmentation is not None and not self.is_warm_start:
+            # Pictures that a loss compares are changed alike: a target and its copy, and each group of four.
+            changes = self.augmentation.draw(len(fake), step.random)
+            rows = torch.arange(len(fake))
+            fake = changes.take(rows.where(rows < len(targets), rows & ~3)).apply(fake)
+            targets = changes.take(rows[: len(targets)]).apply(targets)
+        targets, fake = random_shift([targets, fake], step.random)
+        return View(targets, self.resnet(targets)), View(fake, self.resnet(fake))
+
+    def _separation_terms(self, fake: View, drawn: Tensor, first: int) -> dict[str, Tensor]:
+        """Return equations 6 and 7 and the two direct losses, for the groups of 2 by 2 codes from row `first` on.
+
+        Equation 6 needs no extra pass, because each picture's positive and negative are in its group.
+        """
+        second_layer = fake.features[1]
+        terms = {
+            "contrast": equations.separation_loss(*self.discriminator.embed(second_layer[first:]).in_groups()),
+            "spectral": equations.spectral_loss(cast(LCGAN, self.generator)),
+        }
+        features = second_layer[first:]
+        by_geometry = drawn[first:].unflatten(0, (-1, 2, 2)).transpose(0, 1).flatten(1, 2)
+        terms["alignment"] = alignment_loss(features[0::2], features[1::2])
+        terms["color_histogram"] = color_histogram_loss(*by_geometry)
+        return terms
+
+    def _adversarial_terms(self, real: View, fake: View) -> dict[str, Tensor]:
+        """Return equations 5 and 3, averaged over positions and summed over the discriminator's heads."""
+        with self.placement.autocast():
+            real_logits = self.discriminator.logits(*real)
+            fake_logits = self.discriminator.logits(*fake)
+        return {
+            "generator": torch.stack([*map(equations.generator_loss, fake_logits)]).sum(),
+            "discriminator": torch.stack([*map(equations.discriminator_loss, real_logits, fake_logits)]).sum(),
+            "real_sign": torch.stack([logits.detach().sign().mean() for logits in real_logits]).mean(),
+        }
+
+    def _head_contrast(self, real: View, step: Step) -> Tensor:
+        """Return equation 1, which trains the projection heads on augmentations of real pictures."""
+        changed = torch.cat([change_perspective(real.pictures, step.random), recolour(real.pictures, step.random)])
+        second_layer = torch.cat([real.features[1], self.resnet(changed, depth=2)[1]])
+        return equations.separation_loss(*self.discriminator.embed(second_layer).thirds())
+
+    def _set_learning_rates(self, step: Step) -> None:
+        hp = self.hp
+        if self.is_warm_start:
+            lr = float(np.interp(step.progress / hp.warm_until, [0.6, 1], [hp.warm_lr, hp.lr]))
+        else:
+            lr = hp.lr * step.linear_decay(hp.final_lr_fraction)
+        warmup = min(1, (step.number + 1) / 20)  # Adam's first steps are its largest
+        encoder_lr = hp.warm_start_encoder_lr * min(1, lr / hp.lr)
+        lrs = (*(lr * multiplier for multiplier in self._lr_multipliers), encoder_lr)
+        for group, group_lr in zip(self.optimizers["generator"].param_groups, lrs, strict=True):
+            group.update(lr=group_lr * warmup, betas=(0.9 if self.is_warm_start else 0.5, 0.99))
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"is_warm_start": self.is_warm_start}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.is_warm_start = state["is_warm_start"]
+
+
+def _parameters_by_lr_multiplier(generator: Generator, hp: QuickHyperparameters) -> dict[float, list[Tensor]]:
+    """Group the generator's parameters by their multiplier. Stored optimiser states depend on this order."""
+    of_group = {"mapping": hp.mapping_lr_multiplier, "style": hp.style_lr_multiplier, "to_rgb": hp.to_rgb_lr_multiplier}
+    multipliers = {weight: of_group[name] for name, group in generator.lr_groups().items() for weight in group}
+    grouped: dict[float, list[Tensor]] = {}
+    for weight in generator.parameters():
+        grouped.setdefault(multipliers.get(weight, 1.0), []).append(weight)
+    return grouped
+
+
+def _generate_at(generator: Generator, z: Tensor, size: int) -> Tensor:
+    """Return pictures of this size from the first stage that draws them, so the warm start skips the later stages."""
+    pictures = (picture for _, picture in generator.run(generator.map(z)))
+    return _resized(next(picture for picture in pictures if picture is not None and picture.shape[-1] >= size), size)
+
+
+def _first(view: View, count: int) -> View:
+    return View(view.pictures[:count], [layer[:count] for layer in view.features])
+
+
+def _with_unit_rms(values: Tensor) -> Tensor:
+    return values / values.square().mean().sqrt()
+
+
+def _resized(pictures: Tensor, size: int) -> Tensor:
+    if pictures.shape[-1] == size:
+        return pictures
+    return F.interpolate(pictures, size, mode="bicubic", antialias=True).clamp(-1, 1)

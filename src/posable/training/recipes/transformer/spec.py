@@ -1,0 +1,155 @@
+"""The transformer stage's presets, its stored settings, and how its objective and outputs are built."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from posable.core.card import TrainingRecord
+from posable.core.generator import Generator
+from posable.core.identity import identity_of
+from posable.core.model import Model
+from posable.models.transformer.config import Architecture, TransformerConfig, sizes_for
+from posable.models.transformer.network import LatentTransformer
+from posable.training.budget import Budget, TrainState
+from posable.training.config import LaterStageSettings, SaveSchedule
+from posable.training.options import TransformerChoices, given_choices
+from posable.training.recipes.spec import Stage, StageInputs, StageOutputs, StageRecipe, choose_preset
+from posable.training.recipes.transformer.objective import TransformerHyperparameters, TransformerObjective
+
+_UNLEARNED_ERROR = 0.9  # a transformer that predicts no change has an error of about 1
+
+
+class TransformerPreset(NamedTuple):
+    architecture: Architecture
+    hyperparameters: TransformerHyperparameters
+    budget: Budget
+    saves: SaveSchedule
+
+
+PRESETS = {
+    "quick": TransformerPreset(
+        Architecture(
+            width=96,
+            input_width=48,
+            heads=4,
+            head_width=24,
+            hidden_width=192,
+            encoder_depth=2,
+            decoder_depth=2,
+            feature_size=32,
+            coordinates=True,
+        ),
+        TransformerHyperparameters(
+            inputs="subsets",
+            psi=0.7,
+            phi=0.3,
+            lr=4e-3,
+            final_lr_fraction=0.05,
+            betas=(0.9, 0.98),
+            perturbations=4,
+            pool=512,
+            subset_sizes=(1, 3, 1, 8, 2, 24),
+            batch=48,
+            blend=1.5,
+            motion_fraction=0.9,
+            measured_latents=32,
+        ),
+        Budget(minutes=5),
+        SaveSchedule(),
+    ),
+    "paper": TransformerPreset(
+        Architecture(), TransformerHyperparameters(), Budget(steps=60_000), SaveSchedule(seconds=600, validate_every=1)
+    ),
+    "debug": TransformerPreset(
+        Architecture(
+            width=16,
+            input_width=8,
+            heads=2,
+            head_width=8,
+            hidden_width=16,
+            encoder_depth=1,
+            decoder_depth=1,
+            feature_size=16,
+        ),
+        TransformerHyperparameters(inputs="subsets", measured_latents=4, trial_drags=1),
+        Budget(steps=100),
+        SaveSchedule(steps=10, validate_every=5),
+    ),
+}
+
+
+class TransformerSettings(LaterStageSettings, TransformerChoices, frozen=True):
+    trains: Literal["transformer"] = "transformer"
+    network: TransformerConfig
+    hyperparameters: TransformerHyperparameters
+
+
+def check_has_learned(held_out_errors: Sequence[float], is_last: bool) -> str | None:
+    """Return a warning if the transformer ends its run hardly better than one that predicts no change."""
+    if not is_last or held_out_errors[-1] < _UNLEARNED_ERROR:
+        return None
+    return (
+        "The transformer has learned next to nothing; drags will rely on the solver.\n"
+        "Train it for longer. If that does not help, the generator's poses repaint things instead of moving them."
+    )
+
+
+def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSettings:
+    preset = choose_preset(PRESETS, choices.preset)
+    inputs = choices.inputs or preset.hyperparameters.inputs
+    ablations = {"features": choices.features, "position_embeddings": choices.position_embeddings}
+    sizes = sizes_for(generator, preset.architecture.feature_size)
+    return TransformerSettings(
+        **given_choices(choices, TransformerChoices) | {"inputs": inputs},
+        network=TransformerConfig.model_validate(preset.architecture.model_dump() | ablations | sizes),
+        hyperparameters=preset.hyperparameters.model_copy(update={"flow": choices.flow, "inputs": inputs}),
+        budget=preset.budget,
+        generator=identity_of(generator),
+    )
+
+
+def _build(settings: TransformerSettings, inputs: StageInputs) -> Stage:
+    model = inputs.model
+    transformer = LatentTransformer(settings.network).to(model.generator.device)
+    objective = TransformerObjective(model, transformer, settings.hyperparameters)
+
+    def prepare() -> None:
+        objective.prepare(deadline=inputs.began + settings.budget.training_seconds(0) / 8)
+
+    def model_at(state: TrainState) -> Model:
+        card = model.card.model_copy(update={"transformer": _record(settings, state)})
+        return replace(model, card=card, transformer=objective.calibrated())
+
+    outputs = StageOutputs(
+        model=model_at,
+        generator=lambda: model.generator,
+        aux_networks=lambda: inputs.aux_networks,
+        sheets=lambda _: {"drags.png": objective.trial_sheet},
+        metrics=lambda: {"held_out_error": objective.held_out_error()},
+        judged_by="held_out_error",
+        checks={"held_out_error": check_has_learned},
+    )
+    description = f"latent transformer, preset {settings.preset}, on {model.generator.device}"
+    return Stage(objective, prepare, outputs, PRESETS[settings.preset].saves, description)
+
+
+def _record(settings: TransformerSettings, state: TrainState) -> TrainingRecord:
+    return TrainingRecord(
+        data="generated pairs",
+        pictures=state.step * settings.hyperparameters.perturbations,
+        preset=settings.preset,
+        steps=state.step,
+        minutes=state.minutes,
+        settings=settings.model_dump(mode="json", include={"seed", "budget"})
+        | {"recipe": settings.hyperparameters.model_dump(mode="json")},
+    )
+
+
+TRANSFORMER = StageRecipe(
+    name="transformer",
+    choices=TransformerChoices,
+    settings=TransformerSettings,
+    budgets={name: preset.budget for name, preset in PRESETS.items()},
+    plan=_plan,
+    build=_build,
+)

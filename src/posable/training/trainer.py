@@ -1,0 +1,182 @@
+"""The training loop of every stage. It owns the budget, seeding, saving, rollbacks and stopping."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from posable.core.devices import keep_freed_memory
+from posable.core.errors import PosableError
+from posable.training import distributed
+from posable.training.budget import TrainState
+from posable.training.callbacks.dispatch import emit, is_cancelled, listening
+from posable.training.callbacks.events import (
+    Event,
+    Notice,
+    RolledBack,
+    StageEnded,
+    StageStarted,
+    StepTaken,
+    TrainingCancelledError,
+)
+from posable.training.callbacks.health import HealthMonitor
+from posable.training.callbacks.metrics import MetricsLog
+from posable.training.callbacks.report import ReportWriter
+from posable.training.callbacks.snapshots import SnapshotWriter
+from posable.training.config import StageSettings
+from posable.training.objective import make_step
+from posable.training.recipes.spec import Stage
+from posable.training.run_folder import StageFiles
+
+_LOG_ROWS_PER_SAVE = 12
+
+
+@contextmanager
+def training_mode() -> Iterator[None]:
+    """Enable gradients for a whole run, restore the caller's random state after it, and explain a lack of memory."""
+    keep_freed_memory()
+    try:
+        with torch.random.fork_rng([]), torch.enable_grad():
+            yield
+    except torch.OutOfMemoryError as error:
+        raise PosableError(
+            "The device ran out of memory, and the work cannot be divided further; what was saved is intact.\n"
+            "Close other programs on it, or resume with another --device."
+        ) from error
+
+
+class Trainer:
+    """Trains one stage from `state` until its budget is spent."""
+
+    def __init__(self, stage: Stage, settings: StageSettings, files: StageFiles, state: TrainState) -> None:
+        self.objective = stage.objective
+        self.settings = settings
+        self._saves = stage.saves
+        self._files = files
+        self._state = state
+        self._saved = replace(state)
+        self._began = time.monotonic() - state.seconds
+        self._is_interrupted = False
+        self._is_cancelled = False
+        log = MetricsLog(files.folder.path, files.stage, stage.saves.seconds / _LOG_ROWS_PER_SAVE)
+        self._snapshots = SnapshotWriter(files, stage.outputs, log, stage.saves.validate_every)
+        report = ReportWriter(files.folder, log, stage.outputs.generator)
+        self._callbacks = [log, HealthMonitor(stage.outputs, log), report] if distributed.is_rank0() else []
+
+    def run(self) -> None:
+        """Run the loop. A request to stop saves first.
+
+        Ctrl-C and SIGTERM then raise KeyboardInterrupt, and the cancel token raises TrainingCancelledError.
+        """
+        with listening(self._callbacks), _catching_signals() as interrupt:
+            try:
+                self._emit(StageStarted(*self._status()))
+                self._loop(interrupt)
+            finally:
+                emit(StageEnded(*self._status()))
+        self._exchange([], interrupt)  # a request may also have come during the last save
+        if self._is_interrupted:
+            emit(Notice("Stopped. The same command resumes."))
+            raise KeyboardInterrupt
+        if self._is_cancelled:
+            raise TrainingCancelledError
+
+    @property
+    def _progress(self) -> float:
+        return self.settings.budget.progress(self._state)
+
+    @property
+    def _is_stopping(self) -> bool:
+        return self._is_interrupted or self._is_cancelled
+
+    def _loop(self, interrupt: threading.Event) -> None:
+        while True:
+            is_finite = self._progress >= 1 or self._step(interrupt)
+            is_last = self._progress >= 1 or self._is_stopping
+            if is_finite and (is_last or self._is_time_to_save()):
+                is_finite = distributed.run_on_rank0(self._save)
+                if is_finite:
+                    self._saved = replace(self._state)
+            if not is_finite:
+                self._roll_back()
+            if self._is_stopping or (is_finite and is_last):
+                return
+
+    def _step(self, interrupt: threading.Event) -> bool:
+        """Take one training step, and return whether its losses are finite on every rank."""
+        state = self._state
+        terms = self.objective.train_step(make_step(self.settings.seed, state.step, self._progress, state.rollbacks))
+        losses = torch.stack([term.detach().float() for term in terms.values()]).tolist()
+        means = self._exchange([*losses, time.monotonic() - self._began], interrupt)
+        *losses, state.seconds = means.tolist()
+        if not means.isfinite().all():
+            return False
+        state.step += 1
+        self._emit(StepTaken(*self._status(), losses=dict(zip(terms, losses, strict=True))))
+        return True
+
+    def _exchange(self, values: list[float], interrupt: threading.Event) -> torch.Tensor:
+        """Return the values' means over the ranks. The same exchange tells every rank of any request to stop."""
+        ours = torch.tensor([interrupt.is_set(), is_cancelled(), *values], dtype=torch.double)
+        means = torch.stack(distributed.all_gather(ours)).mean(0)
+        self._is_interrupted |= bool(means[0])
+        self._is_cancelled |= bool(means[1])
+        return means[2:]
+
+    def _is_time_to_save(self) -> bool:
+        is_step_due = self._saves.steps is not None and self._state.step % self._saves.steps == 0
+        return is_step_due or self._state.seconds - self._saved.seconds >= self._saves.seconds
+
+    def _save(self) -> bool:
+        """Write the checkpoint and the outputs and return True, unless a weight is not finite."""
+        if not self.objective.is_finite():
+            return False
+        is_finished = self._progress >= 1
+        self._files.save(self.objective, self._state)
+        self._snapshots.write(self._state, self._progress, model_only=self._is_stopping and not is_finished)
+        if is_finished:
+            self._files.write_settings(self.settings.model_copy(update={"finished": self._state}))
+        return True
+
+    def _roll_back(self) -> None:
+        """Restore the checkpoint and change the seed of the steps that follow. The time stays spent."""
+        failed_step = self._state.step
+        self._state.step = self._saved.step
+        self._state.rollbacks += 1
+        self._emit(RolledBack(*self._status(), failed_step=failed_step))
+        self._files.restore(self.objective)
+
+    def _status(self) -> tuple[str, int, float, float]:
+        return self._files.stage, self._state.step, self._state.seconds, self._progress
+
+    def _emit(self, event: Event) -> None:
+        """Emit an event on rank 0, so that an error from a callback, such as a full disk, stops every rank."""
+        distributed.run_on_rank0(lambda: emit(event))
+
+
+@contextmanager
+def _catching_signals() -> Iterator[threading.Event]:
+    """Yield an event that Ctrl-C or SIGTERM sets. A second signal acts as usual, for those who cannot wait."""
+    interrupt = threading.Event()
+    # Only the main thread may handle signals.
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    usual = {number: signal.getsignal(number) or signal.SIG_DFL for number in signals}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def request(*_: object) -> None:
+        interrupt.set()
+        restore()
+
+    for number in signals:
+        signal.signal(number, request)
+    try:
+        yield interrupt
+    finally:
+        restore()
