@@ -12,14 +12,14 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import posable
-from posable.training import loop
+from posable.training.trainer import Trainer
 
 STEPS = 12
 
 
 def watch(train):
     seen = {"gradients": [], "states": {}}
-    run = loop._Loop.run
+    run = Trainer.run
 
     def note(optimizer, *_):
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
@@ -27,9 +27,9 @@ def watch(train):
 
     def run_and_note(self):
         run(self)
-        seen["states"][self.job.title] = self.job.objective.state_dict()
+        seen["states"][self.settings.trains] = self.objective.state_dict()
 
-    with register_optimizer_step_pre_hook(note), mock.patch.object(loop._Loop, "run", run_and_note):
+    with register_optimizer_step_pre_hook(note), mock.patch.object(Trainer, "run", run_and_note):
         train()
     return seen
 
@@ -40,8 +40,7 @@ def debug(pictures, out, steps=STEPS):
 
 
 def quick(pictures, out):
-    with mock.patch("posable.training.api._add_networks"):
-        return watch(lambda: posable.train(pictures, out, steps=2, resolution=32, device="cpu"))
+    return watch(lambda: posable.train(pictures, out, steps=2, resolution=32, only_generator=True, device="cpu"))
 
 
 def die_in_step_11(*_, updates=itertools.count()):  # noqa: B008

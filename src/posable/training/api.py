@@ -11,6 +11,7 @@ from posable.core.errors import PosableError
 from posable.core.files import FINISHED_FOLDER_NAME, MODEL_NAME, digest_of
 from posable.core.identity import identity_of
 from posable.core.model import Model
+from posable.data.manifest import used_digests
 from posable.data.sources import Source, open_source
 from posable.data.survey import no_pictures
 from posable.loading import load, locate
@@ -51,7 +52,7 @@ def train(options: TrainOptions) -> Model:
     """Train a generator on pictures, and then its latent transformer and its encoder, or resume the run in `out`."""
     began = time.monotonic()
     folder = RunFolder(Path(options.out).expanduser(), "generator")
-    with _calling(options) as placement, _opened(options.data) as source, ExitStack() as stack:
+    with _calling(options) as placement, _opened(options.data, folder) as source, ExitStack() as stack:
         origin_file = None if options.from_model is None else locate(options.from_model)
         stack.enter_context(folder.claimed())
         stored, settings, origin = _resolve_generator(options, folder, source, origin_file, placement)
@@ -88,7 +89,7 @@ def train_encoder(options: TrainEncoderOptions) -> Model:
 def plan_training(options: TrainOptions) -> Plan:
     """Return the settings and budgets that `train` would use with the same arguments. It writes nothing."""
     folder = RunFolder(Path(options.out).expanduser(), "generator")
-    with _calling(options) as placement, _opened(options.data) as source:
+    with _calling(options) as placement, _opened(options.data, folder) as source:
         origin_file = None if options.from_model is None else locate(options.from_model)
         folder.check_usable()
         stored, settings, _ = _resolve_generator(options, folder, source, origin_file, placement)
@@ -120,8 +121,8 @@ def _calling(options: CallOptions) -> Iterator[Placement]:
 
 
 @contextmanager
-def _opened(data: AnyPath) -> Iterator[Source]:
-    with closing(open_source(data)) as source:
+def _opened(data: AnyPath, folder: RunFolder) -> Iterator[Source]:
+    with closing(open_source(data, used_digests(folder.manifest))) as source:
         if not source.names:
             raise no_pictures(source)
         yield source
@@ -170,7 +171,8 @@ def _continue_with(
         settings = with_budget(stored, run.later_budgets[recipe.name] if is_budget_given else None)
     else:
         shared = {name: value for name, value in dict(run).items() if name in recipe.choices.model_fields}
-        choices = recipe.choices(**shared | {"preset": find_preset(run.preset)[1].later_stages[recipe.name]})
+        shared["preset"] = find_preset(run.preset)[1].later_stages[recipe.name]
+        choices = recipe.choices(**shared)
         settings = with_budget(recipe.plan(choices, model.generator), run.later_budgets[recipe.name])
         if recipe.picture_size:
             settings = settings.model_copy(update={"data": run.data, "fingerprint": run.fingerprint})
@@ -182,7 +184,7 @@ def _add_network(recipe: StageRecipe[Any], options: AddNetworkOptions, data: Any
     began = time.monotonic()
     folder = RunFolder(Path(options.out).expanduser(), recipe.name)
     with _calling(options) as placement, ExitStack() as stack:
-        source = None if data is None else stack.enter_context(_opened(data))
+        source = None if data is None else stack.enter_context(_opened(data, folder))
         folder.check_not_replaced(model_file := locate(options.model))
         model = load(model_file, device=placement.device)
         stack.enter_context(folder.claimed())

@@ -11,9 +11,8 @@ _LEAST_MINUTES = 1e-9
 _MOST_MINUTES = 1e18
 _MOST_STEPS = 10**18
 
-Minutes = Annotated[
-    float, Field(gt=0, allow_inf_nan=False), AfterValidator(lambda minutes: min(max(minutes, _LEAST_MINUTES), _MOST_MINUTES))
-]
+_clamp_minutes = AfterValidator(lambda minutes: min(max(minutes, _LEAST_MINUTES), _MOST_MINUTES))
+Minutes = Annotated[float, Field(gt=0, allow_inf_nan=False), _clamp_minutes]
 Steps = Annotated[int, Field(gt=0), AfterValidator(lambda steps: min(steps, _MOST_STEPS))]
 
 

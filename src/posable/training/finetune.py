@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from posable.core.model import Model
-from posable.core.model_file import load_weights, read_aux_networks
+from posable.core.model_file import damaged, load_weights, read_aux_networks
 from posable.training.migrations import migrate_aux_networks
 from posable.training.objective import GeneratorObjective
 
@@ -17,6 +17,9 @@ def inherit_weights(objective: GeneratorObjective, model: Model, path: Path) -> 
     objective.ema.load_state_dict(objective.generator.state_dict())
     if weights := migrate_aux_networks(read_aux_networks(path)):
         if added := len(objective.generator.stages) - len(model.generator.stages):
-            weights = objective.grown_aux_weights(weights, added)
+            try:
+                weights = objective.grown_aux_weights(weights, added)
+            except RuntimeError as error:
+                raise damaged(path, "the networks that trained its generator do not fit it") from error
         load_weights(objective.aux_networks, weights, path)
     return bool(weights)

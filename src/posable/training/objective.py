@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from posable.core.generator import Generator
-from posable.data.adaptive import Adaptive
+from posable.data.adaptive import AdaptiveAugment
 from posable.training import distributed
 from posable.training.callbacks.dispatch import emit
 from posable.training.callbacks.events import Notice
@@ -87,7 +87,8 @@ class Objective(ABC):
                 if most_splits % (2 * self.accumulation_steps):
                     raise
             self.accumulation_steps *= 2
-            text = f"Out of memory: each batch is now taken in {self.accumulation_steps} passes, whose gradients add up."
+            passes = self.accumulation_steps
+            text = f"Out of memory: each batch is now taken in {passes} passes, whose gradients add up."
             emit(Notice(text, is_warning=True), from_any_rank=True)
         # Not through DistributedDataParallel: weights that idle on this step, on every rank alike, are simply left out.
         gradients = [weight.grad for each in optimizers for weight in _weights(each) if weight.grad is not None]
@@ -144,7 +145,7 @@ class GeneratorObjective(Objective):
         self.ema = copy.deepcopy(generator).requires_grad_(False)
         self.aux_networks = nn.ModuleDict()  # the other networks that learn; the model file keeps them for --from
         self.optimizers: dict[str, Optimizer] = {}
-        self.augmentation = Adaptive(augment_over) if augment_over else None
+        self.augmentation = AdaptiveAugment(augment_over) if augment_over else None
         self._sample_real = sample_real
 
     def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:
@@ -191,7 +192,11 @@ class GeneratorObjective(Objective):
         return exported
 
     def checkpointed(self) -> dict[str, Stateful]:
-        stateful: dict[str, Stateful] = {"generator": self.generator, "ema": self.ema, "aux_networks": self.aux_networks}
+        stateful: dict[str, Stateful] = {
+            "generator": self.generator,
+            "ema": self.ema,
+            "aux_networks": self.aux_networks,
+        }
         stateful |= {f"{name}_optimizer": optimizer for name, optimizer in self.optimizers.items()}
         if self.augmentation is not None:
             stateful["augmentation"] = self.augmentation

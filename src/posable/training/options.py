@@ -69,7 +69,9 @@ class GeneratorChoices(Choices, frozen=True):
     resolution: Resolution | None = Field(
         default=None, description="32, 64, ... 1024. Default for quick: fitted to the time."
     )
-    fit: Fit = Field(default="crop", description="Make pictures square: crop (default) to the centre, or pad with white.")
+    fit: Fit = Field(
+        default="crop", description="Make pictures square: crop (default) to the centre, or pad with white."
+    )
     mirror: bool = Field(default=False, description="Also train on left-right flips. Default: off.")
     augment: bool | None = Field(
         default=None, description="Augment what the discriminator sees. Default: on for small sets."
@@ -91,7 +93,9 @@ class TransformerChoices(Choices, frozen=True):
 
 class EncoderChoices(Choices, frozen=True):
     preset: str = Field(default="quick", description="quick (default) or debug.")
-    mirror: bool = Field(default=False, description="Also train on left-right flips of the real pictures. Default: off.")
+    mirror: bool = Field(
+        default=False, description="Also train on left-right flips of the real pictures. Default: off."
+    )
 
 
 class CallOptions(Budget, frozen=True, arbitrary_types_allowed=True):
@@ -151,7 +155,9 @@ def given_choices(options: BaseModel, kind: type[Choices]) -> dict[str, Any]:
 
 def parse_options(kind: type[Options], values: dict[str, Any]) -> Options:
     """Validate options. A value of None counts as not given, so a resumed run keeps what it began with."""
-    given = {name: value for name, value in values.items() if value is not None or kind.model_fields[name].is_required()}
+    given = {
+        name: value for name, value in values.items() if value is not None or kind.model_fields[name].is_required()
+    }
     try:
         return kind.model_validate(given)
     except ValidationError as error:

@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from posable.core.pictures import to_tensor
 from posable.core.errors import PosableError
-from posable.data.manifest import differences
+from posable.core.pictures import to_tensor
 from posable.data.dataset import Dataset
+from posable.data.manifest import differences
 from posable.data.sources import Source
 from posable.data.survey import Fit, no_pictures
 from posable.training import distributed

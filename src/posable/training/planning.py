@@ -52,7 +52,7 @@ def plan_generator(
         config = _inherited_config(inherited, preset, name, resolution)
     conditions = Conditions(resolution, budget, placement, bool(inherited), lambda: typical_side(source, options.fit))
     resolution, hyperparameters = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
-    resolved = {"preset": name, "schedule": schedule, "resolution": resolution, "augment": augment}
+    resolved: dict[str, Any] = {"preset": name, "schedule": schedule, "resolution": resolution, "augment": augment}
     return RunSettings(
         **given_choices(options, GeneratorChoices) | resolved,
         data=name_of(source),

@@ -69,7 +69,9 @@ class RunFolder:
         with ExitStack() as held:
             distributed.run_on_rank0(lambda: self._claim(held))
             if not self.path.is_dir():
-                raise PosableError(f"Rank {distributed.rank()} cannot see {self.path}. Give --out a folder that all share.")
+                raise PosableError(
+                    f"Rank {distributed.rank()} cannot see {self.path}. Give --out a folder that all share."
+                )
             yield
 
     def card(self) -> Card | None:

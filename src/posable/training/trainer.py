@@ -15,6 +15,7 @@ from posable.training import distributed
 from posable.training.budget import TrainState
 from posable.training.callbacks.dispatch import emit, is_cancelled, listening
 from posable.training.callbacks.events import (
+    Callback,
     Event,
     Notice,
     RolledBack,
@@ -65,14 +66,14 @@ class Trainer:
         log = MetricsLog(files.folder.path, files.stage, stage.saves.seconds / _LOG_ROWS_PER_SAVE)
         self._snapshots = SnapshotWriter(files, stage.outputs, log, stage.saves.validate_every)
         report = ReportWriter(files.folder, log, stage.outputs.generator)
-        self._callbacks = [log, HealthMonitor(stage.outputs, log), report] if distributed.is_rank0() else []
+        self._callbacks: list[Callback] = [log, HealthMonitor(stage.outputs, log), report]
 
     def run(self) -> None:
         """Run the loop. A request to stop saves first.
 
         Ctrl-C and SIGTERM then raise KeyboardInterrupt, and the cancel token raises TrainingCancelledError.
         """
-        with listening(self._callbacks), _catching_signals() as interrupt:
+        with listening(self._callbacks if distributed.is_rank0() else []), _catching_signals() as interrupt:
             try:
                 self._emit(StageStarted(*self._status()))
                 self._loop(interrupt)

@@ -12,9 +12,9 @@ from posable.core.model import Model
 from posable.core.pictures import sheet, to_images, to_tensor
 from posable.perception.resnet import ResNetFeatures
 from posable.training.callbacks.dispatch import task
-from posable.training.recipes.spec import Sheets
 from posable.training.objective import seeded
 from posable.training.pictures import Pictures
+from posable.training.recipes.spec import Sheets
 
 _SAMPLES = 64
 _REAL = 256

@@ -1,4 +1,4 @@
-"""The callback that logs losses, metrics and warnings: as JSON Lines for programs and the report, and for TensorBoard."""
+"""The callback that logs losses, metrics and warnings as JSON Lines, and the figures also for TensorBoard."""
 
 import json
 import math

@@ -13,7 +13,7 @@ from posable.core.encoder import View
 from posable.core.generator import KINDS
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images
-from posable.data.augment import nudge
+from posable.data.augment import random_similarity
 from posable.models.encoder.compact import CompactEncoder
 from posable.perception.reconstruction import reconstruction_loss
 from posable.perception.resnet import ResNetFeatures
@@ -74,7 +74,8 @@ class EncoderObjective(Objective):
         truth = Estimate(latents, self._view(latents))
         photos = None
         if self._sample_real:
-            real = nudge(self._sample_real(hp.real, step.random), 0.5, step.random)  # a photo is never framed exactly
+            # Moved a little, because a photo is never framed exactly.
+            real = random_similarity(self._sample_real(hp.real, step.random), 0.5, step.random)
             real = real.mean(1, keepdim=True) if self.model.generator.channels == 1 else real
             photos = self._resnet.view(real, self.encoder.size)
         estimate = self._start

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from posable.core.devices import Placement
 from posable.core.errors import PosableError
-from posable.data.adaptive import Changes
-from posable.data.augment import change_perspective, erase_or_jitter
+from posable.data.adaptive import AugmentParams
+from posable.data.augment import erase_or_jitter, random_perspective
 from posable.models.discriminators.lcgan import Discriminator
 from posable.models.generators.lcgan.generator import LCGAN
 from posable.training import distributed
@@ -91,7 +91,7 @@ class PaperObjective(GeneratorObjective):
         real = torch.cat([self.sample_real(each, size) for each in micro_batches]).requires_grad_(with_r1)
         shown = [self._augmented(real, micro_batches)]
         if _is_regularised(step):
-            for change in (change_perspective, erase_or_jitter):
+            for change in (random_perspective, erase_or_jitter):
                 pairs = zip(shown[0].split(size), micro_batches, strict=True)
                 shown += [change(pictures, each.random) for pictures, each in pairs]
         # One pass serves real and fake, except that R1 would differentiate the fakes twice for nothing.
@@ -169,7 +169,9 @@ class PaperObjective(GeneratorObjective):
         """Apply adaptive augmentation, if it is on. With `like`, picture i gets the changes drawn for row like[i]."""
         if self.augmentation is None:
             return pictures
-        changes = Changes.joined([self.augmentation.draw(self._micro_batch, each.random) for each in micro_batches])
+        changes = AugmentParams.joined(
+            [self.augmentation.draw(self._micro_batch, each.random) for each in micro_batches]
+        )
         return (changes if like is None else changes.take(like)).apply(pictures)
 
     def _generate(self, z: Tensor) -> Tensor:

@@ -100,7 +100,9 @@ PAPER = Recipe(
     presets={
         "paper-256": _PAPER_256,
         "paper-512": replace(_PAPER_256, resolution=512),
-        "paper-1024": replace(_PAPER_256, resolution=1024, hyperparameters=PaperHyperparameters(grouped=True, lr=0.001)),
+        "paper-1024": replace(
+            _PAPER_256, resolution=1024, hyperparameters=PaperHyperparameters(grouped=True, lr=0.001)
+        ),
         "scratch": _SCRATCH,
         "debug": _DEBUG,
     },

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator
-from posable.data.augment import change_perspective, nudge, random_shift, recolour
+from posable.data.augment import random_perspective, random_shift, random_similarity, recolour
 from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.models.encoder.warm_start import CODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder, describe
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
@@ -74,7 +74,9 @@ class QuickObjective(GeneratorObjective):
         self.is_warm_start = True
         self.resnet = ResNetFeatures(placement)
         geometry_dim = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
-        self.encoder = placement.take(WarmStartEncoder(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim))
+        self.encoder = placement.take(
+            WarmStartEncoder(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim)
+        )
         self.discriminator = placement.take(ProjectedDiscriminator(self.resnet.widths))
         self.aux_networks.update({"warm_start_encoder": self.encoder, "discriminator": self.discriminator})
         by_multiplier = _parameters_by_lr_multiplier(generator, hp)
@@ -165,13 +167,13 @@ class QuickObjective(GeneratorObjective):
         thumbnails = self._thumbnails(real, step)
         if self.is_warm_start:
             strength = np.interp(step.progress / self.hp.warm_until, [0.5, 0.9], [self.hp.target_nudge, 0])
-            real = nudge(real, float(strength), step.random)
+            real = random_similarity(real, float(strength), step.random)
         features = self.resnet(_resized(real, CODER_SIZE))
         codes, redundancy = self.encoder(thumbnails, features, self.sample_z(step, count))
         return View(real, features), codes, redundancy
 
     def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
-        return nudge(_resized(real, THUMBNAIL_SOURCE_SIZE), self.hp.thumbnail_nudge, step.random)
+        return random_similarity(_resized(real, THUMBNAIL_SOURCE_SIZE), self.hp.thumbnail_nudge, step.random)
 
     def _extract_features(self, real: View, fake: Tensor, step: Step) -> tuple[View, View]:
         """Augment real and fake pictures, and run the one ResNet pass that serves every loss.
@@ -219,7 +221,7 @@ class QuickObjective(GeneratorObjective):
 
     def _head_contrast(self, real: View, step: Step) -> Tensor:
         """Return equation 1, which trains the projection heads on augmentations of real pictures."""
-        changed = torch.cat([change_perspective(real.pictures, step.random), recolour(real.pictures, step.random)])
+        changed = torch.cat([random_perspective(real.pictures, step.random), recolour(real.pictures, step.random)])
         second_layer = torch.cat([real.features[1], self.resnet(changed, depth=2)[1]])
         return equations.separation_loss(*self.discriminator.embed(second_layer).thirds())
 

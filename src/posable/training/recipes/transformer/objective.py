@@ -23,8 +23,8 @@ from posable.perception.flow import WORKING_SIZE, Estimator, dis_flow, log_expan
 from posable.perception.raft import Raft
 from posable.training import distributed
 from posable.training.callbacks.dispatch import task
-from posable.training.options import Flow, Inputs
 from posable.training.objective import Losses, Objective, Stateful, Step, seeded
+from posable.training.options import Flow, Inputs
 from posable.training.recipes.transformer.pairs import Pairs, Pool, observe, perturbations, random_start
 
 _GRID = 16

@@ -100,7 +100,7 @@ def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSetti
     ablations = {"features": choices.features, "position_embeddings": choices.position_embeddings}
     sizes = sizes_for(generator, preset.architecture.feature_size)
     return TransformerSettings(
-        **given_choices(choices, TransformerChoices) | {"inputs": inputs},
+        **given_choices(choices.model_copy(update={"inputs": inputs}), TransformerChoices),
         network=TransformerConfig.model_validate(preset.architecture.model_dump() | ablations | sizes),
         hyperparameters=preset.hyperparameters.model_copy(update={"flow": choices.flow, "inputs": inputs}),
         budget=preset.budget,

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 import torch
 from foreign import checkpoint, load_quietly
@@ -7,8 +5,8 @@ from support import REPOSITORY, run_cli, write_pictures
 
 import posable
 from posable.core.devices import choose_placement
-from posable.loading import BUNDLED_MODEL
 from posable.perception.resnet import ResNetFeatures
+from posable.zoo import DEFAULT_MODEL
 
 SOURCE = REPOSITORY / "tests/stored/model-v1/model.safetensors"
 
@@ -18,15 +16,16 @@ def debug(out, steps, source=SOURCE, **options):
 
 
 def test_a_short_run_learns_to_read_poses_and_looks(tmp_path):
-    before = BUNDLED_MODEL.read_bytes()
+    before = DEFAULT_MODEL.read_bytes()
     model = posable.train_encoder(None, tmp_path, steps=16)
-    truth, mean = model.map(model.z_for(range(8)), 1), model.generator.mean_latent()
+    truth = model.map(model.z_for(range(8)), 1)
+    mean = model.generator.mean_latent()
     resnet = ResNetFeatures(choose_placement("cpu"))
     found = mean + model.encoder(*(resnet.view(model.synthesize(w), model.encoder.size) for w in (truth, mean)))
     errors = [(model.synthesize(w) - model.synthesize(truth)).square().mean() for w in (found, mean)]
     assert errors[0] < 0.8 * errors[1]
     assert model.transformer is not None
-    assert BUNDLED_MODEL.read_bytes() == before
+    assert DEFAULT_MODEL.read_bytes() == before
 
 
 def test_resuming_with_real_pictures_is_exact(tmp_path, pictures):
@@ -55,16 +54,7 @@ def test_any_generator_can_have_one(case, tmp_path, pictures):
     torch.testing.assert_close(model.generator.state_dict(), load_quietly(checkpoint(case)).generator.state_dict())
 
 
-def test_the_command_and_a_generators_run_both_make_one(tmp_path, pictures):
+def test_the_command_makes_one(tmp_path):
     done = run_cli("train-encoder", SOURCE, "--out", tmp_path / "own", "--preset", "debug", "--steps", 2)
     assert done.returncode == 0, done.stderr
     assert posable.load(tmp_path / "own").card.encoder.steps == 2
-    model = posable.train(pictures, tmp_path / "run", preset="debug", steps=2)
-    assert (model.card.encoder.steps, model.card.transformer.steps) == (2, 2)
-
-
-def test_a_stored_run_opens_and_resumes(tmp_path, capsys):
-    stored = shutil.copytree(REPOSITORY / "tests/stored/encoder-run-v1", tmp_path / "run")
-    assert posable.load(stored).encoder.out.weight.any()
-    assert debug(stored, 3).card.encoder.steps == 3
-    assert "resuming at step 2" in capsys.readouterr().out

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,7 +12,6 @@ import watched_training
 from support import write_pictures
 
 import posable
-from posable.training import ranks
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def test_two_ranks_train_as_one(unbroken, pictures, tmp_path):
     assert leader["debug"]["states"].keys() == {"generator", "transformer", "encoder"}
     for run in ("debug", "quick"):
         assert_identical(leader[run], other[run])
-    assert (".checkpoint.pt.partial" in leader["written"], other["written"]) == (True, [])
+    assert (any(name.startswith(".checkpoint.pt.") for name in leader["written"]), other["written"]) == (True, [])
     assert (printed.count("2 ranks"), printed.count("step 12 (100%) saved")) == (2, 3)
 
 
@@ -68,6 +68,6 @@ def test_a_killed_rank_resumes_to_the_same_weights(unbroken, pictures, tmp_path)
 
 
 def test_ranks_that_cannot_share_the_batch_are_refused(pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr("posable.training.paper.ranks", type("Three", (), {"count": lambda: 3, "index": ranks.index}))
+    monkeypatch.setattr("posable.training.recipes.paper.objective.distributed", SimpleNamespace(world_size=lambda: 3))
     with pytest.raises(posable.PosableError, match=r"cannot be shared by 3 ranks. Start one of \[1, 2, 4\]"):
         posable.train(pictures, tmp_path, preset="debug", steps=1)

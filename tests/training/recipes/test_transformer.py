@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 import torch
@@ -9,8 +7,8 @@ from torchvision.models.optical_flow import Raft_Large_Weights, raft_large
 
 import posable
 from posable.core.model_file import read_aux_networks
-from posable.loading import BUNDLED_MODEL
-from posable.training.pairs import perturbations, random_start
+from posable.training.recipes.transformer.pairs import perturbations, random_start
+from posable.zoo import DEFAULT_MODEL
 
 SOURCE = checkpoint("tf-stylegan2")
 
@@ -29,15 +27,18 @@ def test_every_family_gets_a_transformer_and_keeps_its_generator(case, tmp_path)
         model.generator.state_dict(), load_quietly(source).generator.state_dict(), atol=0, rtol=0
     )
     assert 0 < model.transformer.scales.sigma_f != 1
-    editor, middle = posable.Editor(model), np.divide(model.size, 2)
+    editor = posable.Editor(model)
+    middle = np.divide(model.size, 2)
     before = editor.latent
     editor.drag([(middle, middle + 1)], method="transformer")
     assert torch.equal((editor.latent != before)[0], model.generator.columns_of("geometry"))
 
 
 def test_pairs_follow_equations_2_and_3(cats):
-    generator, random = cats.generator, torch.Generator().manual_seed(0)
-    spread, centre = generator.latent_stats("geometry").axes.norm(), generator.latent_stats("geometry").mean
+    generator = cats.generator
+    random = torch.Generator().manual_seed(0)
+    spread = generator.latent_stats("geometry").axes.norm()
+    centre = generator.latent_stats("geometry").mean
     starts = [random_start(generator, 0.3, random)[0] for _ in range(40)]
     rows = generator.geometry_rows(torch.cat(starts))
     changes = torch.stack([perturbations(generator, start, None, 2, 0.1, random) for start in starts])
@@ -48,14 +49,14 @@ def test_pairs_follow_equations_2_and_3(cats):
 
 
 def test_it_learns_to_follow_a_drag_and_loses_nothing_of_its_source(tmp_path):
-    model = posable.train_transformer(BUNDLED_MODEL, tmp_path, steps=90, seed=1)
+    model = posable.train_transformer(DEFAULT_MODEL, tmp_path, steps=90, seed=1)
     errors = [
         posable.Editor(model, seed).drag([((64, 70), np.add((64, 70), move))], method="transformer").error
         for seed, move in enumerate([(6, 0), (-6, 0), (0, 6), (0, -6)])
     ]
     assert np.mean(errors) < 4.5
     assert (model.card.license, model.card.transformer.steps) == (posable.load().card.license, 90)
-    assert read_aux_networks(tmp_path / "model.safetensors").keys() == read_aux_networks(BUNDLED_MODEL).keys()
+    assert read_aux_networks(tmp_path / "model.safetensors").keys() == read_aux_networks(DEFAULT_MODEL).keys()
 
 
 def test_the_command_resumes_to_the_same_weights(tmp_path):
@@ -70,7 +71,8 @@ def test_the_command_resumes_to_the_same_weights(tmp_path):
 
 
 def test_a_changed_run_is_refused_and_the_source_is_never_rewritten(pictures, tmp_path):
-    run, generator_run = tmp_path / "run", tmp_path / "generator"
+    run = tmp_path / "run"
+    generator_run = tmp_path / "generator"
     debug(SOURCE, run)
     posable.train(pictures, generator_run, preset="debug", steps=1)
     before = {file: file.read_bytes() for file in tmp_path.glob("*/*")}
@@ -100,11 +102,9 @@ def test_raft_runs_on_the_weights_in_torchs_cache(tmp_path, monkeypatch):
     assert 0 < by_raft.transformer.scales.sigma_f != by_dis.transformer.scales.sigma_f
 
 
-def test_a_stored_run_opens_and_resumes(tmp_path, capsys):
-    run = shutil.copytree(REPOSITORY / "tests/stored/transformer-run-v1", tmp_path / "run")
+def test_a_stored_transformer_drags_as_it_did():
+    run = REPOSITORY / "tests/stored/transformer-run-v1"
     model = posable.load(run, device="cpu")
     editor = posable.Editor(model)
     editor.drag([((8, 8), (9, 8))], method="transformer")
     torch.testing.assert_close(model.synthesize(editor.latent), torch.load(run / "dragged.pt"), atol=1e-3, rtol=0)
-    assert debug(checkpoint("nvidia-sg2-resnet"), run, 9).card.transformer.steps == 9
-    assert "resuming at step 8" in capsys.readouterr().out

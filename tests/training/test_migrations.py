@@ -1,0 +1,132 @@
+"""Run folders of format version 1, as earlier releases left them."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from foreign import checkpoint
+from short_runs import contents, debug, finished_models, logged
+from support import REPOSITORY, write_pictures
+
+import posable
+from posable.training.recipes.registry import find_preset
+
+STORED = REPOSITORY / "tests/stored"
+PICTURES = STORED / "run-v1/pictures"
+OWN_RUNS = {
+    "transformer": (posable.train_transformer, checkpoint("nvidia-sg2-resnet"), 8),
+    "encoder": (posable.train_encoder, STORED / "model-v1/model.safetensors", 2),
+}
+
+
+@pytest.fixture
+def old_run(tmp_path):
+    """A run of all three stages that version 0.4.0 finished with `--minutes 0.02`."""
+    return shutil.copytree(STORED / "finished-run-v1", tmp_path / "run")
+
+
+def test_a_stored_run_opens_and_resumes(tmp_path, capsys):
+    run = shutil.copytree(STORED / "run-v1/run", tmp_path / "run")
+    model = posable.load(run, device="cpu", precision="float32")
+    expected = torch.load(STORED / "run-v1/seed0.pt", weights_only=True)
+    torch.testing.assert_close(model.generate(model.z_for([0])), expected, atol=1e-4, rtol=0)
+    assert posable.train(PICTURES, run, steps=4).card.training[-1].steps == 4
+    assert "resuming at step 3\n" in capsys.readouterr().out
+    settings = json.loads((run / "posable-run.json").read_text())
+    assert (settings["version"], settings["finished"]["step"], settings["hyperparameters"]["batch"]) == (2, 4, 4)
+
+
+@pytest.mark.parametrize("options", [{}, {"minutes": 0.02}, {"minutes": 0.02, "only_generator": True}])
+def test_a_finished_run_is_left_as_it_is(old_run, options):
+    before = contents(old_run)
+    model = posable.train(PICTURES, old_run, preset="debug", credit="Drawn by code.", **options)
+    assert None not in (model.transformer, model.encoder)
+    assert contents(old_run) == before
+
+
+def test_so_is_one_whose_generator_had_less_of_the_minutes(old_run):
+    stored = torch.load(old_run / "checkpoint.pt")
+    stored["position"] |= {"seconds": 0.89 * 1.2, "setup_seconds": 0.0}  # as version 0.3.0 would have ended it
+    torch.save(stored, old_run / "checkpoint.pt")
+    before = contents(old_run)
+    posable.train(PICTURES, old_run, minutes=0.02)
+    assert contents(old_run) == before
+
+
+@pytest.mark.parametrize("was_begun", [False, True])
+def test_training_further_keeps_its_model_and_updates_its_sheets_and_report(old_run, was_begun):
+    before = {name.name: content for name, (content, _) in contents(old_run).items()}
+    steps = posable.load(old_run).card.training[-1].steps + 1
+    if was_begun:  # by the earlier release, which was then killed before its first save
+        settings = json.loads(before["posable-run.json"]) | {"budget": {"steps": steps}}
+        (old_run / "posable-run.json").write_text(json.dumps(settings))
+    model = posable.train(PICTURES, old_run, steps=None if was_begun else steps)
+    assert (model.card.training[-1].steps, model.card.encoder.steps) == (steps, steps)
+    assert finished_models(old_run) == [before["model.safetensors"]]
+    for name in ("samples.png", "drags.png", "report.html"):
+        assert (old_run / name).read_bytes() != before[name]
+
+
+@pytest.mark.parametrize("stage", OWN_RUNS)
+def test_a_later_stages_own_run_is_left_as_it_is_or_resumes(stage, tmp_path, capsys):
+    train, source, steps = OWN_RUNS[stage]
+    run = shutil.copytree(STORED / f"{stage}-run-v1", tmp_path / "run")
+    before = contents(run)
+    train(source, run, preset="debug", steps=steps)
+    with pytest.raises(posable.PosableError, match="another generator"):
+        train(checkpoint("nvidia-sg2-orig"), run)
+    assert contents(run) == before
+    assert getattr(train(source, run, steps=steps + 1).card, stage).steps == steps + 1
+    assert f"resuming at step {steps}\n" in capsys.readouterr().out
+    assert finished_models(run) == [(STORED / f"{stage}-run-v1/model.safetensors").read_bytes()]
+
+
+def test_a_later_version_is_refused(run, pictures):
+    (run / "posable-run.json").write_text('{"version": 3}')
+    with pytest.raises(posable.PosableError, match="Upgrade posable"):
+        debug(pictures, run, 21)
+
+
+# A quick run's checkpoint is too large to store, so this test gives a new one the names that version 0.4.0 wrote.
+QUICK_V1 = {
+    "objective": "quick",
+    "warm_until": 0.45,
+    "batch": 16,
+    "augment_over": None,
+    "warm_rate": 0.016,
+    "rate": 0.003,
+    "style_share": 1.0,
+    "coder_rate": 0.0004,
+    "critic_rate": 0.0002,
+    "projection_rate": 0.005,
+    "slip_weight": 3.0,
+    "tint_weight": 0.0,
+    "final_rate": 0.25,
+    "final_reconstruction": 0.33,
+}
+
+
+def test_a_quick_run_resumes_under_its_old_names(tmp_path):
+    few = write_pictures(tmp_path / "few", 2)
+    run = tmp_path / "run"
+    posable.train(few, run, steps=1, resolution=32, augment=False, only_generator=True)
+    new = torch.load(run / "checkpoint.pt")
+    old_names = {"warm_start_encoder": "coder", "discriminator": "critic"}
+    objective = {name: new["objective"][name] for name in ("generator", "generator_optimizer", "projections_optimizer")}
+    objective |= {"average": new["objective"]["ema"], "critic_optimizer": new["objective"]["discriminator_optimizer"]}
+    objective |= {"warming": False, "companions": {}}
+    for name, weight in new["objective"]["aux_networks"].items():
+        network, _, rest = name.partition(".")
+        objective["companions"][f"{old_names[network]}.{rest}"] = weight
+    torch.save({"position": new["state"], "objective": objective}, run / "checkpoint.pt")
+    settings = json.loads((run / "posable-run.json").read_text())
+    old = {name: settings[name] for name in json.loads((STORED / "finished-run-v1/posable-run.json").read_text())}
+    (run / "posable-run.json").write_text(json.dumps(old | {"version": 1, "recipe": QUICK_V1, "without": ["tint"]}))
+    (run / "log.jsonl").write_text('{"stage": "generator", "step": 1, "seconds": 1, "slip": 0.5}\n')
+
+    posable.train(few, run, steps=3, without=["tint"], only_generator=True)
+    changes = {"warm_until": 0.45, "color_histogram_weight": 0.0}
+    expected = find_preset("quick")[1].hyperparameters.model_copy(update=changes).model_dump(mode="json")
+    assert json.loads((run / "posable-run.json").read_text())["hyperparameters"] == expected
+    assert [row["step"] for row in logged(run) if "alignment" in row] == [1, 3]
