@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from posable.core.errors import AssumptionWarning, PoorFitWarning, PosableError
+from posable.core.errors import AssumptionWarning, OmissionWarning, PoorFitWarning, PosableError
 
 if TYPE_CHECKING:
     from posable.core.model import Model
@@ -20,6 +20,7 @@ __all__ = [
     "DragResult",
     "Editor",
     "Model",
+    "OmissionWarning",
     "PoorFitWarning",
     "PosableError",
     "load",

@@ -22,10 +22,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.
 
 FIT_HELP = "Make pictures square: crop to the centre, or pad with white."
 ModelOut = Annotated[Path, typer.Option(help="The file to write, such as faces.safetensors.", show_default=False)]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that is in the way.")]
 
 
 def check_model_out(out: Path, source: Path, *, overwrite: bool) -> None:
+    """Refuse to write a model over its source, or over any other file without --overwrite."""
     if out.is_dir():
         raise PosableError(f"{out} is a folder. Give --out a file, such as {out / 'model.safetensors'}.")
     if out.exists() and out.samefile(source):

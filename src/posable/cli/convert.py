@@ -1,4 +1,4 @@
-"""posable convert"""
+"""The `posable convert` command."""
 
 from dataclasses import replace
 from typing import Annotated

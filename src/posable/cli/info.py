@@ -1,4 +1,4 @@
-"""posable info"""
+"""The `posable info` command."""
 
 import json
 
@@ -26,7 +26,7 @@ def info(model: ModelSource = None, as_json: Json = False) -> None:
     }
     card = loaded.card
     if as_json:
-        print(json.dumps({**facts, "config": loaded.generator.config.model_dump(), **card.model_dump()}))
+        say(json.dumps({**facts, "config": loaded.generator.config.model_dump(), **card.model_dump()}))
         return
     for name, value in {**facts, "license": card.license or "not stated", "credit": card.credit or "none"}.items():
         say(f"{name}: {value}")

@@ -1,21 +1,22 @@
-"""posable render"""
+"""The `posable render` command."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from posable.cli.arguments import MODEL_HELP, Device, Precision
+from posable.cli.arguments import MODEL_HELP, Device, Overwrite, Precision
 from posable.core.terminal import say
 
 
 def render(
     session: Annotated[Path, Argument(help="A file from the editor's Save session.", show_default=False)],
     out: Annotated[Path, Option(help="A .png or .jpg picture, or a .gif, .webp or .mp4.", show_default=False)],
-    model: Annotated[str | None, Option(help=f"The one it was made with. {MODEL_HELP} Default: the cats.")] = None,
+    model: Annotated[str | None, Option(help=f"Where to look for its model, beyond the Library. {MODEL_HELP}")] = None,
     of: Annotated[str | None, Option(help="To animate: keyframes, step (the last one), or a slider.")] = None,
     seconds: Annotated[float, Option(help="The length of an animation.")] = 3.0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Even if --out is the original photo.")] = False,
+    overwrite: Overwrite = False,
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
@@ -23,10 +24,16 @@ def render(
     from posable.core.terminal import progress_bar
     from posable.edit.editor import Editor
     from posable.edit.export import ANIMATIONS, PICTURES, format_of
+    from posable.edit.session.files import load_session
+    from posable.edit.session.model_store import name_of
     from posable.loading import load
 
     kind = format_of(out, PICTURES | ANIMATIONS)
-    editor = Editor.resume(load(model, device=device, precision=precision), session)
+    load_model = partial(load, device=device, precision=precision)
+    given = load_model(model) if model else None
+    editor = Editor.resume(None, load_session(session.expanduser(), given, load_model))
+    if given and editor.model is not given:
+        say(f"Note: the session was made with {name_of(editor.model)}, so that is used.", error=True)
     if kind in PICTURES.values():
         editor.save(out, overwrite=overwrite)
     else:

@@ -1,4 +1,4 @@
-"""posable sample"""
+"""The `posable sample` command."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from posable.cli.arguments import Class, Device, ModelSource, Precision
+from posable.cli.arguments import Class, Device, ModelSource, Overwrite, Precision
 from posable.core.errors import PosableError
 from posable.core.terminal import progress_bar, say
 
@@ -21,6 +21,7 @@ def sample(
     truncation: Annotated[float, typer.Option(help="1 gives the most variety; less gives safer pictures.")] = 0.7,
     sheet: Annotated[bool, typer.Option("--sheet", help="Write one sheet.png instead of a file per seed.")] = False,
     label: Class = None,
+    overwrite: Overwrite = False,
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
@@ -29,6 +30,8 @@ def sample(
 
     from posable.core import pictures
     from posable.core.model import check_seed
+    from posable.core.outputs import write_output
+    from posable.data.own_pictures import encoded_sheet
     from posable.loading import load
 
     check_seed(max(chosen))
@@ -38,22 +41,29 @@ def sample(
         say(f"drawing class 0 of {loaded.classes}; --class chooses another")
     if sheet and len(chosen) * loaded.resolution**2 > _MAX_SHEET_PIXELS:
         raise PosableError(f"A sheet holds {_MAX_SHEET_PIXELS // loaded.resolution**2} of these. Give fewer --seeds.")
+
+    def path_of(seed: int) -> Path:
+        return out / f"seed{seed:04d}.png"
+
     on_sheet = []
     with progress_bar("drawing", len(chosen)) as advance:
-        # One at a time, as in the editor, so that a seed's picture does not depend on its neighbours' rounding.
-        for seed in chosen:
+        # Files that exist come first, so that a refusal leaves no new ones. Pictures are drawn one at a time, as in
+        # the editor, so that a seed's picture does not depend on its neighbours' rounding.
+        for seed in chosen if sheet else sorted(chosen, key=lambda seed: not path_of(seed).exists()):
             (image,) = pictures.to_images(loaded.generate(loaded.z_for([seed]), truncation, label))
             if sheet:
                 on_sheet.append(image)
             else:
-                pictures.write_png(image, out / f"seed{seed:04d}.png")
+                write_output(path_of(seed), pictures.encoded(image, "PNG"), overwrite=overwrite)
             advance(1)
     if sheet:
-        pictures.write_png(pictures.sheet(on_sheet, max(8, round(len(chosen) ** 0.5))), out / "sheet.png")
+        whole = pictures.sheet(on_sheet, max(8, round(len(chosen) ** 0.5)))
+        write_output(out / "sheet.png", encoded_sheet(whole), overwrite=overwrite)
     say(f"wrote {len(chosen)} pictures to {out / 'sheet.png' if sheet else out}")
 
 
 def parse_seeds(text: str) -> list[int]:
+    """Read a list of seeds and ranges, such as "0-15,42"."""
     seeds: list[int] = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?", part)

@@ -9,7 +9,7 @@ Title = Annotated[str, Field(max_length=MAX_TITLE)]
 
 
 class TrainingRecord(BaseModel, frozen=True):
-    """One run of training."""
+    """The summary of one training run."""
 
     data: str  # the file's or folder's name, never its path
     pictures: int
@@ -20,7 +20,7 @@ class TrainingRecord(BaseModel, frozen=True):
 
 
 class Origin(BaseModel, frozen=True):
-    """The file of another project that a model was read from."""
+    """The file of another project that a model was imported from."""
 
     format: str
     file: str  # its name, never its path
@@ -28,6 +28,8 @@ class Origin(BaseModel, frozen=True):
 
 
 class Card(BaseModel, frozen=True):
+    """A model's licence, credit and history."""
+
     license: str = ""
     credit: str = ""
     training: tuple[TrainingRecord, ...] = ()  # oldest first; `--from` adds one
@@ -38,10 +40,10 @@ class Card(BaseModel, frozen=True):
     slider_titles: dict[str, Title] = {}  # by the sliders' names
 
     def of_generator(self) -> Self:
-        """Without what was added to it, and would not suit it after more training."""
+        """Return the card without the additions that would not suit the generator after more training."""
         return self.model_copy(update={"transformer": None, "encoder": None, "slider_titles": {}, "balanced": ()})
 
     def with_terms(self, license: str | None, credit: str | None) -> Self:
-        """None keeps what is there."""
+        """Return the card with this licence and credit. None keeps the present one."""
         terms = {"license": license, "credit": credit}
         return self.model_copy(update={name: text for name, text in terms.items() if text is not None})

@@ -1,10 +1,10 @@
-"""Errors that a user can mend."""
+"""The errors that a user can mend, and the warnings that posable gives."""
 
 from pydantic import ValidationError
 
 
 class PosableError(Exception):
-    """Base of every error that a user can mend. The message names the cause and the way out."""
+    """This is the base of every error that a user can mend. The message names the cause and the way out."""
 
 
 class AssumptionWarning(UserWarning):
@@ -15,8 +15,12 @@ class PoorFitWarning(UserWarning):
     """The model does not recognise what is in a photo's crop."""
 
 
+class OmissionWarning(UserWarning):
+    """A saved session leaves out keyframes, because they show another photo than the open one."""
+
+
 def first_problem(error: ValidationError) -> str:
-    """One line out of a validation report."""
+    """Return the first problem of a validation report, as one line."""
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     return f"{place}: {problem['msg']}" if place else problem["msg"]

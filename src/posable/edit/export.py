@@ -1,4 +1,4 @@
-"""Pictures and animations as files. None carries any metadata."""
+"""Encoding pictures and animations. No export carries any metadata, but for a photo's colour profile."""
 
 import importlib.util
 import io
@@ -6,19 +6,24 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.core.files import digest_of, replacing
-from posable.core.pictures import encoded
+from posable.core.pictures import encoded, on_white
 from posable.edit.animation import FRAME_RATE
-from posable.edit.session.session import Session
+from posable.edit.display import Display
+from posable.edit.photo.compositing import composite
+from posable.edit.photo.raster import Raster
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 ANIMATIONS = {".gif": "GIF", ".webp": "WEBP", ".mp4": "MP4"}
 
+_TRANSPARENT_INDEX = 255
+
 
 def format_of(path: str | os.PathLike[str], formats: Mapping[str, str]) -> str:
+    """Return the format that a file's suffix asks for, if it is among `formats` and can be written here."""
     kind = formats.get(Path(path).suffix.lower())
     if kind is None:
         raise PosableError(f"{path} does not end in {' or '.join(formats)}. Choose one of those.")
@@ -27,30 +32,41 @@ def format_of(path: str | os.PathLike[str], formats: Mapping[str, str]) -> str:
     return kind
 
 
-def write_export(
-    path: str | os.PathLike[str], content: Callable[[], bytes], session: Session, *, overwrite: bool
-) -> None:
-    """An original is known by its content, whatever it is called by now."""
-    target = Path(path).expanduser()
-    originals = session.opened | {edit.fit.photo.digest for edit in session.edits if edit.fit}
-    if not overwrite and originals and target.is_file() and digest_of(target) in originals:
-        raise PosableError(f"{path} is the original photo. Choose another name, or ask to overwrite it.")
-    data = content()
-    with replacing(target) as file:
-        file.write(data)
+def picture_encoder(display: Display, kind: str) -> Callable[[], bytes]:
+    """Return a function that encodes the current picture as PNG or JPEG. Any thread may call it later."""
+    encode = Raster.png if kind == "PNG" else Raster.jpeg
+    edit = display.edit
+    if (inversion := edit.inversion) is None:
+        raster = Raster(np.atleast_3d(np.asarray(display.image())))
+        return lambda: encode(raster)
+    change = display.renderer.change(edit)
 
+    def encode_photo() -> bytes:
+        raster = inversion.photo.raster
+        if not change.is_nothing:
+            raster = raster.in_colour()
+            raster = Raster(composite(raster.values, inversion.frame, change, profile=raster.profile), raster.profile)
+        return encode(raster)
 
-def picture_bytes(image: Image.Image, kind: str) -> bytes:
-    if kind == "JPEG":
-        return encoded(image, kind, quality=95, subsampling=0)
-    # On a photo, the usual level takes four times as long and saves a tenth.
-    return encoded(image, kind, compress_level=1 if image.width * image.height > 2e6 else 6)
+    return encode_photo
 
 
 def animation_bytes(frames: Sequence[Image.Image], kind: str) -> bytes:
+    """Encode a looping GIF, WebP or MP4. WebP keeps alpha, GIF keeps it as on or off, and MP4 is laid on white."""
     if kind == "MP4":
         return _mp4(frames)
-    return encoded(frames[0], kind, append_images=frames[1:], duration=1000 // FRAME_RATE, loop=0, quality=90)
+    options = {"duration": 1000 // FRAME_RATE, "loop": 0, "quality": 90}
+    if kind == "GIF" and frames[0].mode == "RGBA":
+        frames = [_with_binary_alpha(frame) for frame in frames]
+        options |= {"transparency": _TRANSPARENT_INDEX, "disposal": 2}  # or the subject would leave a trail
+    return encoded(frames[0], kind, append_images=frames[1:], **options)
+
+
+def _with_binary_alpha(frame: Image.Image) -> Image.Image:
+    indexed = on_white(frame).quantize(_TRANSPARENT_INDEX)
+    indexed.putpalette(bytes(indexed.getpalette() or ()).ljust(3 * 256, b"\xff"))
+    indexed.paste(_TRANSPARENT_INDEX, mask=Image.fromarray(np.asarray(frame)[..., 3] < 128))
+    return indexed
 
 
 def _mp4(frames: Sequence[Image.Image]) -> bytes:
@@ -62,6 +78,6 @@ def _mp4(frames: Sequence[Image.Image]) -> bytes:
         stream.width, stream.height = (side + side % 2 for side in frames[0].size)  # players need even sides
         stream.pix_fmt = "yuv420p"
         for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_image(frame.convert("RGB"))))
+            container.mux(stream.encode(av.VideoFrame.from_image(on_white(frame).convert("RGB"))))
         container.mux(stream.encode())
     return file.getvalue()

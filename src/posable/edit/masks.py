@@ -1,5 +1,7 @@
-"""Masks, which limit a change to part of the picture. Points are shares of the picture's longer side."""
+"""Masks, which limit a change to part of the picture. Points are normalised by the picture's longer side."""
 
+import io
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.edit.photo.source import cut
+from posable.core.pictures import encoded
+from posable.edit.photo.frame import cut
 from posable.edit.points import Box, checked_box
 from posable.edit.viewport import Viewport
 from posable.perception.flow import sample
@@ -20,18 +23,19 @@ Area = Image.Image | np.ndarray | Box
 
 
 class Mask:
-    """Its edge is feathered inwards, so nothing at all changes outside what was painted."""
+    """A mask on the generator's picture. Its edge is feathered inwards, so nothing changes outside it."""
 
     def __init__(self, painted: np.ndarray) -> None:
         """`painted` is a Boolean array of the size of the generator's picture."""
-        self.painted, self._side = painted, max(painted.shape)
+        self.painted = painted
+        self._side = max(painted.shape)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Mask) and np.array_equal(self.painted, other.painted)
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """[height, width], 0 to 1."""
+        """How strongly a change shows at each pixel, [height, width] from 0 to 1."""
         depth = cv2.distanceTransform(self.painted.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
         ramp = np.minimum(depth / min(FEATHER * self._side, max(1, depth.max() / 2)), 1)
         return (ramp * ramp * (3 - 2 * ramp)).astype(np.float32)
@@ -40,8 +44,9 @@ class Mask:
         return sample(self.weights, points) > 0
 
     def nearest_inside(self, targets: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """The nearest places where a change shows at half its strength, or no more faintly than at the start."""
-        least, nearest = np.minimum(sample(self.weights, starts), 0.5), targets.copy()
+        """Move targets to the nearest places where a change shows at half strength, or as well as at their starts."""
+        least = np.minimum(sample(self.weights, starts), 0.5)
+        nearest = targets.copy()
         for index in np.flatnonzero(sample(self.weights, targets) < least):
             inside = (np.argwhere(self.weights >= least[index])[:, ::-1] + 0.5) / self._side
             inside = np.concatenate([starts[index, None], inside])
@@ -50,7 +55,7 @@ class Mask:
 
     @cached_property
     def rim(self) -> np.ndarray:
-        """Points spread along the edge. The picture's own border is no edge."""
+        """Points spread along the mask's edge by farthest-point sampling. The picture's own border is no edge."""
         outline = self.painted & ~cv2.erode(self.painted.astype(np.uint8), np.ones((3, 3))).astype(bool)
         candidates = (np.argwhere(outline)[:, ::-1] + 0.5) / self._side
         chosen: list[np.ndarray] = []
@@ -60,15 +65,33 @@ class Mask:
             distances = np.minimum(distances, np.square(candidates - chosen[-1]).sum(1))
         return np.reshape(chosen, (-1, 2))
 
-    def share_under(self, other: "Mask") -> float:
+    def fraction_under(self, other: "Mask") -> float:
+        """Return how much of this mask the other one covers."""
         return float((self.painted & other.painted).sum() / self.painted.sum())
 
 
+@dataclass(frozen=True, eq=False)
+class PaintedMask:
+    """A mask as the user painted it on the editor's image, with the mask that the generator gets from it."""
+
+    png: bytes  # far smaller than an array of a photo's size
+    mask: Mask
+
+    @classmethod
+    def of(cls, area: Area, viewport: Viewport) -> "PaintedMask":
+        painted = painted_area(area, viewport.size)
+        return cls(encoded(Image.fromarray(painted), "PNG", compress_level=1), mask_on(viewport, painted))
+
+    def image(self) -> Image.Image:
+        """Return the painted area as white on black."""
+        return Image.open(io.BytesIO(self.png)).convert("L")
+
+
 def mask_on(viewport: Viewport, painted: np.ndarray) -> Mask:
-    """From what is painted on the editor's image."""
+    """Convert a Boolean array on the editor's image to a mask on the generator's picture."""
     if not painted.any():
         raise PosableError("The mask is empty: its white part is what may change. For no mask, give None.")
-    if viewport == Viewport.whole(viewport.picture):
+    if viewport == Viewport.of(None, viewport.picture):
         return Mask(painted)
     # Enlarging a change spreads it by two of the generator's pixels, and past the frame if it touches its edge.
     inside = cut(painted.astype(np.uint8) * 255, viewport.frame, viewport.picture) > 250
@@ -84,7 +107,7 @@ def mask_on(viewport: Viewport, painted: np.ndarray) -> Mask:
 
 
 def painted_area(area: Any, size: tuple[int, int]) -> np.ndarray:
-    """A Boolean array, from any `Area` on an image of this size."""
+    """Convert any `Area` on an image of this size to a Boolean array."""
     if isinstance(area, tuple | list) or getattr(area, "shape", None) == (4,):
         left, top, right, bottom = checked_box(area, size).round().astype(int).ravel()
         painted = np.zeros(size[::-1], bool)
@@ -99,6 +122,7 @@ def painted_area(area: Any, size: tuple[int, int]) -> np.ndarray:
 
 
 def _brightness(image: Image.Image) -> np.ndarray:
+    """Return how strongly each pixel of a mask picture is painted, by its brightness or its opacity."""
     if not image.has_transparency_data:
         return np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
     grey, opacity = np.asarray(image.convert("RGBA").convert("LA"), float).transpose(2, 0, 1)

@@ -16,7 +16,7 @@ MAX_ZOOM = 4.0
 
 
 def checked(points: Sequence[Point], role: str, size: Size) -> np.ndarray:
-    """[K, 2], every point on the picture."""
+    """Return points as an array [K, 2], if each lies on an image of this size. `role` names them in messages."""
     try:
         pixels = np.array(points, dtype=float).reshape(len(points), 2)
     except (TypeError, ValueError) as error:
@@ -30,7 +30,7 @@ def checked(points: Sequence[Point], role: str, size: Size) -> np.ndarray:
 
 
 def checked_box(box: Box, size: Size) -> np.ndarray:
-    """[2, 2]: the top left corner, and the bottom right one."""
+    """Return a box's top left and bottom right corners [2, 2], if it lies on an image of this size."""
     try:
         left, top, right, bottom = box
     except (TypeError, ValueError) as error:
@@ -42,6 +42,7 @@ def checked_box(box: Box, size: Size) -> np.ndarray:
 
 
 def checked_number(value: object, name: str, least: float, most: float) -> float:
+    """Return a value as a float, if it is a number within these bounds."""
     if not isinstance(value, Real) or not least <= float(value) <= most:
         raise PosableError(f"{name} runs from {least:g} to {most:g}, so it cannot be {value}.")
     return float(value)

@@ -9,17 +9,19 @@ from posable.analysis.sliders import SliderBank
 from posable.core.generator import KINDS, Kind
 from posable.core.model import Model
 from posable.edit.masks import Mask
-from posable.edit.sliders import values_in
+from posable.edit.sliders import unmasked_values
 from posable.edit.state import Edit, Scope, Seeds
 
 _NOUNS: dict[Kind, str] = {"geometry": "pose", "appearance": "look"}
 
 
 def latent_of(model: Model, seed: int, truncation: float, label: int | None) -> Tensor:
+    """Return the latent [1, latent_dim] of one seed."""
     return model.map(model.z_for([seed]), truncation, label)
 
 
 def first_edit(model: Model, seeds: Seeds) -> Edit:
+    """Return the untouched picture of these seeds."""
     latent = _seeded(model, seeds, model.generator.mean_latent())
     return Edit(latent, latent, seeds._replace(truncation=float(seeds.truncation)), action=f"Seed {seeds.pose}")
 
@@ -27,40 +29,48 @@ def first_edit(model: Model, seeds: Seeds) -> Edit:
 def redrawn(
     model: Model, bank: SliderBank, edit: Edit, mask: Mask | None, kinds: tuple[Kind, ...], source: int | Tensor
 ) -> Edit:
-    """With the slots of these kinds from a seed, or from a photo's latent."""
+    """Return the edit with its slots of these kinds taken from a seed, or from a photo's latent."""
     seed = source if isinstance(source, int) else None
-    fresh = latent_of(model, source, *edit.seeds[2:]) if isinstance(source, int) else source
+    fresh = latent_of(model, source, edit.seeds.truncation, edit.seeds.label) if isinstance(source, int) else source
     columns = torch.stack([model.generator.columns_of(kind) for kind in kinds]).any(dim=0)
     action = "New picture" if kinds == KINDS else f"New {_NOUNS[kinds[0]]}"
     whole = edit.redrawn(fresh, kinds, columns)
     if mask is None:
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))
         seeds = edit.seeds._replace(pose=pose, look=look)
-        return replace(whole, seeds=seeds, fit=None if kinds == KINDS else edit.fit, action=action)
-    scope, old, new = Scope(edit, mask, action), values_in(bank, edit), values_in(bank, whole)
-    turns = {key: new[key] - old[key] for key in new if key[0] in kinds}
-    return scope.changed(fresh.where(columns, scope.latent), 0.0 if "geometry" in kinds else scope.pulled, turns)
+        return replace(whole, seeds=seeds, inversion=None if kinds == KINDS else edit.inversion, action=action)
+    scope = Scope(edit, mask, action)
+    old, new = (unmasked_values(bank, each) for each in (edit, whole))
+    offsets = {key: new[key] - old[key] for key in new if key[0] in kinds}
+    drag_offset = None if "geometry" in kinds else scope.drag_offset
+    return scope.changed(fresh.where(columns, scope.latent), drag_offset, offsets)
 
 
 def reseeded(model: Model, bank: SliderBank, edit: Edit, truncation: float, label: int | None) -> Edit:
-    """The same seeds under other settings. What was done to them since stays."""
+    """Return the edit with the same seeds under another truncation or class. Drags and sliders stay."""
     seeds = edit.seeds._replace(truncation=float(truncation), label=None if label is None else int(label))
     if seeds == edit.seeds:
         return edit
-    seeded = _seeded(model, seeds, edit.seeded)
-    old, new = bank.values_of(edit.seeded), bank.values_of(seeded)
+    # This is zero unless the edit was made with another mapping network, as before `posable balance`. Truncating
+    # the difference too keeps the subject that the user had.
+    difference = edit.seeded - _seeded(model, edit.seeds, edit.seeded)
+    scale = seeds.truncation / edit.seeds.truncation if abs(edit.seeds.truncation) > 1e-3 else 1
+    seeded = _seeded(model, seeds, edit.seeded) + scale * difference
+    old, new = map(bank.values_of, (edit.seeded, seeded))
     return replace(
         edit,
         latent=seeded + (edit.latent - edit.seeded),
         seeded=seeded,
         seeds=seeds,
-        turned={key: value + new[key] - old[key] for key, value in edit.turned.items()},
+        slider_values={key: value + new[key] - old[key] for key, value in edit.slider_values.items()},
         action="Variety" if label == edit.seeds.label else f"Class {label}",
     )
 
 
 def _seeded(model: Model, seeds: Seeds, otherwise: Tensor) -> Tensor:
+    """Return the latent of these seeds. A half that has no seed is taken from `otherwise`."""
     for kind, seed in zip(KINDS, seeds[:2], strict=True):
         if seed is not None:
-            otherwise = latent_of(model, seed, *seeds[2:]).where(model.generator.columns_of(kind), otherwise)
+            drawn = latent_of(model, seed, seeds.truncation, seeds.label)
+            otherwise = drawn.where(model.generator.columns_of(kind), otherwise)
     return otherwise

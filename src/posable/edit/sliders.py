@@ -1,18 +1,18 @@
-"""What sliders do to an edit."""
+"""Reading and setting the sliders of an edit. The directions themselves are found in analysis/."""
 
 from collections.abc import Sequence
 
 from posable.analysis.sliders import Slider, SliderBank
 from posable.core.errors import PosableError
 from posable.edit.masks import Mask
-from posable.edit.points import checked_number
-from posable.edit.state import Edit, Scope, Turns
+from posable.edit.state import Edit, Scope, SliderValues
 
-LIMIT = 10.0
-_SWEEP = 2.5
+MAX_VALUE = 10.0
+_SWEEP = 2.5  # standard deviations to each side
 
 
-def find(sliders: Sequence[Slider], name: str) -> Slider:
+def find_slider(sliders: Sequence[Slider], name: str) -> Slider:
+    """Return the slider that has this name or, failing that, this title."""
     found = [each for each in sliders if each.name == name] or [each for each in sliders if each.title == name]
     if not found:
         raise PosableError(f"There is no slider named {name!r}. See editor.sliders.")
@@ -21,27 +21,27 @@ def find(sliders: Sequence[Slider], name: str) -> Slider:
     return found[0]
 
 
-def checked_value(value: object) -> float:
-    return checked_number(value, "A slider", -LIMIT, LIMIT)
-
-
-def values_in(bank: SliderBank, edit: Edit) -> Turns:
-    return bank.values_of(edit.seeded) | edit.turned
+def unmasked_values(bank: SliderBank, edit: Edit) -> SliderValues:
+    """Return every slider's value for the edit beneath its layers."""
+    return bank.values_of(edit.seeded) | edit.slider_values
 
 
 def shown_values(bank: SliderBank, edit: Edit, mask: Mask | None) -> dict[str, float]:
-    offsets = {} if mask is None else edit.layer_for(mask).turned
-    return {key[1]: value + offsets.get(key, 0) for key, value in values_in(bank, edit).items()}
+    """Return every slider's value by its name: for the masked part, if there is a mask."""
+    offsets = {} if mask is None else edit.layer_for(mask).slider_values
+    return {key[1]: value + offsets.get(key, 0) for key, value in unmasked_values(bank, edit).items()}
 
 
-def turned(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider, value: float) -> Edit:
-    scope, key = Scope(edit, mask, slider.title), (slider.kind, slider.name)
+def with_slider_at(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider, value: float) -> Edit:
+    """Return the edit after moving one slider to a value."""
+    scope = Scope(edit, mask, slider.title)
+    key = slider.kind, slider.name
     latent = scope.latent + (value - shown_values(bank, edit, mask)[slider.name]) * bank.direction(slider.name)
-    base = 0 if mask is None else values_in(bank, edit)[key]
-    return scope.changed(latent, scope.pulled, {key: value - base})
+    base = 0 if mask is None else unmasked_values(bank, edit)[key]
+    return scope.changed(latent, scope.drag_offset, {key: value - base})
 
 
 def sweep(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider) -> list[Edit]:
-    """The two ends of what it usefully does here."""
+    """Return the edit at the two ends of a slider's useful range."""
     middle = min(max(shown_values(bank, edit, mask)[slider.name], -1), 1)
-    return [turned(bank, edit, mask, slider, middle + side * _SWEEP) for side in (-1, 1)]
+    return [with_slider_at(bank, edit, mask, slider, middle + side * _SWEEP) for side in (-1, 1)]

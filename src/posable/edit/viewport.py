@@ -1,4 +1,4 @@
-"""Where a user's pixels lie on the generator's picture, whose points are shares of its longer side."""
+"""Where a user's pixels lie on the generator's picture, whose coordinates are normalised by its longer side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,48 +7,55 @@ import numpy as np
 
 from posable.core.errors import PosableError
 from posable.edit.photo.compositing import MARGIN
-from posable.edit.photo.source import Frame
+from posable.edit.photo.frame import Frame
+from posable.edit.photo.inversion import Inversion
 from posable.edit.points import MAX_POINTS, Box, Point, Size, checked, checked_box
 
 
 @dataclass(frozen=True)
 class Viewport:
+    """Converts between the pixels of the editor's image and normalised coordinates, and checks the user's points."""
+
     size: Size  # of the editor's image
     frame: Frame  # the part of it that the generator draws: all, unless it is a photo
     picture: Size  # of the generator's
 
     @classmethod
-    def whole(cls, size: Size) -> "Viewport":
-        return cls(size, Frame(0, 0, *size), size)
+    def of(cls, inversion: Inversion | None, picture: Size) -> "Viewport":
+        """Return the viewport of a photo's crop or, for None, of a generated picture."""
+        if inversion is None:
+            return cls(picture, Frame(0, 0, *picture), picture)
+        return cls(inversion.photo.size, inversion.frame, picture)
 
     @property
     def side(self) -> float:
-        """Pixels to a share."""
+        """The pixels in one normalised unit."""
         return float(self.frame.extent.max())
 
-    def to_pixels(self, shares: np.ndarray) -> np.ndarray:
-        return self.frame.corner + shares * self.side
+    def to_pixels(self, points: np.ndarray) -> np.ndarray:
+        return self.frame.corner + points * self.side
 
     def normalize(self, points: Sequence[Point], role: str) -> np.ndarray:
-        """[K, 2], for points anywhere on the image."""
+        """Return normalised points [K, 2] for points anywhere on the image. `role` names them in messages."""
         return self._from(checked(points, role, self.size))
 
     def corners(self, box: Box) -> np.ndarray:
-        """[2, 2], of the part of a box that is in the frame."""
+        """Return the normalised corners [2, 2] of the part of a box that is in the frame."""
         corners = self._from(checked_box(box, self.size)).clip(0, self._extent)
         if (corners[1] - corners[0]).min() * max(self.picture) < 1:
             raise self._outside("box")
         return corners
 
     def pins(self, pins: Sequence[Point]) -> np.ndarray:
-        """Around the frame, a photo moves as the frame's edge does, and further out not at all."""
-        shares = self.normalize(pins, "pin")
-        nearest = shares.clip(0, self._extent)
-        return nearest[(np.abs(shares - nearest) < MARGIN * self._extent).all(1)]
+        """Return normalised pins. One just outside the frame moves to its edge, and one too far to move is dropped."""
+        normalized = self.normalize(pins, "pin")
+        nearest = normalized.clip(0, self._extent)
+        return nearest[(np.abs(normalized - nearest) < MARGIN * self._extent).all(1)]
 
     def held(self, points: Sequence[Point], pins: Sequence[Point]) -> tuple[np.ndarray, np.ndarray]:
-        """The dragged points, and the pins."""
-        dragged, pinned = self.normalize(points, "dragged point"), self.pins(pins)
+        """Return the dragged points and the pins, normalised, after checking that they make a valid drag."""
+        dragged = self.normalize(points, "dragged point")
+        pinned = self.pins(pins)
         if not len(dragged):
             raise PosableError("A drag needs at least one point to move.")
         if len(dragged) + len(pins) > MAX_POINTS:

@@ -13,9 +13,10 @@ from PIL import Image, ImageOps
 from support import CAT_BOX, difference, draw_picture, locate_patch, tiny_model
 
 import posable
-from posable.edit.photo.compositing import Change, pasted
-from posable.edit.photo.crop import framer_for
-from posable.edit.photo.source import Frame, checked_frame, cut, open_photo
+from posable.edit.photo.compositing import Change, composite
+from posable.edit.photo.crop import crop_finder_for
+from posable.edit.photo.frame import Frame, checked_frame, cut
+from posable.edit.photo.source import open_photo
 
 TINY = tiny_model()
 EYE = np.array([420, 190])
@@ -50,7 +51,7 @@ def test_it_finds_the_cat_and_with_no_edit_is_the_photo(editor, photo):
     wanted, average = editor.image.crop(editor.crop).resize((128, 128)), posable.Editor(editor.model, truncation=0)
     assert difference(editor.reconstruction, wanted) < 0.7 * difference(average.image, wanted)
     assert not editor.can_undo
-    assert not editor.session.history.current.fit.is_poor
+    assert not editor.session.edit.inversion.is_poor
 
 
 @pytest.mark.parametrize(("method", "slack"), [("auto", 4), ("transformer", 9)])
@@ -102,7 +103,7 @@ def test_tuning_fits_better_and_touches_only_its_own_copy(cats, photo, fitted):
     fitting = editor.begin_photo(photo, fitted.crop, tune=True)
     while not fitting.ended:
         fitting.step()
-        if fitting.share == 1:
+        if fitting.progress == 1:
             stages[fitting.stage] = difference(editor.reconstruction, editor.image.crop(editor.crop).resize((128, 128)))
     assert stages["encoder"] > stages["latent"] > 1.5 * stages["tuning"]
     torch.testing.assert_close(cats.generator.state_dict(), weights, atol=0, rtol=0)
@@ -120,7 +121,7 @@ def test_stopping_keeps_the_last_finished_stage(cats, photo):
         fitting.step()
     editor.commit()
     assert fitting.ended
-    assert (editor.session.history.current.fit.stage, editor.history[-1]) == ("encoder", "Photo")
+    assert (editor.session.edit.inversion.stage, editor.history[-1]) == ("encoder", "Photo")
 
 
 def test_without_an_encoder_the_fit_is_still_near(cats, photo):
@@ -218,13 +219,13 @@ def test_an_even_flow_shifts_the_crop_by_just_that_much(left, top, side, across,
     change = Change(np.full((16, 16, 2), (across, down), np.float32), np.zeros((16, 16, 1), np.float32))
     x, y = frame.centre.clip((16, 16), (103, 83)).astype(int)
     expected = pixels[y + down * side // 16, x + across * side // 16]
-    assert np.array_equal(pasted(pixels, frame, change)[y, x], expected)
+    assert np.array_equal(composite(pixels, frame, change)[y, x], expected)
 
 
 @given(st.integers(16, 2600), st.integers(16, 1300))
 @settings(max_examples=12)
 def test_an_automatic_crop_has_the_models_shape_and_is_one_that_a_user_could_give(width, height):
-    frame = framer_for(TINY.generator).find(open_photo(draw_picture(0, (width, height))))
+    frame = crop_finder_for(TINY.generator).find(open_photo(draw_picture(0, (width, height))))
     assert checked_frame(frame, (width, height), TINY.size) == pytest.approx(frame)
 
 

@@ -4,17 +4,18 @@ import json
 import zipfile
 from dataclasses import replace
 
-import av
 import numpy as np
 import pytest
 import torch
 from foreign import checkpoint, load_quietly
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageSequence
-from support import REPOSITORY, difference, draw_picture, run_cli, tiny_model
+from PIL import Image
+from exports import frames_of
+from support import difference, draw_picture, run_cli, tiny_model
 
 import posable
+from posable.edit.animation import animation_of
 
 TINY = tiny_model()
 pytestmark = pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
@@ -67,21 +68,25 @@ def test_a_tuned_photo_reopens_and_a_file_holds_no_other_photo(tmp_path):
     assert described(posable.Editor.resume(TINY, tmp_path / "a.posable")) == described(editor)
     editor.mask = None
     editor.new_picture()
-    editor.save_session(tmp_path / "b.posable")
+    with pytest.warns(posable.OmissionWarning, match="2 keyframes"):
+        editor.save_session(tmp_path / "b.posable")
     assert not [name for name in zipfile.ZipFile(tmp_path / "b.posable").namelist() if name.endswith(".png")]
 
 
-def test_the_stored_sample_opens():
-    folder = REPOSITORY / "tests/stored"
-    editor = posable.Editor.resume(posable.load(folder / "model-v1"), folder / "session-v1/session.posable")
-    assert difference(editor.image, Image.open(folder / "session-v1/picture.png")) < 0.5
-    assert (len(editor.session.keyframes), editor.sliders[0].title, editor.can_undo) == (2, "Turn", True)
-
-
-def test_a_session_on_the_bundled_cats_of_an_earlier_release_opens():
-    folder = REPOSITORY / "tests/stored/bundled-session-v1"
-    editor = posable.Editor.resume(posable.load(precision="float32"), folder / "session.posable")
-    assert difference(editor.image, Image.open(folder / "picture.png")) < 0.1
+def test_a_whole_session_holds_every_photo_and_stays_whole_when_saved_again(tmp_path):
+    editor = worked_on()
+    last_on_photo = editor.image, editor.mask
+    editor.open_photo(draw_picture(1), (0, 0, 32, 32))
+    editor.save_session(path := tmp_path / "all.posable", whole=True)
+    path = path.rename(tmp_path / "from a friend.posable")
+    again = posable.Editor.resume(TINY, path)
+    for seed in (1, 2):
+        again.new_look(seed)
+        again.save_session(path)
+    reopened = posable.Editor.resume(TINY, path)
+    assert described(reopened) == described(again)
+    reopened.go_to(len(editor.history) - 2)
+    assert (reopened.image, reopened.mask) == last_on_photo
 
 
 def test_another_model_a_later_version_and_damage_are_named(tmp_path):
@@ -90,8 +95,9 @@ def test_another_model_a_later_version_and_damage_are_named(tmp_path):
         posable.Editor.resume(tiny_model(levels=3), good)
     files = {name: zipfile.ZipFile(good).read(name) for name in zipfile.ZipFile(good).namelist()}
     record = json.loads(files["session.json"])
-    changes = [({"version": 2}, "Upgrade"), ({"position": 99}, "damaged"), ({"fits": []}, "damaged")]
-    changes += [({"mask": "../../secret.png"}, "damaged"), ({"mask": record["fits"][0]["photo"]}, "wrong size")]
+    changes = [({"version": 3}, "Upgrade"), ({"position": 99}, "damaged"), ({"inversions": []}, "damaged")]
+    for area, cause in (("../../secret.png", "damaged"), (record["inversions"][0]["photo"], "wrong size")):
+        changes.append(({"masks": [{"inversion": 0, "area": area}]}, cause))
     variants = [({"session.json": json.dumps(record | change)}, cause) for change, cause in changes]
     variants += [({name: files[name][:40]}, "damaged") for name in files]
     for variant, cause in variants:
@@ -140,13 +146,6 @@ def test_other_directions_can_be_the_sliders(source, tmp_path):
     assert posable.Editor.resume(TINY, tmp_path / "a.posable").image == editor.image != before
 
 
-def frames_of(path):
-    if path.suffix != ".mp4":
-        return [frame.convert("RGB") for frame in ImageSequence.Iterator(Image.open(path))]
-    with av.open(path) as container:
-        return [frame.to_image() for frame in container.decode(video=0)]
-
-
 @pytest.mark.parametrize("suffix", [".gif", ".webp", ".mp4"])
 def test_an_animation_passes_through_its_keyframes(cats, suffix, tmp_path):
     editor, stops = posable.Editor(cats), []
@@ -164,13 +163,13 @@ def test_an_animation_passes_through_its_keyframes(cats, suffix, tmp_path):
 def test_a_masked_step_fades_in_and_a_slider_sweeps(cats):
     editor = posable.Editor(cats)
     with pytest.raises(posable.PosableError, match="nothing to animate"):
-        editor.animation()
+        animation_of(editor.session)
     before, editor.mask = editor.image, (0, 0, 64, 128)
     editor.new_look(3)
-    first, half, last, _ = editor.animation(seconds=0.16 + 0.04).frames()
+    first, half, last, _ = animation_of(editor.session, seconds=0.16 + 0.04).frames()
     assert (first, last) == (before, editor.image)
     assert 0 < difference(half, before) < difference(last, before)
-    low, _, high, _ = editor.animation("Look 8", 0.2).frames()
+    low, _, high, _ = animation_of(editor.session, "Look 8", 0.2).frames()
     assert low != high
     assert np.array_equal(np.asarray(low)[:, 64:], np.asarray(before)[:, 64:])
 

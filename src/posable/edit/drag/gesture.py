@@ -22,6 +22,7 @@ from posable.edit.drag.solver import Attempt, DragSolver
 from posable.edit.points import Point, checked_zoom
 from posable.edit.renderer import Renderer
 from posable.edit.state import Edit, Scope
+from posable.edit.viewport import Viewport
 from posable.perception.flow import PointTracker, sample
 
 Method = Literal["auto", "solver", "transformer"]
@@ -62,8 +63,10 @@ class Drag:
         self._model, self._renderer, self._scope, self._show_edit = model, renderer, scope, show
         self._transformer, self._corrects = None if method == "solver" else model.transformer, method != "transformer"
         self._goal, self._shown_goal = goal, goal if goal.is_idle else None
-        self._start = self._shown = Attempt(scope.latent, scope.pulled, _NO_FLOW)
-        self._viewport = scope.edit.viewport(model.size)
+        space = drag_space(model.generator)
+        pulled = np.zeros(space.dimensions) if scope.drag_offset is None else space.offset_of(scope.drag_offset)
+        self._start = self._shown = Attempt(scope.latent, pulled, _NO_FLOW)
+        self._viewport = Viewport.of(scope.edit.inversion, model.size)
         self._is_large = is_large(model.generator)
         self._following: DragSolver | None = None
         self._landing: Iterator[None] | None = None
@@ -89,6 +92,11 @@ class Drag:
         self.release()
         while not self.ended:
             self.step()
+
+    def abandon(self) -> None:
+        """End the drag where it is, without landing it."""
+        self._landing = iter(())
+        self.ended = True
 
     @property
     def released(self) -> bool:
@@ -185,7 +193,7 @@ class Drag:
         """The transformer's change of the latent."""
         generator, latent, goal = self._model.generator, self._start.latent, self._goal
         points, moves = (latent.new_tensor(values) for values in (np.concatenate([goal.points, goal.pins]), goal.moves))
-        if self._scope.edit.fit is None:
+        if self._scope.edit.inversion is None:
             features = self._renderer.features(latent, transformer.feature_size)[0]
         else:  # section 4.5: a photo's latent is unlike any that it was trained on
             latent = generator.mean_latent()
@@ -208,4 +216,4 @@ class Drag:
     def _show(self, attempt: Attempt) -> None:
         self._shown, self._shown_goal = attempt, self._goal
         unchanged = attempt is self._start
-        self._show_edit(self._scope.edit if unchanged else self._scope.changed(attempt.latent, attempt.pulled))
+        self._show_edit(self._scope.edit if unchanged else self._scope.dragged_to(attempt.latent))

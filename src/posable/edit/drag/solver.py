@@ -15,7 +15,6 @@ from posable.core.generator import Generator
 from posable.core.pictures import to_images
 from posable.edit.drag.constraints import Goal
 from posable.edit.drag.linear_solve import LONGEST_STEP, Limits, bounded_step
-from posable.edit.state import Pull
 from posable.perception.flow import WORKING_SIZE, PointTracker, sample
 
 _LINEAR_REACH = 4.0  # in units of the drag space: how far a Jacobian holds
@@ -33,7 +32,7 @@ _MOST_POLISHING_STEPS = 3
 
 class Attempt(NamedTuple):
     latent: Tensor
-    pulled: Pull  # the offsets of every drag on this pose, added up
+    pulled: np.ndarray  # the offsets of every drag on this pose, added up
     flow: np.ndarray  # from the picture that the drag began on
 
 

@@ -12,31 +12,38 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.analysis.cache import once_per_generator
+from posable.analysis.cost import is_large
 from posable.core.generator import Generator
-from posable.core.pictures import to_tensor
-from posable.edit.photo.seeing import resnet_for, typical_latents
-from posable.edit.photo.source import LEAST_SIDE, Frame, Photo, cut, shrunk
+from posable.core.pictures import without_alpha
+from posable.edit.photo.features import resnet_for, to_picture
+from posable.edit.photo.frame import MIN_SIDE, Frame, cut
+from posable.edit.photo.raster import resized
+from posable.edit.photo.source import Photo
 
 _STRIDE = 16  # of the features
 _CELLS = 6  # along the longer side of the template
 _SCALES = 2 ** (-np.arange(8) / 3)  # of the largest frame that fits
-_MOST_SEARCHED_PIXELS = 400_000
+_MAX_SEARCHED_PIXELS = 400_000
 _JITTERED = 256
-_JITTER = (0.07, 0.07, 0.17)  # the deviations of position, as a share of the side, and of log scale
+_JITTER = (0.07, 0.07, 0.17)  # the deviations of position, as a fraction of the side, and of log scale
 _CORRECTIONS = 3
 _RIDGE = 1.0
 _ROOM = 1.09  # a crop that is a little loose fits as well, and cuts no ears off
 _NEARLY_WHOLE = 0.68
 
 
-class Framer:
+class CropFinder:
+    """Finds a model's subject in photos, by template matching on ResNet features and then ridge regression."""
+
     def __init__(self, generator: Generator) -> None:
         # It keeps no hold of the generator, which could then never be freed.
-        self._channels, self._resnet = generator.channels, resnet_for(generator)
+        self._channels = generator.channels
+        self._resnet = resnet_for(generator)
         self._proportions = np.array(generator.shape[::-1]) / generator.resolution
         across, down = (self._proportions * _CELLS).round().clip(min=2).astype(int).tolist()
         self._window = across * _STRIDE, down * _STRIDE
-        drawn = (generator.synthesize(part).clamp(-1, 1) for part in typical_latents(generator).split(4))
+        latents = generator.sample_latents(12 if is_large(generator) else 48, torch.Generator().manual_seed(0))
+        drawn = (without_alpha(generator.synthesize(part).clamp(-1, 1)) for part in latents.split(4))
         # Larger than the window, or blur would give away which copies are enlarged.
         larger = [side * 4 // 3 for side in self._window[::-1]]
         samples = torch.cat([_resized(each, larger) for each in drawn]).expand(-1, 3, -1, -1)
@@ -52,6 +59,7 @@ class Framer:
 
     @torch.no_grad()
     def find(self, photo: Photo) -> Frame:
+        """Return the frame in which the photo looks most like the generator's pictures."""
         pixels = photo.preview
         size = np.array(pixels.shape[1::-1])
         largest = self._largest(pixels.shape[1::-1])
@@ -70,18 +78,19 @@ class Framer:
         return _mostly_inside(Frame.around(frame.centre, side * self._proportions), np.array(photo.size))
 
     def _largest(self, size: Sequence[int]) -> np.ndarray:
-        """The sides of the largest frame that fits."""
+        """Return the sides of the largest frame that fits in a picture of this size."""
         return self._proportions * (size / self._proportions).min()
 
     def _search(self, pixels: np.ndarray, largest: np.ndarray) -> Frame:
+        """Slide the template over the pixels at each scale, and return the best match."""
         size = np.array(pixels.shape[1::-1])
         best = -np.inf, Frame.around(size / 2, largest)
         for scale in _SCALES:
             zoom = self._window / (scale * largest)
             width, height = (size * zoom).round().astype(int).tolist()
-            if scale < 1 and (width * height > _MOST_SEARCHED_PIXELS or (scale * largest).min() < 2 * LEAST_SIDE):
+            if scale < 1 and (width * height > _MAX_SEARCHED_PIXELS or (scale * largest).min() < 2 * MIN_SIDE):
                 break
-            cells = F.pad(self._cells(self._tensor(shrunk(pixels, (width, height)))), (1, 1, 1, 1), "replicate")
+            cells = F.pad(self._cells(self._tensor(resized(pixels, (width, height)))), (1, 1, 1, 1), "replicate")
             scores = F.conv2d(cells, self._template)
             finer = [4 * side - 3 for side in scores.shape[2:]]
             scores = F.interpolate(scores, finer, mode="bicubic", align_corners=True)[0, 0]
@@ -91,17 +100,21 @@ class Framer:
         return _mostly_inside(best[1], size)
 
     def _tensor(self, pixels: np.ndarray) -> Tensor:
-        pictures = to_tensor(pixels[None], self._centre.device)
-        return pictures.mean(1, keepdim=True) if self._channels == 1 else pictures
+        return to_picture(pixels, self._channels, self._centre.device)
 
     def _cells(self, pictures: Tensor) -> Tensor:
+        """Describe pictures by ResNet layers 2 and 3, on one grid of cells."""
         _, second, third = (layer.float() for layer in self._resnet(pictures))
         return torch.cat([F.normalize(x.sqrt()) for x in (F.avg_pool2d(second, 2, ceil_mode=True), third)], dim=1)
 
 
 @once_per_generator
-def framer_for(generator: Generator) -> Framer:
-    return Framer(generator)
+def crop_finder_for(generator: Generator) -> CropFinder:
+    """Return this generator's crop finder, which takes a moment to build the first time."""
+    return CropFinder(generator)
+
+
+framer_for = crop_finder_for  # TEMPORARY
 
 
 def _resized(pictures: Tensor, shape: Sequence[int]) -> Tensor:
@@ -109,7 +122,7 @@ def _resized(pictures: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def _template(cells: Tensor) -> Tensor:
-    """What sets each cell apart from the others, with less weight on what varies from picture to picture."""
+    """Return a whitened template: what sets each cell apart, with less weight on what varies between pictures."""
     mean = cells.mean(0, keepdim=True)
     covariance = (cells - mean).transpose(0, 1).flatten(1).cov()
     covariance += (covariance.diagonal().mean() + 1e-9) * torch.eye(len(covariance), device=cells.device)
@@ -117,8 +130,9 @@ def _template(cells: Tensor) -> Tensor:
 
 
 def _jittered(samples: Tensor) -> tuple[Tensor, Tensor]:
-    """Wrongly framed copies, in varied surroundings, and the shift and log growth [N, 3] that would mend each."""
-    random, device = torch.Generator().manual_seed(0), samples.device
+    """Return wrongly framed copies of the samples, and the shift and log scale [N, 3] that would correct each."""
+    random = torch.Generator().manual_seed(0)
+    device = samples.device
     errors = torch.randn(_JITTERED, 3, generator=random) * torch.tensor(_JITTER)
     shrink = (-errors[:, 2:]).exp()
     matrices = torch.cat([shrink[:, None] * torch.eye(2), (-2 * errors[:, :2] * shrink)[..., None]], dim=2)
@@ -135,6 +149,7 @@ def _jittered(samples: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _mostly_inside(frame: Frame, size: np.ndarray) -> Frame:
-    extent = frame.extent * max(1, LEAST_SIDE / frame.extent.max())
+    """Move a frame so that at most a tenth of it overhangs the photo, and enlarge it if it is too small."""
+    extent = frame.extent * max(1, MIN_SIDE / frame.extent.max())
     reach = np.minimum(0.4 * extent, size / 2)
     return Frame.around(frame.centre.clip(reach, size - reach), extent)

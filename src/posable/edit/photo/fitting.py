@@ -1,4 +1,4 @@
-"""One photo being opened, a little at a time."""
+"""The gesture of fitting a photo, which runs the inversion a little at a time."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,23 +8,32 @@ POOR_FIT = "The model fits this photo poorly, so edits may look odd. Move the cr
 
 
 class Fitting:
-    """For interactive use: `step` until it has `ended`. `Editor.commit` stops it at the last finished stage."""
+    """A fit in progress. Call `step` until it has `ended`; `Editor.commit` stops it at the last finished stage."""
 
     def __init__(self, work: Iterator[Progress], show: Callable[[Inversion], None]) -> None:
-        self._work, self._show = work, show
+        self._work = work
+        self._show = show
         self.stage: StageName = "encoder"
-        self.share = 0.0  # of that stage
-        self.ended = self.is_poor = False
+        self.progress = 0.0  # through that stage, from 0 to 1
+        self.ended = False
+        self.is_poor = False
+
+    @property
+    def settled(self) -> bool:
+        """Whether no step is left. Unlike a drag, a fit never waits for the pointer."""
+        return self.ended
 
     def step(self) -> None:
-        progress = None if self.ended else next(self._work, None)
+        """Do one small piece of the fit, and show the result of a stage that it finishes."""
+        progress = next(self._work, None)
         if progress is None:
             self.stop()
             return
-        self.stage, self.share, finished = progress
+        self.stage, self.progress, finished = progress
         if finished:
             self.is_poor = finished.is_poor
             self._show(finished)
 
     def stop(self) -> None:
-        self._work, self.ended = iter(()), True
+        self._work = iter(())
+        self.ended = True

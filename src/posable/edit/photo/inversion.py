@@ -1,8 +1,7 @@
-"""Fitting a generator to a photo: ReStyle's passes, then the latent by descent, then a private copy's weights."""
+"""Inverting a photo in three stages: ReStyle's encoder, gradient descent on the latent, and optional tuning."""
 
-import copy
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import torch
@@ -12,28 +11,47 @@ from torch.nn import functional as F
 from posable.analysis.cost import is_large
 from posable.core.generator import KINDS, Generator
 from posable.core.model import Model
-from posable.core.pictures import to_tensor
-from posable.edit.photo.crop import framer_for
-from posable.edit.photo.seeing import resnet_for
-from posable.edit.photo.source import Frame, Photo, cut, fitted_size
-from posable.perception.resnet import feature_distance
+from posable.core.pictures import without_alpha
+from posable.edit.ids import new_id
+from posable.edit.offloading import Offloadable
+from posable.edit.photo.crop import crop_finder_for
+from posable.edit.photo.features import resnet_for, to_picture
+from posable.edit.photo.frame import Frame, cut
+from posable.edit.photo.raster import fitted_size
+from posable.edit.photo.source import Photo
+from posable.edit.photo.tuning import finished_tuning, with_weights
+from posable.perception.reconstruction import reconstruction_loss
 
 StageName = Literal["encoder", "latent", "tuning"]
 
 _COMPARED_SIDE = 256  # larger pictures are compared at this size
-_LATENT_STEPS, _STEPS_WITHOUT_ENCODER, _LATENT_RATE, _PRIOR_WEIGHT = 30, 60, 0.15, 0.1
-_TUNING_STEPS, _TUNING_RATE, _LARGE_TUNING_RATE = 150, 0.1, 0.01
+_LATENT_STEPS = 30
+_LATENT_STEPS_WITHOUT_ENCODER = 60
+_LATENT_LR = 0.15
+_PRIOR_WEIGHT = 0.1
+_TUNING_STEPS = 150
+_TUNING_LR = 0.1
+_LARGE_TUNING_LR = 0.01
 _POOR_MISMATCH = 0.21  # on the bundled model, most cats score under 0.17 and human faces from 0.23
 
 
 @dataclass(frozen=True, eq=False)
 class Inversion:
+    """A frame of a photo, and the latent whose picture is most like it."""
+
     photo: Photo
     frame: Frame
-    generator: Generator  # the model's, or a tuned copy
+    untuned: Generator  # the model's own
     latent: Tensor
     stage: StageName  # the last that was finished
-    mismatch: float  # before any tuning, which can draw anything
+    mismatch: float  # measured before tuning, since a tuned generator can draw anything
+    tuned: Offloadable[Generator] | None = None
+    id: str = field(default_factory=new_id, init=False)
+
+    @property
+    def generator(self) -> Generator:
+        """The generator that draws this photo: the tuned copy, if there is one."""
+        return self.tuned.value if self.tuned else self.untuned
 
     @property
     def is_poor(self) -> bool:
@@ -42,15 +60,17 @@ class Inversion:
 
 
 class Progress(NamedTuple):
-    stage: StageName  # the one in hand
-    share: float  # of it that is done
+    """How far an inversion has come."""
+
+    stage: StageName
+    fraction: float  # of that stage
     finished: Inversion | None = None
 
 
 def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool = False) -> Iterator[Progress]:
-    """One item for each small piece of work; the last of a stage holds its result."""
+    """Invert a photo, yielding after each small piece of work. The last item of each stage holds its result."""
     generator = model.generator
-    frame = frame or framer_for(generator).find(photo)
+    frame = frame or crop_finder_for(generator).find(photo)
     target = _Target(generator, framed(generator, photo, frame, fitted_size(model.size, _COMPARED_SIDE)))
     latent = encode(model, photo, frame)
     yield Progress("encoder", 1, Inversion(photo, frame, generator, latent, "encoder", 0.0))
@@ -60,74 +80,63 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
     def latent_loss() -> Tensor:
         return target.likeness_loss(generator.synthesize(latent + offsets.change())) + _PRIOR_WEIGHT * offsets.size()
 
-    steps = _LATENT_STEPS if model.encoder else _STEPS_WITHOUT_ENCODER
-    yield from _descend("latent", latent_loss, offsets.weights, _LATENT_RATE, steps)
+    steps = _LATENT_STEPS if model.encoder else _LATENT_STEPS_WITHOUT_ENCODER
+    yield from _descend("latent", latent_loss, offsets.weights, _LATENT_LR, steps)
     latent = latent + offsets.change().detach()
-    fit = Inversion(photo, frame, generator, latent, "latent", target.mismatch(generator.synthesize(latent)))
-    yield Progress("latent", 1, fit)
+    inversion = Inversion(photo, frame, generator, latent, "latent", target.mismatch(generator.synthesize(latent)))
+    yield Progress("latent", 1, inversion)
 
     if tune:
         tuned = with_weights(generator, {})
-        weights: list[Tensor] = [weight.requires_grad_() for weight in tunable(tuned).values()]
-        rate = _LARGE_TUNING_RATE if is_large(generator) else _TUNING_RATE
+        weights: list[Tensor] = [weight.requires_grad_() for weight in tuned.tunable_weights().values()]
+        lr = _LARGE_TUNING_LR if is_large(generator) else _TUNING_LR
         yield from _descend(
-            "tuning", lambda: target.detail_loss(tuned.synthesize(latent.clone())), weights, rate, _TUNING_STEPS
+            "tuning", lambda: target.detail_loss(tuned.synthesize(latent.clone())), weights, lr, _TUNING_STEPS
         )
-        tuned = with_weights(generator, tunable(tuned))
-        yield Progress("tuning", 1, replace(fit, generator=tuned, stage="tuning"))
-
-
-@torch.inference_mode(False)
-@torch.no_grad()
-def with_weights(generator: Generator, weights: Mapping[str, Tensor]) -> Generator:
-    """A copy. The weights are rounded to float16, as a session stores them."""
-    copied = copy.deepcopy(generator)
-    for name, weight in weights.items():
-        copied.get_parameter(name).copy_(weight.half())
-    return copied
-
-
-def tunable(generator: Generator) -> dict[str, torch.nn.Parameter]:
-    """The convolutions. The mapping is left alone, so latents and sliders keep their meaning."""
-    return {name: weight for name, weight in generator.named_parameters() if weight.ndim == 4}
+        yield Progress("tuning", 1, replace(inversion, tuned=finished_tuning(generator, tuned), stage="tuning"))
 
 
 def framed(generator: Generator, photo: Photo, frame: Frame, size: tuple[int, int]) -> Tensor:
-    """[1, channels, height, width]: what the generator should draw."""
-    pictures = to_tensor(cut(photo.pixels, frame, size)[None], generator.device)
-    return pictures.mean(1, keepdim=True) if generator.channels == 1 else pictures
+    """Return what the generator should draw: the frame's content, as a picture [1, channels, height, width]."""
+    return to_picture(cut(photo.pixels, frame, size), generator.channels, generator.device)
 
 
 @torch.no_grad()
 def encode(model: Model, photo: Photo, frame: Frame) -> Tensor:
-    """Without an encoder, the average latent."""
-    generator, encoder, resnet = model.generator, model.encoder, resnet_for(model.generator)
+    """Return the encoder's latent for a frame, after all of ReStyle's passes. Without an encoder it is the mean."""
+    generator = model.generator
     latent = generator.mean_latent()
-    if encoder is not None:
+    if (encoder := model.encoder) is not None:
+        resnet = resnet_for(generator)
         wanted = resnet.view(framed(generator, photo, frame, (encoder.size, encoder.size)), encoder.size)
         for _ in range(encoder.passes):
-            latent = latent + encoder(wanted, resnet.view(generator.synthesize(latent), encoder.size))
+            latent = latent + encoder(wanted, resnet.view(without_alpha(generator.synthesize(latent)), encoder.size))
     return latent
 
 
 class _Target:
+    """The picture to be matched, and the losses that compare a drawn picture with it."""
+
     @torch.inference_mode(False)
     def __init__(self, generator: Generator, picture: Tensor) -> None:
-        self._resnet, self._picture = resnet_for(generator), picture.clone()
+        self._resnet = resnet_for(generator)
+        self._picture = picture.clone()
         self._features = self._resnet(self._picture)
 
     def likeness_loss(self, drawn: Tensor) -> Tensor:
-        """Deep features put the parts in their places, which pixels alone do not."""
+        """Compare pixels and three layers of features. The deep ones put the subject's parts in their places."""
         drawn = self._sized(drawn)
-        return 3 * F.l1_loss(drawn, self._picture) + feature_distance(self._resnet(drawn), self._features, (4, 2, 1))
+        return reconstruction_loss((drawn, self._resnet(drawn)), (self._picture, self._features))
 
     def detail_loss(self, drawn: Tensor) -> Tensor:
+        """Compare pixels, shallow features and local structure, for tuning."""
         drawn = self._sized(drawn)
-        perceived = feature_distance(self._resnet(drawn, depth=1), self._features[:1], (2,))
-        return 3 * F.l1_loss(drawn, self._picture) + perceived + 3 * _structure_loss(drawn, self._picture)
+        seen = drawn, self._resnet(drawn, depth=1)
+        loss = reconstruction_loss(seen, (self._picture, self._features), feature_weights=(2,))
+        return loss + 3 * _structure_loss(drawn, self._picture)
 
     def mismatch(self, drawn: Tensor) -> float:
-        """One minus the correlation of the two pictures' deepest features, in the middle, where the subject is."""
+        """Return one minus the correlation of the deepest features, in the middle, where the subject is."""
         ours, theirs = (layers[-1].float().sqrt() for layers in (self._resnet(self._sized(drawn)), self._features))
         ours, theirs = (x - x.mean((2, 3), keepdim=True) for x in (ours, theirs))
         rows, columns = (slice(side // 4, side - side // 4) for side in ours.shape[2:])
@@ -136,12 +145,13 @@ class _Target:
         )
 
     def _sized(self, drawn: Tensor) -> Tensor:
+        drawn = without_alpha(drawn)
         shape = self._picture.shape[2:]
         return drawn if drawn.shape[2:] == shape else F.adaptive_avg_pool2d(drawn, [*shape])  # type: ignore[arg-type]
 
 
 def _structure_loss(drawn: Tensor, wanted: Tensor) -> Tensor:
-    """SSIM's contrast and structure term. It counts faint fur as much as a strong edge."""
+    """Return one minus SSIM's contrast and structure term, which counts faint fur as much as a strong edge."""
     ours, theirs, product, squares = (
         F.avg_pool2d(x, 4, stride=2) for x in (drawn, wanted, drawn * wanted, drawn.square() + wanted.square())
     )
@@ -149,7 +159,7 @@ def _structure_loss(drawn: Tensor, wanted: Tensor) -> Tensor:
 
 
 class _Offsets:
-    """A change of the latent in standard deviations: one that all slots of a kind share, and one for each slot."""
+    """The unknowns of the descent, in standard deviations: an offset for each kind of slot, and one for each slot."""
 
     @torch.inference_mode(False)
     def __init__(self, generator: Generator) -> None:
@@ -170,11 +180,12 @@ class _Offsets:
 
 
 def _descend(
-    stage: StageName, loss: Callable[[], Tensor], weights: list[Tensor], rate: float, steps: int
+    stage: StageName, loss: Callable[[], Tensor], weights: list[Tensor], lr: float, steps: int
 ) -> Iterator[Progress]:
+    """Minimise a loss with Adam, under a learning rate that warms up and then decays to zero."""
     optimizer = torch.optim.Adam(weights, betas=(0.8, 0.95), fused=True)
     for step in range(steps):
-        optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / (steps / 12), 3 * (1 - step / steps))
+        optimizer.param_groups[0]["lr"] = lr * min(1, (step + 1) / (steps / 12), 3 * (1 - step / steps))
         with torch.inference_mode(False), torch.enable_grad():  # callers may well have switched gradients off
             loss().backward()
             optimizer.step()

@@ -1,4 +1,4 @@
-"""Undo and redo. History holds results, not gestures, so going back is exact."""
+"""Undo and redo. The history holds results, not gestures, so going back is exact."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -7,36 +7,50 @@ from posable.core.errors import PosableError
 from posable.edit.state import Edit
 
 DEPTH = 1000
-MOST_FITS = 4  # each holds a photo and perhaps a tuned generator
 
 
 class History:
-    """`current` may be a draft, which a gesture replaces many times before it becomes one step of the history."""
+    """A list of edits with a cursor. `current` may be a draft, which becomes a step when it is committed."""
 
     def __init__(self, steps: Sequence[Edit], position: int = 0) -> None:
-        self.steps, self.position = tuple(steps), position
+        self.steps = tuple(steps)
+        self.position = position
         self.current = self.steps[position]
 
     @property
+    def committed(self) -> Edit:
+        """The step at the cursor, on which any draft is based."""
+        return self.steps[self.position]
+
+    @property
+    def has_draft(self) -> bool:
+        return self.current is not self.committed
+
+    @property
     def can_undo(self) -> bool:
-        return self.position > 0 or self.current is not self.committed
+        return self.position > 0 or self.has_draft
 
     @property
     def can_redo(self) -> bool:
-        return self.position + 1 < len(self.steps) and self.current is self.committed
-
-    @property
-    def committed(self) -> Edit:
-        return self.steps[self.position]
+        return self.position + 1 < len(self.steps) and not self.has_draft
 
     def commit(self) -> None:
-        if self.current is not self.committed:
-            steps = (*self.steps[: self.position + 1], self.current)[-DEPTH - 1 :]
-            while len({edit.fit for edit in steps} - {None}) > MOST_FITS:
-                steps = steps[1:]
-            self.steps, self.position = steps, len(steps) - 1
+        """Make the draft a step, in place of any that were undone.
+
+        Beyond DEPTH steps the oldest is forgotten, but never the last one made on a photo or crop.
+        """
+        if not self.has_draft:
+            return
+        steps = [*self.steps[: self.position + 1], self.current]
+        if len(steps) > DEPTH + 1:
+            last_on_each = {step.inversion: step for step in steps}
+            if oldest := next((step for step in steps if last_on_each[step.inversion] is not step), None):
+                steps.remove(oldest)
+        self.steps = tuple(steps)
+        self.position = len(steps) - 1
 
     def go_to(self, step: int) -> None:
+        """Move the cursor, and drop any draft."""
         if not isinstance(step, Integral) or not 0 <= step < len(self.steps):
             raise PosableError(f"The history has steps 0 to {len(self.steps) - 1}, and no step {step}.")
         self.position = int(step)

@@ -1,4 +1,4 @@
-"""The JSON part of a saved session. Arrays, photos and weights are named by the SHA-256 of their file."""
+"""The JSON record of a saved session. It names arrays, photos and weights by the SHA-256 of their file."""
 
 from typing import Annotated
 
@@ -9,25 +9,28 @@ from posable.core.card import Title
 from posable.core.generator import Kind
 from posable.core.model import SEED_COUNT
 from posable.edit.photo.inversion import StageName
-from posable.edit.session.history import DEPTH, MOST_FITS
+from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
 
 FORMAT = "posable-session"
-VERSION = 1
+VERSION = 2
+RECORD_NAME = "session.json"
 
 Blob = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(npy|png|safetensors)$")]
 Index = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
-Turn = tuple[Kind, str, FiniteFloat]
+SliderValue = tuple[Kind, str, FiniteFloat]
 
 
 class Stamp(BaseModel):
+    """The fields that every version of the record has."""
+
     format: str
     version: int
 
 
-class FitRecord(BaseModel):
+class InversionRecord(BaseModel):
     photo: Blob
     original: str | None  # the SHA-256 of the user's own file
     crop: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
@@ -37,13 +40,18 @@ class FitRecord(BaseModel):
     mismatch: FiniteFloat
 
 
+class MaskRecord(BaseModel):
+    inversion: Index | None  # None for the mask on generated pictures
+    area: Blob
+
+
 class LayerRecord(BaseModel):
     mask: Blob
     anchor: Blob
     before: Blob
     after: Blob
-    pulled: Blob | None
-    turned: list[Turn]
+    drag_offset: Blob | None
+    slider_values: list[SliderValue]
 
 
 class EditRecord(BaseModel):
@@ -51,20 +59,21 @@ class EditRecord(BaseModel):
     latent: Blob
     seeded: Blob
     seeds: tuple[Seed | None, Seed | None, FiniteFloat, Index | None]
-    turned: list[Turn]
-    pulled: Blob | None
+    slider_values: list[SliderValue]
+    drag_offset: Blob | None
     layers: Annotated[list[LayerRecord], Field(max_length=MAX_LAYERS)]
-    fit: Index | None
+    inversion: Index | None
 
 
 class SessionRecord(Stamp):
-    model: str  # the SHA-256 of the generator's weights
+    model: ModelReference
     sliders: Source
     seed: Seed
     seeds_drawn: Index
     titles: dict[str, Title]
-    mask: Blob | None
-    fits: Annotated[list[FitRecord], Field(max_length=MOST_FITS + 1)]
-    steps: Annotated[list[EditRecord], Field(min_length=1, max_length=DEPTH + 1)]
+    inputs: list[str]
+    inversions: list[InversionRecord]
+    masks: list[MaskRecord]
+    steps: Annotated[list[EditRecord], Field(min_length=1)]
     position: Index
     keyframes: Annotated[list[EditRecord], Field(max_length=MAX_KEYFRAMES)]

@@ -1,85 +1,145 @@
 """Everything that a user has made in one editor."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from posable.analysis.sliders import Source
+from posable.analysis.sliders import Slider, SliderBank, Source, slider_bank
 from posable.core.card import MAX_TITLE
 from posable.core.errors import PosableError
-from posable.core.model import SEED_COUNT
-from posable.edit.masks import Mask
-from posable.edit.points import Size
+from posable.core.model import SEED_COUNT, Model
+from posable.edit.masks import Area, Mask, PaintedMask
+from posable.edit.photo.inversion import Inversion
 from posable.edit.session.history import History
+from posable.edit.sliders import find_slider, sweep
 from posable.edit.state import Edit
 from posable.edit.viewport import Viewport
 
 MAX_KEYFRAMES = 32
 
 
-class Painted(NamedTuple):
-    area: np.ndarray  # Boolean, of the size of the image
-    viewport: Viewport
-    mask: Mask
+class SessionFile(NamedTuple):
+    """The file that a session was read from, and may be saved over."""
+
+    path: Path
+    digest: str
+    is_whole: bool  # it holds steps or photos that a file to pass on would leave out
 
 
-@dataclass
+@dataclass(eq=False)
 class Session:
-    """Its parts are replaced and never changed, so a `snapshot` is cheap and can be written by another thread."""
+    """The history, keyframes, masks and slider titles of one editor, with the model that they were made on.
 
+    Its parts are replaced and never changed, so a `snapshot` is cheap, and another thread can write it.
+    """
+
+    model: Model
     history: History
-    sliders: Source
+    slider_source: Source
     seed: int
     seeds_drawn: int = 0
     keyframes: tuple[Edit, ...] = ()
     titles: dict[str, str] = field(default_factory=dict)  # by the sliders' names
-    painted: Painted | None = None
-    opened: frozenset[str | None] = frozenset()  # the digests of photos that were read, which may be in no edit
-
-    @classmethod
-    def of(cls, first: Edit, seed: int, sliders: Source) -> "Session":
-        return cls(History([first]), sliders, seed)
+    masks: dict[Inversion | None, PaintedMask] = field(default_factory=dict)  # by the photo and crop, if any
+    inputs: frozenset[str] = frozenset()  # the SHA-256 of each photo that was read, which exports must not replace
+    file: SessionFile | None = None
 
     def snapshot(self) -> "Session":
-        """With a draft as its last step."""
-        history = History(self.history.steps, self.history.position)
-        history.current = self.history.current
+        """Return a copy that later changes do not reach. A draft becomes its last step."""
+        history = copy.copy(self.history)
         history.commit()
         return replace(self, history=history)
 
     def is_same(self, other: "Session | None") -> bool:
+        """Return whether saving this session would store nothing new over saving `other`."""
+
         def summary(each: Session) -> tuple[object, ...]:
-            return each.history.steps, each.history.position, each.keyframes, each.titles, id(each.painted)
+            return each.history.steps, each.history.position, each.keyframes, each.titles, each.masks, each.inputs
 
         return other is not None and summary(self) == summary(other)
 
     @property
-    def edits(self) -> tuple[Edit, ...]:
-        return (*self.history.steps, self.history.current, *self.keyframes)
+    def edit(self) -> Edit:
+        """The edit that is shown, which may be a draft."""
+        return self.history.current
 
-    def painted_now(self, picture: Size) -> Painted | None:
-        """A mask belongs to the photo and crop on which it was painted."""
-        return (
-            self.painted if self.painted and self.painted.viewport == self.history.current.viewport(picture) else None
-        )
+    @property
+    def viewport(self) -> Viewport:
+        return Viewport.of(self.edit.inversion, self.model.size)
+
+    @property
+    def inversions(self) -> list[Inversion]:
+        """The photos and crops that any step or keyframe shows, each once."""
+        edits = *self.history.steps, self.edit, *self.keyframes
+        return list(dict.fromkeys(edit.inversion for edit in edits if edit.inversion))
+
+    def commit(self) -> None:
+        """Make the draft, if there is one, a step of the history."""
+        self.history.commit()
+        self._offload_hidden_photos()
+
+    def go_to(self, step: int) -> None:
+        self.history.go_to(step)
+        self._offload_hidden_photos()
 
     def fresh_seed(self) -> int:
+        """Return the next seed of this session's own repeatable stream."""
         self.seeds_drawn += 1
         return int(np.random.default_rng([self.seed, self.seeds_drawn]).integers(SEED_COUNT))
 
-    def entitle(self, name: str, title: str) -> None:
+    # Masks
+
+    @property
+    def painted(self) -> PaintedMask | None:
+        """What is painted on the photo and crop now shown. Each keeps a mask of its own."""
+        return self.masks.get(self.edit.inversion)
+
+    @property
+    def mask(self) -> Mask | None:
+        """That mask as the generator sees it."""
+        return self.painted.mask if self.painted else None
+
+    def paint(self, area: Area | None) -> None:
+        """Replace the mask of the photo and crop now shown."""
+        shown = self.edit.inversion
+        others = {key: painted for key, painted in self.masks.items() if key is not shown}
+        self.masks = others if area is None else others | {shown: PaintedMask.of(area, self.viewport)}
+
+    # Sliders
+
+    @property
+    def bank(self) -> SliderBank:
+        return slider_bank(self.model.generator, self.slider_source)
+
+    @property
+    def sliders(self) -> tuple[Slider, ...]:
+        """The bank's sliders, with the titles that the model or the user gave them."""
+        titles = self.model.card.slider_titles | self.titles
+        return tuple(replace(each, title=titles.get(each.name, each.title)) for each in self.bank.sliders)
+
+    def rename_slider(self, name: str, title: str) -> None:
+        """Give the slider of this name or title a new title. An empty one gives it its first title back."""
+        name = find_slider(self.sliders, name).name
         if not isinstance(title, str) or len(title) > MAX_TITLE or title != title.encode(errors="ignore").decode():
             raise PosableError(f"A slider's title is text of at most {MAX_TITLE} characters.")
         self.titles = {key: text for key, text in (self.titles | {name: title.strip()}).items() if text}
 
+    def sweep(self, name: str) -> list[Edit]:
+        """Return the current edit at the two ends of a slider."""
+        return sweep(self.bank, self.edit, self.mask, find_slider(self.sliders, name))
+
+    # Keyframes
+
     def add_keyframe(self) -> None:
         if len(self.keyframes) >= MAX_KEYFRAMES:
             raise PosableError(f"There can be {MAX_KEYFRAMES} keyframes. Remove one first.")
-        if self.keyframes and self.keyframes[0].fit is not self.history.current.fit:
+        if self.keyframes and self.keyframes[0].inversion is not self.edit.inversion:
             raise PosableError("The keyframes so far are of another photo or crop. Remove them first.")
-        self.keyframes += (self.history.current,)
+        self.keyframes += (self.edit,)
 
     def keyframe(self, index: int) -> Edit:
         if not isinstance(index, Integral) or not 0 <= index < len(self.keyframes):
@@ -89,3 +149,14 @@ class Session:
     def remove_keyframe(self, index: int) -> None:
         self.keyframe(index)
         self.keyframes = self.keyframes[:index] + self.keyframes[index + 1 :]
+
+    def _offload_hidden_photos(self) -> None:
+        """Move every photo and tuned generator but those now shown to disk, and drop masks that no step can show."""
+        shown = self.edit.inversion
+        inversions = self.inversions
+        for inversion in inversions:
+            if inversion is not shown and inversion.tuned:
+                inversion.tuned.offload()
+            if shown is None or inversion.photo is not shown.photo:
+                inversion.photo.storage.offload()
+        self.masks = {key: painted for key, painted in self.masks.items() if key is None or key in inversions}

@@ -1,0 +1,82 @@
+"""Running a generator on one latent after another, with no more work than each change needs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from posable.core.generator import Activations, Generator
+
+_MAX_KEPT_VALUES = 1 << 22  # of one feature map
+_SPARE_PICTURES = 3
+
+
+class StageRunner:
+    """Keeps the last latent's early activations, and reruns only the stages that read a column that has changed."""
+
+    def __init__(self, generator: Generator) -> None:
+        self._generator = generator
+        self._latent: Tensor | None = None
+        self._kept: list[Activations] = []
+
+    def picture(self, latent: Tensor) -> Tensor:
+        picture = self._run(latent, len(self._generator.stages) - 1).picture
+        assert picture is not None
+        return picture
+
+    def features(self, latent: Tensor, size: int) -> Tensor:
+        index = self._generator.stage_at(size)
+        return self._generator.aligned(index, self._run(latent, index))
+
+    @torch.no_grad()
+    def _run(self, latent: Tensor, last: int) -> Activations:
+        if self._latent is not None and len(changed := (latent != self._latent)[0].nonzero()):
+            del self._kept[sum(stage.reads <= int(changed[0]) for stage in self._generator.stages) :]
+        self._latent = latent
+        kept = self._kept
+        if last < len(kept):
+            return kept[last]
+        first = len(kept)
+        for index, state in enumerate(islice(self._generator.run(latent, tuple(kept)), last + 1 - first), first):
+            if index == len(kept) and state.features.numel() <= _MAX_KEPT_VALUES:
+                kept.append(state)
+        return state
+
+
+class PictureCache:
+    """Wraps a function from latents to pictures. It keeps those that the last edit needed, and a few recent others."""
+
+    def __init__(self, draw: Callable[[Tensor], Tensor]) -> None:
+        self._draw = draw
+        self._pictures: dict[bytes, Tensor] = {}  # the least recently used comes first
+        self._needed: set[bytes] = set()
+        self._needed_now: set[bytes] | None = None
+
+    def __call__(self, latent: Tensor) -> Tensor:
+        key = _key(latent)
+        self._pictures[key] = self._pictures.pop(key) if key in self._pictures else self._draw(latent)
+        if self._needed_now is not None:
+            self._needed_now.add(key)
+            self._needed.add(key)
+        for spare in [each for each in self._pictures if each not in self._needed][:-_SPARE_PICTURES]:
+            del self._pictures[spare]
+        return self._pictures[key]
+
+    def __contains__(self, latent: Tensor) -> bool:
+        return _key(latent) in self._pictures
+
+    @contextmanager
+    def drawing_edit(self) -> Iterator[None]:
+        """Keep every picture that is asked for within this block, until the next such block has ended."""
+        self._needed_now = needed = set[bytes]()
+        try:
+            yield
+        finally:
+            self._needed = needed
+            self._needed_now = None
+
+
+def _key(latent: Tensor) -> bytes:
+    return (latent + 0.0).cpu().numpy().tobytes()  # adding zero makes -0.0 and 0.0 alike

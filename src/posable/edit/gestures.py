@@ -1,0 +1,155 @@
+"""The gesture controller: the one place that knows which change is in progress, and how it ends."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from posable.analysis.cost import is_large
+from posable.core.errors import PosableError
+from posable.core.generator import Kind
+from posable.edit import seeds
+from posable.edit.display import Display
+from posable.edit.drag.constraints import Goal
+from posable.edit.drag.gesture import Drag, check_method
+from posable.edit.drag.regions import Similarity, region_goal
+from posable.edit.photo.fitting import Fitting
+from posable.edit.photo.frame import checked_frame
+from posable.edit.photo.inversion import Inversion, invert
+from posable.edit.photo.source import Photo, PhotoSource, open_photo
+from posable.edit.points import Box, Point, checked_number
+from posable.edit.session.session import Session
+from posable.edit.sliders import MAX_VALUE, find_slider, with_slider_at
+from posable.edit.state import Edit, Scope
+
+
+class GestureController:
+    """Runs one gesture at a time. A gesture shows drafts until `commit` makes its last one a step of the history.
+
+    Beginning a gesture commits the one before. A call that raises PosableError begins nothing.
+    """
+
+    def __init__(self, session: Session, display: Display) -> None:
+        self._session = session
+        self._display = display
+        self.active: Drag | Fitting | None = None  # a gesture that takes steps; a slider's takes none
+        self.sketch_latent: Tensor | None = None  # where a change of geometry alone began, on a large model
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether `step` has work to do."""
+        return self.active is not None and (self.active.ended or not self.active.settled)
+
+    def step(self) -> None:
+        """Do a small piece of the active gesture's work, and commit it once it has ended."""
+        if gesture := self.active:
+            gesture.step()
+            if gesture.ended:
+                self.commit()
+
+    def commit(self) -> None:
+        """End the gesture in progress as one step of the history. A drag lands, and a fit keeps its last stage."""
+        if isinstance(self.active, Drag):
+            self.active.land()
+        elif self.active:
+            self.active.stop()
+        self.active = None
+        self.sketch_latent = None
+        self._session.commit()
+
+    def cancel(self) -> None:
+        """End the gesture in progress and take back what it changed. Only a photo that is being opened stays open."""
+        history = self._session.history
+        if isinstance(self.active, Drag):
+            self.active.abandon()
+        if history.current.inversion is history.committed.inversion:
+            history.current = history.committed
+        self.commit()
+
+    def begin_drag(self, points: Sequence[Point], pins: Sequence[Point] = (), method: str = "auto") -> Drag:
+        """Take hold of points whose targets are not known yet."""
+        dragged, pinned = self._session.viewport.held(points, pins)
+        return self.begin_goal(Goal(dragged, dragged, pinned, self._session.mask), method)
+
+    def begin_transform(self, box: Box, change: Similarity, only: bool, pins: Sequence[Point], method: str) -> Drag:
+        """Begin the drag that moves, scales and turns what is in a box."""
+        goal = region_goal(box, change, pins, self._session.viewport, self._session.mask, only=only)
+        return self.begin_goal(goal, method, "Region")
+
+    def begin_goal(self, goal: Goal, method: str, action: str = "Drag") -> Drag:
+        """Begin a drag towards a goal in normalised coordinates."""
+        model = self._session.model
+        check_method(method, model)
+        if goal.mask is not None and not (covered := goal.mask.covers(goal.points)).all():
+            x, y = self._session.viewport.to_pixels(goal.points[~covered][0])
+            raise PosableError(f"The point ({x:.0f}, {y:.0f}) is outside the mask. Paint over it, or clear the mask.")
+        self.commit()
+        scope = Scope(self._session.edit, goal.mask, action)
+        self.active = Drag(model, self._display.renderer, scope, goal, method, self._show)
+        self.sketch_latent = scope.latent if is_large(model.generator) else None
+        return self.active
+
+    def begin_photo(self, photo: PhotoSource | Photo, crop: Box | None = None, *, tune: bool = False) -> Fitting:
+        """Begin to fit the model to a photo, which then becomes the picture."""
+        session = self._session
+        opened = self._open(photo)
+        frame = None if crop is None else checked_frame(crop, opened.size, session.model.size)
+        self.commit()
+        unseeded = session.edit.seeds._replace(pose=None, look=None)
+        action = "Crop" if session.edit.inversion and session.edit.inversion.photo is opened else "Photo"
+
+        def show(inversion: Inversion) -> None:
+            self._show(Edit(inversion.latent, inversion.latent, unseeded, inversion=inversion, action=action))
+
+        self.active = Fitting(invert(session.model, opened, frame, tune=tune), show)
+        return self.active
+
+    def begin_borrowing(self, kind: Kind, photo: PhotoSource | Photo) -> Fitting:
+        """Begin to fit the model to a photo, in order to take only its pose or its look."""
+        session = self._session
+        opened = self._open(photo)
+        self.commit()
+        before = Scope(session.edit, session.mask).edit  # which refuses a layer too many now, not half way
+
+        def show(inversion: Inversion) -> None:
+            self._show(seeds.redrawn(session.model, session.bank, before, session.mask, (kind,), inversion.latent))
+
+        self.active = Fitting(invert(session.model, opened), show)
+        return self.active
+
+    def slide(self, name: str, value: float) -> None:
+        """Move a slider, by its name or its title, as a draft."""
+        session = self._session
+        slider = find_slider(session.sliders, name)
+        value = checked_number(value, "A slider", -MAX_VALUE, MAX_VALUE)
+        if self.active:
+            self.commit()
+        if slider.kind == "appearance":
+            self.sketch_latent = None
+        elif not session.history.has_draft and is_large(session.model.generator):
+            self.sketch_latent = Scope(session.edit, session.mask).latent
+        self._show(with_slider_at(session.bank, session.edit, session.mask, slider, value))
+
+    def reseed(self, truncation: float, label: int | None) -> None:
+        """Set the truncation and the class, as a draft."""
+        session = self._session
+        seeds.latent_of(session.model, 0, truncation, label)  # refuses before anything changes
+        if session.mask:
+            raise PosableError("Variety and class apply to the whole picture. Clear the mask first.")
+        if self.active or session.edit.seeds == session.history.committed.seeds:  # the draft is another gesture's
+            self.commit()
+        self._show(seeds.reseeded(session.model, session.bank, session.edit, truncation, label))
+
+    def apply(self, edit: Edit) -> None:
+        """Make an edit a step of the history at once, even if it changes nothing."""
+        self._show(replace(edit))
+        self.commit()
+
+    def _show(self, edit: Edit) -> None:
+        self._session.history.current = edit
+
+    def _open(self, source: PhotoSource | Photo) -> Photo:
+        photo = source if isinstance(source, Photo) else open_photo(source)
+        if photo.digest:
+            self._session.inputs |= {photo.digest}
+        return photo

@@ -1,0 +1,183 @@
+"""A photo's pixels as its file holds them, with their depth, alpha channel and colour profile.
+
+Models and the page see 8-bit sRGB. Exports are made from the raster itself, so they lose none of the three.
+"""
+
+import functools
+import io
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms, PngImagePlugin
+
+from posable.core.pictures import encoded, on_white
+from posable.data.reading import explaining_damage, to_srgb, upright_transpose
+from posable.edit.points import Size
+
+MAX_MEGAPIXELS = 64
+PREVIEW_SIDE = 1024
+
+_GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L")
+_PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    values: np.ndarray  # uint8 or uint16 [height, width, channels]: grey or RGB, and then perhaps straight alpha
+    profile: bytes | None = None  # ICC; without one, the values are sRGB
+
+    @property
+    def size(self) -> Size:
+        return self.values.shape[1], self.values.shape[0]
+
+    @cached_property
+    def srgb(self) -> np.ndarray:
+        """The pixels in 8-bit sRGB, [height, width, 3], with alpha as a fourth channel if any is transparent."""
+        colours, alpha = split_alpha(_narrowed(self.values))
+        if self.profile or colours.shape[2] == 1:
+            colours = _converted(colours, self.profile)
+        return np.ascontiguousarray(colours) if alpha is None or alpha.min() == 255 else np.dstack([colours, alpha])
+
+    @cached_property
+    def preview(self) -> np.ndarray:
+        """A copy of `srgb` that is small enough to follow a pointer."""
+        return resized(self.srgb, fitted_size(self.size, PREVIEW_SIDE))
+
+    def in_colour(self) -> "Raster":
+        """Return the same picture with red, green and blue channels, so that an edit can add colour to it."""
+        grey, alpha = split_alpha(self.values)
+        if grey.shape[2] == 3:
+            return self
+        if self.profile:  # a grey profile is only a tone curve
+            white = np.iinfo(grey.dtype).max
+            curve = _converted(np.arange(256, dtype=np.uint8).reshape(1, 256, 1), self.profile)[0, :, 1] * (white / 255)
+            grey = np.interp(np.arange(white + 1), np.linspace(0, white, 256), curve).round().astype(grey.dtype)[grey]
+        return Raster(np.dstack([grey] * 3 + ([] if alpha is None else [alpha])))
+
+    def png(self) -> bytes:
+        """Encode the raster without loss, and with no metadata but its profile."""
+        # On a photo, the usual level takes four times as long and saves a tenth.
+        level = 1 if self.size[0] * self.size[1] > 2e6 else 6
+        if self.values.dtype == np.uint8:
+            return encoded(_image(self.values), "PNG", compress_level=level, icc_profile=self.profile)
+        # Pillow cannot write 16-bit colour, and OpenCV writes no profile.
+        raster = self.in_colour() if self.values.shape[2] == 2 else self
+        content = cv2.imencode(".png", _swap_red_and_blue(raster.values), [cv2.IMWRITE_PNG_COMPRESSION, level])[1]
+        chunk = io.BytesIO()
+        if raster.profile:
+            PngImagePlugin.putchunk(chunk, b"iCCP", b"ICC Profile\0\0", zlib.compress(raster.profile))
+        return b"".join([content[:_PNG_HEADER_BYTES].data, chunk.getvalue(), content[_PNG_HEADER_BYTES:].data])
+
+    def jpeg(self) -> bytes:
+        """Encode the raster in 8 bits, laid on white, with no metadata but its profile."""
+        image = on_white(_image(_narrowed(self.values)))
+        return encoded(image, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)
+
+
+def read_raster(image: Image.Image, name: str, content: bytes | None = None) -> Raster:
+    """Decode an opened image, upright. `content` is its file, from which OpenCV reads what Pillow would narrow."""
+    is_grey = image.mode in _GREY_MODES
+    if not (is_grey or image.mode in ("P", "PA", "RGB", "RGBA")):  # such as CMYK, which no export can hold
+        return Raster(np.asarray(to_srgb(image, name, MAX_MEGAPIXELS)))
+    with explaining_damage(name):
+        is_deep = any(";16" in str(tile.args) or "65535" in str(tile.args) for tile in getattr(image, "tile", ()))
+        values = _values_of(image, is_grey)
+        if content and values.dtype == np.uint8 and (is_deep or image.format == "JPEG2000"):
+            values = _deepened(values, content)
+        if (transpose := upright_transpose(image)) is not None:
+            channels = (Image.fromarray(channel).transpose(transpose) for channel in np.moveaxis(values, 2, 0))
+            values = np.dstack([np.asarray(channel) for channel in channels])
+    profile = image.info.get("icc_profile")
+    if profile and _transforms(profile, "L" if is_grey else "RGB") is None:
+        return Raster(Raster(values, profile).srgb)  # an edit could not be converted into this profile
+    return Raster(values, profile or None)
+
+
+def add_srgb_change(colours: np.ndarray, change: np.ndarray, profile: bytes | None) -> np.ndarray:
+    """Add a change [h, w, 3], given in sRGB's 0..255, to RGB values of any depth and profile.
+
+    Only the change is converted, so colours outside sRGB's gamut are not clipped to it.
+    """
+    if profile and change.any() and (transforms := _transforms(profile, "RGB")):
+        into_srgb, out_of_srgb = transforms
+        before = np.asarray(into_srgb.apply(_image(_narrowed(colours))))
+        after = cv2.add(before, change, dtype=cv2.CV_8U)
+        old, new = (np.asarray(out_of_srgb.apply(_image(each)), np.float32) for each in (before, after))
+        change = new - old
+    if colours.dtype == np.uint16:
+        return cv2.add(colours, change * 257, dtype=cv2.CV_16U)
+    return cv2.add(colours, change, dtype=cv2.CV_8U)
+
+
+def split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the colour channels of [h, w, channels], and the alpha channel [h, w, 1] if there is one."""
+    return (values[..., :-1], values[..., -1:]) if values.shape[2] in (2, 4) else (values, None)
+
+
+def resized(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """Resize 8-bit pixels with the filter that training pictures get."""
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS, reducing_gap=3))
+
+
+def fitted_size(size: Size, longest: int) -> Size:
+    """Scale a size down, if need be, so that its longer side is at most `longest`."""
+    width, height = (max(1, round(side * min(1, longest / max(size)))) for side in size)
+    return width, height
+
+
+def _values_of(image: Image.Image, is_grey: bool) -> np.ndarray:
+    if image.mode.startswith("I"):
+        grey = np.asarray(image)[..., None]
+        if grey.min() < 0 or grey.max() > 65535:
+            raise ValueError("its values lie outside 0 to 65535; save it with 8 or 16 bits")
+        grey = grey.astype(np.uint16)
+        if "transparency" not in image.info:
+            return grey
+        return np.dstack([grey, (grey != image.info["transparency"]) * np.uint16(65535)])
+    mode = ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def _deepened(values: np.ndarray, content: bytes) -> np.ndarray:
+    """Return the file's 16-bit values, provided that they are the same picture as these 8-bit ones."""
+    deep = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if deep is None or deep.dtype != np.uint16 or deep.shape != values.shape:
+        return values
+    deep = _swap_red_and_blue(deep)
+    return deep if cv2.absdiff(_narrowed(deep), values).max() <= 1 else values
+
+
+def _swap_red_and_blue(values: np.ndarray) -> np.ndarray:
+    """Convert between RGB and OpenCV's order of channels."""
+    return values if values.shape[2] == 1 else values[..., [2, 1, 0, 3][: values.shape[2]]]
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    return values if values.dtype == np.uint8 else (values >> 8).astype(np.uint8)
+
+
+def _image(values: np.ndarray) -> Image.Image:
+    return Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
+
+
+def _converted(colours: np.ndarray, profile: bytes | None) -> np.ndarray:
+    """Convert 8-bit grey or RGB values from their profile to sRGB."""
+    image = _image(colours)
+    image.info["icc_profile"] = profile
+    return np.asarray(to_srgb(image, "The photo", MAX_MEGAPIXELS))
+
+
+@functools.lru_cache(maxsize=8)
+def _transforms(profile: bytes, mode: str) -> tuple[ImageCms.ImageCmsTransform, ImageCms.ImageCmsTransform] | None:
+    """Return the transforms from a profile into sRGB and back, or None if it does not allow both."""
+    try:
+        own = ImageCms.getOpenProfile(io.BytesIO(profile))
+        srgb = ImageCms.createProfile("sRGB")
+        flags = ImageCms.Flags.NOCACHE  # so that threads can share them
+        into_srgb = ImageCms.buildTransform(own, srgb, mode, "RGB", flags=flags)
+        return into_srgb, ImageCms.buildTransform(srgb, own, "RGB", mode, flags=flags)
+    except ImageCms.PyCMSError:
+        return None

@@ -1,0 +1,88 @@
+"""Bringing the record of a session that an earlier release saved up to the present version.
+
+To change the format, raise `schema.VERSION`, add a function from the version before to `_MIGRATIONS`, and put a sample
+of that version in tests/stored.
+"""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from posable.analysis.sliders import check_source, slider_bank
+from posable.core.model import Model
+from posable.edit.session import schema
+from posable.edit.session.model_reference import ModelReference
+from posable.edit.session.packing import array_file, blob_name
+
+Record = dict[str, Any]
+Files = dict[str, bytes]
+
+
+def model_reference(record: Record) -> ModelReference:
+    """Return the model that a record of any version names."""
+    if record["version"] == 1:
+        return ModelReference(convolutions=record["model"])
+    return ModelReference.model_validate(record["model"])
+
+
+def migrate(record: Record, read: Callable[[str], bytes], model: Model) -> tuple[Record, Files]:
+    """Return the record in the present version, and the files that it names beyond those that `read` has."""
+    added: Files = {}
+    while record["version"] < schema.VERSION:
+        record = _MIGRATIONS[record["version"]](record, lambda name: added.get(name) or read(name), model, added)
+    return record, added
+
+
+def _from_version_1(record: Record, read: Callable[[str], bytes], model: Model, added: Files) -> Record:
+    """Version 1 stored drags in the solver's coordinates, as `pulled`, and only the mask that was showing.
+
+    Those coordinates are not read. What drags added is the change of geometry that the sliders do not account for.
+    """
+    generator = model.generator
+    is_geometry = generator.columns_of("geometry").cpu().numpy()
+
+    def latent(name: str) -> np.ndarray:
+        return np.load(io.BytesIO(read(name)))
+
+    def slider_moves(values: list[Any], start: np.ndarray | None) -> np.ndarray | int:
+        """Return what sliders added to a latent. Without a `start`, the values are offsets, as in a layer."""
+        if not values:
+            return 0
+        bank = slider_bank(generator, check_source(record["sliders"]))
+        before = {} if start is None else bank.values_of(generator.mean_latent().new_tensor(start))
+        known = {slider.name for slider in bank.sliders}
+        return sum(
+            (value - before.get((kind, name), 0)) * bank.direction(name).cpu().numpy()
+            for kind, name, value in values
+            if name in known
+        )
+
+    def with_drag_offset(part: Record, offset: np.ndarray) -> Record:
+        content = array_file((offset * is_geometry).astype(np.float32))
+        added[name := blob_name(content, "npy")] = content
+        return part | {"drag_offset": part["pulled"] and name, "slider_values": part["turned"]}
+
+    def edit(old: Record) -> Record:
+        seeded = latent(old["seeded"])
+        offset = latent(old["latent"]) - seeded - slider_moves(old["turned"], seeded)
+        layers = [
+            with_drag_offset(layer, offset + latent(layer["after"]) - slider_moves(layer["turned"], None))
+            for layer in old["layers"]
+        ]
+        return with_drag_offset(old, offset) | {"layers": layers, "inversion": old["fit"]}
+
+    shown = record["steps"][record["position"]]
+    return record | {
+        "version": 2,
+        "model": model_reference(record).model_dump(),
+        "inputs": [fit["original"] for fit in record["fits"] if fit["original"]],
+        "inversions": record["fits"],
+        "masks": [{"inversion": shown["fit"], "area": record["mask"]}] if record["mask"] else [],
+        "steps": [*map(edit, record["steps"])],
+        "keyframes": [*map(edit, record["keyframes"])],
+    }
+
+
+_MIGRATIONS = {1: _from_version_1}

@@ -1,0 +1,129 @@
+"""Turning a session into its record and the files that the record names. See docs/formats.md."""
+
+import hashlib
+import io
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from posable.core.identity import identity_of
+from posable.core.pictures import encoded
+from posable.edit.masks import Mask
+from posable.edit.offloading import Offloadable
+from posable.edit.photo.inversion import Inversion
+from posable.edit.session import schema
+from posable.edit.session.model_reference import ModelReference
+from posable.edit.session.model_store import name_of
+from posable.edit.session.session import Session
+from posable.edit.state import Edit, Layer, SliderValues
+
+Part = TypeVar("Part")
+
+
+class Packer:
+    """Packs successive states of a session. It hands each file to `keep` once, so a small change costs little."""
+
+    def __init__(self, keep: Callable[[str, bytes], None]) -> None:
+        self._keep = keep
+        self._known: dict[int, tuple[object, str]] = {}  # holding an object keeps its id from being reused
+        self._used: dict[int, tuple[object, str]] = {}
+
+    @property
+    def names(self) -> set[str]:
+        """The names of the files that the last record needs."""
+        return {name for _, name in self._known.values()}
+
+    def pack(self, session: Session) -> bytes:
+        """Return the session's record, after handing over every file that it names."""
+        self._used = {}
+        picture, seeds = identity_of(session.model.generator)
+        indices: dict[Inversion | None, int | None] = {each: index for index, each in enumerate(session.inversions)}
+        indices[None] = None
+        record = schema.SessionRecord(
+            format=schema.FORMAT,
+            version=schema.VERSION,
+            model=ModelReference(name=name_of(session.model), picture=picture, seeds=seeds),
+            sliders=session.slider_source,
+            seed=session.seed,
+            seeds_drawn=session.seeds_drawn,
+            titles=session.titles,
+            inputs=sorted(session.inputs),
+            inversions=[self._inversion(inversion) for inversion in session.inversions],
+            masks=[
+                schema.MaskRecord(inversion=indices[key], area=self._name(painted, "png", lambda each: each.png))
+                for key, painted in session.masks.items()
+                if key in indices
+            ],
+            steps=[self._edit(edit, indices[edit.inversion]) for edit in session.history.steps],
+            position=session.history.position,
+            keyframes=[self._edit(edit, indices[edit.inversion]) for edit in session.keyframes],
+        )
+        self._known = self._used
+        return record.model_dump_json().encode()
+
+    def _inversion(self, inversion: Inversion) -> schema.InversionRecord:
+        return schema.InversionRecord(
+            photo=self._name(inversion.photo.storage, "png", Offloadable.encoded),
+            original=inversion.photo.digest,
+            crop=inversion.frame,
+            latent=self._latent(inversion.latent),
+            weights=self._name(inversion.tuned, "safetensors", Offloadable.encoded) if inversion.tuned else None,
+            stage=inversion.stage,
+            mismatch=inversion.mismatch,
+        )
+
+    def _edit(self, edit: Edit, inversion: int | None) -> schema.EditRecord:
+        return schema.EditRecord(
+            action=edit.action,
+            latent=self._latent(edit.latent),
+            seeded=self._latent(edit.seeded),
+            seeds=edit.seeds,
+            slider_values=_listed(edit.slider_values),
+            drag_offset=None if edit.drag_offset is None else self._latent(edit.drag_offset),
+            layers=[self._layer(layer) for layer in edit.layers],
+            inversion=inversion,
+        )
+
+    def _layer(self, layer: Layer) -> schema.LayerRecord:
+        return schema.LayerRecord(
+            mask=self._name(layer.mask, "png", _mask_file),
+            anchor=self._latent(layer.anchor),
+            before=self._latent(layer.before),
+            after=self._latent(layer.after),
+            drag_offset=None if layer.drag_offset is None else self._latent(layer.drag_offset),
+            slider_values=_listed(layer.slider_values),
+        )
+
+    def _latent(self, latent: Tensor) -> str:
+        return self._name(latent, "npy", lambda each: array_file(each.cpu().numpy()))
+
+    def _name(self, part: Part, suffix: str, encode: Callable[[Part], bytes]) -> str:
+        """Return the name of the file for an immutable part, which is encoded only the first time."""
+        if id(part) not in self._known:
+            content = encode(part)
+            name = blob_name(content, suffix)
+            self._keep(name, content)
+            self._known[id(part)] = part, name
+        return self._used.setdefault(id(part), self._known[id(part)])[1]
+
+
+def blob_name(content: bytes, suffix: str) -> str:
+    """Return the name that a file of a session has."""
+    return f"{hashlib.sha256(content).hexdigest()}.{suffix}"
+
+
+def array_file(values: np.ndarray) -> bytes:
+    """Return an array as the content of a .npy file."""
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
+
+
+def _mask_file(mask: Mask) -> bytes:
+    return encoded(Image.fromarray(mask.painted), "PNG")
+
+
+def _listed(values: SliderValues) -> list[schema.SliderValue]:
+    return [(kind, name, value) for (kind, name), value in values.items()]

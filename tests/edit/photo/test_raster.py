@@ -1,0 +1,109 @@
+"""Photos keep their alpha, depth and colour profile."""
+
+import io
+import struct
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageCms, PngImagePlugin
+from support import CAT_BOX, SHARED, difference, needs_shared, tiny_model
+
+import posable
+from posable.core.pictures import on_white
+from posable.edit.photo.compositing import Change, composite
+from posable.edit.photo.frame import Frame
+from posable.edit.photo.raster import Raster
+
+TINY = tiny_model()
+
+
+def wide_profile():
+    """sRGB's profile with Display P3's primaries."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    primaries = {b"rXYZ": (0.5151, 0.2412, -0.001), b"gXYZ": (0.292, 0.6922, 0.0419), b"bXYZ": (0.1571, 0.0666, 0.7841)}
+    for tag, xyz in primaries.items():
+        (offset,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(">3i", profile, offset + 8, *(round(value * 65536) for value in xyz))
+    return bytes(profile)
+
+
+WIDE = wide_profile()
+
+
+def opened(model, path, crop=(0, 0, 32, 32)):
+    editor = posable.Editor(model)
+    editor.begin_photo(path, crop).step()
+    editor.commit()
+    return editor
+
+
+def stored(path):
+    return cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_with_no_edit_the_export_is_the_photo_also_from_a_session(channels, dtype, suffix, tmp_path):
+    values = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (40, 48, channels), dtype).squeeze()
+    cv2.imwrite(str(path := tmp_path / f"photo{suffix}"), values)
+    editor = opened(TINY, path)
+    editor.save_session(tmp_path / "a.posable")
+    for each in (editor, posable.Editor.resume(TINY, tmp_path / "a.posable")):
+        each.save(tmp_path / "out.png")
+        assert np.array_equal(stored(tmp_path / "out.png"), values)
+        assert difference(on_white(each.image), posable.read_image(path)) < 0.5
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_turned_16_bit_photo_is_upright_and_as_deep(orientation, tmp_path):
+    values = np.random.default_rng(0).integers(0, 65535, (40, 48, 3), np.uint16)
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    PngImagePlugin.putchunk(chunk := io.BytesIO(), b"eXIf", exif.tobytes()[6:])
+    content = Raster(values, WIDE).png()
+    (path := tmp_path / "photo.png").write_bytes(content[:33] + chunk.getvalue() + content[33:])
+    opened(TINY, path).save(out := tmp_path / "out.png")
+    assert np.array_equal(stored(out), cv2.imread(str(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR))
+    assert (Image.open(out).info["icc_profile"], Image.open(out).getexif()) == (WIDE, {})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_an_edit_of_a_wide_gamut_photo_looks_as_it_did_in_the_editor_and_stays_wide(cats, photo, dtype, tmp_path):
+    values = np.asarray(Image.open(photo)).astype(dtype) * dtype(np.iinfo(dtype).max // 255)
+    values[330:350, 400:500] = green = (0, np.iinfo(dtype).max, 0)  # beyond sRGB, where the photo moves
+    (path := tmp_path / "photo.png").write_bytes(Raster(values, WIDE).png())
+    editor = opened(cats, path, CAT_BOX)
+    before = editor.image
+    assert before == posable.read_image(path)
+    editor.drag([((450, 190), (462, 190))])
+    editor.new_look(2)
+    for name, tolerance in (("out.png", 1), ("out.jpg", 3)):
+        editor.save(out := tmp_path / name)
+        assert Image.open(out).info["icc_profile"] == WIDE
+        assert difference(posable.read_image(out).crop(CAT_BOX), editor.image.crop(CAT_BOX)) < tolerance
+    assert difference(before.crop(CAT_BOX), editor.image.crop(CAT_BOX)) > 10
+    result = stored(tmp_path / "out.png")[..., ::-1]
+    assert tuple(result[340, 450]) == green
+    assert np.array_equal(result[:, :200], values[:, :200])
+
+
+@given(st.floats(-3, 3), st.floats(-3, 3), st.sampled_from([np.uint8, np.uint16]), st.booleans())
+def test_alpha_moves_with_the_colours_and_hidden_colour_leaves_no_fringe(across, down, dtype, fast):
+    white = np.iinfo(dtype).max
+    pixels = np.full((64, 64, 4), (0, white, 0, 0), dtype)
+    pixels[24:40, 24:40] = (white, 0, 0, white)
+    change = Change(np.full((16, 16, 2), (across, down), np.float32), np.zeros((16, 16, 3), np.float32))
+    moved = composite(pixels, Frame(0, 0, 64, 64), change, fast=fast)
+    rows, columns = np.nonzero(moved[..., 3] > white / 2)
+    assert (columns.mean(), rows.mean()) == pytest.approx((31.5 - 4 * across, 31.5 - 4 * down), abs=0.6)
+    assert (moved[moved[..., 3] > 0][:, :3] == (white, 0, 0)).all()
+
+
+@needs_shared
+def test_the_reported_cut_out_comes_back_as_it_was(tmp_path):
+    opened(TINY, path := SHARED / "reported/cutout.png").save(tmp_path / "out.png")
+    assert np.array_equal(stored(tmp_path / "out.png"), stored(path))

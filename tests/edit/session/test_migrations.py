@@ -1,0 +1,72 @@
+"""Sessions that earlier releases saved. `steps.png` shows every step as the release that saved it drew it."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import REPOSITORY, difference
+
+import posable
+from posable.analysis import drag_space
+
+STORED = REPOSITORY / "tests/stored"
+
+
+def reopened(name):
+    model = posable.load(STORED / "model-v1" if name.startswith("session") else None, precision="float32")
+    return posable.Editor.resume(model, STORED / name / "session.posable")
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("session-v1", 0.5), ("bundled-session-v1", 0.1)])
+def test_version_1_opens_whole_and_can_be_saved_again(name, tolerance, tmp_path):
+    editor = reopened(name)
+    editor.save_session(tmp_path / "again.posable")
+    for each in (editor, posable.Editor.resume(editor.model, tmp_path / "again.posable")):
+        assert difference(each.image, Image.open(STORED / name / "picture.png")) < tolerance
+        assert each.mask.getextrema() == (0, 255)
+        steps = np.split(np.asarray(Image.open(STORED / name / "steps.png")), len(each.history), axis=1)
+        for index, expected in enumerate(steps):
+            each.go_to(index)
+            assert difference(each.image, expected) < tolerance
+
+
+def test_version_1_keeps_its_keyframes_titles_and_how_far_drags_had_gone():
+    editor = reopened("session-v1")
+    assert (len(editor.session.keyframes), editor.sliders[0].title, editor.can_undo) == (2, "Turn", True)
+    expected = torch.from_numpy(np.load(STORED / "session-v1/drag_offsets.npy"))
+    assert expected.abs().max() > 0.01
+    for step, offset in zip(editor.session.history.steps, expected, strict=True):
+        migrated = (step.layers[-1] if step.layers else step).drag_offset
+        torch.testing.assert_close(
+            torch.zeros_like(offset) if migrated is None else migrated[0], offset, atol=1e-4, rtol=0
+        )
+
+
+def test_sessions_do_not_depend_on_the_solvers_constants(monkeypatch, tmp_path):
+    editor = reopened("bundled-session-v1")
+    editor.mask = None
+    editor.drag([((64, 80), (68, 80))])
+    editor.save_session(tmp_path / "new.posable")
+    dimensions = drag_space.drag_space(editor.model.generator).dimensions
+    monkeypatch.setattr(drag_space, "_MOST_MEASURED", 40)
+    old = reopened("bundled-session-v1")
+    new = posable.Editor.resume(old.model, tmp_path / "new.posable")
+    assert drag_space.drag_space(old.model.generator).dimensions < dimensions
+    assert difference(old.image, Image.open(STORED / "bundled-session-v1/picture.png")) < 0.1
+    assert new.image == editor.image
+    assert new.drag([((68, 80), (64, 80))]).error < 1
+
+
+def test_a_session_from_before_balancing_keeps_its_cat_under_truncation():
+    editor = reopened("bundled-session-v1")
+    editor.mask = None
+    editor.go_to(0)
+    mean = editor.model.generator.mean_latent()
+    before, latent = editor.image, editor.latent
+    assert difference(before, posable.Editor(editor.model, seed=3).image) > 3  # the seed has another pose now
+    editor.truncation = 0.7001
+    assert difference(editor.image, before) < 0.1
+    editor.truncation = 0.35
+    torch.testing.assert_close(editor.latent, mean.lerp(latent, 0.5), atol=1e-4, rtol=0)
+    editor.truncation = 0.7
+    assert difference(editor.image, before) < 0.1
