@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from posable.core.errors import AssumptionWarning, OmissionWarning, PoorFitWarning, PosableError
+from posable.training.callbacks import events
+from posable.training.callbacks.events import TrainingCancelledError
 
 if TYPE_CHECKING:
     from posable.core.model import Model
@@ -11,9 +13,8 @@ if TYPE_CHECKING:
     from posable.edit.drag.gesture import DragResult
     from posable.edit.editor import Editor
     from posable.loading import load
-    from posable.training.api import train
-    from posable.training.encoder_run import train_encoder
-    from posable.training.transformer_run import train_transformer
+    from posable.training.api import plan_training, train, train_encoder, train_transformer
+    from posable.training.callbacks.progress import TerminalProgress
 
 __all__ = [
     "AssumptionWarning",
@@ -23,7 +24,11 @@ __all__ = [
     "OmissionWarning",
     "PoorFitWarning",
     "PosableError",
+    "TerminalProgress",
+    "TrainingCancelledError",
+    "events",
     "load",
+    "plan_training",
     "read_image",
     "train",
     "train_encoder",
@@ -35,11 +40,13 @@ _HOMES = {
     "DragResult": "posable.edit.drag.gesture",
     "Editor": "posable.edit.editor",
     "Model": "posable.core.model",
+    "TerminalProgress": "posable.training.callbacks.progress",
     "load": "posable.loading",
+    "plan_training": "posable.training.api",
     "read_image": "posable.data.reading",
     "train": "posable.training.api",
-    "train_encoder": "posable.training.encoder_run",
-    "train_transformer": "posable.training.transformer_run",
+    "train_encoder": "posable.training.api",
+    "train_transformer": "posable.training.api",
 }
 
 
