@@ -3,18 +3,36 @@
 import torch
 from torch import Tensor
 
+from posable.models.ops.bands import suits_bands
+from posable.models.ops.channels import scale_channels
+
 # A row for each pixel of a 2x2 cell, in reading order. A column for each band: low, vertical, horizontal, diagonal.
 _SYNTHESIS = ((0.5, 0.5, 0.5, 0.5), (0.5, 0.5, -0.5, -0.5), (0.5, -0.5, 0.5, -0.5), (0.5, -0.5, -0.5, 0.5))
 
 
-def inverse_haar(x: Tensor) -> Tensor:
-    """Turn the coefficients [N, 4C, H, W] into a map [N, C, 2H, 2W], laid out channels-last.
+def inverse_haar(x: Tensor, scale: Tensor | None = None) -> Tensor:
+    """Turn the coefficients [N, 4C, H, W], times any scale [N, 4C], into a channels-last map [N, C, 2H, 2W].
 
     The first C channels are the low band. The others, viewed as [C, 3], are each channel's three high bands.
     """
     count, _, height, width = x.shape
     channels = x.shape[1] // 4
-    low, high = x.permute(0, 2, 3, 1).split([channels, 3 * channels], dim=3)
-    bands = torch.cat([low[None], high.unflatten(3, (channels, 3)).movedim(4, 0)]).flatten(1)
-    cells = (x.new_tensor(_SYNTHESIS) @ bands).view(2, 2, count, height, width, channels)
+    if scale is None:
+        bands = torch.cat(_subbands(x))
+    elif suits_bands(x, scale):
+        # Scaling and reordering in one pass, which has no gradient.
+        bands = x.new_empty(4, count, height, width, channels)
+        factors = _subbands(scale.to(x.dtype)[:, :, None, None])
+        for part, factor, result in zip(_subbands(x), factors, bands.split([1, 3]), strict=True):
+            torch.mul(part, factor, out=result)
+    else:
+        bands = torch.cat(_subbands(scale_channels(x, scale)))
+    cells = (x.new_tensor(_SYNTHESIS) @ bands.flatten(1)).view(2, 2, count, height, width, channels)
     return cells.permute(2, 3, 0, 4, 1, 5).reshape(count, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
+
+
+def _subbands(x: Tensor) -> list[Tensor]:
+    """View the coefficients as the low band [1, N, H, W, C] and the high bands [3, N, H, W, C]."""
+    channels = x.shape[1] // 4
+    low, high = x.permute(0, 2, 3, 1).split([channels, 3 * channels], dim=3)
+    return [low[None], high.unflatten(3, (channels, 3)).movedim(4, 0)]

@@ -1,6 +1,7 @@
 """The synthesis network of Belousov, *MobileStyleGAN*, 2021: depthwise convolutions on wavelet coefficients."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
@@ -61,17 +62,15 @@ class Layer(nn.Module):
         To pass over each band as seldom as possible, the style scales the depthwise kernel, and the 1x1 convolution is
         a matrix product that adds itself to the noise and the bias.
         """
-        depthwise = self.depthwise
-        assert depthwise is not None
+        assert self.depthwise is not None
+        depthwise: Tensor = self.depthwise
         style = self.style(row) * self.scale
         size = len(self.noise)
-
-        def convolve(x: Tensor) -> Tensor:
-            if style.requires_grad:  # a CPU is slow at the gradient of a depthwise kernel
-                return _depthwise(scale_channels(x, style), depthwise)
-            return _depthwise(x, depthwise * style.view(-1, 1, 1, 1))
-
-        convolved = through(convolve, source, size, reach=1)
+        if style.requires_grad:  # a CPU is slow at the gradient of a depthwise kernel
+            source = through(partial(scale_channels, scale=style), source, size, reach=0)
+        else:
+            depthwise = depthwise * style.view(-1, 1, 1, 1)
+        convolved = through(partial(_depthwise, kernel=depthwise), source, size, reach=1)
 
         def band(top: int, bottom: int) -> Tensor:
             pixels = convolved(top, bottom).permute(0, 2, 3, 1).flatten(0, 2)
@@ -101,14 +100,23 @@ class ToRGB(nn.Module):
         self.scale = 1 / math.sqrt(inputs)
 
     def forward(self, x: Tensor, row: Tensor) -> Tensor:
+        return self.styled(row, x.dtype)(x)
+
+    def styled(self, row: Tensor, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        """Modulate the layer by these rows, and return it as a function of features in `dtype`, or of their bands."""
         # The transform is linear, so it is applied to the weights, which then give the pixels of a 2x2 cell.
         weight = inverse_haar(self.weight.transpose(0, 1)).permute(0, 2, 3, 1).flatten(1)
         bias = inverse_haar(self.bias.view(1, -1, 1, 1)).permute(0, 2, 3, 1).flatten()
-        kernels = (self.style(row) * self.scale)[:, :, None] * weight
-        count, _, height, width = x.shape
-        cells = torch.baddbmm(bias.to(x.dtype), x.permute(0, 2, 3, 1).flatten(1, 2), kernels.to(x.dtype)).float()
-        pixels = cells.view(count, height, width, 2, 6).transpose(2, 3).reshape(count, 2 * height, 2 * width, 3)
-        return pixels.permute(0, 3, 1, 2)
+        kernels = ((self.style(row) * self.scale)[:, :, None] * weight).to(dtype)
+
+        def draw(x: Tensor) -> Tensor:
+            count, _, height, width = x.shape
+            cells = torch.bmm(x.permute(0, 2, 3, 1).flatten(1, 2), kernels).float()
+            lines = cells.view(count, height, width, 2, 6).transpose(2, 3).reshape(count, height, 2, 6 * width)
+            lines += bias.view(2, 6).repeat(1, width)
+            return lines.view(count, 2 * height, 2 * width, 3).permute(0, 3, 1, 2)
+
+        return draw
 
 
 class Block(nn.Module):
@@ -137,23 +145,24 @@ class Block(nn.Module):
             return self.plain(x, w)
         step = BAND_ROWS * self.output_size // self.size
         pairs = zip(x.split(1), w.split(1), strict=True)
-        results = [checkpointed_bands(self.rows, *pair, weights, self.output_size, step) for pair in pairs]
+        layers = partial(self.rows, dtype=x.dtype)
+        results = [checkpointed_bands(layers, *pair, weights, self.output_size, step) for pair in pairs]
         return results[0] if len(results) == 1 else torch.cat(results)
 
     def plain(self, x: Tensor, w: Tensor) -> Tensor:
         """Run the block on whole maps."""
-        x = inverse_haar(scale_channels(x, self.upsampling_style(w[:, 0])))
+        x = inverse_haar(x, self.upsampling_style(w[:, 0]))
         x = self.conv1(self.conv0(x, w[:, 0]), w[:, 1])
         return x if self.to_rgb is None else self.to_rgb(x, w[:, 2])
 
-    def rows(self, source: Rows, w: Tensor) -> Rows:
+    def rows(self, source: Rows, w: Tensor, dtype: torch.dtype) -> Rows:
         """Compute `plain` for one picture, a band of rows at a time."""
         style = self.upsampling_style(w[:, 0])
-        rows = through(lambda x: inverse_haar(scale_channels(x, style)), source, self.size // 2, reach=0, scale=2)
+        rows = through(partial(inverse_haar, scale=style), source, self.size // 2, reach=0, scale=2)
         rows = self.conv1.rows(self.conv0.rows(rows, w[:, 0]), w[:, 1])
         if self.to_rgb is None:
             return rows
-        return through(partial(self.to_rgb, row=w[:, 2]), rows, self.size, reach=0, scale=2)
+        return through(self.to_rgb.styled(w[:, 2], dtype), rows, self.size, reach=0, scale=2)
 
     def style_layers(self) -> list[list[Dense]]:
         """List the affine layers that read each row of `w`."""
