@@ -1,4 +1,4 @@
-"""One picture from a full-size model with random weights: its own project's code against posable, in turns."""
+"""Time one picture of a full-size model with random weights, in its own project's code and in posable, in turns."""
 
 import argparse
 import itertools
@@ -25,12 +25,12 @@ CASES = {
 
 
 def psnr(picture, reference):
-    """The peak is the nominal range, -1..1, although random weights draw far beyond it."""
+    """Compute the PSNR for the nominal range, -1..1, although random weights draw far beyond it."""
     return 10 * torch.log10(4 / (picture - reference).square().mean())
 
 
 def convolutions_alone(generator):
-    """Every 3x3 convolution of a StyleGAN2 as one call, in the generator's precision and memory layout."""
+    """Return a function that runs only a StyleGAN2's 3x3 convolutions, in its precision and memory layout."""
 
     def random(*shape):
         return torch.randn(shape).to(generator.compute_dtype, memory_format=torch.channels_last)
@@ -46,8 +46,9 @@ def convolutions_alone(generator):
 
 
 def first_responses(model, count):
-    """Each call takes hold of a point in a fresh tab, moves it, and ends with the encoded frame that shows that."""
-    tabs, middle = [Tab(posable.Editor(model, seed)) for seed in range(count)], model.resolution / 2
+    """Return a function that grabs a point in a fresh tab, moves it, and waits for the encoded frame."""
+    tabs = [Tab(posable.Editor(model, seed)) for seed in range(count)]
+    middle = model.resolution / 2
     for tab in tabs:
         tab.handle(None)  # the picture on screen
 
@@ -75,7 +76,9 @@ def measure(name, build, options):
     if name == "stylegan2-1024":
         contestants["first response to a drag"] = first_responses(model, options.rounds + 1)
     seconds = seconds_in_turns(contestants, options.rounds)
-    peer, ours, reference = seconds.pop("peer"), seconds.pop("ours"), exact.generate(z, truncation=1)
+    peer = seconds.pop("peer")
+    ours = seconds.pop("ours")
+    reference = exact.generate(z, truncation=1)
     print(f"{name}, {model.generator.compute_dtype}: {peer / ours:.2f} times as fast ({ours:.3f} s, peer {peer:.2f})")
     print(f"  float32 differs from the peer by {(reference - draw(z)).abs().max():.1e} at most")
     several = model.z_for(range(3))

@@ -14,7 +14,7 @@ import torch
 
 @contextmanager
 def checkout(path):
-    """The projects use the same module names, so each is forgotten afterwards."""
+    """Make a checkout importable, and forget its modules afterwards, as the projects use the same module names."""
     # They predate today's setuptools and PyTorch.
     sys.modules["pkg_resources"] = types.SimpleNamespace(parse_version=torch.torch_version.TorchVersion)
     torch.qr = torch.linalg.qr
@@ -29,14 +29,14 @@ def checkout(path):
 
 
 def stylegan2(resolution):
-    """The size of the published config-f models."""
+    """Build a StyleGAN2 of the size of the published config-f models."""
     options = {"channel_base": 32768, "conv_clamp": 256}
     network = importlib.import_module("training.networks").Generator(512, 0, 512, resolution, 3, {}, options)
     return _roughened(network), lambda z: network(z, None, noise_mode="const", force_fp32=True)
 
 
 def stylegan3(resolution, radial):
-    """The sizes of the published 256 px models."""
+    """Build a StyleGAN3 of the size of the published 256 px models."""
     options = {"conv_kernel": 1, "channel_base": 32768, "channel_max": 1024, "use_radial_filters": True}
     network = importlib.import_module("training.networks_stylegan3").Generator(
         512, 0, 512, resolution, 3, {"num_layers": 2}, **(options if radial else {"channel_base": 16384})
@@ -50,18 +50,22 @@ def lcgan(resolution):
 
 
 def lcgan_training(pictures):
-    """Their networks, and their own step as a function of its number. It takes a process to itself.
+    """Return the authors' networks, and their training step as a function of its number. It needs its own process.
 
     Their worker is set up by hand, because its constructor needs CUDA. Its pictures come ready and augmented.
     """
     for name in ("custom_dataset", "eval", "eval.inception", "eval.fid", "av", "scipy.stats"):
         sys.modules[name] = mock.MagicMock(__spec__=None)
     torch.Tensor.cuda = lambda tensor: tensor
-    theirs, options = importlib.import_module("worker"), _lcgan_options(pictures.shape[-1])
+    theirs = importlib.import_module("worker")
+    options = _lcgan_options(pictures.shape[-1])
     worker = object.__new__(theirs.WORKER)
-    worker.args, worker.local_rank, worker.local_batch_size = options, "cpu", len(pictures)
+    worker.args = options
+    worker.local_rank = "cpu"
+    worker.local_batch_size = len(pictures)
     worker.train_iter = ([pictures.clone() for _ in range(3)] for _ in itertools.count())
-    networks = worker.generator, worker.discriminator = theirs.cnn.Generator(options), theirs.cnn.Discriminator(options)
+    networks = theirs.cnn.Generator(options), theirs.cnn.Discriminator(options)
+    worker.generator, worker.discriminator = networks
     worker.ema = theirs.Ema(worker.generator, copy.deepcopy(worker.generator))
     vars(worker.generator)["module"] = worker.generator  # as under DistributedDataParallel
     worker.g_optimizer, worker.d_optimizer = (torch.optim.Adam(n.parameters(), 0.002, (0.0, 0.99)) for n in networks)
@@ -84,7 +88,7 @@ def _lcgan_options(resolution):
 
 
 def _roughened(network):
-    """Biases and noise strengths start at zero, which would hide a mistake in them."""
+    """Randomise the biases and noise strengths, which start at zero and would hide a mistake in them."""
     network.eval().requires_grad_(False)
     for parameter in network.parameters():
         if parameter.ndim <= 1 and not parameter.any():

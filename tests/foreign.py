@@ -70,7 +70,8 @@ def state_dict(case):
 
 def reshaped(case, height, width):
     """A StyleGAN2 or LC-GAN state dict whose constant has another size, with noise maps to match."""
-    random, state = torch.Generator().manual_seed(0), state_dict(case)
+    random = torch.Generator().manual_seed(0)
+    state = state_dict(case)
     state = state.get("g_ema", state)
     for name, value in state.items():
         if name.endswith(("const", "input.input")) or (".noise_" in name and value.ndim):

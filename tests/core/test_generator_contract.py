@@ -48,7 +48,8 @@ def label(model):
 
 
 def test_pictures_have_the_stated_shape_and_depend_on_z_alone(model):
-    z, generate = model.z_for(range(3)), partial(model.generate, label=label(model))
+    z = model.z_for(range(3))
+    generate = partial(model.generate, label=label(model))
     pictures = generate(z)
     assert pictures.shape == (3, model.generator.channels, *model.size[::-1])
     assert model.resolution == max(model.size)
@@ -85,7 +86,8 @@ def test_the_spread_is_that_of_mapped_latents(model, kind):
     slot = next(slot for slot in model.generator.slots if slot.kind == kind)
     z = torch.randn(20_000, model.z_dim, generator=torch.Generator().manual_seed(0))
     labels = torch.arange(len(z)) % model.classes if model.classes else None
-    rows, spread = model.map(z, 1, labels)[:, slot.columns], model.generator.latent_stats(kind)
+    rows = model.map(z, 1, labels)[:, slot.columns]
+    spread = model.generator.latent_stats(kind)
     scale = spread.covariance.max()
     assert torch.allclose(rows.mean(0), spread.mean, atol=0.05 * scale.sqrt())
     assert torch.allclose(rows.T.cov(), spread.covariance, atol=0.05 * scale)
@@ -103,12 +105,13 @@ def test_features_stop_early_and_carry_gradients(model):
 
 
 def test_each_stage_reads_and_gives_what_it_says(model):
-    generator, latent = model.generator, model.map(model.z_for([1]), label=label(model))
+    generator = model.generator
+    latent = model.map(model.z_for([1]), label=label(model))
     states = list(generator.run(latent))
     for index, stage in enumerate(generator.stages):
         assert generator.aligned(index, states[index]).shape[1:] == (stage.channels, *stage.shape)
         other = latent + (torch.arange(generator.latent_dim) >= stage.reads)
-        *_, last = states[index], *generator.run(other, states[: index + 1])
+        last = [states[index], *generator.run(other, states[: index + 1])][-1]
         assert torch.equal(last.picture, generator.synthesize(other))
 
 
@@ -203,20 +206,23 @@ def test_torch_export_takes_it_for_any_batch_size(name):
 
 def test_a_saved_model_draws_the_same(model, tmp_path):
     write_model(tmp_path / "any name", model)
-    loaded, z = posable.load(tmp_path / "any name", device="cpu", precision="float32"), model.z_for([2])
+    loaded = posable.load(tmp_path / "any name", device="cpu", precision="float32")
+    z = model.z_for([2])
     assert torch.allclose(loaded.generate(z, 1, label(model)), model.generate(z, 1, label(model)), atol=1e-4)
     assert loaded.card == model.card
 
 
 def test_the_editor_works_on_it(model):
-    editor, middle = posable.Editor(model, seed=1), np.divide(model.size, 2)
+    editor = posable.Editor(model, seed=1)
+    middle = np.divide(model.size, 2)
     before = editor.latent
     result = editor.drag([(middle, middle * (1.1, 1))])
     assert result.error <= middle[0] * 0.1 + 1e-6
     assert editor.image == to_images(model.synthesize(editor.latent))[0]
     editor.set_slider(editor.sliders[0].name, 2.5)
     assert not torch.equal(editor.latent, before)
-    whole, (width, height) = editor.image, model.size
+    whole = editor.image
+    (width, height) = model.size
     editor.mask = (0, 0, width // 2, height)
     editor.new_look()
     editor.transform((1, 1, width // 2, height // 2), scale=1.1)

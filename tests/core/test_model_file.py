@@ -42,7 +42,8 @@ def reconfigure(**changes):
 def test_a_wrong_file_is_refused_with_its_name_and_the_cause(saved, tmp_path, change, cause):
     with safetensors.safe_open(saved, "pt") as file:
         metadata = file.metadata()
-    tensors, header = safetensors.torch.load(saved.read_bytes()), json.loads(metadata["header"])
+    tensors = safetensors.torch.load(saved.read_bytes())
+    header = json.loads(metadata["header"])
     change(tensors, metadata, header)
     safetensors.torch.save_file(tensors, tmp_path / "odd.bin", metadata | {"header": json.dumps(header)})
     with pytest.raises(posable.PosableError, match=rf"odd\.bin.*{cause}"):
@@ -60,7 +61,8 @@ def test_sizes_that_few_weights_can_claim_are_bounded(claims):
 
 @given(st.data())
 def test_a_file_cut_anywhere_is_refused(saved, data):
-    whole, cut = saved.read_bytes(), saved.with_name("cut")
+    whole = saved.read_bytes()
+    cut = saved.with_name("cut")
     cut.write_bytes(whole[: data.draw(st.integers(0, len(whole) - 1))])
     with pytest.raises(posable.PosableError, match="cut short"):
         posable.load(cut)

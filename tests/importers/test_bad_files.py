@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import posable
 from posable.importers.containers import opened
-from posable.importers.limits import Allowance
+from posable.importers.limits import ReadBudget
 from posable.importers.weights import read_tensor
 
 ONE_OF_EACH_CONTAINER = ["nvidia-sg2-resnet", "nvidia-sg2-pti-module", "rosinality-converted", "tf-stylegan2"]
@@ -175,7 +175,8 @@ def test_a_file_cut_anywhere_is_refused(scratch, case, share):
 @given(st.sampled_from([*ONE_OF_EACH_CONTAINER, "nvidia-sg3-options"]), st.integers(0), st.integers(1, 4))
 def test_damage_anywhere_gives_a_model_or_a_refusal(scratch, case, seed, count):
     def damaged(data):
-        random, data = np.random.default_rng(seed), bytearray(data)
+        random = np.random.default_rng(seed)
+        data = bytearray(data)
         # Mostly near small integers and references, where a change still parses.
         telling = np.flatnonzero(np.isin(np.frombuffer(data, np.uint8)[:-1], list(b"KMhj"))) + 1
         for _ in range(count):
@@ -212,7 +213,7 @@ def test_the_reader_agrees_with_pickle(scratch, data, protocol, dtype, axes):
     array = np.arange(24, dtype=dtype).reshape(2, 3, 4).transpose(axes)
     tensor = torch.arange(48.0).view(2, 4, 6).permute(axes)[1:, :, ::2]
     (scratch / "plain").write_bytes(pickle.dumps([data, np.float32(2.5), array, tensor], protocol))
-    allowance = Allowance((scratch / "plain").stat().st_size)
-    with opened(scratch / "plain", allowance) as (read, scalar, *tensors):
+    budget = ReadBudget((scratch / "plain").stat().st_size)
+    with opened(scratch / "plain", budget) as (read, scalar, *tensors):
         assert (read, scalar) == (data, 2.5)
-        assert [read_tensor("", stored, allowance).tolist() for stored in tensors] == [array.tolist(), tensor.tolist()]
+        assert [read_tensor("", stored, budget).tolist() for stored in tensors] == [array.tolist(), tensor.tolist()]

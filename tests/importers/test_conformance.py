@@ -16,10 +16,11 @@ from posable.perception.resnet import ResNetFeatures
 
 @pytest.mark.parametrize("case", CASES)
 def test_pictures_match_before_and_after_converting(case, tmp_path):
-    model, right = load_quietly(checkpoint(case)), expected(case)
+    model = load_quietly(checkpoint(case))
+    right = expected(case)
     if case == "rosinality-train":  # its file has no average, so both are estimates
-        assert (model.generator.mapping.average - right["w_avg"]).norm() < 0.05 * right["w"][:, 0].std(0).norm()
-        model.generator.mapping.average.copy_(right["w_avg"])
+        assert (model.generator.mapping.w_avg - right["w_avg"]).norm() < 0.05 * right["w"][:, 0].std(0).norm()
+        model.generator.mapping.w_avg.copy_(right["w_avg"])
     write_model(tmp_path / "converted", model)
     for loaded in (model, load_quietly(tmp_path / "converted")):
         for name, truncation in (("image", 1), ("image_psi07", 0.7)):
@@ -30,7 +31,8 @@ def test_pictures_match_before_and_after_converting(case, tmp_path):
 
 @pytest.mark.parametrize("case", [case for case in CASES if "feature_layer" in facts(case)])
 def test_a_different_row_for_each_layer_and_the_features_on_the_way(case):
-    generator, right = load_quietly(checkpoint(case)).generator, expected(case)
+    generator = load_quietly(checkpoint(case)).generator
+    right = expected(case)
     if case == "lcgan":
         rows = {kind: iter(right[f"w_plus_{kind}"][0]) for kind in ("geometry", "appearance")}
         latent = torch.cat([next(rows[slot.kind]) for slot in generator.slots])[None]
@@ -110,7 +112,8 @@ def test_an_early_rosinality_file_gets_seeded_noise_and_an_estimated_average(tmp
 
 def test_an_lcgan_run_gives_its_flow_scale(tmp_path):
     run = shutil.copytree(CASES["lcgan"], tmp_path / "run")
-    arguments, averaged = run / "args.txt", run / "model/gen_ema_model.ckpt"
+    arguments = run / "args.txt"
+    averaged = run / "model/gen_ema_model.ckpt"
     arguments.write_text(json.dumps({"max_flow_scale": 0.25}, indent=2), "utf-8-sig", newline="\r\n")
     for source in (run, run / "model", averaged):
         assert posable.load(source).generator.config.max_flow == 0.25
@@ -134,11 +137,13 @@ def test_training_goes_on_from_an_authors_lcgan_but_not_from_a_stylegan(pictures
 @pytest.mark.parametrize("case", ["restyle-psp", "restyle-e4e"])
 @pytest.mark.parametrize("converted", [False, True])
 def test_a_restyle_encoder_takes_its_own_projects_passes(case, converted, tmp_path):
-    model, reference = load_quietly(checkpoint(case)), expected(case)
+    model = load_quietly(checkpoint(case))
+    reference = expected(case)
     if converted:
         write_model(tmp_path / "converted.safetensors", model)
         model = load_quietly(tmp_path / "converted.safetensors")
-    resnet, latent = ResNetFeatures(choose_placement("cpu")), model.generator.mean_latent()
+    resnet = ResNetFeatures(choose_placement("cpu"))
+    latent = model.generator.mean_latent()
     wanted = resnet.view(reference["encoder.input"] / 127.5 - 1, model.encoder.size)
     for w, image in zip(reference["encoder.w_steps"], reference["encoder.image_steps"], strict=True):
         latent = latent + model.encoder(wanted, resnet.view(model.synthesize(latent), model.encoder.size))

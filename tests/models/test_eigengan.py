@@ -8,13 +8,16 @@ def test_a_unit_of_z_moves_the_features_by_its_length_along_an_axis_of_its_own()
     lengths = torch.tensor([9.0, 6.0, 3.0])
     torch.testing.assert_close(points.flatten(1) @ points.flatten(1).T, lengths.square().diag(), atol=1e-4, rtol=0)
     torch.testing.assert_close(generator.eigenvalues("geometry"), lengths.square().repeat(2))
+    torch.testing.assert_close(generator.spectrum("geometry"), lengths.square().repeat_interleave(2))
 
 
 def test_every_weight_learns_and_the_axes_stay_orthonormal():
     model = tiny_eigengan()
-    generator, z = model.generator.requires_grad_(), model.z_for(range(4))
+    generator = model.generator.requires_grad_()
+    z = model.z_for(range(4))
     targets = torch.linspace(-0.8, 0.8, 12).view(4, 3, 1, 1)
-    optimizer, losses = torch.optim.Adam(generator.parameters(), 0.03), []
+    optimizer = torch.optim.Adam(generator.parameters(), 0.03)
+    losses = []
     for _ in range(40):
         optimizer.zero_grad()
         losses.append((generator.synthesize(generator.map(z)) - targets).square().mean())

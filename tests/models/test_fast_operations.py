@@ -38,7 +38,8 @@ def test_warp_by_rows(interpolation, size, reach, seed):
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 def test_zero_flow_is_the_identity_and_the_first_channel_is_x(interpolation):
-    x, flow = torch.randn(1, 2, 8, 8), torch.zeros(1, 2, 8, 8)
+    x = torch.randn(1, 2, 8, 8)
+    flow = torch.zeros(1, 2, 8, 8)
     torch.testing.assert_close(warp(x, flow, interpolation), x)
     flow[:, 0] = 2 / 8
     torch.testing.assert_close(warp(x, flow, interpolation)[..., :-1], x[..., 1:])
@@ -66,17 +67,16 @@ def test_modulating_activations_or_shared_weights(doubling, demodulate, count):
     torch.manual_seed(0)
     layer = ModulatedConv(4, 5, 6, upsampling=doubling, demodulate=demodulate, gain=1.3)
     torch.nn.init.normal_(layer.bias)
-    x, row = torch.randn(count, 4, 10, 10, requires_grad=True), torch.randn(count, 6, requires_grad=True)
+    x = torch.randn(count, 4, 10, 10, requires_grad=True)
+    row = torch.randn(count, 6, requires_grad=True)
     assert_twins(layer(x, row), modulate_weights(layer, x, row), [x, row, layer.weight, layer.bias])
 
 
 def test_a_frozen_layer_notices_new_weights():
     torch.manual_seed(0)
-    layer, x, row = (
-        ModulatedConv(4, 5, 6, upsampling="nearest").requires_grad_(False),
-        torch.randn(1, 4, 6, 6),
-        torch.randn(1, 6),
-    )
+    layer = ModulatedConv(4, 5, 6, upsampling="nearest").requires_grad_(False)
+    x = torch.randn(1, 4, 6, 6)
+    row = torch.randn(1, 6)
     optimizer = torch.optim.Adam([layer.weight], lr=0.5, fused=True)
 
     def train():
@@ -101,7 +101,8 @@ TAPS = st.lists(st.floats(0.1, 1), min_size=2, max_size=8).map(lambda taps: tupl
 @given(TAPS, st.integers(-1, 3), st.integers(-1, 3))
 def test_blur_and_its_second_derivative(taps, before, after):
     torch.manual_seed(0)
-    x, bias = torch.randn(2, 3, 10, 12, requires_grad=True), torch.randn(3, requires_grad=True)
+    x = torch.randn(2, 3, 10, 12, requires_grad=True)
+    bias = torch.randn(3, requires_grad=True)
     twins = (
         blur(x, taps, before, after, bias),
         fir_plain(x, torch.tensor(taps), (before, after) * 2) + bias[:, None, None],
@@ -118,7 +119,8 @@ def test_box_blur():
 
 @given(TAPS)
 def test_double(taps):
-    x, count = torch.randn(2, 3, 4, 5, requires_grad=True), len(taps)
+    x = torch.randn(2, 3, 4, 5, requires_grad=True)
+    count = len(taps)
     assert_twins(double(x, taps), 4 * fir_plain(x, torch.tensor(taps), ((count + 1) // 2, count // 2 - 1) * 2, 2), [x])
 
 
@@ -160,7 +162,8 @@ def test_rounded_filters_keep_their_gain():
 
 @pytest.mark.parametrize("case", ["nvidia-sg2-ada-grey", "nvidia-sg2-resnet", "uclt", "nvidia-sg3-r", "lcgan"])
 def test_bfloat16_stays_above_40_decibels(case):
-    model, right = load_quietly(checkpoint(case)), expected(case)
+    model = load_quietly(checkpoint(case))
+    right = expected(case)
     exact = model.generate(right["z"], 1, right["label"])
     model.generator.compute_dtype = BF16
     error = (model.generate(right["z"], 1, right["label"]) - exact).square().mean()

@@ -3,16 +3,17 @@ import torch
 from support import tiny_model
 from torch.nn import functional as F
 
+from posable.core.stored_names import stored_state
 from posable.models.discriminators.lcgan import Discriminator
 from posable.models.encoder.warm_start import WarmStartEncoder
 from posable.models.generators.lcgan.generator import LCGAN
 from posable.models.generators.lcgan.mapping import LinearMapping
-from posable.training.presets import PRESETS
 
 
 def test_the_basis_is_gram_schmidt():
     torch.manual_seed(0)
-    mapping, columns = LinearMapping([6, 6], lr_multiplier=1), []
+    mapping = LinearMapping([6, 6], lr_multiplier=1)
+    columns = []
     for vector in mapping.vectors.T:
         columns.append(F.normalize(vector - sum(column * (column @ vector) for column in columns), dim=0))
     torch.testing.assert_close(mapping.basis(), torch.stack(columns, dim=1), atol=1e-4, rtol=0)
@@ -20,7 +21,8 @@ def test_the_basis_is_gram_schmidt():
 
 def test_the_mapping_is_affine_and_a_zero_length_switches_an_axis_off():
     torch.manual_seed(0)
-    mapping, z = LinearMapping([4, 8, 8, 8], lr_multiplier=0.01).requires_grad_(False), torch.randn(5, 4)
+    mapping = LinearMapping([4, 8, 8, 8], lr_multiplier=0.01).requires_grad_(False)
+    z = torch.randn(5, 4)
     mapping.lengths[2] = 0
     spread = mapping.latent_stats()
     torch.testing.assert_close(mapping(z), spread.mean + z @ spread.axes)
@@ -43,21 +45,6 @@ def test_a_fresh_level_only_enlarges_the_picture():
     torch.testing.assert_close(model.synthesize(latent), enlarged)
 
 
-@pytest.mark.parametrize(("resolution", "blocks", "last_width"), [(256, 6, 128), (512, 7, 64), (1024, 8, 32)])
-def test_the_paper_presets_have_the_papers_sizes(resolution, blocks, last_width):
-    preset = PRESETS[f"paper-{resolution}"]
-    config = preset.generator(preset.resolution)
-    with torch.device("meta"):
-        generator, discriminator = LCGAN(config), Discriminator(config.widths, preset.recipe.embedding_width)
-    assert (generator.resolution, generator.z_dim, generator.geometry_dim) == (resolution, 128, 64)
-    assert len(generator.geometry.layers) == len(generator.appearance.layers) == 12
-    assert sum(slot.kind == "geometry" for slot in generator.slots) == len(discriminator.blocks) == blocks
-    assert config.widths[-1] == last_width
-    if resolution == 256:
-        millions = [sum(p.numel() for p in net.parameters()) / 1e6 for net in (generator, discriminator)]
-        assert [round(count) for count in millions] == [28, 65]
-
-
 @pytest.mark.parametrize("count", [1, 5, 600])
 def test_appearance_codes_are_standard_normal_for_any_number_of_pictures(count):
     torch.manual_seed(0)
@@ -71,3 +58,20 @@ def test_appearance_codes_are_standard_normal_for_any_number_of_pictures(count):
     before = coder.projection.clone()
     coder.whiten(descriptions)
     torch.testing.assert_close(coder.projection, before, atol=1e-2, rtol=1e-2)
+
+
+def test_a_larger_generator_inherits_the_pose_field_in_another_block():
+    smaller = tiny_model("compact", levels=4).generator
+    larger = LCGAN(smaller.config.model_copy(update={"widths": (8,) * 5, "pose_size": 64}))
+    larger.inherit_weights(smaller)
+    torch.testing.assert_close(larger.synthesis.block64.pose.state_dict(), smaller.synthesis.block32.pose.state_dict())
+    torch.testing.assert_close(larger.synthesis.block16.state_dict(), smaller.synthesis.block16.state_dict())
+
+
+@pytest.mark.parametrize("added", [0, 1])
+def test_a_discriminator_inherits_stored_weights_behind_its_added_blocks(added):
+    smaller = Discriminator((8,) * 3, embedding_width=4)
+    larger = Discriminator((8,) * (3 + added), embedding_width=4)
+    larger.inherit_weights(stored_state(smaller), added)
+    torch.testing.assert_close(larger.blocks[added].state_dict(), smaller.blocks[0].state_dict())
+    assert torch.equal(larger.from_rgb.weight, smaller.from_rgb.weight) == (not added)

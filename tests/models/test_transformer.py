@@ -13,9 +13,9 @@ from posable.core.pictures import to_images
 from posable.core.transformer import KEY_ZOOM_RATE
 from posable.models.transformer.config import TransformerConfig
 from posable.models.transformer.network import LatentTransformer
-from posable.training.presets import TRANSFORMER_PRESETS
+from posable.training.recipes.transformer.spec import PRESETS
 
-SMALL = TRANSFORMER_PRESETS["debug"].architecture.model_dump() | {"rows": 3, "row_width": 5, "feature_channels": 4}
+SMALL = PRESETS["debug"].architecture.model_dump() | {"rows": 3, "row_width": 5, "feature_channels": 4}
 
 
 @pytest.mark.parametrize(("run", "key_held"), [("k1", 0), ("k5", 1)])
@@ -24,8 +24,10 @@ def test_the_authors_checkpoint_answers_a_drag_as_his_demo_does(run, key_held, t
     write_model(tmp_path / "converted", load_quietly(checkpoint("uclt")))
     monkeypatch.setattr("posable.edit.seeds.latent_of", lambda *_: right["w_plus"].flatten(1))
     model = load_quietly(tmp_path / "converted")
-    editor, per_canvas_pixel = posable.Editor(model), model.resolution / 256
-    (point, *anchors), drag = right[f"{run}.points"].numpy() * per_canvas_pixel, right[f"{run}.drag"].numpy()
+    editor = posable.Editor(model)
+    per_canvas_pixel = model.resolution / 256
+    (point, *anchors) = right[f"{run}.points"].numpy() * per_canvas_pixel
+    drag = right[f"{run}.drag"].numpy()
     zoom = math.exp(key_held * KEY_ZOOM_RATE * np.linalg.norm(drag) / 256)
     editor.drag([(point, point + drag * per_canvas_pixel)], anchors, "transformer", zoom)
     assert_same(model.generator.geometry_rows(editor.latent), right[f"{run}.w_out"])
@@ -41,9 +43,7 @@ def test_the_wheel_gives_the_authors_input():
 def test_the_papers_size():
     sizes = {"rows": 6, "row_width": 512, "feature_channels": 512}
     with torch.device("meta"):
-        network = LatentTransformer(
-            TransformerConfig(**TRANSFORMER_PRESETS["paper"].architecture.model_dump(), **sizes)
-        )
+        network = LatentTransformer(TransformerConfig(**PRESETS["paper"].architecture.model_dump(), **sizes))
     assert (len(network.encoder), len(network.decoder), network.decoder[0].attention.heads) == (6, 6, 8)
     assert [layer.weight.shape for layer in (network.motion_in, network.features_in, network.merge)] == [
         (256, 3),
@@ -58,7 +58,8 @@ def test_the_ablations_take_away_what_they_name(features, position_embeddings):
     torch.manual_seed(0)
     switches = {"features": features, "position_embeddings": position_embeddings}
     network = LatentTransformer(TransformerConfig(**SMALL | switches))
-    rows, inputs = torch.randn(1, 1, 5).expand(1, 3, 5), [torch.randn(1, 7, width) for width in (3, 4, 2)]
+    rows = torch.randn(1, 1, 5).expand(1, 3, 5)
+    inputs = [torch.randn(1, 7, width) for width in (3, 4, 2)]
     answer = network(rows, *inputs)
     assert torch.allclose(answer, network(rows, *(part.flip(1) for part in inputs)), atol=1e-5)
     assert torch.allclose(answer, network(rows, inputs[0], -inputs[1], inputs[2]), atol=1e-6) != features
@@ -74,8 +75,10 @@ def test_a_transformer_of_another_generator_is_refused(tmp_path):
 def test_the_bundled_transformer_moves_a_point_about_as_far_as_the_pointer(cats):
     shares = []
     for seed, move in enumerate([(6, 0), (-6, 0), (0, 6), (0, -6)] * 2):
-        editor, eye = posable.Editor(cats, seed=seed), np.array([46, 64])
-        before, latent = editor.image, editor.latent
+        editor = posable.Editor(cats, seed=seed)
+        eye = np.array([46, 64])
+        before = editor.image
+        latent = editor.latent
         editor.drag([(eye, eye + move)], method="transformer")
         shares.append((locate_patch(before, editor.image, eye) - eye) @ move / 36)
         assert not (editor.latent != latent)[0, cats.generator.columns_of("appearance")].any()

@@ -14,13 +14,13 @@ Network = TypeVar("Network", bound=torch.nn.Module)
 
 @dataclass(frozen=True)
 class Placement:
-    """Weights stay in float32 on `device`; convolutions and their activations use `dtype`."""
+    """A placement keeps weights in float32 on `device`, and runs convolutions and their activations in `dtype`."""
 
     device: torch.device
     dtype: torch.dtype
 
     def take(self, network: Network) -> Network:
-        """Move a network here, with its convolution weights laid out channels-last."""
+        """Move a network to the device, with its convolution weights laid out channels-last."""
         network.to(device=self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return network
 
@@ -33,7 +33,7 @@ class Placement:
 
 
 def choose_placement(device: str | torch.device | None = None, precision: str = "auto") -> Placement:
-    """The named device, or the best one present, with the fastest precision that it computes natively."""
+    """Choose the named device, or the best one present, and the fastest precision that it computes natively."""
     if precision not in ("auto", "float32"):
         raise PosableError(f"Unknown precision {precision!r}: use 'auto' or 'float32'.")
     present = _present_devices()
@@ -61,7 +61,8 @@ def _has_native_bfloat16(device: torch.device) -> bool:
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks. By default it unmaps each one, and every step faults its pages in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold = -1
+        mmap_threshold = -3
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 1 << 30)
         libc.mallopt(mmap_threshold, 1 << 25)  # the most that it accepts

@@ -1,4 +1,4 @@
-"""What fitting a photo needs from a ReStyle encoder (Alaluf, Patashnik and Cohen-Or, ICCV 2021)."""
+"""The interface of a ReStyle encoder (Alaluf, Patashnik and Cohen-Or, ICCV 2021), which inverts photos."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 
 class View(NamedTuple):
+    """A view is an encoder's input: pictures at its size, and their features."""
+
     pictures: Tensor  # [N, 3, size, size]
     features: list[Tensor]  # layers 1 to 3 of the frozen ResNet-18
 
 
 class Encoder(nn.Module, ABC):
-    """It starts from the average latent, and corrects that `passes` times."""
+    """An encoder inverts a picture by starting from the average latent, and correcting it `passes` times."""
 
     config: BaseModel
     size: int  # of the views that it takes
@@ -21,4 +23,4 @@ class Encoder(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, wanted: View, current: View) -> Tensor:
-        """The change [N, latent_dim] that takes the current pictures' latents towards the wanted pictures."""
+        """Predict the change [N, latent_dim] that takes the current pictures' latents towards the wanted pictures."""

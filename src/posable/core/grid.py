@@ -9,11 +9,11 @@ Shape = tuple[int, int]  # height, width
 
 
 def pixel_centres(shape: Sequence[int], device: torch.device) -> Tensor:
-    """[2, height, width]: x then y, each in -1..1."""
+    """Return the positions [2, height, width] of a map's pixel centres: x and then y, each in -1..1."""
     down, across = ((torch.arange(side, device=device) + 0.5) * (2 / side) - 1 for side in shape)
     return torch.stack(torch.meshgrid(across, down, indexing="xy"))
 
 
 def sides(shape: Sequence[int], device: torch.device) -> Tensor:
-    """[2, 1, 1]: the width and the height, to scale such positions by."""
+    """Return a map's width and height as a tensor [2, 1, 1], by which positions can be scaled."""
     return torch.tensor([shape[1], shape[0]], device=device).view(2, 1, 1)

@@ -1,4 +1,4 @@
-"""A generator as users hold it."""
+"""The model that users hold: a generator with its card, and any latent transformer and encoder."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +23,7 @@ Label = Tensor | Sequence[int] | int | None  # class indices [N], or one for all
 
 
 def check_seed(seed: int) -> int:
+    """Return a seed as an int, or raise a `PosableError` if it is not a whole number in range."""
     if not isinstance(seed, Integral) or not 0 <= seed < SEED_COUNT:
         raise PosableError(f"A seed is a whole number from 0 to {SEED_COUNT - 1}, not {seed!r}.")
     return int(seed)
@@ -30,6 +31,8 @@ def check_seed(seed: int) -> int:
 
 @dataclass(frozen=True, repr=False)
 class Model:
+    """A model generates pictures from seeds or latents, and checks its callers' input. `posable.load` returns one."""
+
     generator: Generator
     card: Card
     transformer: Transformer | None = None
@@ -49,7 +52,7 @@ class Model:
 
     @property
     def classes(self) -> int:
-        """0 unless the model is conditional."""
+        """The number of classes, which is 0 unless the model is conditional."""
         return self.generator.classes
 
     @property
@@ -62,12 +65,12 @@ class Model:
         return self.generator.geometry_dim
 
     def z_for(self, seeds: Iterable[int]) -> Tensor:
-        """One z per seed, [N, z_dim]. NVIDIA's scripts use the same stream, and NumPy guarantees it."""
+        """Draw one z for each seed, as [N, z_dim]. NVIDIA's scripts use the same stream, which NumPy keeps stable."""
         rows = [np.random.RandomState(check_seed(seed)).randn(self.z_dim) for seed in seeds]
         return torch.from_numpy(np.array(rows, np.float32).reshape(len(rows), self.z_dim))
 
     def map(self, z: Tensor, truncation: float = DEFAULT_TRUNCATION, label: Label = None) -> Tensor:
-        """The latent of z. Truncation 1 keeps the full variety; 0 gives the average picture."""
+        """Map z to its latent. Truncation 1 keeps the full variety, and 0 gives the average picture."""
         if not np.isfinite(truncation):
             raise PosableError(f"Truncation must be a finite number, usually from 0 to 1, not {truncation}.")
         z = self._rows(z, "z", self.z_dim)
@@ -75,11 +78,12 @@ class Model:
         return self.generator.mean_latent().lerp(latent, truncation)
 
     def synthesize(self, latent: Tensor) -> Tensor:
-        """Float32 pictures [N, C, H, W] on the model's device, nominally -1..1 and not clipped.
+        """Draw a latent's float32 pictures [N, C, H, W] on the model's device, nominally in -1..1 and not clipped.
 
         A StyleGAN's latent may also come as its own code has it, [N, rows, w_dim].
         """
-        slots, latent = self.generator.slots, torch.as_tensor(latent)
+        slots = self.generator.slots
+        latent = torch.as_tensor(latent)
         if all(latent.shape[1:] == (len(slots), slot.width) for slot in slots):
             latent = latent.flatten(1)
         rows = self._rows(latent, "The latent", self.generator.latent_dim)
@@ -88,7 +92,7 @@ class Model:
         return torch.cat([self.generator.synthesize(part) for part in rows.split(at_once)]).contiguous()
 
     def generate(self, z: Tensor, truncation: float = DEFAULT_TRUNCATION, label: Label = None) -> Tensor:
-        """Pictures for z [N, z_dim]; see `map` and `synthesize`."""
+        """Generate pictures from z [N, z_dim]: `map`, and then `synthesize`."""
         return self.synthesize(self.map(z, truncation, label))
 
     def _rows(self, rows: Tensor, name: str, width: int) -> Tensor:

@@ -22,6 +22,8 @@ VERSION = 1
 
 
 class Header(BaseModel, frozen=True):
+    """The header says which networks a model file holds, and with which settings."""
+
     family: str
     config: dict[str, JsonValue]
     card: Card
@@ -30,12 +32,12 @@ class Header(BaseModel, frozen=True):
 
 
 def is_safetensors(head: bytes) -> bool:
-    """From a file's first bytes: the length of its header, which is JSON."""
+    """Tell from a file's first bytes whether it is a safetensors file: a length, and then a JSON header."""
     return head[4:9] == b"\0\0\0\0{"
 
 
 def is_model_file(path: Path) -> bool:
-    """Whether it is ours, of any version. A bare state dict can be a safetensors file too."""
+    """Tell whether a file is in posable's format, of any version. A bare state dict can be a safetensors file too."""
     with path.open("rb") as file:
         if not is_safetensors(file.read(9)):
             return False
@@ -44,8 +46,13 @@ def is_model_file(path: Path) -> bool:
 
 
 def write_model(path: Path, model: Model, aux_networks: Mapping[str, Tensor] | None = None) -> None:
-    """`aux_networks` are the weights of the networks that trained the generator, from which training can go on."""
-    generator, transformer, encoder = model.generator, model.transformer, model.encoder
+    """Write a model file. The same model always gives the same bytes.
+
+    `aux_networks` are the weights of the networks that trained the generator, from which training can go on.
+    """
+    generator = model.generator
+    transformer = model.transformer
+    encoder = model.encoder
     tensors = {f"generator.{name}": value for name, value in stored_state(generator).items()}
     if aux_networks is not None:
         # They only restart training, which soon makes up for the rounding.
@@ -55,7 +62,7 @@ def write_model(path: Path, model: Model, aux_networks: Mapping[str, Tensor] | N
         tensors |= {f"transformer.{name}": value for name, value in transformer.state_dict().items()}
     if encoder is not None:
         for name, value in encoder.state_dict().items():
-            # One of ours only gives a fit its start. An imported one must stay as it was published.
+            # An encoder trained here only initialises an inversion, so it is rounded. An imported one stays exact.
             is_rounded = model.card.encoder is not None and name.endswith(".weight") and value.ndim > 1
             tensors[f"encoder.{name}"] = value.half() if is_rounded else value
     header = Header(
@@ -76,7 +83,7 @@ def read_header(path: Path) -> Header:
 
 
 def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
-    """The header, and the tensors of one part (such as "generator" or "training") without their prefix."""
+    """Read the header, and the tensors of one part (such as "generator" or "training") without their prefix."""
     prefix = f"{part}."
     with _opened(path) as file:
         header = _parse_header(path, file.metadata() or {})
@@ -86,12 +93,15 @@ def read_part(path: Path, part: str) -> tuple[Header, dict[str, Tensor]]:
 
 
 def read_aux_networks(path: Path) -> dict[str, Tensor]:
-    """What `write_model` was given as `aux_networks`. Other projects' files have none that we can use."""
+    """Read the tensors that `write_model` was given as `aux_networks`. Other projects' files give none."""
     return read_part(path, "training")[1] if is_model_file(path) else {}
 
 
 def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
-    """Fill a network, which may be on the meta device, once every name, shape and value is right."""
+    """Load tensors into a network, which may be on the meta device, after checking every name, shape and value.
+
+    The tensors may have their stored names or those of the network's state dict.
+    """
     expected = stored_state(network)
     tensors = {stored_name(name): value for name, value in tensors.items()}
     if odd_ones := sorted(expected.keys() ^ tensors.keys()):
@@ -107,6 +117,7 @@ def load_weights(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) 
 
 
 def damaged(path: Path, cause: str) -> PosableError:
+    """Build the error for a model file whose contents are wrong."""
     return PosableError(f"{path} is damaged: {cause}. Copy or download it again.")
 
 

@@ -1,4 +1,4 @@
-"""What the editor needs from a latent transformer."""
+"""The interface of a latent transformer (Endo, 2022), which answers a drag in one forward pass."""
 
 from abc import ABC, abstractmethod
 
@@ -16,8 +16,8 @@ class Transformer(nn.Module, ABC):
 
     @abstractmethod
     def propose(self, rows: Tensor, features: Tensor, points: Tensor, moves: Tensor, zoom: float) -> Tensor:
-        """The change [slots, width] of a latent's geometry rows that carries out a drag, in one pass.
+        """Predict the change [slots, width] of a latent's geometry rows that carries out a drag.
 
-        `features` [C, h, w] are that latent's. `points` [K, 2] and `moves` [D, 2] are shares of the picture's longer
-        side. The first D points move, and their surroundings grow by the factor `zoom`; the others are anchors.
+        `features` [C, h, w] are that latent's. `points` [K, 2] and `moves` [D, 2] are normalised by the picture's
+        longer side. The first D points move, and their surroundings grow by the factor `zoom`. The rest are anchors.
         """

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NoReturn, cast
 import safetensors.torch
 
 from posable.core.model_file import is_safetensors
-from posable.importers.limits import Allowance, UnreadableError, damage
+from posable.importers.limits import ReadBudget, UnreadableError, damage
 from posable.importers.pickles import PickleReader
 from posable.importers.stand_ins import STORAGE_TYPES, Global
 from posable.importers.stored import Storage, is_count
@@ -22,15 +22,15 @@ _STREAM_MAGIC = 0x1950A86A20F9469CFC6C
 
 
 class Archive:
-    """A zip archive whose members are unpacked once, on demand, and within the file's allowance."""
+    """A zip archive whose members are unpacked once, on demand, and within the file's budget."""
 
-    def __init__(self, archive: zipfile.ZipFile, allowance: Allowance) -> None:
+    def __init__(self, archive: zipfile.ZipFile, budget: ReadBudget) -> None:
         self.sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
-        self.read = functools.cache(functools.partial(_unpack, archive, allowance))
+        self.read = functools.cache(functools.partial(_unpack, archive, budget))
 
 
 @contextmanager
-def opened(path: Path, allowance: Allowance) -> Iterator[Any]:
+def opened(path: Path, budget: ReadBudget) -> Iterator[Any]:
     """Open a file, and yield the object in it as plain data. Its tensors can be read until the context ends.
 
     A zip archive that PyTorch did not save is yielded as an `Archive`.
@@ -42,12 +42,12 @@ def opened(path: Path, allowance: Allowance) -> Iterator[Any]:
         elif head.startswith(b"PK"):
             try:
                 with zipfile.ZipFile(file) as archive:
-                    yield _read_zip(Archive(archive, allowance), allowance)
+                    yield _read_zip(Archive(archive, budget), budget)
             except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
                 raise damage("its zip archive is not whole") from error
         elif head.startswith(b"\x80"):
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-                root = _read_stream(cast(BinaryIO, mapped), allowance, nested=False)
+                root = _read_stream(cast(BinaryIO, mapped), budget, nested=False)
             yield root
         else:
             raise _not_a_checkpoint(head)
@@ -68,17 +68,17 @@ def _not_a_checkpoint(head: bytes) -> UnreadableError:
     return UnreadableError("is not a model file: no pickle, PyTorch or safetensors file. If it is packed, unpack it.")
 
 
-def _unpack(archive: zipfile.ZipFile, allowance: Allowance, name: str) -> bytes:
+def _unpack(archive: zipfile.ZipFile, budget: ReadBudget, name: str) -> bytes:
     entry = archive.getinfo(name)
     # Other methods cannot be told when to stop unpacking.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise damage("its zip archive is packed in a way that PyTorch and pip do not use")
-    allowance.take_bytes(max(entry.file_size, entry.compress_size))
+    budget.take_bytes(max(entry.file_size, entry.compress_size))
     with archive.open(entry) as packed:
         return packed.read(entry.file_size)
 
 
-def _read_zip(archive: Archive, allowance: Allowance) -> Any:
+def _read_zip(archive: Archive, budget: ReadBudget) -> Any:
     folders = [name.removesuffix("data.pkl") for name in archive.sizes if name.endswith("/data.pkl")]
     if len(folders) != 1:
         return archive
@@ -88,12 +88,12 @@ def _read_zip(archive: Archive, allowance: Allowance) -> Any:
 
     if f"{folders[0]}byteorder" in archive.sizes and member("byteorder") != b"little":
         raise UnreadableError("was saved on a big-endian machine. Load and save it once with PyTorch here.")
-    reader = PickleReader(allowance, functools.partial(_storage, member), _nested_reader(allowance))
+    reader = PickleReader(budget, functools.partial(_storage, member), _nested_reader(budget))
     return reader.read(io.BytesIO(member("data.pkl")))
 
 
-def _read_stream(file: BinaryIO, allowance: Allowance, *, nested: bool) -> Any:
-    """A plain pickle or, after the magic number, torch's older format, in which the data follows the object."""
+def _read_stream(file: BinaryIO, budget: ReadBudget, *, nested: bool) -> Any:
+    """Read a plain pickle, or torch's older format: a magic number, the object, and then the tensors' data."""
     data: dict[str, bytes] = {}
     storages: dict[str, Storage] = {}
 
@@ -102,7 +102,7 @@ def _read_stream(file: BinaryIO, allowance: Allowance, *, nested: bool) -> Any:
         return storages.setdefault(identity[2], storage)
 
     def next_pickle() -> Any:
-        return PickleReader(allowance, find_storage, _too_deep if nested else _nested_reader(allowance)).read(file)
+        return PickleReader(budget, find_storage, _too_deep if nested else _nested_reader(budget)).read(file)
 
     first = next_pickle()
     if first != _STREAM_MAGIC:
@@ -111,7 +111,8 @@ def _read_stream(file: BinaryIO, allowance: Allowance, *, nested: bool) -> Any:
     for key in keys:
         storage = storages.pop(key if isinstance(key, str) else "")
         size = storage.count * storage.element.dtype.itemsize
-        count, data[key] = int.from_bytes(file.read(8), "little"), file.read(size)
+        count = int.from_bytes(file.read(8), "little")
+        data[key] = file.read(size)
         if count != storage.count or len(data[key]) != size:
             raise damage("a tensor has less data than it claims")
     return root
@@ -126,12 +127,12 @@ def _storage(fetch: Callable[[str], bytes], identity: object) -> Storage:
     raise damage("it refers to something that is not a tensor's data")
 
 
-def _nested_reader(allowance: Allowance) -> Callable[[bytes], object]:
-    """In a plain pickle, each storage is a whole stream inside a bytes value."""
+def _nested_reader(budget: ReadBudget) -> Callable[[bytes], object]:
+    """Return a reader for the storages of a plain pickle, each of which is a whole stream inside a bytes value."""
 
     def read(packed: bytes) -> object:
-        allowance.take_bytes(len(packed))
-        return _read_stream(io.BytesIO(packed), allowance, nested=True)
+        budget.take_bytes(len(packed))
+        return _read_stream(io.BytesIO(packed), budget, nested=True)
 
     return read
 

@@ -6,7 +6,7 @@ import torch
 
 from posable.core.generator import Generator
 from posable.core.transformer import KEY_ZOOM_RATE
-from posable.importers.limits import Allowance, unknown_architecture
+from posable.importers.limits import ReadBudget, unknown_architecture
 from posable.importers.weights import Weights, read_weights
 from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer, Scales
@@ -14,7 +14,8 @@ from posable.models.transformer.network import LatentTransformer, Scales
 _HEADS = 8  # which no shape reveals
 _FEATURE_STAGE = 4  # 64 px, in a square model
 _BETA = 0.1 * 256  # a tenth for each pixel of its canvas
-_KEY_Z, _WHEEL = 5, (1, 100)
+_KEY_Z = 5
+_WHEEL = (1, 100)
 _NAMES = {
     r"^(en|de)coder\.": r"transformer_\1coder.layers.",
     r"(transformer_encoder.+)feed_forward": r"\g<1>1",
@@ -40,8 +41,8 @@ def is_state_dict(stored: dict[str, Any]) -> bool:
     return "transformer_decoder.pos_embedding" in stored
 
 
-def from_state_dict(stored: dict[str, Any], generator: Generator, allowance: Allowance) -> LatentTransformer:
-    weights = read_weights(stored, allowance)
+def from_state_dict(stored: dict[str, Any], generator: Generator, budget: ReadBudget) -> LatentTransformer:
+    weights = read_weights(stored, budget)
     for name in [name for name in weights if name.endswith("to_qkv.weight")]:
         parts = weights.pop(name).chunk(3)
         weights |= {name.replace("qkv", letter): part for letter, part in zip("qkv", parts, strict=True)}

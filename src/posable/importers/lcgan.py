@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from posable.importers.limits import Allowance, UnreadableError
+from posable.importers.limits import ReadBudget, UnreadableError
 from posable.importers.weights import Imported, Weights, read_weights
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.generators.lcgan.generator import LCGAN
@@ -14,13 +14,13 @@ from posable.models.generators.lcgan.generator import LCGAN
 _USUAL_MAX_FLOW = 0.1
 _NAMES = {
     r"^constant": "const",
-    r"^geometry\.centre": "avg_latent1",
-    r"^appearance\.centre": "avg_latent2",
+    r"^geometry\.w_avg": "avg_latent1",
+    r"^appearance\.w_avg": "avg_latent2",
     r"^(geometry|appearance)\.": r"\1_mapping.",
     r"\.vectors": ".basis_params",
     r"\.lengths": ".diagonal_params",
     r"\.layers\.": ".mlp.",
-    r"^synthesis\.painter[0-9]+": "rgb_layer",
+    r"^synthesis\.to_rgb[0-9]+": "rgb_layer",
     r"(conv[01]|flow)\.(weight|bias)": r"\1.modulated_conv.\2",
     r"\.conv([01])\.": r".modulated_conv\1.",
     r"\.(flow|skip)\.": r".\1_layer.",
@@ -30,7 +30,7 @@ _NAMES = {
 
 
 def find_in_run(folder: Path) -> Path | None:
-    """The averaged generator of a run folder, or of its model folder."""
+    """Find the EMA generator in one of the authors' run folders, or in its model folder."""
     names = ("gen_ema_model.ckpt", "gen_ema_model_best.ckpt")
     return next((path for name in names for path in (folder / "model" / name, folder / name) if path.is_file()), None)
 
@@ -39,8 +39,9 @@ def is_state_dict(stored: dict[str, Any]) -> bool:
     return "geometry_mapping.basis_params" in stored
 
 
-def from_state_dict(stored: dict[str, Any], path: Path, allowance: Allowance) -> Imported:
-    weights, max_flow = read_weights(stored, allowance), _max_flow(path)
+def from_state_dict(stored: dict[str, Any], path: Path, budget: ReadBudget) -> Imported:
+    weights = read_weights(stored, budget)
+    max_flow = _max_flow(path)
     first, *constant = weights.sides("const", 3)
     blocks = weights.numbers(r"model\.([0-9])\..+")
     config = LCGANConfig.model_validate(
@@ -49,7 +50,7 @@ def from_state_dict(stored: dict[str, Any], path: Path, allowance: Allowance) ->
             "widths": [first, *(weights.sides(f"model.{i}.skip_layer.weight.weight", 4)[0] for i in blocks)],
             "geometry_mapping": _adopt_mapping(weights, "geometry_mapping"),
             "appearance_mapping": _adopt_mapping(weights, "appearance_mapping"),
-            "mapping_rate": 0.01,
+            "mapping_lr_multiplier": 0.01,
             "max_flow": _USUAL_MAX_FLOW if max_flow is None else max_flow,
             "channels": weights.sides("rgb_layer.modulated_conv1.modulated_conv.weight.weight", 4)[0],
             "constant": constant,
@@ -67,7 +68,7 @@ def from_state_dict(stored: dict[str, Any], path: Path, allowance: Allowance) ->
 
 
 def _adopt_mapping(weights: Weights, name: str) -> list[int]:
-    """Rewrite the basis and the lengths as ours takes them, and give the widths."""
+    """Convert a mapping network's basis and lengths to our form, in place, and return its widths."""
     inputs, _ = weights.sides(f"{name}.basis_params", 2)
     # Their columns have LAPACK's signs. Our Gram-Schmidt leaves a basis that is orthonormal already as it is.
     # In float64, so that every processor rounds it to the same float32 values, which the model's identity hashes.
@@ -78,7 +79,7 @@ def _adopt_mapping(weights: Weights, name: str) -> list[int]:
 
 
 def _max_flow(checkpoint: Path) -> object:
-    """The one setting that the checkpoint lacks."""
+    """Read max_flow_scale, which the checkpoint lacks, from the run's args.txt. Return None if there is none."""
     # As it was named, and then where any link leads.
     for path in (checkpoint.absolute(), checkpoint.resolve()):
         for arguments in (path.with_name("args.txt"), path.parent / "../args.txt"):

@@ -6,16 +6,18 @@ _TIMES_THE_FILE = 6
 
 
 class UnreadableError(Exception):
-    """Why a file cannot be used. The message goes on from the file's name: "... is cut short"."""
+    """A file cannot be used. The message goes on from the file's name, as in "... is cut short"."""
 
 
-class Allowance:
+class ReadBudget:
+    """A read budget counts the bytes and pickle instructions that reading one file may still use."""
+
     def __init__(self, file_size: int) -> None:
         self._bytes = _TIMES_THE_FILE * file_size + (1 << 20)
         self._instructions = MAX_INSTRUCTIONS
 
     def take_bytes(self, count: int) -> None:
-        """Call this before the memory is taken."""
+        """Count bytes against the budget, before the memory for them is taken."""
         if not 0 <= count <= self._bytes:
             raise damage("it claims more data than it holds")
         self._bytes -= count

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from posable.importers.containers import Archive
-from posable.importers.limits import Allowance, UnreadableError, unknown_architecture
+from posable.importers.limits import ReadBudget, UnreadableError, unknown_architecture
 from posable.importers.openvino import read_constants
 from posable.importers.stylegan import Attributes, fill_stylegan, mapping_config
 from posable.importers.weights import Imported, Weights, read_weights
@@ -60,12 +60,12 @@ def is_state_dict(stored: dict[str, Any]) -> bool:
     return "student.input.input" in stored
 
 
-def from_archive(archive: Archive, allowance: Allowance) -> Imported:
+def from_archive(archive: Archive, budget: ReadBudget) -> Imported:
     """Import the OpenVINO files in a wheel or another zip archive."""
     folder = _folder_in(archive)
     for name in OPENVINO_FILES:
         _check_size(name, archive.sizes.get(f"{folder}{name}"))
-    return _from_openvino({name: archive.read(f"{folder}{name}") for name in OPENVINO_FILES}, allowance)
+    return _from_openvino({name: archive.read(f"{folder}{name}") for name in OPENVINO_FILES}, budget)
 
 
 def from_folder(folder: Path) -> Imported:
@@ -74,10 +74,10 @@ def from_folder(folder: Path) -> Imported:
     for path in paths:
         _check_size(path.name, path.stat().st_size if path.is_file() else None)
     files = {path.name: path.read_bytes() for path in paths}
-    return _from_openvino(files, Allowance(sum(map(len, files.values()))))
+    return _from_openvino(files, ReadBudget(sum(map(len, files.values()))))
 
 
-def from_state_dict(stored: dict[str, Any], allowance: Allowance) -> Imported:
+def from_state_dict(stored: dict[str, Any], budget: ReadBudget) -> Imported:
     """Import the student and the mapping network of a checkpoint that the author's distiller wrote.
 
     Its `style_mean` is not used: in early checkpoints that is the w of a single z, and so no average.
@@ -88,7 +88,7 @@ def from_state_dict(stored: dict[str, Any], allowance: Allowance) -> Imported:
             wanted[f"mapping.fc{int(match[1]) - 1}.{match[2]}"] = value
         elif name.startswith("student.") and not re.search(r"\.(idwt\.g[01]_(row|col)|device_info)$", name):
             wanted[name.removeprefix("student.")] = value
-    weights = read_weights(wanted, allowance)
+    weights = read_weights(wanted, budget)
     layers = _layer_names(weights)
     sizes = [MOBILE_FIRST_SIZE << (position + 1) // 2 for position in range(len(layers))]
     for layer, noise in zip(layers, seeded_noise((size, size) for size in sizes), strict=True):
@@ -112,10 +112,10 @@ def _check_size(name: str, size: int | None) -> None:
         raise UnreadableError(f"is too large for a MobileStyleGAN: {name} may have {OPENVINO_FILES[name] >> 20} MiB.")
 
 
-def _from_openvino(files: dict[str, bytes], allowance: Allowance) -> Imported:
+def _from_openvino(files: dict[str, bytes], budget: ReadBudget) -> Imported:
     def constants(network: str) -> list[tuple[str, Tensor]]:
         # Single numbers are the layers' fixed scales and slopes.
-        found = read_constants(files[f"{network}.xml"], files[f"{network}.bin"], allowance)
+        found = read_constants(files[f"{network}.xml"], files[f"{network}.bin"], budget)
         return [(name, value) for name, value in found if value.numel() > 1]
 
     weights = _synthesis_weights(constants("SynthesisNetwork"))

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from posable.importers.limits import Allowance, damage, unknown_architecture
+from posable.importers.limits import ReadBudget, damage, unknown_architecture
 from posable.importers.stand_ins import NVIDIA_MODULE, Record, as_tensor
 from posable.importers.stylegan import USUAL_CLAMP, Attributes, build_stylegan2, build_stylegan3
 from posable.importers.weights import MAX_NAME, MAX_TENSORS, Imported, read_weights
@@ -19,41 +19,43 @@ def is_state_dict(stored: dict[str, Any]) -> bool:
     return _STYLEGAN3_MARK in stored or any(re.fullmatch(r"synthesis\.b[0-9]{1,5}\.const", name) for name in stored)
 
 
-def from_module(module: Record, allowance: Allowance) -> Imported:
+def from_module(module: Record, budget: ReadBudget) -> Imported:
     stored, attributes = _flatten(module)
     if not is_state_dict(stored):
         raise unknown_architecture("its network is neither a StyleGAN2 nor a StyleGAN3 generator")
     source = attributes.get("synthesis.input", {})
-    if size := as_tensor(source.get("size"), allowance):
+    if size := as_tensor(source.get("size"), budget):
         source["size"] = size.read().tolist()
-    return _build(stored, attributes, allowance, "NVIDIA pickle")
+    return _build(stored, attributes, budget, "NVIDIA pickle")
 
 
-def from_state_dict(stored: dict[str, Any], allowance: Allowance) -> Imported:
-    imported = _build(stored, {}, allowance, "NVIDIA state dict")
+def from_state_dict(stored: dict[str, Any], budget: ReadBudget) -> Imported:
+    imported = _build(stored, {}, budget, "NVIDIA state dict")
     imported.assumptions.append(
         f"A state dict holds no options, so NVIDIA's defaults are assumed, such as a clamp at {USUAL_CLAMP}."
     )
     return imported
 
 
-def _build(stored: dict[str, Any], attributes: Attributes, allowance: Allowance, format_name: str) -> Imported:
-    weights = read_weights(stored, allowance)
+def _build(stored: dict[str, Any], attributes: Attributes, budget: ReadBudget, format_name: str) -> Imported:
+    weights = read_weights(stored, budget)
     if _STYLEGAN3_MARK in weights:
         return Imported(build_stylegan3(weights, attributes), format_name)
     return Imported(build_stylegan2(weights, attributes, clamp=USUAL_CLAMP), format_name)
 
 
 def _flatten(root: Record) -> tuple[dict[str, Any], Attributes]:
-    """The tensors and each module's attributes, by dotted names. The source code in the records is never looked at."""
+    """Collect a module tree's tensors and attributes by their dotted names. Its source code is never looked at."""
     tensors: dict[str, Any] = {}
     attributes: Attributes = {}
-    waiting, entries = [("", root)], 0
+    waiting = [("", root)]
+    entries = 0
     while waiting:
         prefix, module = waiting.pop()
         if not is_module(module):
             raise unknown_architecture(f"{prefix[:-1]} is not one of NVIDIA's modules")
-        state = attributes[prefix[:-1]] = module.arguments[0]["state"]
+        state = module.arguments[0]["state"]
+        attributes[prefix[:-1]] = state
         for group in ("_parameters", "_buffers", "_modules"):
             for name, value in state[group].items():
                 entries += 1

@@ -9,14 +9,14 @@ from xml.parsers import expat
 import numpy as np
 from torch import Tensor
 
-from posable.importers.limits import Allowance, damage
+from posable.importers.limits import ReadBudget, damage
 from posable.importers.stored import ElementType, Storage, StoredTensor
 from posable.importers.weights import MAX_NAME, MAX_TENSORS
 
 _FLOAT32 = ElementType(np.dtype("<f4"))
 
 
-def read_constants(graph: bytes, data: bytes, allowance: Allowance) -> Iterator[tuple[str, Tensor]]:
+def read_constants(graph: bytes, data: bytes, budget: ReadBudget) -> Iterator[tuple[str, Tensor]]:
     """Yield the name and value of each float32 constant, in the graph's order."""
     for name, attributes in _constant_layers(graph):
         if attributes["element_type"] == "f32":
@@ -24,14 +24,14 @@ def read_constants(graph: bytes, data: bytes, allowance: Allowance) -> Iterator[
             size = int(attributes["size"])
             if not 0 <= start <= start + size <= len(data):
                 raise damage(f"{name} lies past the end of its .bin file")
-            allowance.take_bytes(size)
+            budget.take_bytes(size)
             shape = [int(side) for side in attributes["shape"].split(",") if side.strip()]
-            yield name, _floats(data[start : start + size], allowance).reshape(shape)
+            yield name, _floats(data[start : start + size], budget).reshape(shape)
 
 
-def _floats(data: bytes, allowance: Allowance) -> Tensor:
+def _floats(data: bytes, budget: ReadBudget) -> Tensor:
     count = len(data) // _FLOAT32.dtype.itemsize
-    return StoredTensor(Storage(_FLOAT32, count, lambda: data), 0, (count,), (1,), allowance).read()
+    return StoredTensor(Storage(_FLOAT32, count, lambda: data), 0, (count,), (1,), budget).read()
 
 
 def _constant_layers(graph: bytes) -> list[tuple[str, dict[str, str]]]:

@@ -1,14 +1,14 @@
-"""A pickle as plain data.
+"""Reading a pickle as plain data, without running anything in it.
 
 Python's unpickler, even with a restricted `find_class`, allocates the sizes that a file claims and lets it set
-attributes on whatever it has found. This machine only builds lists, dicts and the stand-ins of a closed table.
+attributes on whatever it has found. This reader only builds lists, dicts and the stand-ins of a closed table.
 """
 
 import pickletools
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from posable.importers.limits import Allowance, damage
+from posable.importers.limits import ReadBudget, damage
 from posable.importers.stand_ins import NESTED_STREAM, Global, Record, look_up, stand_in
 
 _LITERALS = {
@@ -24,15 +24,17 @@ class PickleReader:
     """
 
     def __init__(
-        self, allowance: Allowance, find_storage: Callable[[Any], object], open_nested: Callable[[bytes], object]
+        self, budget: ReadBudget, find_storage: Callable[[Any], object], open_nested: Callable[[bytes], object]
     ) -> None:
-        self._allowance, self._find_storage, self._open_nested = allowance, find_storage, open_nested
+        self._allowance = budget
+        self._find_storage = find_storage
+        self._open_nested = open_nested
         self._stack: list[Any] = []
         self._outer_stacks: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
 
     def read(self, file: BinaryIO) -> Any:
-        """`file` must give no more than it has, whatever is asked for: an mmap or a BytesIO."""
+        """Read one pickle. `file` must allocate no more than it holds, whatever is asked: an mmap or a BytesIO."""
         try:
             for opcode, argument, _ in pickletools.genops(file):
                 self._allowance.take_instruction()
@@ -105,5 +107,6 @@ class PickleReader:
         return [self._stack.pop() for _ in range(count)][::-1]
 
     def _pop_marked(self) -> list[Any]:
-        items, self._stack = self._stack, self._outer_stacks.pop()
+        items = self._stack
+        self._stack = self._outer_stacks.pop()
         return items

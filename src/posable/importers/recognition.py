@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from posable.core.errors import PosableError, first_problem
 from posable.importers import latent_transformer, lcgan, mobilestylegan, nvidia, restyle, rosinality, tensorflow
 from posable.importers.containers import Archive, opened
-from posable.importers.limits import Allowance, UnreadableError, damage, unknown_architecture
+from posable.importers.limits import ReadBudget, UnreadableError, damage, unknown_architecture
 from posable.importers.weights import Imported, under
 
 # Where training scripts put the generator. The average of its weights comes before the weights themselves.
@@ -21,14 +21,14 @@ _MISFITS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeErro
 
 def import_file(path: Path) -> Imported:
     """Read the generator in another project's file, or raise a `PosableError` that names the file and the cause."""
-    allowance = Allowance(path.stat().st_size)
+    budget = ReadBudget(path.stat().st_size)
     try:
         try:
             # OpenVINO's .bin files have no header, so only their names tell what they are.
             if path.name in mobilestylegan.OPENVINO_FILES:
                 return mobilestylegan.from_folder(path.parent)
-            with opened(path, allowance) as root:
-                return _import(root, path, allowance)
+            with opened(path, budget) as root:
+                return _import(root, path, budget)
         except ValidationError as error:
             raise unknown_architecture(first_problem(error)) from error
         except _MISFITS as error:
@@ -37,35 +37,35 @@ def import_file(path: Path) -> Imported:
         raise PosableError(f"{path} {error}") from error
 
 
-def _import(root: Any, path: Path, allowance: Allowance) -> Imported:
+def _import(root: Any, path: Path, budget: ReadBudget) -> Imported:
     if isinstance(root, Archive):
         if not mobilestylegan.is_archive(root):
             raise UnreadableError("is a zip archive, but not one that PyTorch saved. If a model is inside, unpack it.")
-        return mobilestylegan.from_archive(root, allowance)
+        return mobilestylegan.from_archive(root, budget)
     beside = root if isinstance(root, dict) else {}
     network = next((beside[key] for key in _GENERATOR_KEYS if beside.get(key) is not None), root)
     if isinstance(root, tuple | list) and len(root) == 3:
         network = root[2]  # G, D, Gs
     if tensorflow.is_network(network):
-        return tensorflow.from_network(network, allowance)
+        return tensorflow.from_network(network, budget)
     if nvidia.is_module(network):
-        return nvidia.from_module(network, allowance)
+        return nvidia.from_module(network, budget)
     for prefix in _PREFIXES if isinstance(network, dict) else ():
         stored = under(prefix, network)
         if nvidia.is_state_dict(stored):
-            return nvidia.from_state_dict(stored, allowance)
+            return nvidia.from_state_dict(stored, budget)
         if rosinality.is_state_dict(stored):
-            imported = rosinality.from_state_dict(stored, beside, allowance)
+            imported = rosinality.from_state_dict(stored, beside, budget)
             encoder = under(f"{prefix.removesuffix('decoder.')}encoder.", network)
             if latent_transformer.is_state_dict(encoder):
-                imported.transformer = latent_transformer.from_state_dict(encoder, imported.generator, allowance)
+                imported.transformer = latent_transformer.from_state_dict(encoder, imported.generator, budget)
             elif encoder and restyle.is_named_by(beside.get("opts")):
-                imported.encoder = restyle.from_state_dict(encoder, beside["opts"], imported.generator, allowance)
+                imported.encoder = restyle.from_state_dict(encoder, beside["opts"], imported.generator, budget)
             return imported
         if mobilestylegan.is_state_dict(stored):
-            return mobilestylegan.from_state_dict(stored, allowance)
+            return mobilestylegan.from_state_dict(stored, budget)
         if lcgan.is_state_dict(stored):
-            return lcgan.from_state_dict(stored, path, allowance)
+            return lcgan.from_state_dict(stored, path, budget)
     if isinstance(network, dict) and network:
         raise unknown_architecture(f"its entries begin with {', '.join(name[:40] for name in list(network)[:3])}")
     raise unknown_architecture("there is no network in it")

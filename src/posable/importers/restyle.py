@@ -4,7 +4,7 @@ from itertools import accumulate
 from typing import Any
 
 from posable.core.generator import Generator
-from posable.importers.limits import Allowance
+from posable.importers.limits import ReadBudget
 from posable.importers.weights import read_weights
 from posable.models.encoder.config import PublishedConfig
 from posable.models.encoder.published import GROUP_LENGTHS, PublishedEncoder
@@ -19,14 +19,14 @@ _RESNET_NAMES = {r"^input_layer\.0": "conv1", r"^input_layer\.1": "bn1", r"^inpu
 
 
 def is_named_by(options: object) -> bool:
-    """The tensors alone cannot tell pSp from e4e."""
+    """Tell whether a checkpoint's options name a known encoder. The tensors alone cannot tell pSp from e4e."""
     return isinstance(options, dict) and isinstance(name := options.get("encoder_type"), str) and name in _TYPES
 
 
 def from_state_dict(
-    stored: dict[str, Any], options: dict[str, Any], generator: Generator, allowance: Allowance
+    stored: dict[str, Any], options: dict[str, Any], generator: Generator, budget: ReadBudget
 ) -> PublishedEncoder:
-    weights = read_weights({name: value for name, value in stored.items() if "num_batches" not in name}, allowance)
+    weights = read_weights({name: value for name, value in stored.items() if "num_batches" not in name}, budget)
     kind = _TYPES[options["encoder_type"]]
     last_units = [end - 1 for end in accumulate(GROUP_LENGTHS[kind])]
 

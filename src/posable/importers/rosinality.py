@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from posable.importers.limits import Allowance, unknown_architecture
+from posable.importers.limits import ReadBudget, unknown_architecture
 from posable.importers.stand_ins import Record
 from posable.importers.stylegan import build_stylegan2, common_taps
 from posable.importers.weights import Imported, Weights, read_tensor, read_weights
@@ -26,31 +26,32 @@ def is_state_dict(stored: dict[str, Any]) -> bool:
     return "input.input" in stored and "conv1.conv.weight" in stored
 
 
-def from_state_dict(stored: dict[str, Any], beside: dict[str, Any], allowance: Allowance) -> Imported:
-    """`beside` is the dict that holds the state dict, with the training's options and perhaps the average w."""
+def from_state_dict(stored: dict[str, Any], beside: dict[str, Any], budget: ReadBudget) -> Imported:
+    """Import the generator. `beside` is the dict around its state dict, with the options and perhaps the average w."""
     match beside.get("args"):
         case Record(state={"arch": "swagan"}):
             raise unknown_architecture("it is a SWAGAN")
-    theirs = read_weights(stored, allowance)
+    theirs = read_weights(stored, budget)
     # Their filters include the gain of doubling.
     feature_taps, picture_taps = (
         common_taps([theirs.pop(name) / 4 for name in list(theirs) if name.endswith(ending)])
         for ending in (".blur.kernel", ".upsample.kernel")
     )
-    weights, assumptions = Weights(), []
+    weights = Weights()
+    assumptions = []
     for name, value in theirs.items():
         weights[_nvidia_name(name)] = value.squeeze(0) if name.endswith(("conv.weight", "input.input")) else value
     if not any(name.startswith("noises.") for name in theirs):
         _draw_noise(weights)
         assumptions.append("The file holds no noise maps, so seeded ones are used.")
     if (average := beside.get("latent_avg")) is not None:
-        weights["mapping.w_avg"] = torch.atleast_2d(read_tensor("latent_avg", average, allowance))[0]
+        weights["mapping.w_avg"] = torch.atleast_2d(read_tensor("latent_avg", average, budget))[0]
     generator = build_stylegan2(weights, {}, clamp=None, feature_taps=feature_taps, picture_taps=picture_taps)
     return Imported(generator, "rosinality checkpoint", assumptions)
 
 
 def _nvidia_name(name: str) -> str:
-    """An unknown name stays as it is, and is refused later."""
+    """Translate a tensor's name into NVIDIA's. An unknown name stays as it is, and is refused later."""
     if name == "input.input":
         return "synthesis.b4.const"
     if match := re.fullmatch(r"style\.([0-9]{1,2})\.(weight|bias)", name):
@@ -65,12 +66,12 @@ def _nvidia_name(name: str) -> str:
 
 
 def _layer(position: int) -> str:
-    """The convolution at this place in running order."""
+    """Return NVIDIA's name of the convolution at this place in running order."""
     return f"synthesis.b{4 << (position + 1) // 2}.conv{(position + 1) % 2}"
 
 
 def _draw_noise(weights: Weights) -> None:
-    """Early files have none: their network drew fresh noise for every picture."""
+    """Add seeded noise maps, for early files whose network drew fresh noise for every picture."""
     shapes: dict[str, tuple[int, int]] = {}
     while f"{_layer(len(shapes))}.weight" in weights:
         height, width = (side << (len(shapes) + 1) // 2 for side in weights.sides("synthesis.b4.const", 3)[1:])

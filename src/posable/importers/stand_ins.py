@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posable.importers.limits import Allowance, UnreadableError, damage
+from posable.importers.limits import ReadBudget, UnreadableError, damage
 from posable.importers.stored import ElementType, Storage, StoredTensor, is_count
 
 STORAGE_TYPES = {
@@ -50,7 +50,7 @@ class Global:
 
 @dataclass(eq=False, repr=False)
 class Record:
-    """A call that was not made: what would have been called, with what, and the state to be set afterwards."""
+    """A record describes a call that was not made: the callable's name, its arguments, and any state set later."""
 
     name: str
     arguments: tuple[Any, ...]
@@ -58,6 +58,7 @@ class Record:
 
 
 def look_up(module: str, name: str) -> Global:
+    """Check a global that a pickle names against the closed table, and refuse the file if it is not there."""
     if len(module) + len(name) > 200:
         raise damage("it names an impossible global")
     # Python 2 and NumPy 2 have other names for the same things.
@@ -71,35 +72,35 @@ def look_up(module: str, name: str) -> Global:
     return Global(full_name)
 
 
-def stand_in(name: str, arguments: tuple[Any, ...], allowance: Allowance) -> object:
-    """What takes the place of calling a global."""
+def stand_in(name: str, arguments: tuple[Any, ...], budget: ReadBudget) -> object:
+    """Build the inert value that takes the place of calling a global."""
     if name in _RECORDS:
         return Record(name, arguments)
     if name in _MAPPINGS:
         pairs = arguments[0] if arguments else ()  # only from Python 2
-        allowance.take_bytes(8 * len(pairs))
+        budget.take_bytes(8 * len(pairs))
         return {key: value for key, value in pairs if isinstance(key, str)}
-    return _BUILDERS[name](allowance, *arguments)
+    return _BUILDERS[name](budget, *arguments)
 
 
-def as_tensor(value: object, allowance: Allowance) -> StoredTensor | None:
-    """A torch tensor or a NumPy array as a stored tensor; None for anything else."""
+def as_tensor(value: object, budget: ReadBudget) -> StoredTensor | None:
+    """Return a pickled torch tensor or NumPy array as a stored tensor, and None for anything else."""
     match value:
         case StoredTensor():
             return value
         case Record(name, state=(_, shape, dtype, is_fortran, data)) if name == _ARRAY:
-            return _array(allowance, data, dtype, shape, "F" if is_fortran else "C")
+            return _array(budget, data, dtype, shape, "F" if is_fortran else "C")
     return None
 
 
-def _tensor(allowance: Allowance, storage: Storage, offset: int, shape: Any, strides: Any, *_: object) -> StoredTensor:
+def _tensor(budget: ReadBudget, storage: Storage, offset: int, shape: Any, strides: Any, *_: object) -> StoredTensor:
     if not (isinstance(storage, Storage) and isinstance(shape, tuple) and isinstance(strides, tuple)):
         raise damage("a tensor is not described as one")
-    return StoredTensor(storage, offset, shape, strides, allowance)
+    return StoredTensor(storage, offset, shape, strides, budget)
 
 
-def _array(allowance: Allowance, data: bytes, dtype: Record, shape: Any, order: str, axes: Any = None) -> StoredTensor:
-    """`order` is how the data lies; `axes`, if given, then transposes it."""
+def _array(budget: ReadBudget, data: bytes, dtype: Record, shape: Any, order: str, axes: Any = None) -> StoredTensor:
+    """Describe a NumPy array. `order` is how the data lies, and `axes`, if given, then transposes it."""
     element = _numpy_type(dtype)
     if not isinstance(data, bytes | bytearray) or len(shape) > 8 or not all(map(is_count, shape)):
         raise damage("an array is not described as one")
@@ -107,10 +108,10 @@ def _array(allowance: Allowance, data: bytes, dtype: Record, shape: Any, order: 
     if axes is not None:
         shape, strides = (tuple(numbers[axis] for axis in axes[:9]) for numbers in (shape, strides))
     storage = Storage(ElementType(element), len(data) // element.itemsize, lambda: data)
-    return StoredTensor(storage, 0, tuple(shape), strides, allowance)
+    return StoredTensor(storage, 0, tuple(shape), strides, budget)
 
 
-def _scalar(_: Allowance, dtype: Record, data: bytes) -> float:
+def _scalar(_: ReadBudget, dtype: Record, data: bytes) -> float:
     return np.frombuffer(data, _numpy_type(dtype), 1).item()
 
 
@@ -122,11 +123,11 @@ def _numpy_type(dtype: object) -> np.dtype:
     raise UnreadableError("holds a NumPy value that is not a plain number, and could run code. Nothing was run.")
 
 
-def _latin_1(allowance: Allowance, text: str, encoding: str) -> bytes:
-    """Protocol 2 has no bytes, and writes them as text."""
+def _latin_1(budget: ReadBudget, text: str, encoding: str) -> bytes:
+    """Turn text back into bytes. Protocol 2 has no bytes, and writes them as Latin-1 text."""
     if encoding not in ("latin1", "latin-1"):
         raise damage("its bytes have an unknown encoding")
-    allowance.take_bytes(len(text))
+    budget.take_bytes(len(text))
     return text.encode("latin-1")
 
 

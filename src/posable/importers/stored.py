@@ -9,7 +9,7 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
-from posable.importers.limits import Allowance, damage
+from posable.importers.limits import ReadBudget, damage
 
 _MOST_AXES = 8
 
@@ -29,13 +29,13 @@ class Storage:
 
 @dataclass(frozen=True, eq=False)
 class StoredTensor:
-    """A strided view of a storage."""
+    """A stored tensor is a strided view of a storage in a file."""
 
     storage: Storage
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    allowance: Allowance
+    budget: ReadBudget
 
     def __post_init__(self) -> None:
         if not len(self.shape) == len(self.strides) <= _MOST_AXES:
@@ -47,10 +47,10 @@ class StoredTensor:
             raise damage("a tensor reaches past the end of its data")
 
     def read(self) -> Tensor:
-        """A float32 copy."""
+        """Read the tensor into memory, as float32."""
         element = self.storage.element
         # A stride of zero, or many views of one storage, could stand for any amount of memory.
-        self.allowance.take_bytes(math.prod(self.shape) * element.dtype.itemsize)
+        self.budget.take_bytes(math.prod(self.shape) * element.dtype.itemsize)
         data = self.storage.fetch()
         if len(data) < self.storage.count * element.dtype.itemsize:
             raise damage("a tensor has less data than it claims")

@@ -1,4 +1,4 @@
-"""A StyleGAN from tensors that carry NVIDIA's PyTorch names. Every size comes from a tensor's shape."""
+"""Building a StyleGAN from tensors that carry NVIDIA's PyTorch names. Every size comes from a tensor's shape."""
 
 import math
 import re
@@ -19,16 +19,16 @@ from posable.models.generators.stylegan.stylegan3 import StyleGAN3
 Attributes = dict[str, dict[str, Any]]
 
 USUAL_CLAMP = 256
-_MAPPING_NAMES = {r"^mapping\.layers\.": "mapping.fc", r"^mapping\.average": "mapping.w_avg", r"\.style\.": ".affine."}
+_MAPPING_NAMES = {r"^mapping\.layers\.": "mapping.fc", r"\.style\.": ".affine."}
 _STYLEGAN3_LAYER = r"synthesis\.L([0-9]{1,3})_([0-9]{1,5})_[0-9]+"
 _TAPS_PER_FACTOR = 6
 
 
 def build_stylegan2(weights: Weights, attributes: Attributes, *, clamp: float | None, **options: Any) -> StyleGAN:
-    """`clamp` and `options` hold where the attributes and the tensors are silent."""
+    """Build a StyleGAN2. `clamp` and `options` give what neither the attributes nor the tensors say."""
     blocks = [f"synthesis.b{size}" for size in weights.numbers(r"synthesis\.b([0-9]{1,5})\..+")]
     layers = [name for block in blocks for name in (f"{block}.conv0", f"{block}.conv1") if f"{name}.weight" in weights]
-    painters = [f"{block}.torgb" for block in blocks]
+    to_rgb_layers = [f"{block}.torgb" for block in blocks]
     # Every layer carries a filter, but only those that double use theirs.
     filters = {name.rpartition(".")[0]: weights.pop(name) for name in list(weights) if name.endswith("resample_filter")}
     doubling = [stored for module, stored in filters.items() if module.endswith((".conv0", ".skip"))]
@@ -38,30 +38,31 @@ def build_stylegan2(weights: Weights, attributes: Attributes, *, clamp: float | 
     for layer in layers:
         if not attributes.get(layer, {}).get("use_noise", True) and f"{layer}.noise_strength" in weights:
             weights[f"{layer}.noise_strength"].zero_()
-    architecture: Literal["skip", "resnet", "orig"] = "skip" if f"{painters[0]}.weight" in weights else "orig"
+    architecture: Literal["skip", "resnet", "orig"] = "skip" if f"{to_rgb_layers[0]}.weight" in weights else "orig"
     config = StyleGAN2Config.model_validate(
         {
             "mapping": mapping_config(weights, attributes, weights.sides(f"{layers[0]}.affine.weight", 2)[1]),
             "widths": [weights.sides(f"{block}.conv1.weight", 4)[0] for block in blocks],
             "kernel": weights.sides(f"{layers[0]}.weight", 4)[-1],
             "constant": weights.sides(f"{blocks[0]}.const", 3)[1:],
-            "channels": weights.sides(f"{painters[-1]}.weight", 4)[0],
+            "channels": weights.sides(f"{to_rgb_layers[-1]}.weight", 4)[0],
             "architecture": "resnet" if f"{blocks[-1]}.skip.weight" in weights else architecture,
             "noise": f"{layers[0]}.noise_const" in weights,
-            "clamp": _shared(attributes, layers + painters, "conv_clamp", clamp),
+            "clamp": _shared(attributes, layers + to_rgb_layers, "conv_clamp", clamp),
             **options,
         }
     )
     names = {rf"^blocks\.{depth}\.": f"{block}." for depth, block in enumerate(blocks)}
-    names |= {"^constant": f"{blocks[0]}.const", r"\.painter\.": ".torgb.", r"\.noise$": ".noise_const"}
+    names |= {"^constant": f"{blocks[0]}.const", r"\.to_rgb\.": ".torgb.", r"\.noise$": ".noise_const"}
     return fill_stylegan(lambda: StyleGAN2(config), config.mapping, weights, attributes, names)
 
 
 def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
     found = [match for name in weights if (match := re.fullmatch(rf"({_STYLEGAN3_LAYER})\.weight", name))]
-    *layers, (painter, _) = [(match[1], int(match[3])) for match in sorted(found, key=lambda match: int(match[2]))]
+    *layers, (to_rgb, _) = [(match[1], int(match[3])) for match in sorted(found, key=lambda match: int(match[2]))]
     source = attributes.get("synthesis.input", {})
-    size = input_size = _along_both_axes(source.get("size", [layers[0][1]] * 2))
+    input_size = _along_both_axes(source.get("size", [layers[0][1]] * 2))
+    size = input_size
     layer_configs = []
     for name, output_size in layers:
         layer_configs.append(_alias_free_config(weights, attributes.get(name, {}), name, size, output_size))
@@ -79,19 +80,19 @@ def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
             "sampling_rate": source.get("sampling_rate", round(size / enlargement)),
             "bandwidth": source.get("bandwidth", max(2, least_bandwidth)),
             "layers": layer_configs,
-            "channels": weights.sides(f"{painter}.weight", 4)[0],
-            "picture_clamp": _shared(attributes, [painter], "conv_clamp", USUAL_CLAMP),
+            "channels": weights.sides(f"{to_rgb}.weight", 4)[0],
+            "picture_clamp": _shared(attributes, [to_rgb], "conv_clamp", USUAL_CLAMP),
             "output_scale": _shared(attributes, ["synthesis"], "output_scale", 0.25),
         }
     )
     names = {rf"^layers\.{index}\.(conv|activation)\.": f"{name}." for index, (name, _) in enumerate(layers)}
-    names |= {r"^painter\.": f"{painter}.", "^input": "synthesis.input", "frequencies": "freqs"}
+    names |= {r"^to_rgb\.": f"{to_rgb}.", "^input": "synthesis.input", "frequencies": "freqs"}
     names |= {"magnitude": "magnitude_ema"}
     return fill_stylegan(lambda: StyleGAN3(config), config.mapping, weights, attributes, names)
 
 
 def common_taps(filters: list[Tensor]) -> tuple[float, ...]:
-    """The 1-D taps, summing to one, of filters that are all the same."""
+    """Return the 1-D taps, summing to one, that these resampling filters share. Refuse filters that differ."""
     if not filters:
         return USUAL_TAPS
     if not all(stored.ndim in (1, 2) and 2 <= len(stored) == stored.shape[-1] <= 16 for stored in filters):
@@ -125,7 +126,8 @@ def _alias_free_config(
     channels, _, _, kernel = weights.sides(f"{name}.weight", 4)
     # A factor of one has no filter.
     up_filter, down_filter = (weights.setdefault(f"{name}.{way}_filter", torch.ones(1)) for way in ("up", "down"))
-    up_taps, down_taps = len(up_filter), len(down_filter)
+    up_taps = len(up_filter)
+    down_taps = len(down_filter)
     if not known and any(taps > 1 and taps % _TAPS_PER_FACTOR for taps in (up_taps, down_taps)):
         raise unknown_architecture(f"the filters of {name} have an unusual size, which only its .pkl file explains")
     up = int(known.get("up_factor", max(1, up_taps // _TAPS_PER_FACTOR)))
@@ -159,7 +161,7 @@ def fill_stylegan(
 
 
 def _adopt_our_gains(weights: Weights, attributes: Attributes) -> None:
-    """Layers scale their weights as they use them. Where theirs use other factors than ours, rescale the weights."""
+    """Rescale the weights of layers whose equalised-learning-rate gains differ from ours."""
     for module, known in attributes.items():
         lr_multiplier = MAPPING_LR_MULTIPLIER if module.startswith("mapping.fc") else 1
         if "weight_gain" in known:
@@ -170,6 +172,7 @@ def _adopt_our_gains(weights: Weights, attributes: Attributes) -> None:
 
 
 def _shared(attributes: Attributes, modules: list[str], name: str, default: Any) -> Any:
+    """Return the value of an attribute that these modules must share, or the default if none has it."""
     values = [attributes[module][name] for module in modules if name in attributes.get(module, {})]
     if not all(isinstance(value, str | int | float | None) and value == values[0] for value in values):
         raise unknown_architecture(f"its layers differ in {name}")

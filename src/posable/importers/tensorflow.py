@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from posable.importers.limits import Allowance, unknown_architecture
+from posable.importers.limits import ReadBudget, unknown_architecture
 from posable.importers.stand_ins import TENSORFLOW_NETWORK, Record
 from posable.importers.stylegan import Attributes, build_stylegan2
 from posable.importers.weights import Imported, Weights, read_weights
@@ -18,14 +18,14 @@ def is_network(value: object) -> bool:
     return isinstance(value, Record) and value.name == TENSORFLOW_NETWORK
 
 
-def from_network(network: Record, allowance: Allowance) -> Imported:
+def from_network(network: Record, budget: ReadBudget) -> Imported:
     state = network.state
     if not isinstance(state["version"], int) or state["version"] < 4:
         raise unknown_architecture("it is a TensorFlow network from before StyleGAN2")
     if not {"mapping", "synthesis"} <= state["components"].keys():
         raise unknown_architecture("its TensorFlow network is not a StyleGAN generator")
     own, mapping, synthesis = (
-        read_weights({name: value for name, value in part.state["variables"] if isinstance(name, str)}, allowance)
+        read_weights({name: value for name, value in part.state["variables"] if isinstance(name, str)}, budget)
         for part in (network, state["components"]["mapping"], state["components"]["synthesis"])
     )
     if any(name.startswith("ToRGB_lod") for name in synthesis):
@@ -72,7 +72,10 @@ def _mapping_attributes(weights: Weights, options: dict[str, Any]) -> Attributes
 
 
 def _synthesis_tensors(variables: Weights, *, noise: bool) -> dict[str, Tensor]:
-    """Scopes are named by their size, such as 8x8, or 6x10 in forks that are not square."""
+    """Rename and transpose the synthesis variables to NVIDIA's PyTorch form.
+
+    Scopes are named by their size, such as 8x8, or 6x10 in forks that are not square.
+    """
     sizes = variables.numbers(r"([0-9]{1,5})x[0-9]+/.+")
     in_running_order = [f"synthesis.b{size}.{layer}" for size in sizes for layer in ("conv0", "conv1")][1:]
     tensors = {}
@@ -82,7 +85,8 @@ def _synthesis_tensors(variables: Weights, *, noise: bool) -> dict[str, Tensor]:
         if (match := re.fullmatch(r"noise([0-9]{1,3})", name)) and int(match[1]) < len(in_running_order):
             name = f"{in_running_order[int(match[1])]}.noise_const"
         elif match := re.fullmatch(r"([0-9]+)x[0-9]+/Const/const", name):
-            name, value = f"synthesis.b{match[1]}.const", value.squeeze(0)
+            name = f"synthesis.b{match[1]}.const"
+            value = value.squeeze(0)
         elif match := re.fullmatch(rf"([0-9]+)x[0-9]+/({'|'.join(_LAYERS)})/(\w+)", name):
             part, value = _layer_tensor(match[2], match[3], value)
             name = f"synthesis.b{match[1]}.{_LAYERS[match[2]]}.{part}"

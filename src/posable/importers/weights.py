@@ -11,7 +11,7 @@ from torch import Tensor
 from posable.core.encoder import Encoder
 from posable.core.generator import Generator
 from posable.core.transformer import Transformer
-from posable.importers.limits import Allowance, damage, unknown_architecture
+from posable.importers.limits import ReadBudget, damage, unknown_architecture
 from posable.importers.stand_ins import as_tensor
 
 MAX_TENSORS = 20_000
@@ -22,6 +22,8 @@ Network = TypeVar("Network", bound=torch.nn.Module)
 
 @dataclass
 class Imported:
+    """What an importer found in a file."""
+
     generator: Generator
     format: str
     assumptions: list[str] = field(default_factory=list)  # what the file does not say, and what was taken instead
@@ -32,14 +34,17 @@ class Imported:
 
 
 class Weights(dict[str, Tensor]):
+    """A foreign file's tensors by name. Asking for a missing one refuses the file."""
+
     def __missing__(self, name: str) -> Tensor:
         raise unknown_architecture(f"the tensor {name} is missing")
 
     def numbers(self, pattern: str) -> list[int]:
-        """The numbers that the pattern's one group finds in the names, in rising order."""
+        """List the numbers that the pattern's one group finds in the tensors' names, in rising order."""
         return sorted({int(match[1]) for name in self if (match := re.fullmatch(pattern, name))})
 
     def sides(self, name: str, axes: int) -> tuple[int, ...]:
+        """Return a tensor's shape, after checking how many axes it has."""
         if self[name].ndim != axes:
             raise unknown_architecture(f"{name} has the shape {list(self[name].shape)}")
         return tuple(self[name].shape)
@@ -51,7 +56,8 @@ class Weights(dict[str, Tensor]):
         """
         with torch.device("meta"):
             network = build()
-        state, unused = {}, set(self)
+        state = {}
+        unused = set(self)
         for ours, expected in network.state_dict().items():
             theirs = ours
             for pattern, replacement in names.items():
@@ -64,29 +70,29 @@ class Weights(dict[str, Tensor]):
         return network.requires_grad_(False)
 
 
-def read_weights(stored: Mapping[str, Any], allowance: Allowance) -> Weights:
+def read_weights(stored: Mapping[str, Any], budget: ReadBudget) -> Weights:
     if len(stored) > MAX_TENSORS or any(len(name) > MAX_NAME for name in stored):
         raise unknown_architecture("it has far more tensors, or longer names, than a generator")
-    return Weights((name, read_tensor(name, value, allowance)) for name, value in stored.items())
+    return Weights((name, read_tensor(name, value, budget)) for name, value in stored.items())
 
 
-def read_tensor(name: str, value: object, allowance: Allowance) -> Tensor:
+def read_tensor(name: str, value: object, budget: ReadBudget) -> Tensor:
     if isinstance(value, Tensor):
         return value.float()
     if isinstance(value, float):  # a NumPy scalar
         return torch.tensor(value)
-    if stored := as_tensor(value, allowance):
+    if stored := as_tensor(value, budget):
         return stored.read()
     raise unknown_architecture(f"{name} is not a tensor")
 
 
 def under(prefix: str, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The entries whose names begin with this, without it."""
+    """Return the entries whose names begin with a prefix, with the prefix removed."""
     return {name.removeprefix(prefix): value for name, value in stored.items() if name.startswith(prefix)}
 
 
 def _fitted(tensor: Tensor, shape: torch.Size, name: str) -> Tensor:
-    """Projects differ in the axes of length one that they keep."""
+    """Check a tensor and give it our shape. Projects differ in which axes of length one they keep."""
     if [side for side in tensor.shape if side != 1] != [side for side in shape if side != 1]:
         raise unknown_architecture(f"{name} has the shape {list(tensor.shape)}, where {list(shape)} would fit")
     if not tensor.isfinite().all():

@@ -18,7 +18,7 @@ _DENSE_LR_MULTIPLIER = 0.01
 
 
 class Embeddings(NamedTuple):
-    """Unit vectors [N, width], each named for what it ignores."""
+    """The projection heads' outputs are unit vectors [N, width], each named for what it should ignore."""
 
     geometry_blind: Tensor  # the paper's h^g
     appearance_blind: Tensor  # the paper's h^a
@@ -31,7 +31,10 @@ class Embeddings(NamedTuple):
         return first, second, third
 
     def in_groups(self) -> tuple["Embeddings", "Embeddings", "Embeddings"]:
-        """Of groups of two geometries by two appearances: each, that with the other geometry, and the other look."""
+        """Return these embeddings, those of the other geometry, and those of the other appearance.
+
+        The rows come in groups of four: two geometries by two appearances.
+        """
         rows = torch.arange(len(self.geometry_blind), device=self.geometry_blind.device)
         return self, self.take(rows ^ 2), self.take(rows ^ 1)
 
@@ -39,15 +42,15 @@ class Embeddings(NamedTuple):
 class ProjectionHeads(nn.Module):
     def __init__(self, widths: Sequence[int], lr_multiplier: float) -> None:
         super().__init__()
-        self.geometry_blind = _perceptron(widths, lr_multiplier)
-        self.appearance_blind = _perceptron(widths, lr_multiplier)
+        self.geometry_blind = _mlp(widths, lr_multiplier)
+        self.appearance_blind = _mlp(widths, lr_multiplier)
 
     def forward(self, x: Tensor) -> Embeddings:
         x = x.flatten(1)
         return Embeddings(F.normalize(self.geometry_blind(x).float()), F.normalize(self.appearance_blind(x).float()))
 
 
-def _perceptron(widths: Sequence[int], lr_multiplier: float) -> nn.Sequential:
+def _mlp(widths: Sequence[int], lr_multiplier: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         layers += [Dense(inputs, outputs, lr_multiplier=lr_multiplier), nn.LeakyReLU(0.2)]
@@ -55,7 +58,7 @@ def _perceptron(widths: Sequence[int], lr_multiplier: float) -> nn.Sequential:
 
 
 class ResidualBlock(nn.Module):
-    """Halves the size."""
+    """A residual block of StyleGAN2's discriminator, which halves the size."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -69,23 +72,23 @@ class ResidualBlock(nn.Module):
 
 class Discriminator(nn.Module):
     def __init__(self, widths: Sequence[int], embedding_width: int, channels: int = 3) -> None:
-        """`widths` are the channels at 4, 8, 16, ... px, as for the generator."""
+        """Build it for `widths`, the channels at 4, 8, 16, ... px, as for the generator."""
         super().__init__()
         accept_stored_names(self)
         top = widths[0]
-        self.from_picture = Conv(channels, widths[-1], 1)
+        self.from_rgb = Conv(channels, widths[-1], 1)
         self.blocks = nn.Sequential(*(ResidualBlock(*pair) for pair in pairwise(reversed(widths))))
         self.last_conv = Conv(top + 1, top, 3)
-        self.score = _perceptron([16 * top, top, 1], _DENSE_LR_MULTIPLIER)
+        self.score = _mlp([16 * top, top, 1], _DENSE_LR_MULTIPLIER)
         self.projections = ProjectionHeads([16 * top, 4 * top, top, embedding_width], _DENSE_LR_MULTIPLIER)
 
     def trunk(self, pictures: Tensor) -> Tensor:
-        """The 4 px map that all three heads read."""
-        return self.blocks(leaky(self.from_picture(pictures)))
+        """Compute the 4 px feature map that all three heads read."""
+        return self.blocks(leaky(self.from_rgb(pictures)))
 
     def logits(self, trunk: Tensor, group: int) -> Tensor:
-        """Each run of `group` pictures is judged together."""
-        x = leaky(self.last_conv(torch.cat([trunk, _minibatch_deviation(trunk, group)], dim=1)))
+        """Score each picture as real or fake. Each run of `group` pictures shares a minibatch standard deviation."""
+        x = leaky(self.last_conv(torch.cat([trunk, _minibatch_std(trunk, group)], dim=1)))
         return self.score(x.flatten(1)).float()[:, 0]
 
     def inherit_weights(self, state: Mapping[str, Tensor], added_blocks: int) -> None:
@@ -96,18 +99,18 @@ class Discriminator(nn.Module):
         moved = {
             re.sub(r"(?<=^blocks\.)[0-9]+", lambda depth: str(int(depth[0]) + added_blocks), name): value
             for name, value in state.items()
-            if not added_blocks or not stored_name(name).startswith("from_picture.")
+            if not added_blocks or not stored_name(name).startswith(stored_name("from_rgb."))
         }
         self.load_state_dict(self.state_dict() | moved)
 
     def early_parameters(self, smallest_size: int) -> list[nn.Parameter]:
-        """What FreezeD freezes: every layer that reads a map of this size or larger."""
+        """List the parameters that FreezeD freezes: those of every layer that reads a map of this size or larger."""
         resolution = 4 << len(self.blocks)
         early = [block for depth, block in enumerate(self.blocks) if resolution >> depth >= smallest_size]
-        return [parameter for layer in (self.from_picture, *early) for parameter in layer.parameters()]
+        return [parameter for layer in (self.from_rgb, *early) for parameter in layer.parameters()]
 
 
-def _minibatch_deviation(x: Tensor, group: int) -> Tensor:
-    """A channel [N, 1, H, W] that tells how much each picture's group varies, which exposes a collapse."""
+def _minibatch_std(x: Tensor, group: int) -> Tensor:
+    """Compute the minibatch standard deviation of each picture's group, as a channel [N, 1, H, W]."""
     deviation = (x.float().reshape(len(x) // group, group, -1).var(1, correction=0) + 1e-8).sqrt().mean(1)
     return deviation.repeat_interleave(group).view(-1, 1, 1, 1).expand(-1, 1, *x.shape[2:]).to(x.dtype)

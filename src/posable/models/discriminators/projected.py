@@ -10,7 +10,7 @@ from posable.models.discriminators.lcgan import Embeddings, ProjectionHeads
 
 
 def _head(inputs: int, layers: Sequence[tuple[int, int]]) -> nn.Sequential:
-    """Convolutions given as (width, stride), then a logit for each position."""
+    """Build a patch discriminator from convolutions given as (width, stride), with a logit for each position."""
     parts: list[nn.Module] = []
     for width, stride in layers:
         convolution = nn.Conv2d(inputs, width, 2 + stride, stride, padding=1)
@@ -34,10 +34,11 @@ class ProjectedDiscriminator(nn.Module):
         self.projections = ProjectionHeads([16 * 8 * 8, 128, 128, 64], lr_multiplier=1.0)
 
     def logits(self, pictures: Tensor, features: Sequence[Tensor]) -> list[Tensor]:
-        """One map [N, 1, h, w] for each head."""
+        """Score pictures as real or fake, with one map of logits [N, 1, h, w] for each head."""
         return [head(x).float() for head, x in zip(self.heads, [pictures, *features], strict=True)]
 
     def embed(self, second_layer: Tensor) -> Embeddings:
+        """Embed pictures for the contrastive loss, from the frozen network's second layer."""
         x = F.leaky_relu(self.squeeze(F.interpolate(second_layer.float(), 8, mode="area")), 0.2)
         # What all pictures share would make every embedding alike, and the heads slow to leave that state.
         return self.projections(x - x.mean(dim=0))

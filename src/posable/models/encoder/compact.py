@@ -13,7 +13,7 @@ _CELL_WIDTH = 12 + 64 + 128 + 256  # four pixels, and the three layers
 
 
 class CompactEncoder(Encoder):
-    """It answers in standard deviations along the generator's own axes, one code for each kind of slot.
+    """This encoder predicts one code for each kind of slot, in standard deviations along the generator's own axes.
 
     Such a latent is of the sort that the generator was trained on, which keeps it easy to edit.
     """
@@ -24,7 +24,9 @@ class CompactEncoder(Encoder):
 
     def __init__(self, config: CompactConfig, generator: Generator) -> None:
         super().__init__()
-        self.config, self.size, self.passes = config, config.size, config.passes
+        self.config = config
+        self.size = config.size
+        self.passes = config.passes
         self._kinds = [slot.kind for slot in generator.slots]
         row_widths = {slot.kind: slot.width for slot in generator.slots}
         self._counts = [min(config.axes, row_widths[kind]) for kind in KINDS]
@@ -51,6 +53,7 @@ class CompactEncoder(Encoder):
 
     @torch.no_grad()
     def adapt_to(self, generator: Generator, samples: View) -> None:
+        """Store the generator's strongest axes, and the statistics that standardise the features of its samples."""
         for kind, count in zip(KINDS, self._counts, strict=True):
             axes = generator.latent_stats(kind).axes
             strongest = axes[axes.norm(dim=1).argsort(descending=True, stable=True)[:count]]
@@ -61,7 +64,8 @@ class CompactEncoder(Encoder):
 
     def forward(self, wanted: View, current: View) -> Tensor:
         goal, now = ((_cells(view) - self.centre) * self.scale for view in (wanted, current))
-        seen, missing = self.squeeze(goal), F.conv2d(goal - now, self.squeeze.weight)
+        seen = self.squeeze(goal)
+        missing = F.conv2d(goal - now, self.squeeze.weight)
         parts = [
             self.body(torch.cat([seen, missing], dim=1)),
             (goal - now).mean((2, 3)),
@@ -73,5 +77,6 @@ class CompactEncoder(Encoder):
 
 
 def _cells(view: View) -> Tensor:
+    """Pool a view's pixels and features onto one 8x8 grid."""
     pixels = F.pixel_unshuffle(F.adaptive_avg_pool2d(view.pictures.clamp(-1, 1), 2 * _GRID), 2)
     return torch.cat([pixels, *(F.adaptive_avg_pool2d(layer.float(), _GRID) for layer in view.features)], dim=1)

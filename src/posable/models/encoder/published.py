@@ -21,7 +21,8 @@ class PublishedEncoder(Encoder):
 
     def __init__(self, config: PublishedConfig, generator: Generator) -> None:
         super().__init__()
-        self.config, self.passes = config, config.passes
+        self.config = config
+        self.passes = config.passes
         first = config.widths[0]
         stem = _conv(6, first, 3) if config.kind == "ir-se" else _conv(6, first, 7, stride=2)
         self.input_layer = nn.Sequential(stem, _Norm(first), nn.PReLU(first))
@@ -51,14 +52,15 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
 
 
 class _Norm(nn.Module):
-    """Batch norm, by its running statistics."""
+    """A batch normalisation that always uses its running statistics."""
 
     running_mean: Tensor
     running_var: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
         self.register_buffer("running_mean", torch.zeros(width))
         self.register_buffer("running_var", torch.ones(width))
 
@@ -67,15 +69,20 @@ class _Norm(nn.Module):
 
 
 class _Gate(nn.Module):
+    """A squeeze-and-excitation gate."""
+
     def __init__(self, width: int, inner: int) -> None:
         super().__init__()
-        self.fc1, self.fc2 = _conv(width, inner, 1), _conv(inner, width, 1)
+        self.fc1 = _conv(width, inner, 1)
+        self.fc2 = _conv(inner, width, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.fc2(self.fc1(x.mean((2, 3), keepdim=True)).relu()).sigmoid()
 
 
 class _GatedUnit(nn.Module):
+    """A residual unit of the IR-SE backbone."""
+
     def __init__(self, inputs: int, width: int, stride: int, gate_width: int) -> None:
         super().__init__()
         self.shortcut_layer: nn.Module = nn.MaxPool2d(1, stride)
@@ -89,10 +96,14 @@ class _GatedUnit(nn.Module):
 
 
 class _BasicUnit(nn.Module):
+    """A residual unit of ResNet-34."""
+
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
-        self.conv1, self.bn1 = _conv(inputs, width, 3, stride), _Norm(width)
-        self.conv2, self.bn2 = _conv(width, width, 3), _Norm(width)
+        self.conv1 = _conv(inputs, width, 3, stride)
+        self.bn1 = _Norm(width)
+        self.conv2 = _conv(width, width, 3)
+        self.bn2 = _Norm(width)
         self.downsample = nn.Identity() if stride == 1 else nn.Sequential(_conv(inputs, width, 1, stride), _Norm(width))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -100,7 +111,7 @@ class _BasicUnit(nn.Module):
 
 
 class _Head(nn.Module):
-    """From the 16 px map to one row."""
+    """A map2style head, which reduces the 16 px feature map to one row of the latent."""
 
     def __init__(self, inputs: int, width: int, row_width: int) -> None:
         super().__init__()

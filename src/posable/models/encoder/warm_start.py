@@ -1,6 +1,6 @@
-"""Codes for real pictures that are about standard normal.
+"""The encoder of the warm start, which gives real pictures codes that are about standard normal.
 
-A generator that learns to rebuild pictures from them can draw from random codes within its first minute.
+A generator that learns to reconstruct pictures from them can draw from random codes within its first minute.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-CODER_SIZE = 64  # the coder sees every picture at this size, whatever size is being trained
+CODER_SIZE = 64  # the encoder sees every picture at this size, whatever size is being trained
 _THUMBNAIL = 6
 THUMBNAIL_SOURCE_SIZE = 4 * _THUMBNAIL
 _GROUP_WEIGHTS = (2.0, 1.0, 0.7, 0.5)  # the thumbnail, then the mean of each feature layer
@@ -17,13 +17,13 @@ _GEOMETRY_NOISE = 0.3
 
 
 def describe(pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
-    """What the appearance code is made from, [N, D]: a thumbnail and the mean of each feature layer."""
+    """Compute the descriptors [N, D] behind the appearance code: a thumbnail and the mean of each feature layer."""
     thumbnail = F.adaptive_avg_pool2d(pictures, _THUMBNAIL)
     return torch.cat([thumbnail.flatten(1), *(layer.float().mean((2, 3)) for layer in features)], dim=1)
 
 
 class WarmStartEncoder(nn.Module):
-    """Appearance is a fixed, whitened projection of `describe`. Geometry is learned."""
+    """This encoder learns the geometry code. Its appearance code is a fixed, whitened PCA projection of `describe`."""
 
     centre: Tensor
     projection: Tensor
@@ -48,18 +48,21 @@ class WarmStartEncoder(nn.Module):
         )
 
     def forward(self, pictures: Tensor, features: Sequence[Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
-        """z [N, z_dim] and a loss, from small pictures, features at CODER_SIZE and normal noise of z's shape."""
+        """Return z [N, z_dim] and a decorrelation loss.
+
+        It takes small pictures, the features of the pictures at `CODER_SIZE`, and normal noise of z's shape.
+        """
         geometry = self.geometry(features[1].float())
         geometry_noise, appearance_noise = noise.tensor_split([geometry.shape[1]], dim=1)
         appearance = (describe(pictures, features) - self.centre) @ self.projection + appearance_noise @ self.unused
         noisy = (1 - _GEOMETRY_NOISE**2) ** 0.5 * geometry + _GEOMETRY_NOISE * geometry_noise
-        return torch.cat([noisy, appearance], dim=1), self._redundancy(geometry)
+        return torch.cat([noisy, appearance], dim=1), self._decorrelation_loss(geometry)
 
-    def _redundancy(self, geometry: Tensor) -> Tensor:
-        """A loss with the gradient of |correlation - I|^2; one batch alone is too small to estimate that.
+    def _decorrelation_loss(self, geometry: Tensor) -> Tensor:
+        """Compute a loss with the gradient of |correlation - I|^2, from a running estimate of the correlation.
 
-        Without it the code repeats a few poses in many columns, and random codes, whose columns do not agree,
-        get only a fraction of the real range of pose.
+        One batch is too small to estimate it. Without this loss the code repeats a few poses in many columns, and
+        random codes, whose columns do not agree, get only a fraction of the real range of pose.
         """
         of_batch = geometry.T @ geometry / len(geometry)
         excess = self.correlation - torch.eye(len(of_batch), device=geometry.device)
@@ -67,7 +70,7 @@ class WarmStartEncoder(nn.Module):
         return 2 * (excess * of_batch).sum()
 
     def choose_components(self, descriptions: Tensor) -> Tensor:
-        """Project onto the principal components of these descriptions. Returns the deviation along each."""
+        """Fit the projection to these descriptors by PCA, and return the standard deviation along each component."""
         centred = (descriptions - descriptions.mean(0)).cpu().double()
         scale = torch.cat(
             [
@@ -82,15 +85,16 @@ class WarmStartEncoder(nn.Module):
         return deviations.float()
 
     def whiten(self, descriptions: Tensor) -> None:
-        """Make the codes of these pictures standard normal while turning them as little as possible.
+        """Make the codes of these pictures standard normal by ZCA whitening, which rotates them least.
 
-        So a model keeps its looks when it goes on with other pictures. A small set cannot fill every
-        direction; noise fills the rest, which teaches the generator to ignore them.
+        So a model keeps its looks when it is fine-tuned on other pictures. A small set cannot fill every direction;
+        noise fills the rest, which teaches the generator to ignore them.
         """
         self.centre.copy_(descriptions.mean(0))
         codes = ((descriptions - self.centre) @ self.projection).cpu().double()
         variances, axes = torch.linalg.eigh(codes.T.cov(correction=0))
-        filled, empty = axes[:, variances > 1e-2], axes[:, variances <= 1e-2]
+        filled = axes[:, variances > 1e-2]
+        empty = axes[:, variances <= 1e-2]
         whitening = filled * variances[variances > 1e-2].rsqrt() @ filled.T
         self.projection.copy_(self.projection.cpu().double() @ whitening)
         self.unused.copy_(empty @ empty.T)

@@ -27,7 +27,7 @@ class EigenGANConfig(BaseModel, frozen=True, extra="forbid"):
 
 
 class Subspace(nn.Module):
-    """phi = U L z + mu."""
+    """A layer's linear subspace, whose point for z is phi = U L z + mu."""
 
     def __init__(self, axes: int, channels: int, size: int) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Subspace(nn.Module):
         self.origin = nn.Parameter(torch.zeros(channels, size, size))  # mu
 
     def basis(self) -> Tensor:
-        """The rows of U. Gram-Schmidt keeps them orthonormal, as in the authors' code, so training needs no penalty."""
+        """Compute the rows of U by Gram-Schmidt, as the authors' code does, so that training needs no penalty."""
         rows: list[Tensor] = []
         for vector in self.vectors:
             rows.append(F.normalize(vector - sum((vector * row).sum() * row for row in rows), dim=0))
@@ -47,7 +47,7 @@ class Subspace(nn.Module):
 
 
 class Upsampling(nn.Module):
-    """A transposed 3x3 convolution with a stride of 2, at an equalised rate."""
+    """A transposed 3x3 convolution with a stride of 2 and an equalised learning rate."""
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -56,18 +56,21 @@ class Upsampling(nn.Module):
         self.scale = gain / math.sqrt(inputs * 9 / 4)  # a quarter of the taps reach each pixel
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = (self.weight * self.scale).to(x.dtype), self.bias.to(x.dtype)
+        weight = (self.weight * self.scale).to(x.dtype)
+        bias = self.bias.to(x.dtype)
         return F.conv_transpose2d(x, weight, bias, stride=2, padding=1, output_padding=1)
 
 
 class Layer(nn.Module):
-    """The subspace's point joins the features both before and after they double."""
+    """A layer doubles the size, and adds its subspace's point to the features both before and after that."""
 
     def __init__(self, inputs: int, outputs: int, size: int, axes: int) -> None:
         super().__init__()
         self.subspace = Subspace(axes, inputs, size)
-        self.before, self.after = Conv(inputs, inputs, 1), Upsampling(inputs, outputs)
-        self.conv0, self.conv1 = Upsampling(inputs, outputs, RELU_GAIN), Conv(outputs, outputs, 3, gain=RELU_GAIN)
+        self.before = Conv(inputs, inputs, 1)
+        self.after = Upsampling(inputs, outputs)
+        self.conv0 = Upsampling(inputs, outputs, RELU_GAIN)
+        self.conv1 = Conv(outputs, outputs, 3, gain=RELU_GAIN)
         self.work = size**2 * (inputs**2 + 18 * inputs * outputs + 36 * outputs**2)
 
     def forward(self, x: Tensor, z: Tensor) -> Tensor:
@@ -77,7 +80,7 @@ class Layer(nn.Module):
 
 
 class EigenGAN(Generator):
-    """There is no mapping: the latent is z, with the noise, which the first stage reads, moved to the front."""
+    """An EigenGAN has no mapping network. Its latent is z, with the first stage's noise moved to the front."""
 
     family = "eigengan"
     config_type = EigenGANConfig
@@ -86,7 +89,8 @@ class EigenGAN(Generator):
 
     def __init__(self, config: EigenGANConfig) -> None:
         super().__init__()
-        self.config, self.channels = config, config.channels
+        self.config = config
+        self.channels = config.channels
         self._layers = [
             Layer(inputs, outputs, _FIRST_SIZE << depth, config.axes)
             for depth, (inputs, outputs) in enumerate(pairwise(config.widths))
@@ -94,7 +98,7 @@ class EigenGAN(Generator):
         self.layers = nn.ModuleList(self._layers)
         self._noise_dim = config.noise_rows * config.axes
         self.bottom = Dense(self._noise_dim, config.widths[0] * _FIRST_SIZE**2)
-        self.painter = Conv(config.widths[-1], config.channels, 7)
+        self.to_rgb = Conv(config.widths[-1], config.channels, 7)
         geometry_layers = min(_GEOMETRY_LAYERS, len(self._layers) - 1)
         kinds: dict[str, Kind] = {f"noise{row}": "appearance" for row in range(config.noise_rows)}
         for depth in range(len(self._layers)):
@@ -103,7 +107,8 @@ class EigenGAN(Generator):
             Slot(name, kind, index * config.axes, config.axes) for index, (name, kind) in enumerate(kinds.items())
         )
         self._layer_slots = self.slots[config.noise_rows :]
-        self.z_dim, self.geometry_dim = self.latent_dim, geometry_layers * config.axes
+        self.z_dim = self.latent_dim
+        self.geometry_dim = geometry_layers * config.axes
         self.stages = tuple(
             Stage(slot.columns.stop, (2 * _FIRST_SIZE << depth,) * 2, config.widths[depth + 1], layer.work)
             for depth, (slot, layer) in enumerate(zip(self._layer_slots, self._layers, strict=True))
@@ -121,7 +126,7 @@ class EigenGAN(Generator):
         return torch.zeros(1, self.latent_dim, device=self.device)
 
     def directions(self, kind: Kind) -> Directions:
-        """One for each column. A layer's axis is as strong as its entry of L."""
+        """Return one direction for each column of the latent. A layer's axis is as strong as its entry of L."""
         strengths = torch.cat([self.style_weights([slot]).detach().norm(dim=0) for slot in self.slots_of(kind)])
         return Directions(torch.eye(self.latent_dim, device=self.device)[self.columns_of(kind)], strengths)
 
@@ -144,4 +149,4 @@ class EigenGAN(Generator):
         x = self._layers[index](before.features, latent[:, self._layer_slots[index].columns])
         if index < len(self._layers) - 1:
             return Activations(x)
-        return Activations(x, self.painter(F.leaky_relu(x, 0.2)).float().tanh())
+        return Activations(x, self.to_rgb(F.leaky_relu(x, 0.2)).float().tanh())

@@ -14,7 +14,10 @@ Padding = tuple[int, int, int, int]  # left, right, top, bottom; a negative amou
 
 
 def fir_plain(x: Tensor, taps: Tensor, padding: Padding, up: int = 1, down: int = 1) -> Tensor:
-    """Put zeros between the samples, pad, convolve, and keep every `down`-th. 1-D taps apply along both axes."""
+    """Upsample, filter and downsample (upfirdn2d): insert zeros, pad, convolve, and keep every `down`-th sample.
+
+    1-D taps apply along both axes.
+    """
     count, channels, height, width = x.shape
     if up > 1:
         x = F.pad(x[:, :, :, None, :, None], (0, up - 1, 0, 0, 0, up - 1))
@@ -27,7 +30,7 @@ def fir_plain(x: Tensor, taps: Tensor, padding: Padding, up: int = 1, down: int 
 
 
 def blur(x: Tensor, taps: Taps, before: int, after: int, bias: Tensor | None = None) -> Tensor:
-    """`fir_plain` without resampling, as one convolution, plus a bias [C]."""
+    """Filter without resampling, and add a bias [C]. It is `fir_plain` as one convolution."""
     if uses_reference_operations():
         blurred = fir_plain(x, torch.tensor(taps, device=x.device), (before, after, before, after))
         return blurred if bias is None else blurred + bias[:, None, None]
@@ -35,14 +38,14 @@ def blur(x: Tensor, taps: Taps, before: int, after: int, bias: Tensor | None = N
 
 
 def box_blur(x: Tensor) -> Tensor:
-    """The 3x3 mean over zero padding."""
+    """Take the 3x3 mean, over zero padding."""
     if torch.compiler.is_compiling():  # which fuses this form with its neighbours
         return F.avg_pool2d(x, 3, stride=1, padding=1)
     return blur(x, (1 / 3,) * 3, 1, 1)
 
 
 def double(x: Tensor, taps: Taps) -> Tensor:
-    """Twice the size: `fir_plain` with up = 2, at the brightness of x, without the arithmetic on zeros."""
+    """Upsample by two at the same brightness. It is `fir_plain` with up = 2, without the arithmetic on zeros."""
     if uses_reference_operations():
         padding = ((len(taps) + 1) // 2, len(taps) // 2 - 1) * 2
         return fir_plain(x, 2 * torch.tensor(taps, device=x.device), padding, up=2)
@@ -54,28 +57,30 @@ def double(x: Tensor, taps: Taps) -> Tensor:
 
 
 def rounded_keeping_sums(taps: Tensor, dtype: torch.dtype) -> Tensor:
-    """Rows of taps in a reduced precision, each passing its rounding error on to the next smaller one.
+    """Round rows of filter taps to `dtype`, passing each tap's error on to the next smaller tap.
 
     Plain rounding changes a filter's gain, by the same amount in every layer, and that adds up.
     """
     if dtype == taps.dtype:
         return taps
     order = taps.abs().argsort(dim=1, descending=True)
-    owed, rounded = torch.zeros_like(taps[:, 0]), []
+    error = torch.zeros_like(taps[:, 0])
+    rounded = []
     for column in taps.gather(1, order).T:
-        rounded.append(((column + owed) * (column != 0)).to(dtype))
-        owed = column + owed - rounded[-1]
+        rounded.append(((column + error) * (column != 0)).to(dtype))
+        error = column + error - rounded[-1]
     return torch.empty_like(taps, dtype=dtype).scatter_(1, order, torch.stack(rounded, dim=1))
 
 
 class _Blur(torch.autograd.Function):
-    """Its gradient is another blur. A CPU's own gradient of a per-channel convolution is many times slower."""
+    """A blur whose gradient is another blur. A CPU's own gradient of a depthwise convolution is many times slower."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, taps: Taps, before: int, after: int, bias: Tensor | None) -> Tensor:
         context.reverse = (taps[::-1], len(taps) - 1 - before, len(taps) - 1 - after)
         if before != after or before < 0:
-            x, before = F.pad(x, (before, after, before, after)), 0
+            x = F.pad(x, (before, after, before, after))
+            before = 0
         kernel = _kernel(taps, x.shape[1], x.dtype, x.device)
         x = x.contiguous(memory_format=torch.channels_last)
         return F.conv2d(x, kernel, bias, padding=before, groups=x.shape[1])

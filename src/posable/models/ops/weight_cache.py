@@ -1,4 +1,4 @@
-"""Values that follow from frozen weights. For one picture, deriving them costs more than using them."""
+"""A cache of values derived from frozen weights. For one picture, deriving them costs more than using them."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 class WeightCache(Generic[Value]):
-    """Keeps a value until its sources change. Nothing is kept while they are being trained."""
+    """A weight cache keeps one value until its source tensors change. Nothing is kept while they are being trained."""
 
     def __init__(self) -> None:
         self._kept: tuple[object, Value] | None = None

@@ -9,13 +9,14 @@ from posable.models.transformer.config import Architecture
 class Attention(nn.Module):
     def __init__(self, config: Architecture) -> None:
         super().__init__()
-        inner, self.heads = config.heads * config.head_width, config.heads
+        inner = config.heads * config.head_width
+        self.heads = config.heads
         self.norm = nn.LayerNorm(config.width)
         self.query, self.key, self.value = (nn.Linear(config.width, inner, bias=False) for _ in range(3))
         self.out = nn.Linear(inner, config.width)
 
     def forward(self, x: Tensor, memory: Tensor | None = None) -> Tensor:
-        """x and memory are [N, tokens, width]. The one norm serves both."""
+        """Attend from x to the memory, or to x itself. Both are [N, tokens, width], and share one layer norm."""
         asking = self.norm(x)
         asked = asking if memory is None else self.norm(memory)
         parts = self.query(asking), self.key(asked), self.value(asked)
@@ -37,7 +38,8 @@ class FeedForward(nn.Module):
 class EncoderLayer(nn.Module):
     def __init__(self, config: Architecture) -> None:
         super().__init__()
-        self.attention, self.feed_forward = Attention(config), FeedForward(config)
+        self.attention = Attention(config)
+        self.feed_forward = FeedForward(config)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.feed_forward(self.attention(x))
@@ -46,7 +48,8 @@ class EncoderLayer(nn.Module):
 class DecoderLayer(nn.Module):
     def __init__(self, config: Architecture) -> None:
         super().__init__()
-        self.attention, self.cross_attention = Attention(config), Attention(config)
+        self.attention = Attention(config)
+        self.cross_attention = Attention(config)
         self.feed_forward = FeedForward(config)
 
     def forward(self, x: Tensor, memory: Tensor) -> Tensor:

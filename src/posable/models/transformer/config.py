@@ -11,7 +11,7 @@ Depth = Annotated[int, Field(ge=1, le=32)]
 
 
 class Architecture(BaseModel, frozen=True, extra="forbid"):
-    """The defaults are the paper's."""
+    """The sizes of a latent transformer that do not depend on the generator. The defaults are the paper's."""
 
     width: Width = 512
     input_width: Width = 256  # of the motion's embedding, and of the features'
@@ -29,7 +29,7 @@ class Architecture(BaseModel, frozen=True, extra="forbid"):
 
 
 class TransformerConfig(Architecture, frozen=True):
-    """An architecture, fitted to a generator."""
+    """An architecture, together with the sizes that its generator decides."""
 
     rows: Annotated[int, Field(ge=1, le=64)]
     row_width: Width
@@ -40,6 +40,7 @@ class TransformerConfig(Architecture, frozen=True):
 
 
 def sizes_for(generator: Generator, feature_size: int) -> dict[str, int]:
+    """Return the fields of a `TransformerConfig` that the generator decides."""
     geometry = [slot for slot in generator.slots if slot.kind == "geometry"]
     channels = generator.stages[generator.stage_at(feature_size)].channels
     return {"rows": len(geometry), "row_width": geometry[0].width, "feature_channels": channels}

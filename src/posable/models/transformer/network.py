@@ -12,9 +12,9 @@ from posable.models.transformer.config import TransformerConfig
 
 
 class Scales(nn.Module):
-    """Measured on the generator. With these defaults nothing is rescaled."""
+    """The scales of the inputs and outputs, which are measured on the generator. The defaults rescale nothing."""
 
-    sigma_f: Tensor  # the usual largest motion between two training pictures, as a share of the longer side
+    sigma_f: Tensor  # the usual largest motion between two training pictures, normalised by the longer side
     sigma_e: Tensor  # likewise for the logarithm of the expansion
     beta: Tensor  # alpha for a drag across the whole picture
     gamma: Tensor  # alpha times z, for a zoom by e
@@ -34,7 +34,9 @@ class LatentTransformer(Transformer):
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.config, self.feature_size, self.is_calibrated = config, config.feature_size, config.calibrated
+        self.config = config
+        self.feature_size = config.feature_size
+        self.is_calibrated = config.calibrated
         self.scales = Scales(config.row_width)
         self.motion_in = nn.Linear(5 if config.coordinates else 3, config.input_width)
         self.features_in = nn.Linear(config.feature_channels, config.input_width) if config.features else None
@@ -45,7 +47,7 @@ class LatentTransformer(Transformer):
         self.positions = nn.Parameter(positions) if config.position_embeddings else None
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_depth))
         self.rows_out = nn.Linear(config.width, config.row_width)
-        # It starts out listening to the motion above all, and saying little, which saves many steps.
+        # The motion dominates the input at first, and the output starts small, which saves many steps.
         with torch.no_grad():
             self.motion_in.weight[:, :3].mul_(5)
             for layer in filter(None, (self.features_in, self.rows_in, self.rows_out)):
@@ -53,7 +55,7 @@ class LatentTransformer(Transformer):
             self.rows_out.bias.zero_()
 
     def forward(self, rows: Tensor, motion: Tensor, features: Tensor, points: Tensor) -> Tensor:
-        """f of equation 1: [N, rows, width], from K motion vectors [N, K, 3] and the features at their points."""
+        """Compute f of equation 1, [N, rows, width], from K motion vectors [N, K, 3] and their points' features."""
         if self.config.coordinates:
             motion = torch.cat([motion, 4 * points - 2], dim=2)
         inputs = [self.motion_in(motion)]
@@ -73,9 +75,10 @@ class LatentTransformer(Transformer):
         return alpha * self(rows[None], motion[None], features_at(features, points)[None], points[None])[0]
 
     def motion_vectors(self, moves: Tensor, zoom: float) -> tuple[Tensor, float]:
-        """Equations 4 and 5: vectors [D, 3] of about the length seen in training, and alpha for the rest."""
+        """Split a drag into motion vectors [D, 3] of the length seen in training, and alpha (equations 4 and 5)."""
         wheel_x, steepest = self.config.wheel
-        across, depth = self.scales.beta * moves, -float(self.scales.gamma) * math.log(zoom)
+        across = self.scales.beta * moves
+        depth = -float(self.scales.gamma) * math.log(zoom)
         alpha = max(float(across.norm(dim=1).max()), abs(depth) / steepest)
         motion = F.pad(across, (0, 1), value=depth) / max(alpha, 1e-12)
         if not moves.any():
@@ -84,7 +87,7 @@ class LatentTransformer(Transformer):
 
 
 def features_at(features: Tensor, points: Tensor) -> Tensor:
-    """[..., C]: the cells of a map [C, h, w] in which the points [..., 2] lie."""
+    """Look up the features [..., C] of a map [C, h, w] at points [..., 2] in normalised coordinates."""
     height, width = features.shape[1:]
     across, down = (points * max(height, width)).long().unbind(-1)
     return features.permute(1, 2, 0)[down.clamp(0, height - 1), across.clamp(0, width - 1)]

@@ -23,7 +23,7 @@ _POSE_WAVES = 6  # along each axis
 
 
 class Part(nn.Module):
-    """A piece of the synthesis network. It is called with one latent row for each entry of `reads`."""
+    """A part is a block or a toRGB layer. It is called with one latent row for each entry of `reads`."""
 
     reads: dict[str, Kind]
 
@@ -37,20 +37,24 @@ class Part(nn.Module):
         return layer.amounts if isinstance(layer, PoseField) else layer.style
 
     def work(self, pixels: int) -> int:
-        """Multiply-adds for an output of so many pixels."""
+        """Count the multiply-adds for an output of so many pixels."""
         return sum(layer.work(pixels // 4 if layer.upsampling else pixels) for layer in self.convolutions())
 
 
 class PaperBlock(Part):
+    """The paper's residual block, which doubles the size and then warps its features along a flow field."""
+
     def __init__(self, inputs: int, outputs: int, config: LCGANConfig) -> None:
         super().__init__()
-        geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
+        geometry = config.geometry_mapping[-1]
+        appearance = config.appearance_mapping[-1]
         self.reads = {"conv0": "appearance", "conv1": "appearance", "flow": "geometry"}
         self.skip = Conv(inputs, outputs, 1, bias=False, gain=math.sqrt(0.5))
         self.conv0 = ModulatedConv(inputs, outputs, appearance, upsampling="transposed", gain=RELU_GAIN)
         self.conv1 = ModulatedConv(outputs, outputs, appearance)
         self.flow = ModulatedConv(inputs, 2, geometry, upsampling="transposed")
-        self.max_flow, self.corner_grid = config.max_flow, config.corner_grid
+        self.max_flow = config.max_flow
+        self.corner_grid = config.corner_grid
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
         y = leaky(box_blur(self.conv0(x, rows[0])))
@@ -61,8 +65,8 @@ class PaperBlock(Part):
         return warp(y, flow, "bicubic")
 
 
-class PaperPainter(Part):
-    """Features to a picture."""
+class PaperToRGB(Part):
+    """The paper's toRGB: a 3x3 and a 1x1 modulated convolution."""
 
     def __init__(self, inputs: int, config: LCGANConfig) -> None:
         super().__init__()
@@ -106,9 +110,12 @@ _cached_pose_shapes = functools.cache(torch.inference_mode(False)(_pose_shapes))
 
 
 class CompactBlock(Part):
+    """A lighter block without a skip connection. Only the small ones have a flow field, and one has the pose field."""
+
     def __init__(self, inputs: int, outputs: int, size: int, config: LCGANConfig) -> None:
         super().__init__()
-        geometry, appearance = config.geometry_mapping[-1], config.appearance_mapping[-1]
+        geometry = config.geometry_mapping[-1]
+        appearance = config.appearance_mapping[-1]
         self.reads = {"conv0": "appearance", "conv1": "appearance"}
         self.conv0 = ModulatedConv(inputs, outputs, appearance, upsampling="nearest", gain=RELU_GAIN)
         self.conv1 = ModulatedConv(outputs, outputs, appearance, gain=RELU_GAIN)
@@ -132,8 +139,11 @@ class CompactBlock(Part):
         return warp(y, sum(flows[1:], flows[0]), "bilinear") if flows else y
 
 
-class CompactPainter(Part):
-    """Features to a picture, or to detail on the one before. Detail starts at zero, so growing changes nothing."""
+class CompactToRGB(Part):
+    """A toRGB layer that draws a picture, or detail on the one before.
+
+    Detail starts at zero, so adding a level changes nothing at first.
+    """
 
     def __init__(self, inputs: int, config: LCGANConfig, *, adds_detail: bool) -> None:
         super().__init__()
@@ -149,14 +159,14 @@ class CompactPainter(Part):
 
 
 def build_level(size: int, inputs: int, outputs: int, config: LCGANConfig) -> dict[str, Part]:
-    """The block that makes the features of this size and, where a picture is drawn from them, its painter."""
+    """Build the block that makes the features of this size and, where a picture is drawn from them, its toRGB."""
     level: dict[str, Part]
     if config.blocks == "paper":
         level = {"block": PaperBlock(inputs, outputs, config)}
         if size == config.resolution:
-            level["painter"] = PaperPainter(outputs, config)
+            level["to_rgb"] = PaperToRGB(outputs, config)
         return level
     level = {"block": CompactBlock(inputs, outputs, size, config)}
     if size >= min(COMPACT_FIRST_PICTURE, config.resolution):
-        level["painter"] = CompactPainter(outputs, config, adds_detail=size > COMPACT_FIRST_PICTURE)
+        level["to_rgb"] = CompactToRGB(outputs, config, adds_detail=size > COMPACT_FIRST_PICTURE)
     return level

@@ -9,7 +9,7 @@ from posable.models.sizes import Side, Width
 MappingWidths = Annotated[tuple[Width, ...], Field(min_length=2, max_length=33)]
 
 
-class LCGANConfig(BaseModel, frozen=True, extra="forbid"):
+class LCGANConfig(BaseModel, frozen=True, extra="forbid", populate_by_name=True, serialize_by_alias=True):
     # "paper": residual blocks, each with a flow field. "compact": lighter blocks, with flow fields up to 32 px.
     blocks: Literal["paper", "compact"]
     # Feature channels of the constant, then after each doubling.
@@ -17,8 +17,10 @@ class LCGANConfig(BaseModel, frozen=True, extra="forbid"):
     # The width of z's part, then of each linear layer's output.
     geometry_mapping: MappingWidths
     appearance_mapping: MappingWidths
-    # The learning-rate multiplier of those layers.
-    mapping_rate: Annotated[float, Field(gt=0, le=1)]
+    # The learning-rate multiplier of those layers. Files store it under its alias.
+    mapping_lr_multiplier: Annotated[
+        float, Field(gt=0, le=1, validation_alias="mapping_rate", serialization_alias="mapping_rate")
+    ]
     # The most that one block's feature-driven flow moves a pixel, where the picture spans -1..1.
     max_flow: Annotated[float, Field(ge=0, le=2)]
     channels: Literal[1, 3] = 3

@@ -15,12 +15,12 @@ from posable.models.layers import Conv, Dense, ModulatedConv, parameters_of
 
 
 class LCGAN(Generator):
-    """Each stage is a block and, where a picture is drawn at that size, its painter."""
+    """An LC-GAN has a stage for each block, which includes the toRGB layer where a picture is drawn at that size."""
 
     family = "lcgan"
     config_type = LCGANConfig
     mapping_modules = ("geometry", "appearance")
-    mapping_settings = ("geometry_mapping", "appearance_mapping", "mapping_rate", "stored_centre")
+    mapping_settings = ("geometry_mapping", "appearance_mapping", "mapping_lr_multiplier", "stored_centre")
     config: LCGANConfig
 
     def __init__(self, config: LCGANConfig) -> None:
@@ -29,9 +29,11 @@ class LCGAN(Generator):
         self.channels = config.channels
         self.geometry_dim = config.geometry_mapping[0]
         self.z_dim = self.geometry_dim + config.appearance_mapping[0]
-        self.geometry = LinearMapping(config.geometry_mapping, config.mapping_rate, stores_w_avg=config.stored_centre)
+        self.geometry = LinearMapping(
+            config.geometry_mapping, config.mapping_lr_multiplier, stores_w_avg=config.stored_centre
+        )
         self.appearance = LinearMapping(
-            config.appearance_mapping, config.mapping_rate, stores_w_avg=config.stored_centre
+            config.appearance_mapping, config.mapping_lr_multiplier, stores_w_avg=config.stored_centre
         )
         self.constant = nn.Parameter(torch.empty(1, config.widths[0], *config.constant).normal_())
         self.synthesis = nn.ModuleDict()
@@ -67,7 +69,7 @@ class LCGAN(Generator):
         return self.fill_slots({kind: self._mapping(kind).mean() for kind in KINDS})[None]
 
     def directions(self, kind: Kind) -> Directions:
-        """The axes that it learned (section 3.2): direction k is column k of that part of z."""
+        """Return the learned axes (section 3.2). Direction k is column k of this kind's part of z."""
         axes = self.latent_stats(kind).axes
         rows = [axes if slot.kind == kind else axes.new_zeros(len(axes), slot.width) for slot in self.slots]
         return Directions(torch.cat(rows, dim=1), axes.norm(dim=1))
@@ -102,11 +104,11 @@ class LCGAN(Generator):
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
         x, picture = before or Activations(self.constant.to(self.compute_dtype).expand(latent.shape[0], -1, -1, -1))
-        block, painter = (f"{role}{self.stages[index].size}" for role in ("block", "painter"))
+        block, to_rgb = (f"{role}{self.stages[index].size}" for role in ("block", "to_rgb"))
         x = self._run_part(block, x, latent)
-        if painter not in self.synthesis:
+        if to_rgb not in self.synthesis:
             return Activations(x)
-        drawn = self._run_part(painter, x, latent)
+        drawn = self._run_part(to_rgb, x, latent)
         if picture is not None:
             drawn = drawn + F.interpolate(picture, scale_factor=2, mode="bilinear")
         return Activations(x, drawn)

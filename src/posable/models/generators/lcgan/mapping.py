@@ -12,13 +12,13 @@ from posable.models.layers import Dense
 
 
 class LinearMapping(nn.Module):
-    """w = layers(U diag(d) z), with no activation anywhere, so that w stays Gaussian."""
+    """The mapping w = layers(U diag(d) z) has no activation anywhere, so that w stays Gaussian."""
 
-    centre: Tensor | None
+    w_avg: Tensor | None
 
     def __init__(self, widths: Sequence[int], lr_multiplier: float, *, stores_w_avg: bool = False) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(widths[-1]) if stores_w_avg else None)
+        self.register_buffer("w_avg", torch.zeros(widths[-1]) if stores_w_avg else None)
         self.vectors = nn.Parameter(torch.empty(widths[0], widths[0]).normal_())  # V
         self.lengths = nn.Parameter(torch.empty(widths[0]).normal_())  # d
         self._layers = [Dense(inputs, outputs, lr_multiplier=lr_multiplier) for inputs, outputs in pairwise(widths)]
@@ -40,16 +40,17 @@ class LinearMapping(nn.Module):
 
     @torch.no_grad()
     def mix_codes(self, mixing: Tensor) -> None:
-        """From now on, z gives what z @ mixing gave. Axes of no length stay idle."""
+        """Change the first layer so that z maps to what z @ mixing mapped to. Axes of zero length stay unused."""
         weight = self._layers[0].weight
         scaled = (self.lengths.abs()[:, None] * self.basis().T).cpu().double()
         weight.copy_(weight @ (torch.linalg.pinv(scaled, rtol=1e-4) @ mixing.double() @ scaled).T.to(weight))
 
     def mean(self) -> Tensor:
-        return self.layers(self.lengths.new_zeros(1, len(self.lengths)))[0] if self.centre is None else self.centre
+        """Return the stored average w, or the exact mean where none is stored."""
+        return self.layers(self.lengths.new_zeros(1, len(self.lengths)))[0] if self.w_avg is None else self.w_avg
 
     def latent_stats(self) -> LatentStats:
-        """Exact, because the mapping is affine. Axis k is what a unit of z[k] does."""
+        """Return the exact distribution of w, as the mapping is affine. Axis k is what a unit of z[k] adds."""
         count = len(self.lengths)
         rows = self(torch.eye(count + 1, count, device=self.lengths.device))
         return LatentStats(mean=rows[-1], axes=rows[:-1] - rows[-1])

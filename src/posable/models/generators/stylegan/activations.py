@@ -13,7 +13,7 @@ Activation = Literal["linear", "relu", "lrelu", "tanh", "sigmoid", "elu", "selu"
 
 
 class Scaled(NamedTuple):
-    """function(gain * x). A rectifier's gain may come before it, where the layer applies it for nothing."""
+    """An activation computes function(gain * x). A rectifier's gain comes first, as it is free in the layer before."""
 
     function: Callable[[Tensor], Tensor]
     gain: float = 1.0

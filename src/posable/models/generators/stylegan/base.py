@@ -48,13 +48,13 @@ class StyleGAN(Generator):
         return self.mapping.latent_stats()
 
     def mean_latent(self) -> Tensor:
-        return self.mapping.average.repeat(1, len(self.slots))
+        return self.mapping.w_avg.repeat(1, len(self.slots))
 
     def update_mean_latent(self) -> None:
-        self.mapping.average.copy_(self.mapping.latent_stats().mean)
+        self.mapping.w_avg.copy_(self.mapping.latent_stats().mean)
 
     def derived_tensors(self) -> set[str]:
-        return {"mapping.average"} if self.mapping.has_estimated_average() else set()
+        return {"mapping.w_avg"} if self.mapping.has_estimated_w_avg() else set()
 
     def directions(self, kind: Kind) -> Directions:
         """Find SeFa's directions for each group of rows of this kind: the coarse rows, or the middle and fine ones."""

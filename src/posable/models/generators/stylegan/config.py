@@ -72,7 +72,7 @@ class MobileStyleGANConfig(Frozen, frozen=True):
 
 
 class AliasFreeConfig(Frozen, frozen=True):
-    """One layer of a StyleGAN3."""
+    """The sizes of one layer of a StyleGAN3."""
 
     channels: Width
     kernel: Annotated[int, Field(ge=1, le=15)]

@@ -1,4 +1,4 @@
-"""StyleGAN3's nonlinearity: enlarge, apply the leaky ReLU and the clamp, and shrink, with a filter each way."""
+"""StyleGAN3's filtered leaky ReLU: upsample, apply the leaky ReLU and the clamp, and downsample."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ TILE = 40  # output samples along each side, at most
 
 
 class Span(NamedTuple):
-    """One side of a tile."""
+    """A span is a tile's extent along one axis, with the matrix that upsamples it."""
 
     inputs: slice
     outputs: slice
@@ -34,7 +34,8 @@ class FilteredActivation(nn.Module):
 
     def __init__(self, input_size: int, config: AliasFreeConfig) -> None:
         super().__init__()
-        self.config, self.input_size = config, input_size
+        self.config = config
+        self.input_size = input_size
         self.enlarged_size = (config.size - 1) * config.down + config.down_taps
         self.register_buffer("up_filter", torch.ones(config.up_taps))
         self.register_buffer("down_filter", torch.ones((config.down_taps,) * (2 if config.radial else 1)))
@@ -50,11 +51,13 @@ class FilteredActivation(nn.Module):
         return fir_plain(clamped(leaky(x), config.clamp), self.down_filter, (0, 0, 0, 0), down=config.down)
 
     def by_tiles(self, x: Tensor) -> Tensor:
-        """`plain`, a tile at a time, so that the enlarged map never leaves the processor's cache.
+        """Compute `plain` a tile at a time, so that the upsampled map never leaves the processor's cache.
 
-        Enlarging is a small matrix product along each axis, which spends nothing on the zeros between samples.
+        Upsampling is a small matrix product along each axis, which spends nothing on the zeros between samples.
         """
-        filters, (count, channels), size = [self.up_filter, self.down_filter], x.shape[:2], self.config.size
+        filters = [self.up_filter, self.down_filter]
+        (count, channels) = x.shape[:2]
+        size = self.config.size
         spans, shrinking = self._plan.get(filters, lambda: self._make_plan(x.dtype), x.dtype)
         result = x.new_empty(count, size, size, channels).permute(0, 3, 1, 2)
         for index, pixels in enumerate(x.permute(0, 2, 3, 1)):
@@ -71,10 +74,12 @@ class FilteredActivation(nn.Module):
         return result
 
     def _make_plan(self, dtype: torch.dtype) -> Plan:
-        config, down = self.config, self.config.down
+        config = self.config
+        down = self.config.down
         spans = []
         for outputs in torch.arange(config.size).tensor_split(-(-config.size // TILE)):
-            start, stop = int(outputs[0]), int(outputs[-1]) + 1
+            start = int(outputs[0])
+            stop = int(outputs[-1]) + 1
             enlarged = torch.arange(start * down, (stop - 1) * down + config.down_taps)
             # Which tap each input sample meets, for each enlarged sample.
             taps = torch.arange(self.input_size) * config.up + config.pad_before - enlarged[:, None]

@@ -17,7 +17,7 @@ _SAMPLES = 8192
 
 
 class Mapping(nn.Module):
-    average: Tensor
+    w_avg: Tensor
 
     def __init__(self, config: MappingConfig) -> None:
         super().__init__()
@@ -26,14 +26,14 @@ class Mapping(nn.Module):
         widths = pairwise([config.z_dim + config.class_width, *config.widths])
         self._layers = [Dense(inputs, outputs, lr_multiplier=MAPPING_LR_MULTIPLIER) for inputs, outputs in widths]
         self.layers = nn.ModuleList(self._layers)
-        self.register_buffer("average", torch.zeros(config.w_dim))
-        self._spread = WeightCache[LatentStats]()
+        self.register_buffer("w_avg", torch.zeros(config.w_dim))
+        self._stats = WeightCache[LatentStats]()
 
     def forward(self, z: Tensor, label: Tensor | None) -> Tensor:
-        x = _unit(z)
+        x = _normalise_rms(z)
         if self.embed is not None:
             assert label is not None
-            x = torch.cat([x, _unit(self.embed(F.one_hot(label, self.config.classes).to(z.dtype)))], dim=1)
+            x = torch.cat([x, _normalise_rms(self.embed(F.one_hot(label, self.config.classes).to(z.dtype)))], dim=1)
         activate, gain = ACTIVATIONS[self.config.activation]
         for layer in self.layers:
             x = activate(gain * layer(x))
@@ -50,23 +50,22 @@ class Mapping(nn.Module):
         for weight in later:
             nn.init.eye_(weight).mul_(0.8 * len(weight) ** 0.5 / MAPPING_LR_MULTIPLIER)
 
-    start_plain = init_near_linear
-
     def latent_stats(self) -> LatentStats:
-        """Measured on seeded z, over all classes. The axes are the principal ones, longest first."""
-        return self._spread.get(list(self.parameters()), self._measure_spread, self.average.device)
+        """Estimate the distribution of w by PCA on seeded z, over all classes. The longest axis comes first."""
+        return self._stats.get(list(self.parameters()), self._measure_stats, self.w_avg.device)
 
-    def has_estimated_average(self) -> bool:
+    def has_estimated_w_avg(self) -> bool:
         """Tell whether the stored average is the mean of `latent_stats`, up to rounding.
 
         An average from any other sample is about a hundredth of a standard deviation away from that mean.
         """
         stats = self.latent_stats()
-        return bool((self.average - stats.mean).norm() < 5e-4 * stats.axes.norm())
+        return bool((self.w_avg - stats.mean).norm() < 5e-4 * stats.axes.norm())
 
     @torch.no_grad()
-    def _measure_spread(self) -> LatentStats:
-        random, device = torch.Generator().manual_seed(0), self.average.device
+    def _measure_stats(self) -> LatentStats:
+        random = torch.Generator().manual_seed(0)
+        device = self.w_avg.device
         z = torch.randn(_SAMPLES, self.config.z_dim, generator=random).to(device)
         labels = torch.randint(max(1, self.config.classes), (_SAMPLES,), generator=random).to(device)
         w = torch.cat([self(*part) for part in zip(z.split(512), labels.split(512), strict=True)]).cpu().double()
@@ -75,5 +74,5 @@ class Mapping(nn.Module):
         return LatentStats(w.mean(0).float().to(device), axes.float().to(device))
 
 
-def _unit(x: Tensor) -> Tensor:
+def _normalise_rms(x: Tensor) -> Tensor:
     return x * torch.rsqrt(x.square().mean(1, keepdim=True) + 1e-8)

@@ -32,12 +32,15 @@ class Layer(ModulatedConv):
             gain=gain,
             epsilon=1e-8 / (inputs * config.kernel**2),  # NVIDIA adds its 1e-8 before the weights are scaled
         )
-        self.shape, self.activate, self.clamp = shape, activate, config.clamp
+        self.shape = shape
+        self.activate = activate
+        self.clamp = config.clamp
         self.taps = tuple(2 * tap for tap in config.feature_taps)
         self.register_buffer("noise", torch.empty(shape).normal_() if config.noise else None)
         self.noise_strength = nn.Parameter(torch.zeros(())) if config.noise else None
 
     def rows(self, source: Rows, row: Tensor, dtype: torch.dtype) -> Rows:
+        """Modulate the layer by a latent row, and offer its output as bands of rows."""
         convolved = self._doubled(source, row, dtype) if self.upsampling else self._kept_in_size(source, row, dtype)
 
         def finished(top: int, bottom: int) -> Tensor:
@@ -52,8 +55,10 @@ class Layer(ModulatedConv):
         return through(self.styled(row, dtype, math.prod(self.shape)), source, self.shape[0], reach=self.padding)
 
     def _doubled(self, source: Rows, row: Tensor, dtype: torch.dtype) -> Rows:
-        convolve, count = self.styled(row, dtype, math.prod(self.shape), biased=False), len(self.taps)
-        before, after = (count + 1) // 2 - self.padding, count // 2 - self.padding
+        convolve = self.styled(row, dtype, math.prod(self.shape), biased=False)
+        count = len(self.taps)
+        before = (count + 1) // 2 - self.padding
+        after = count // 2 - self.padding
 
         def layer(x: Tensor) -> Tensor:
             return blur(convolve(x), self.taps, before, after, (self.bias * self.gain).to(x.dtype))
@@ -62,24 +67,27 @@ class Layer(ModulatedConv):
 
 
 class Block(nn.Module):
-    """The layers of one size. The first block has only `conv1`."""
+    """A block holds the layers of one size. The first block has no `conv0`."""
 
     def __init__(self, depth: int, config: StyleGAN2Config) -> None:
         super().__init__()
-        inputs, outputs = config.widths[max(depth - 1, 0)], config.widths[depth]
-        self.shape = shape = config.constant[0] << depth, config.constant[1] << depth
-        self.config, self.width = config, outputs
+        inputs = config.widths[max(depth - 1, 0)]
+        outputs = config.widths[depth]
+        shape = config.constant[0] << depth, config.constant[1] << depth
+        self.shape = shape
+        self.config = config
+        self.width = outputs
         # Rounding errors grow with every later layer, and float32 between the convolutions costs little on small maps.
         self.keeps_float32 = depth < len(config.widths) - 2 and max(shape) <= 128
         self.conv0 = Layer(inputs, outputs, shape, config, doubles=True) if depth else None
         self.conv1 = Layer(outputs, outputs, shape, config, doubles=False)
         self.skip = Conv(inputs, outputs, 1, bias=False) if depth and config.architecture == "resnet" else None
-        self.painter = None
+        self.to_rgb = None
         if config.architecture == "skip" or depth == len(config.widths) - 1:
-            self.painter = ModulatedConv(outputs, config.channels, config.mapping.w_dim, kernel=1, demodulate=False)
+            self.to_rgb = ModulatedConv(outputs, config.channels, config.mapping.w_dim, kernel=1, demodulate=False)
 
     def forward(self, x: Tensor, picture: Tensor | None, w: list[Tensor], dtype: torch.dtype) -> Activations:
-        """`w` holds a row for each convolution, and one for the painter."""
+        """Run the block. `w` holds a row for each convolution, and one for toRGB."""
         x = x.to(torch.float32 if self.keeps_float32 else dtype)
         rows = rows_of(x) if self.conv0 is None else self.conv0.rows(rows_of(x), w[0], dtype)
         rows = self.conv1.rows(rows, w[-2], dtype)
@@ -88,9 +96,9 @@ class Block(nn.Module):
         y = assemble(rows, height, band_height(height, width * self.width) if is_banded else height)
         if self.skip is not None:
             y = (y + double(self.skip(x), self.config.feature_taps)) * math.sqrt(0.5)
-        if self.painter is None:
+        if self.to_rgb is None:
             return Activations(y)
-        drawn = clamped(self.painter(y, w[-1]), self.config.clamp).float()
+        drawn = clamped(self.to_rgb(y, w[-1]), self.config.clamp).float()
         return Activations(y, drawn if picture is None else drawn + double(picture, self.config.picture_taps))
 
     def convolutions(self) -> list[Layer]:
@@ -106,7 +114,8 @@ class StyleGAN2(StyleGAN):
 
     def __init__(self, config: StyleGAN2Config) -> None:
         super().__init__(config.mapping, rows=2 * len(config.widths))
-        self.config, self.channels = config, config.channels
+        self.config = config
+        self.channels = config.channels
         self.constant = nn.Parameter(torch.empty(1, config.widths[0], *config.constant).normal_())
         self._blocks = [Block(depth, config) for depth in range(len(config.widths))]
         self.blocks = nn.ModuleList(self._blocks)
@@ -114,13 +123,13 @@ class StyleGAN2(StyleGAN):
         for depth, block in enumerate(self._blocks):
             pixels = math.prod(block.shape)
             work = sum(layer.work(pixels // 4 if layer.upsampling else pixels) for layer in block.convolutions())
-            last_row = 2 * depth + (block.painter is not None)
+            last_row = 2 * depth + (block.to_rgb is not None)
             stages.append(Stage(self.slots[last_row].columns.stop, block.shape, block.width, work))
         self.stages = tuple(stages)
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
         x, picture = before or Activations(self.constant.expand(latent.shape[0], -1, -1, -1))
-        # A painter shares its row with the next block's first convolution.
+        # A toRGB layer shares its row with the next block's first convolution.
         rows = [self.row(latent, row) for row in range(max(2 * index - 1, 0), 2 * index + 2)]
         return self.blocks[index](x, picture, rows, self.compute_dtype)
 
@@ -148,11 +157,11 @@ class StyleGAN2(StyleGAN):
         self.mapping.init_near_linear(torch.cat([geometry_lengths, appearance_lengths]))
         # The toRGB layers add up. Those that the warm start does not train must add nothing until it ends.
         for block in self._blocks:
-            if block.painter is not None:
-                block.painter.weight.mul_(0.1 * (max(block.shape) <= size))
+            if block.to_rgb is not None:
+                block.to_rgb.weight.mul_(0.1 * (max(block.shape) <= size))
 
     def _convolutions(self) -> list[Layer]:
         return [layer for block in self._blocks for layer in block.convolutions()]
 
     def _to_rgb_layers(self) -> list[ModulatedConv]:
-        return [block.painter for block in self._blocks if block.painter is not None]
+        return [block.to_rgb for block in self._blocks if block.to_rgb is not None]

@@ -13,7 +13,7 @@ from posable.models.layers import RELU_GAIN, Dense, ModulatedConv, clamped
 
 
 class FourierInput(nn.Module):
-    """Plane waves that the first row of the latent turns and shifts."""
+    """StyleGAN3's input: Fourier features, which the first row of the latent rotates and translates."""
 
     frequencies: Tensor
     phases: Tensor
@@ -29,7 +29,8 @@ class FourierInput(nn.Module):
         self.register_buffer("transform", torch.zeros(3, 3))
 
     def forward(self, row: Tensor) -> Tensor:
-        config, pose = self.config, self.style(row)
+        config = self.config
+        pose = self.style(row)
         cosine, sine, right, down = (pose / pose[:, :2].norm(dim=1, keepdim=True)).unbind(1)
         turn = torch.stack([cosine, -sine, sine, cosine], dim=1).view(-1, 2, 2)
         motion = torch.cat([turn, -turn @ torch.stack([right, down], dim=1)[..., None]], dim=2) @ self.transform
@@ -44,14 +45,14 @@ class FourierInput(nn.Module):
 
 
 class NormalisedConv(ModulatedConv):
-    """It divides its input by the magnitude that training measured there."""
+    """A modulated convolution that divides its input by the magnitude that training measured there."""
 
     magnitude: Tensor
 
-    def __init__(self, inputs: int, outputs: int, row_width: int, *, kernel: int, paints: bool = False) -> None:
-        gain = 1.0 if paints else RELU_GAIN  # the filters that follow are linear, so it may come before them
+    def __init__(self, inputs: int, outputs: int, row_width: int, *, kernel: int, is_to_rgb: bool = False) -> None:
+        gain = 1.0 if is_to_rgb else RELU_GAIN  # the filters that follow are linear, so it may come before them
         super().__init__(
-            inputs, outputs, row_width, kernel=kernel, padding=kernel - 1, demodulate=not paints, gain=gain
+            inputs, outputs, row_width, kernel=kernel, padding=kernel - 1, demodulate=not is_to_rgb, gain=gain
         )
         self.register_buffer("magnitude", torch.ones(()))
 
@@ -73,7 +74,7 @@ class AliasFreeLayer(nn.Module):
 
 
 class StyleGAN3(StyleGAN):
-    """Each layer is a stage. The first also makes the input, and the last also paints."""
+    """A StyleGAN3 has a stage for each layer. The first also makes the input, and the last ends in toRGB."""
 
     family = "stylegan3"
     config_type = StyleGAN3Config
@@ -81,28 +82,33 @@ class StyleGAN3(StyleGAN):
 
     def __init__(self, config: StyleGAN3Config) -> None:
         super().__init__(config.mapping, rows=len(config.layers) + 2)
-        self.config, self.channels = config, config.channels
+        self.config = config
+        self.channels = config.channels
         self.input = FourierInput(config)
         self._layers: list[AliasFreeLayer] = []
-        stages, channels, size = [], config.waves, config.input_size
+        stages = []
+        channels = config.waves
+        size = config.input_size
         for row, (layer, rate) in enumerate(zip(config.layers, config.rates[1:], strict=True), 1):
             self._layers.append(AliasFreeLayer(channels, size, self.w_dim, layer))
-            channels, size = layer.channels, layer.size
+            channels = layer.channels
+            size = layer.size
             reads = self.slots[row].columns.stop if row < len(config.layers) else self.latent_dim
             stages.append(Stage(reads, (rate, rate), channels, self._layers[-1].work, margin=(size - rate) // 2))
-        self.layers, self.stages = nn.ModuleList(self._layers), tuple(stages)
-        self.painter = NormalisedConv(channels, config.channels, self.w_dim, kernel=1, paints=True)
+        self.layers = nn.ModuleList(self._layers)
+        self.stages = tuple(stages)
+        self.to_rgb = NormalisedConv(channels, config.channels, self.w_dim, kernel=1, is_to_rgb=True)
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
         x = before.features if before else self.input(self.row(latent, 0)).to(self.compute_dtype)
         x = self.layers[index](x, self.row(latent, index + 1))
         if index < len(self.stages) - 1:
             return Activations(x)
-        drawn = clamped(self.painter(x, self.row(latent, -1)), self.config.picture_clamp)
+        drawn = clamped(self.to_rgb(x, self.row(latent, -1)), self.config.picture_clamp)
         return Activations(x, drawn.float() * self.config.output_scale)
 
     def style_layers(self) -> list[list[Dense]]:
-        return [[self.input.style], *([layer.conv.style] for layer in self._layers), [self.painter.style]]
+        return [[self.input.style], *([layer.conv.style] for layer in self._layers), [self.to_rgb.style]]
 
     def tunable_parameters(self) -> list[nn.Parameter]:
-        return [*(layer.conv.weight for layer in self._layers), self.painter.weight]
+        return [*(layer.conv.weight for layer in self._layers), self.to_rgb.weight]

@@ -14,7 +14,7 @@ _PAPER_NETWORK = LCGANConfig(
     widths=(512, 512, 512, 512, 512, 256, 128, 64, 32),
     geometry_mapping=(64,) * 13,
     appearance_mapping=(64, 128, 256) + (512,) * 10,
-    mapping_rate=0.01,
+    mapping_lr_multiplier=0.01,
     max_flow=0.1,
 )
 _NARROW_NETWORK = _PAPER_NETWORK.model_copy(

@@ -18,7 +18,7 @@ _LCGAN = LCGANConfig(
     widths=(192, 192, 128, 64, 32, 16, 16, 8, 8),
     geometry_mapping=(32, 32),
     appearance_mapping=(64, 128),
-    mapping_rate=1.0,
+    mapping_lr_multiplier=1.0,
     max_flow=0.05,
     pose_size=64,
 )
