@@ -53,7 +53,7 @@ def test_augmentation_reaches_real_and_fake_pictures_and_r1_goes_through_it():
         objective = paper(augment_over=10, lr=0.0, micro_batch=4)
         seen = []
         objective.augmentation.probability.fill_(probability)
-        objective.discriminator.from_picture.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+        objective.discriminator.from_rgb.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
         return seen, objective.train_step(step(1))["r1"]
 
     plain, plain_r1 = seen_and_r1(0.0)
@@ -83,7 +83,7 @@ def test_freezing_stops_the_early_layers_only():
     objective.train_step(step(0))
     trained = changed_by(lambda: objective.train_step(step(2)), objective.discriminator)
     frozen = dict(objective.discriminator.named_parameters()).keys() - trained
-    assert {name.rsplit(".", 2)[0] for name in frozen} == {"from_picture", "blocks.0", "blocks.1"}
+    assert {name.rsplit(".", 2)[0] for name in frozen} == {"from_rgb", "blocks.0", "blocks.1"}
 
 
 def test_the_ema_copies_at_first_and_then_decays():
