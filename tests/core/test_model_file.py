@@ -12,7 +12,11 @@ from support import REPOSITORY, tiny_model
 
 import posable
 from posable.core.files import replacing
-from posable.core.model_file import write_model
+from posable.core.model_file import read_part, write_model
+from posable.loading import locate
+from posable.models.generators.families import FAMILIES, register_family
+from posable.models.generators.lcgan.generator import LCGAN
+from posable.zoo import BUNDLED_MODELS
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +108,27 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
 def test_wrong_options_are_named(options, cause):
     with pytest.raises(posable.PosableError, match=cause):
         posable.load(**options)
+
+
+def test_a_bundled_model_opens_by_name_and_version_unless_a_file_has_that_name(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert locate("cats@1") == BUNDLED_MODELS["cats@1"]
+    with pytest.raises(posable.PosableError, match=r"cats@99.*cats@1"):
+        locate("cats@99")
+    (tmp_path / "cats@1").write_bytes(saved.read_bytes())
+    assert posable.load("cats@1").source == tmp_path / "cats@1"
+
+
+def test_a_family_name_cannot_be_registered_twice():
+    with pytest.raises(ValueError, match="lcgan"):
+        register_family(type("Another", (LCGAN,), {}))
+    assert FAMILIES["lcgan"] is LCGAN
+
+
+def test_files_keep_their_stored_names(saved):
+    header, tensors = read_part(saved, "generator")
+    assert "mapping_rate" in header.config
+    assert "synthesis.painter32.conv.weight" in tensors
 
 
 def test_the_bundled_model_says_where_it_came_from(cats):

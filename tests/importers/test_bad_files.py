@@ -50,6 +50,15 @@ def changed(changes, case="nvidia-sg2-state-dict"):
     return saved({name: value for name, value in (state_dict(case) | changes).items() if value is not None})
 
 
+def mobile_with(name, value):
+    """Return the tiny MobileStyleGAN's checkpoint with one tensor replaced or, for None, removed."""
+    path = checkpoint("mobilestylegan")
+    budget = ReadBudget(path.stat().st_size)
+    with opened(path, budget) as root:
+        state = {key: read_tensor(key, stored, budget) for key, stored in root["state_dict"].items()} | {name: value}
+    return saved({"state_dict": {key: tensor for key, tensor in state.items() if tensor is not None}})
+
+
 def view_of_four_numbers(offset, shape, strides):
     storage = torch.zeros(4)._typed_storage()
     return Call(torch._utils._rebuild_tensor_v2, storage, offset, shape, strides, False, {})
@@ -121,6 +130,9 @@ def test_no_module_is_imported_and_embedded_source_is_not_run(tmp_path, monkeypa
         (lambda: changed({"synthesis.b8.conv0.noise_strength": torch.tensor(torch.nan)}), "not finite"),
         (lambda: changed(overflowing(), "rosinality-converted"), "not finite"),
         (lambda: changed({"args": argparse.Namespace(arch="swagan")}, "rosinality-converted"), "SWAGAN"),
+        (lambda: mobile_with("student.layers.1.conv2.conv.gate", torch.ones(2)), "layers.1.conv2.conv.gate"),
+        (lambda: mobile_with("student.layers.0.conv1.conv.style_inv", torch.ones(5)), "damaged"),
+        (lambda: mobile_with("student.layers.1.conv1.conv.weight_dw", None), "is missing"),
         (lambda: checkpoint("tf-stylegan2").read_bytes().replace(b"8x8/ToRGB/", b"ToRGB_lod1"), "first StyleGAN"),
     ],
 )
@@ -172,7 +184,9 @@ def test_a_file_cut_anywhere_is_refused(scratch, case, share):
 
 
 @settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "150")))
-@given(st.sampled_from([*ONE_OF_EACH_CONTAINER, "nvidia-sg3-options"]), st.integers(0), st.integers(1, 4))
+@given(
+    st.sampled_from([*ONE_OF_EACH_CONTAINER, "nvidia-sg3-options", "mobilestylegan"]), st.integers(0), st.integers(1, 4)
+)
 def test_damage_anywhere_gives_a_model_or_a_refusal(scratch, case, seed, count):
     def damaged(data):
         random = np.random.default_rng(seed)
