@@ -16,7 +16,7 @@ from support import run_cli
 from posable.cli.convert import convert
 from posable.core.errors import PosableError
 from posable.core.model_file import read_aux_networks
-from posable.loading import BUNDLED_MODEL
+from posable.zoo import DEFAULT_MODEL
 
 
 def test_a_seed_gives_the_bytes_of_nvidias_scripts(tmp_path):
@@ -38,8 +38,8 @@ def test_convert_keeps_the_origin_and_info_tells_it(tmp_path):
 
 def test_convert_loses_nothing(tmp_path):
     copy = tmp_path / "copy"
-    convert(str(BUNDLED_MODEL), copy)
-    torch.testing.assert_close(read_aux_networks(copy), read_aux_networks(BUNDLED_MODEL), atol=0, rtol=0)
+    convert(str(DEFAULT_MODEL), copy)
+    torch.testing.assert_close(read_aux_networks(copy), read_aux_networks(DEFAULT_MODEL), atol=0, rtol=0)
     before = copy.read_bytes()
     with pytest.raises(PosableError, match="--overwrite"):
         convert(str(checkpoint("tf-stylegan2")), copy)
