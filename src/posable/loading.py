@@ -27,8 +27,6 @@ from posable.models.transformer.config import TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
 from posable.zoo import BUNDLED_MODELS, DEFAULT_MODEL
 
-BUNDLED_MODEL = DEFAULT_MODEL
-
 MAX_RESOLUTION = 4096
 _LEAST_REDUCED_WORK = 100_000_000  # a smaller network gains no speed from reduced precision
 
