@@ -16,14 +16,15 @@ import numpy as np
 from harness import dataset, machine, parser
 from photo_cases import off_centre, photos_in
 from PIL import Image
+from posable.web.controller import EditorController
+from posable.web.protocol.commands import UsePhoto
 
 import posable
 from posable.data.reading import decode
 from posable.data.sources import open_source
-from posable.edit.photo.crop import framer_for
-from posable.edit.photo.source import Frame, open_photo
-from posable.web.messages import UsePhoto
-from posable.web.tab import Tab
+from posable.edit.photo.crop import crop_finder_for
+from posable.edit.photo.frame import Frame
+from posable.edit.photo.source import open_photo
 
 DRAG = 0.06  # of the width
 DRAGS_PER_PHOTO = 3
@@ -49,7 +50,7 @@ def drags(model, photos, options):
     for seed, photo in enumerate(photos):
         editor = posable.Editor(model, photo=photo, tune=options.tune)
         random = np.random.default_rng(seed)
-        poor += editor.session.history.current.fit.is_poor
+        poor += editor.session.edit.inversion.is_poor
         for angle in random.uniform(0, 2 * np.pi, DRAGS_PER_PHOTO):
             start = random.uniform(0.25, 0.75, 2) * photo.size
             length = DRAG * photo.width
@@ -70,27 +71,32 @@ def crops(model, photos, options):
     with closing(open_source(dataset(options.datasets, "hands-100.zip"))) as hands:
         clutter = [decode(hands.open(index), hands.names[index]) for index in range(5, len(hands.names), 300)]
     clutter += [posable.read_image(file) for file in sorted(dataset(options.datasets, "faces").glob("*.jpg"))]
-    framer = framer_for(model.generator)
+    finder = crop_finder_for(model.generator)
     placed = (off_centre(photos[seed % len(photos)], seed + seed // len(photos), clutter) for seed in range(96))
-    overlaps = np.array([framer.find(open_photo(scene)).overlap(Frame(*box)) for scene, box in placed])
+    overlaps = np.array([finder.find(open_photo(scene)).overlap(Frame(*box)) for scene, box in placed])
     print(f"{len(overlaps)} crops: {np.mean(overlaps >= 0.7):.0%} overlap by 0.7 or more; mean {overlaps.mean():.2f}")
 
 
 def waits(model, photos, options):
     """Print the server's time from a decoded photo to the first reconstruction, and until it can be dragged."""
-    framer_for(model.generator)
+    crop_finder_for(model.generator)
     first = []
     ready = []
     for seed, photo in enumerate(photos[:6]):
-        tab, scene = Tab(posable.Editor(model)), off_centre(photo, 4 * seed + 1, [])[0]
-        tab.handle(None)
-        began, tab.uploaded = time.perf_counter(), open_photo(scene)
-        reply = tab.handle(UsePhoto(type="photo", use="open", tune=options.tune))
-        while not reply["state"].get("fit"):
-            reply = tab.handle(None)
+        scene, _ = off_centre(photo, 4 * seed + 1, [])
+        editor = posable.Editor(model)
+        controller = EditorController(editor)
+        controller.handle(None)
+        began = time.perf_counter()
+        upload = controller.add_upload(open_photo(scene))
+        update = controller.handle(UsePhoto(type="use_photo", upload=upload, use="open"))
+        while update.frame.busy and editor.session.edit.inversion is None:
+            update = controller.handle(None)
+        if update.frame.error:
+            raise SystemExit(update.frame.error)
         first.append(time.perf_counter() - began)
-        while tab.is_solving:
-            tab.handle(None)
+        while update.frame.busy:
+            update = controller.handle(None)
         ready.append(time.perf_counter() - began)
     for name, seconds in (("first reconstruction", first), ("ready to drag", ready)):
         print(f"{name}: median {statistics.median(seconds):.2f} s, longest {max(seconds):.2f} s")
@@ -120,7 +126,7 @@ def main():
     parts = {part.__name__: part for part in (large, waits, crops, drags)}
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments.add_argument("--tune", action="store_true", help="also tune the generator's weights to each photo")
+    arguments.add_argument("--tune", action="store_true", help="for drags, also tune the generator to each photo")
     options = arguments.parse_args()
     photos = photos_in(dataset(options.datasets, "cat-photos"))
     model = posable.load(options.model)

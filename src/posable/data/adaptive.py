@@ -107,7 +107,3 @@ class AdaptiveAugment(nn.Module):
 def _reflected(index: Tensor, size: int) -> Tensor:
     index = index % (2 * size)
     return torch.minimum(index, 2 * size - 1 - index)
-
-
-Adaptive = AdaptiveAugment
-Changes = AugmentParams

@@ -105,7 +105,3 @@ def recolour(pictures: Tensor, random: torch.Generator) -> Tensor:
     light = 0.3 * torch.randn(count, 1, 4, 4, generator=random) + 0.25 * torch.randn(count, 1, 1, 1, generator=random)
     field = F.interpolate(light.to(device), pictures.shape[-1], mode="bilinear")
     return (torch.einsum("nij,njhw->nihw", mix.to(device), pictures) + field).clamp(-1, 1)
-
-
-nudge = random_similarity
-change_perspective = random_perspective

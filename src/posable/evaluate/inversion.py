@@ -19,8 +19,9 @@ from posable.core.model import Model
 from posable.core.pictures import to_images, without_alpha
 from posable.core.terminal import progress_bar
 from posable.data.sources import Source
+from posable.edit.photo.frame import Frame
 from posable.edit.photo.inversion import encode, framed, invert
-from posable.edit.photo.source import Frame, Photo
+from posable.edit.photo.source import Photo
 from posable.evaluate import figures
 from posable.evaluate.distances import unit_distance
 from posable.evaluate.features import Network

@@ -65,12 +65,3 @@ class _Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(self.conv2(F.relu(self.conv1(x), inplace=True)) + self.downsample(x), inplace=True)
-
-
-def feature_distance(ours: list[Tensor], theirs: list[Tensor], weights: tuple[float, ...]) -> Tensor:
-    """The squared distance between channel-normalised feature maps, averaged over positions."""
-    distances = [
-        weight * (F.normalize(a.float(), eps=1e-3) - F.normalize(b.float(), eps=1e-3)).square().sum(dim=1).mean()
-        for a, b, weight in zip(ours, theirs, weights, strict=True)
-    ]
-    return torch.stack(distances).sum()
