@@ -1,4 +1,4 @@
-"""The page, as a test drives it."""
+"""The editor's page in a real browser, as a test drives it."""
 
 import base64
 import io
@@ -7,36 +7,74 @@ import re
 from PIL import Image
 from playwright.sync_api import expect
 
+_DRAW = """async (element) => {
+  if (element instanceof HTMLCanvasElement) return element.toDataURL();
+  await element.decode();
+  const canvas = Object.assign(document.createElement("canvas"), { width: element.naturalWidth, height: element.naturalHeight });
+  canvas.getContext("2d").drawImage(element, 0, 0);
+  return canvas.toDataURL();
+}"""  # noqa: E501
+_HAND_OVER = """([type, name, data]) => {
+  const transfer = new DataTransfer();
+  transfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name));
+  const kind = type === "drop" ? DragEvent : ClipboardEvent;
+  document.dispatchEvent(new kind(type, { dataTransfer: transfer, clipboardData: transfer }));
+}"""
+
 
 class Tab:
+    """One browser tab on an editor. Places on the picture are given as fractions of its width and height."""
+
     def __init__(self, context, address):
         self.page = context.new_page()
         self.page.goto(address)
-        self.picture()
+        self.settle()
+
+    def settle(self):
+        """Wait until the server has answered everything and is idle."""
+        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
+
+    def wait_until_kept(self):
+        """Wait until the server has said that every change is on disk."""
+        expect(self.page.locator("body")).to_have_attribute("data-kept", "true")
+
+    def pixels_of(self, selector):
+        """Return what a canvas or an image holds, as the browser decoded it, in RGBA."""
+        url = self.page.locator(selector).evaluate(_DRAW)
+        return Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
 
     def picture(self, *, settled=True):
+        """Return the picture on the stage, in RGB."""
         if settled:
-            expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
-        url = self.page.locator("canvas").evaluate("canvas => canvas.toDataURL()")
-        return Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB")
+            self.settle()
+        return self.pixels_of("canvas").convert("RGB")
 
     def at(self, x, y):
         box = self.page.locator("canvas").bounding_box()
         return box["x"] + x * box["width"], box["y"] + y * box["height"]
 
     def pull(self, start, target):
+        """Press the mouse and move it, without letting go."""
         self.page.mouse.move(*self.at(*start))
         self.page.mouse.down()
         self.page.mouse.move(*self.at(*target), steps=6)
 
+    def button(self, name):
+        return self.page.get_by_role("button", name=re.compile(f"^{name}( [io])?$"))
+
     def press(self, name):
-        self.page.get_by_role("button", name=re.compile(f"^{name}( [io])?$")).click()
+        """Click a button, and return the picture that results."""
+        self.button(name).click()
         return self.picture()
 
     def choose_file(self, button, path):
         with self.page.expect_file_chooser() as chooser:
             self.page.get_by_role("button", name=button).click()
         chooser.value.set_files(path)
+
+    def hand_over(self, event, name, content):
+        """Give the page a file by a "drop" or a "paste" event."""
+        self.page.evaluate(_HAND_OVER, [event, name, base64.b64encode(content).decode()])
 
     def download(self, button):
         with self.page.expect_download(timeout=120_000) as download:

@@ -12,8 +12,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def kept_work(tmp_path_factory):
-    """No test's editor writes into the user's own folder."""
+    """Point the work folder and the cache at temporary folders, so that no test writes into the user's own."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POSABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("POSABLE_WORK", str(folder := tmp_path_factory.mktemp("work")))
         yield folder
 
@@ -42,7 +43,7 @@ def pictures(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def address():
-    """Of an editor on the bundled model."""
+def address(kept_work):
+    """The address, with its token, of an editor that runs on the bundled model."""
     with serving() as address:
         yield address

@@ -1,4 +1,4 @@
-"""Small real things that tests build on."""
+"""Small pictures, models and processes that tests in several folders build on."""
 
 import re
 import signal
@@ -61,8 +61,9 @@ def difference(a, b):
 
 
 def locate_patch(before, after, point):
-    """Where the patch around a point went, by template matching, which the product does not use."""
-    (x, y), half = map(round, point), before.width // 12
+    """Return where the patch around a point went. It uses template matching, which the product does not."""
+    x, y = map(round, point)
+    half = before.width // 12
     patch = np.asarray(before.convert("RGB"))[y - half : y + half, x - half : x + half]
     scores = cv2.matchTemplate(np.asarray(after.convert("RGB")), patch, cv2.TM_CCOEFF_NORMED)
     reach = before.width // 8
@@ -96,7 +97,7 @@ def wait_for_line(process, pattern):
 
 @contextmanager
 def serving(*arguments, port=0):
-    """A real `posable edit`. Yields its address, and checks that it then stops cleanly."""
+    """Run `posable edit` in a process. Yield its address, with the token, and check that it then stops cleanly."""
     with running("edit", *arguments, "--no-browser", "--port", port) as process:
         yield wait_for_line(process, r"http://\S+")[0]
         process.send_signal(signal.SIGINT)

@@ -20,12 +20,15 @@ def browser():
 
 @pytest.fixture
 def context(browser):
-    context, problems = browser.new_context(viewport={"width": 1200, "height": 800}), []
+    """A browser profile, which fails the test if its pages log an error or ask another host for anything."""
+    context = browser.new_context(viewport={"width": 1200, "height": 800})
+    problems = []
     context.on("weberror", lambda error: problems.append(error.error))
     # The browser logs each refused upload and each attempt to reconnect.
     expected = re.compile("status of 400|WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)")
     context.on("console", lambda m: m.type == "error" and not expected.search(m.text) and problems.append(m.text))
-    context.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
+    local = ("http://127.0.0.1:", "file://")
+    context.on("request", lambda request: request.url.startswith(local) or problems.append(request.url))
     expect.set_options(timeout=60_000)
     yield context
     context.close()

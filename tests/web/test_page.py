@@ -5,22 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from browsing import Tab
+from editor_client import serving_here
 from PIL import Image
 from playwright.sync_api import expect
-from support import difference, locate_patch, serving, tiny_model
+from support import difference, locate_patch, tiny_model
 
 import posable
 from posable.core.card import Card
-from posable.core.model import Model
 from posable.core.model_file import write_model
-from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
-from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 
 
-def moved_to(before, after, share):
-    return locate_patch(before, after, np.multiply(share, before.width)) / before.width
+def moved_to(before, after, point):
+    return locate_patch(before, after, np.multiply(point, before.width)) / before.width
 
 
 def test_the_picture_follows_the_pointer_before_release_and_undo_restores_it(tab):
@@ -36,7 +33,8 @@ def test_the_picture_follows_the_pointer_before_release_and_undo_restores_it(tab
 
 
 def test_pins_hold_and_come_off_again(tab):
-    before, pins = tab.picture(), tab.page.locator("#pins circle")
+    before = tab.picture()
+    pins = tab.page.locator("#pins circle")
     for eye in ((0.36, 0.48), (0.64, 0.48)):
         tab.page.mouse.click(*tab.at(*eye))
     expect(pins).to_have_count(2)
@@ -84,7 +82,8 @@ def test_saving_gives_the_picture_without_its_pins(tab):
 
 
 def test_each_tab_has_its_own_state(tab, context, address):
-    first, other = tab.picture(), Tab(context, address)
+    first = tab.picture()
+    other = Tab(context, address)
     changed = tab.press("New look, same pose")
     assert other.picture() == first != changed
     expect(other.page.get_by_role("button", name="Undo")).to_be_disabled()
@@ -95,7 +94,7 @@ def test_each_tab_has_its_own_state(tab, context, address):
 def test_a_models_text_stays_text_and_a_stopped_server_is_reported(context, tmp_path):
     markup = "<img src=x onerror=alert(1)>"
     write_model(tmp_path / markup, replace(tiny_model(), card=Card(credit=markup)))
-    with serving(tmp_path / markup) as address:
+    with serving_here(tmp_path / "work", posable.load(tmp_path / markup)) as address:
         page = Tab(context, address).page
         expect(page.locator("#credit")).to_have_text(markup)
         expect(page.locator("h1")).to_contain_text(markup)
@@ -110,7 +109,8 @@ def eye_distance(before, after):
 
 @pytest.mark.parametrize("method", ["Automatic", "Transformer alone"])
 def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
-    before, page = tab.picture(), tab.page
+    before = tab.picture()
+    page = tab.page
     page.get_by_label("Drag method").select_option(label=method)
 
     def pulled():
@@ -143,14 +143,15 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
 
 def test_arrows_move_together(tab):
     # On the eyes themselves: the head turns, and a template is found where its strongest feature went.
-    before, arrows = tab.press("Arrows"), [((0.35, 0.55), (0.35, 0.59)), ((0.65, 0.53), (0.65, 0.49))]
+    before = tab.press("Arrows")
+    arrows = [((0.35, 0.55), (0.35, 0.59)), ((0.65, 0.53), (0.65, 0.49))]
     for start, target in arrows:
         tab.pull(start, target)
         tab.page.mouse.up()
     assert tab.picture() == before
     after = tab.press("Move all")
     for start, target in arrows:
-        assert moved_to(before, after, start) == pytest.approx(target, abs=0.02)
+        assert moved_to(before, after, start) == pytest.approx(target, abs=0.015)
 
 
 def test_a_painted_mask_limits_changes_until_it_is_cleared(tab):
@@ -180,22 +181,3 @@ def test_a_region_turns_and_a_missed_target_is_told(tab):
     tab.pull((0.5, 0.7), (0, 0))
     tab.page.mouse.up()
     expect(tab.page.get_by_role("status")).to_contain_text(re.compile(r"stopped \d+ px"))
-
-
-def test_a_large_wide_stylegan_is_sketched_until_release(context, tmp_path):
-    torch.manual_seed(0)
-    config = StyleGAN2Config(mapping=MappingConfig(z_dim=8, widths=(8,)), widths=(8,) * 8, constant=(2, 4))
-    write_model(tmp_path / "wide", Model(StyleGAN2(config), Card()))
-    with serving(tmp_path / "wide") as address:
-        tab = Tab(context, address)
-        before, save = tab.picture(), tab.page.get_by_role("button", name="Save PNG")
-        box = tab.page.locator("canvas").bounding_box()
-        assert (before.size, round(box["width"] / box["height"], 1)) == ((512, 256), 2)
-        tab.pull((0.5, 0.5), (0.55, 0.5))
-        expect(save).to_be_disabled()
-        tab.page.mouse.up()
-        tab.page.get_by_role("slider", name="Pose 1", exact=True).fill("3")
-        after = tab.picture()
-        with tab.page.expect_download() as download:
-            save.click()
-        assert Image.open(download.value.path()).convert("RGB") == after != before

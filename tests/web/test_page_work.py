@@ -1,25 +1,19 @@
 """Photos, the panels, and work that outlasts a tab or a server, in a real Chromium."""
 
-import base64
 import re
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from browsing import Tab
+from editor_client import serving_here
 from foreign import checkpoint
 from PIL import Image
 from playwright.sync_api import expect
-from support import CAT_BOX, difference, locate_patch, running, serving, wait_for_line
+from support import CAT_BOX, difference, locate_patch, running, tiny_model, wait_for_line
 
 import posable
-
-HAND_OVER = """([type, data]) => {
-  const transfer = new DataTransfer();
-  transfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], "<i>cat</i>.jpg"));
-  const kind = type === "drop" ? DragEvent : ClipboardEvent;
-  document.dispatchEvent(new kind(type, { dataTransfer: transfer, clipboardData: transfer }));
-}"""
+from posable.core.model_file import write_model
 
 
 def crop_of(tab):
@@ -28,11 +22,12 @@ def crop_of(tab):
 
 
 def test_a_photo_is_chosen_dragged_cropped_saved_and_kept(tab, photo):
-    page, original = tab.page, posable.read_image(photo)
+    page = tab.page
+    original = posable.read_image(photo)
     tab.choose_file("Open photo", photo)
     expect(page.get_by_alt_text("The photo before editing")).to_be_visible()
     assert np.array_equal(tab.picture(), original)
-    assert crop_of(tab)[:2] == pytest.approx(CAT_BOX[:2], abs=35)
+    assert crop_of(tab) == pytest.approx([*CAT_BOX[:2], 256], abs=30)
     tab.pull((420 / 640, 190 / 480), (435 / 640, 190 / 480))
     page.mouse.up()
     dragged = tab.picture()
@@ -54,15 +49,16 @@ def test_a_photo_is_chosen_dragged_cropped_saved_and_kept(tab, photo):
 
 
 def test_a_dropped_non_picture_keeps_the_edit_and_a_pasted_photo_can_be_cancelled(tab, photo):
-    before, page = tab.press("New pose, same look"), tab.page
-    page.evaluate(HAND_OVER, ["drop", base64.b64encode(b"just words").decode()])
+    before = tab.press("New pose, same look")
+    page = tab.page
+    tab.hand_over("drop", "<i>cat</i>.jpg", b"just words")
     expect(page.get_by_role("alert")).to_have_text("<i>cat</i>.jpg: it is not a picture in a known format")
     assert tab.picture() == before
-    page.evaluate(HAND_OVER, ["paste", base64.b64encode(photo.read_bytes()).decode()])
+    tab.hand_over("paste", "cat.jpg", photo.read_bytes())
     tab.press("Crop")
     page.get_by_label("Tune to this photo").check()
     page.get_by_role("button", name="Fit this box").click()
-    expect(page.locator("#job")).to_contain_text("Tuning")
+    expect(page.locator(".job")).to_contain_text("Tuning")
     assert not np.array_equal(tab.picture(settled=False), posable.read_image(photo))  # the model's picture shows
     assert np.array_equal(tab.press("Cancel"), posable.read_image(photo))
     expect(page.locator("#fit")).to_contain_text("What the model makes")
@@ -71,7 +67,8 @@ def test_a_dropped_non_picture_keeps_the_edit_and_a_pasted_photo_can_be_cancelle
 
 
 def test_the_gallery_mixes_and_the_history_goes_back(tab, cats):
-    page, editor = tab.page, posable.Editor(cats, seed=3)
+    page = tab.page
+    editor = posable.Editor(cats, seed=3)
     tab.panel("Gallery")
     third = tab.press("Seed 3")
     page.get_by_role("radio", name="look").check()
@@ -89,7 +86,8 @@ def test_the_gallery_mixes_and_the_history_goes_back(tab, cats):
 
 
 def test_a_slider_previews_on_hover_and_its_name_stays_text_and_persists(tab, context, address):
-    page, markup = tab.page, "<img src=x onerror=alert(1)>"
+    page = tab.page
+    markup = "<img src=x onerror=alert(1)>"
     page.get_by_role("slider", name="Look 8", exact=True).hover()
     expect(page.locator("#slider_preview img")).to_be_visible()
     page.get_by_label("Name of Look 8").fill(markup)
@@ -97,10 +95,12 @@ def test_a_slider_previews_on_hover_and_its_name_stays_text_and_persists(tab, co
     page.get_by_role("slider", name=markup).fill("2")
     tab.panel("History")
     expect(page.locator("#history button").first).to_have_text(markup)
+    tab.wait_until_kept()
     other = Tab(context, address)
     other.page.get_by_label(f"Name of {markup}").fill("")
     other.page.keyboard.press("Enter")
     expect(other.page.get_by_role("slider", name="Look 8", exact=True)).to_be_visible()
+    other.wait_until_kept()
 
 
 def test_keyframes_export_and_a_session_file_reopens(tab, context, address, tmp_path):
@@ -122,7 +122,8 @@ def test_keyframes_export_and_a_session_file_reopens(tab, context, address, tmp_
 
 
 def test_the_keyboard_and_a_finger_drag_too(tab, context):
-    before, page = tab.picture(), tab.page
+    before = tab.picture()
+    page = tab.page
     page.locator("#stage").focus()
     for key in ("Enter", "Shift+ArrowRight", "Enter"):
         page.keyboard.press(key)
@@ -131,8 +132,8 @@ def test_the_keyboard_and_a_finger_drag_too(tab, context):
     expect(page.locator("#first_hint")).to_be_hidden()
     tab.press("Undo")
     touch = context.new_cdp_session(page)
-    for kind, shares in (("touchStart", [0.5]), ("touchMove", [0.53]), ("touchMove", [0.55]), ("touchEnd", [])):
-        points = [dict(zip("xy", tab.at(share, 0.5), strict=True)) for share in shares]
+    for kind, fractions in (("touchStart", [0.5]), ("touchMove", [0.53]), ("touchMove", [0.55]), ("touchEnd", [])):
+        points = [dict(zip("xy", tab.at(x, 0.5), strict=True)) for x in fractions]
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     expect(page.get_by_role("button", name="Undo")).to_be_enabled()
     assert difference(tab.picture(), by_keys) < 2
@@ -160,7 +161,8 @@ def test_a_copy_of_a_tab_starts_alike_and_then_goes_its_own_way(tab, context):
 
 
 def test_a_killed_server_comes_back_with_the_work_on_an_uploaded_model(context, tmp_path):
-    with running("edit", "--no-browser", "--port", 0, "--work", tmp_path) as process:
+    write_model(first_model := tmp_path / "first", tiny_model())
+    with running("edit", first_model, "--no-browser", "--port", 0, "--work", tmp_path) as process:
         address = wait_for_line(process, r"http://\S+")[0]
         tab = Tab(context, address)
         tab.press("Library")
@@ -168,17 +170,15 @@ def test_a_killed_server_comes_back_with_the_work_on_an_uploaded_model(context, 
             tab.choose_file("Open a model file", checkpoint("nvidia-sg3-options"))
         first = tab.picture()
         tab.panel("Gallery")
-        tab.page.get_by_label("Class").fill("1")
-        tab.page.keyboard.press("Enter")
+        tab.page.get_by_label("Class").fill("1")  # and the field is never left
         shown = tab.picture()
-        while not list(tmp_path.glob("work/*/thumbnail.png")):
-            tab.page.wait_for_timeout(100)
-    expect(tab.page.get_by_role("alert")).to_contain_text("stopped")
-    with serving("--work", tmp_path, port=urlsplit(address).port):
+        tab.wait_until_kept()
+    expect(tab.page.get_by_role("alert")).to_contain_text(re.compile("stopped.*Your work is kept"))
+    with serving_here(tmp_path, port=urlsplit(address).port):
         expect(tab.page.get_by_role("alert")).to_be_hidden()
         assert tab.picture() == shown != first
         assert tab.press("Undo") == first
-        other = Tab(context, address)
+        other = Tab(context, address.partition("?")[0])  # the cookie is enough
         other.press("Library")
         expect(other.page.locator("#recent .tile")).to_contain_text([checkpoint("nvidia-sg3-options").name])
         context.close()

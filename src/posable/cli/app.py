@@ -19,7 +19,7 @@ from posable.cli.train import train
 from posable.cli.train_encoder import train_encoder
 from posable.cli.train_transformer import train_transformer
 from posable.core.errors import PosableError
-from posable.core.terminal import say
+from posable.core.terminal import guard_streams, say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (edit, check, train, train_transformer, train_encoder, balance, sample, render, info, convert):
@@ -36,10 +36,12 @@ def _root(
         say(f"posable {version('posable')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        edit()
+        app(["edit"], prog_name="posable", standalone_mode=False)  # parsed, so that its environment variables count
 
 
 def main() -> None:
+    """Run the command line. A user's mistake ends with a plain message and exit code 2."""
+    guard_streams()
     # Pillow warns about large pictures and odd metadata that it reads well.
     warnings.filterwarnings("ignore", module="PIL")
     warnings.showwarning = lambda message, *_: say(f"Note: {message}", error=True)

@@ -1,70 +1,68 @@
-"""The small pictures around a tab's own. They compute, so the server calls them off the event loop."""
+"""The small pictures around the stage, each as a WebP file. They run the model, so they belong on the worker thread."""
 
 from dataclasses import replace
 from itertools import islice
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from posable.analysis.cost import is_large
+from posable.core.errors import PosableError
 from posable.core.pictures import encoded, to_images
 from posable.edit.animation import Animation
 from posable.edit.editor import Editor
-from posable.edit.photo.source import PREVIEW_SIDE, fitted_size
+from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.renderer import Renderer
 from posable.edit.seeds import latent_of
 
-_SIDE = 192
+_THUMBNAIL_SIDE = 192
 _SWEEP_MILLISECONDS = 1400
 
 
 def thumbnail(image: Image.Image) -> Image.Image:
-    return image.resize(fitted_size(image.size, _SIDE), reducing_gap=2)
+    """Scale a picture down to the size of a tile."""
+    return image.resize(fitted_size(image.size, _THUMBNAIL_SIDE), reducing_gap=2)
 
 
-def of_seed(editor: Editor, seed: str) -> bytes:
-    latent = latent_of(editor.model, int(seed), editor.truncation, editor.label)
+def seed(editor: Editor, number: int) -> bytes:
+    """Draw a seed's picture for the gallery, with the editor's truncation and class."""
+    latent = latent_of(editor.model, number, editor.truncation, editor.label)
     return _webp(thumbnail(to_images(editor.model.synthesize(latent))[0]))
 
 
-def of_keyframe(editor: Editor, index: str) -> bytes:
-    edit = editor.session.keyframe(int(index))
-    return _webp(thumbnail(Renderer(editor.model.generator).suiting(edit).image(edit, preview=True)))
+def keyframe(editor: Editor, edit_id: str) -> bytes:
+    """Draw the tile of the keyframe that has this id."""
+    edit = next((each for each in editor.session.keyframes if each.id == edit_id), None)
+    if edit is None:
+        raise PosableError("That keyframe has been removed.")
+    return _webp(thumbnail(Renderer(editor.model.generator).for_edit(edit).image(edit, preview=True)))
 
 
-def of_slider(editor: Editor, name: str) -> bytes:
-    """The model's own picture, swinging to and fro."""
+def sweep(editor: Editor, slider: str) -> bytes:
+    """Animate the model's own picture, without any photo, from one end of a slider to the other and back."""
     generator = editor.model.generator
-    ends = [replace(edit, fit=None) for edit in editor.sweep(name)]
+    ends = [replace(edit, inversion=None) for edit in editor.session.sweep(slider)]
     count = 2 if is_large(generator) else 12
     way_out = [*map(thumbnail, islice(Animation(generator, ends, count).frames(), count // 2 + 1))]
     first, *others = way_out + way_out[-2:0:-1]
     return _webp(first, append_images=others, duration=_SWEEP_MILLISECONDS // count)
 
 
-def of_original(editor: Editor, _: str) -> bytes:
-    fit = editor.session.history.current.fit
-    return _webp(Image.fromarray(fit.photo.preview) if fit else editor.preview)
+def original(editor: Editor) -> bytes:
+    """Return the open photo as it was before any edit, at the stage's size."""
+    inversion = editor.session.edit.inversion
+    return _webp(Image.fromarray(inversion.photo.preview) if inversion else editor.preview)
 
 
-def of_fit(editor: Editor, _: str) -> bytes:
+def reconstruction(editor: Editor) -> bytes:
+    """Draw the model's own picture of the open photo's crop."""
     return _webp(thumbnail(editor.reconstruction or editor.preview))
 
 
-def of_mask(editor: Editor, _: str) -> bytes:
-    """Black where it is painted."""
-    mask = editor.mask or Image.new("L", (1, 1))
-    return _webp(mask.resize(fitted_size(mask.size, PREVIEW_SIDE), reducing_gap=1).point(lambda value: 255 - value))
+def mask(editor: Editor) -> bytes:
+    """Return the mask at the stage's size, in black on white."""
+    painted = editor.mask or Image.new("L", (1, 1))
+    return _webp(ImageOps.invert(painted.resize(fitted_size(painted.size, PREVIEW_SIDE), reducing_gap=1)))
 
 
 def _webp(image: Image.Image, **options: object) -> bytes:
     return encoded(image, "WEBP", quality=90, method=0, **options)
-
-
-PREVIEWS = {
-    "seed": of_seed,
-    "keyframe": of_keyframe,
-    "slider": of_slider,
-    "original": of_original,
-    "fit": of_fit,
-    "mask": of_mask,
-}

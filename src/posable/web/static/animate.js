@@ -1,8 +1,9 @@
-/** @import { Hello, Send, State } from "./connection.js" */
-import { addressOf } from "./connection.js";
+/** @import { Send } from "./connection.js" */
+/** @import { ExportAnimation, Hello, State } from "./protocol.js" */
 import { find, onClick, tile } from "./elements.js";
+import { addressOf } from "./place.js";
 
-/** Keyframes, and the form that exports an animation. */
+/** The Animate panel: the list of keyframes, and the form that exports an animation. */
 export class Animate {
   #send;
   #of = find("#animate_of", HTMLSelectElement);
@@ -14,13 +15,14 @@ export class Animate {
   constructor(send, hello) {
     this.#send = send;
     this.#of.append(new Option("The last step", "step"), new Option("The keyframes", "keyframes"));
-    this.#of.append(...hello.sliders.map(({ name }) => new Option(name, name)));
+    this.#of.append(...hello.model.sliders.map(({ name }) => new Option(name, name)));
     if (!hello.has_mp4) Object.assign(find("#mp4", HTMLOptionElement), { disabled: true, text: "MP4 (pip install av)" });
     onClick("#add_keyframe", () => send({ type: "add_keyframe" }));
     find("#animation", HTMLFormElement).addEventListener("submit", (event) => {
       event.preventDefault();
       const seconds = find("#seconds", HTMLInputElement).valueAsNumber;
-      send({ type: "export", suffix: find("#format", HTMLSelectElement).value, of: this.#of.value, seconds });
+      const suffix = /** @type {ExportAnimation["suffix"]} */ (find("#format", HTMLSelectElement).value);
+      send({ type: "export_animation", suffix, of: this.#of.value, seconds });
     });
   }
 
@@ -32,7 +34,7 @@ export class Animate {
     if (!keyframes) return;
     const tiles = keyframes.map((id, index) =>
       tile(
-        addressOf("keyframe", { of: index, id }),
+        addressOf(`keyframes/${id}`),
         `Keyframe ${index + 1}`,
         () => this.#send({ type: "go_to_keyframe", index }),
         () => this.#send({ type: "remove_keyframe", index }),

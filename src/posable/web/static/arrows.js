@@ -1,4 +1,4 @@
-/** @import { Point } from "./connection.js" */
+/** @import { Point } from "./protocol.js" */
 /** @import { Dragging } from "./dragging.js" */
 /** @import { Stage } from "./stage.js" */
 import { find, onClick } from "./elements.js";
@@ -25,7 +25,7 @@ export class Arrows {
     });
   }
 
-  /** They stay until their drag has landed, so that a refusal does not cost them. */
+  /** Clears the arrows once their drag has landed. A refused drag leaves them, so that they can be corrected. */
   landed() {
     if (this.#sent) this.clear();
   }
@@ -59,7 +59,9 @@ export class Arrows {
    * @param {Point[]} targets
    */
   #set(points, targets) {
-    [this.#points, this.#targets, this.#sent] = [points, targets, false];
+    this.#points = points;
+    this.#targets = targets;
+    this.#sent = false;
     this.#stage.markPulls("#arrows", points, targets);
     for (const id of ["#move_all", "#clear_arrows"]) find(id, HTMLButtonElement).disabled = points.length === 0;
   }

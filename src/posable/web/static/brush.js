@@ -1,17 +1,20 @@
-/** @import { Point, Send } from "./connection.js" */
+/** @import { Send } from "./connection.js" */
+/** @import { Point } from "./protocol.js" */
 /** @import { Stage } from "./stage.js" */
-import { addressOf } from "./connection.js";
 import { find, onClick, shape } from "./elements.js";
+import { addressOf } from "./place.js";
 
 const POINTS_PER_MESSAGE = 200;
 
-/** The mask tool. The server keeps the mask; this draws the same strokes, and dims what they leave out. */
+/** The mask tool. It dims what lies outside the server's mask, and draws strokes at once, before the server has them. */
 export class Brush {
   #stage;
   #send;
   #strokes = find("#strokes", SVGElement);
   /** @type {{points: Point[], radius: number, erase: boolean} | null} */
   #stroke = null;
+  /** @type {string | null | undefined} The id of the mask on show; undefined if strokes were drawn over it. */
+  #shown = null;
 
   /**
    * @param {Stage} stage
@@ -35,7 +38,8 @@ export class Brush {
     const erase = find("#erase", HTMLInputElement).checked;
     this.#stroke = { points: [start], radius, erase };
     this.#strokes.append(shape("polyline", { stroke: erase ? "#fff" : "#000", "stroke-width": 2 * radius * this.#stage.side }));
-    this.show(true);
+    this.#shown = undefined;
+    this.#setVisible(true);
     this.pull(start);
   }
 
@@ -54,16 +58,31 @@ export class Brush {
     this.#stroke = null;
   }
 
-  /** @param {boolean} hasMask */
-  show(hasMask) {
-    const shown = hasMask || this.#stroke !== null;
-    if (!shown) this.#strokes.replaceChildren();
-    else if (!this.#strokes.hasChildNodes()) {
-      // It was painted before a reload.
-      const href = addressOf("mask", { of: Date.now() });
-      this.#strokes.append(shape("image", { href, width: "100%", height: "100%", preserveAspectRatio: "none" }));
-    }
-    find("#dimming", SVGElement).setAttribute("visibility", shown ? "visible" : "hidden");
-    find("#clear_mask", HTMLButtonElement).disabled = !shown;
+  /** Drops the stroke in progress without sending it. */
+  abandon() {
+    if (this.#stroke) this.#strokes.lastElementChild?.remove();
+    this.#stroke = null;
+  }
+
+  /**
+   * Replaces whatever is drawn by the server's mask, unless a stroke is in progress.
+   * @param {string | null} mask  its id, or null if there is none
+   */
+  show(mask) {
+    if (this.#stroke || mask === this.#shown) return;
+    this.#shown = mask;
+    this.#setVisible(mask !== null);
+    if (mask === null) return this.#strokes.replaceChildren();
+    const earlier = [...this.#strokes.children];
+    const image = shape("image", { href: addressOf("mask", { id: mask }), width: "100%", height: "100%", preserveAspectRatio: "none" });
+    // What was drawn before stays until the picture has loaded, so that the mask does not flicker.
+    image.addEventListener("load", () => earlier.forEach((element) => element.remove()));
+    this.#strokes.append(image);
+  }
+
+  /** @param {boolean} isVisible */
+  #setVisible(isVisible) {
+    find("#dimming", SVGElement).setAttribute("visibility", isVisible ? "visible" : "hidden");
+    find("#clear_mask", HTMLButtonElement).disabled = !isVisible;
   }
 }

@@ -1,13 +1,15 @@
-/** @import { Fit, Hello, Point, Send } from "./connection.js" */
+/** @import { Send } from "./connection.js" */
+/** @import { Box, Fit, Hello, Point } from "./protocol.js" */
 import { find, onClick, shape } from "./elements.js";
 
 const CORNER_REACH = 0.15; // of the box's width
 
-/** The crop tool: the box of a photo that the model sees. It keeps the shape of the model's pictures. */
+/** The crop tool, which moves and resizes the box of a photo that the model sees. The box keeps the model's aspect ratio. */
 export class Crop {
   #aspect;
+  /** @type {Box} */
   #box = [0, 0, 0, 0];
-  /** @type {(point: Point) => number[]} */
+  /** @type {(point: Point) => Box} */
   #follow = () => this.#box;
 
   /**
@@ -15,13 +17,16 @@ export class Crop {
    * @param {Hello} hello
    */
   constructor(send, hello) {
-    this.#aspect = hello.size[0] / hello.size[1];
+    this.#aspect = hello.model.size[0] / hello.model.size[1];
     const tune = find("#tune", HTMLInputElement);
-    onClick("#refit", () => send({ type: "photo", use: "crop", crop: this.#box, tune: tune.checked }));
-    onClick("#find_crop", () => send({ type: "photo", use: "crop", tune: tune.checked }));
+    onClick("#refit", () => send({ type: "refit", crop: this.#box, tune: tune.checked }));
+    onClick("#find_crop", () => send({ type: "refit", tune: tune.checked }));
   }
 
-  /** @param {Point} start */
+  /**
+   * Chooses what this press does: pull a corner, draw a new box, or move the box.
+   * @param {Point} start
+   */
   begin([x, y]) {
     const [left, top, right, bottom] = this.#box;
     const [nearX, farX] = x < (left + right) / 2 ? [left, right] : [right, left];
@@ -42,18 +47,22 @@ export class Crop {
   }
 
   /**
+   * Returns the smallest box of the model's aspect ratio that has this corner and reaches the pointer.
    * @param {Point} corner
    * @param {Point} pointer
+   * @returns {Box}
    */
   #spanning([x, y], [toX, toY]) {
     const width = Math.max(Math.abs(toX - x), Math.abs(toY - y) * this.#aspect);
-    const [left, top] = [toX < x ? x - width : x, toY < y ? y - width / this.#aspect : y];
+    const left = toX < x ? x - width : x;
+    const top = toY < y ? y - width / this.#aspect : y;
     return [left, top, left + width, top + width / this.#aspect];
   }
 
-  /** @param {number[]} box */
+  /** @param {Box} box */
   #set(box) {
-    const [x, y, right, bottom] = (this.#box = box);
+    this.#box = box;
+    const [x, y, right, bottom] = box;
     find("#frame", SVGElement).replaceChildren(shape("rect", { x, y, width: right - x, height: bottom - y }));
   }
 }

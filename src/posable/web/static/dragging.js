@@ -1,4 +1,5 @@
-/** @import { DragResult, Hello, Point, Send } from "./connection.js" */
+/** @import { Send } from "./connection.js" */
+/** @import { DragStatus, Hello, Point } from "./protocol.js" */
 /** @import { Stage } from "./stage.js" */
 import { find, onClick } from "./elements.js";
 
@@ -11,7 +12,7 @@ const KEYS = new Map([
   ["o", -1],
 ]);
 
-/** The drag tool: one point that follows the pointer, and zooming by keys, buttons and the wheel. */
+/** The drag tool, which makes one point follow the pointer, and zooms by keys, buttons and the wheel. */
 export class Dragging {
   #stage;
   #send;
@@ -75,8 +76,14 @@ export class Dragging {
     this.#send({ type: "release" });
   }
 
+  /** Forgets the drag in progress without releasing it. */
+  abandon() {
+    this.#pull = null;
+    this.show(null);
+  }
+
   /**
-   * A whole drag at once.
+   * Makes a whole drag at once, from the grab to the release.
    * @param {Point[]} points
    * @param {Point[]} targets
    */
@@ -86,7 +93,10 @@ export class Dragging {
     this.#send({ type: "release" });
   }
 
-  /** @param {DragResult | null} drag  where the points have got to */
+  /**
+   * Draws a line from where each dragged point is now to its target.
+   * @param {DragStatus | null} drag
+   */
   show(drag) {
     if (drag?.ended) this.#targets = this.#pull || this.#wheel ? this.#targets : [];
     this.#stage.markPulls("#pull", drag && !drag.ended ? drag.points : [], this.#targets);
@@ -126,7 +136,7 @@ export class Dragging {
   }
 
   /**
-   * Turns that follow one another closely are one drag.
+   * Zooms at the pointer. Turns of the wheel that follow one another closely are one drag.
    * @param {WheelEvent} event
    */
   #turnWheel(event) {
@@ -145,6 +155,7 @@ export class Dragging {
     wheel.rest = setTimeout(() => this.#restWheel(), WHEEL_REST_MS);
   }
 
+  /** Releases the wheel's drag, if there is one. */
   #restWheel() {
     if (!this.#wheel) return;
     clearTimeout(this.#wheel.rest);

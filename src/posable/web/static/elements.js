@@ -1,5 +1,5 @@
 /**
- * The element that the page is known to hold.
+ * Returns the element that a selector names. It throws if the page has no such element of that type.
  * @template {Element} T
  * @param {string} selector
  * @param {new () => T} type
@@ -12,6 +12,7 @@ export function find(selector, type) {
 }
 
 /**
+ * Calls an action whenever a button is clicked.
  * @param {string} selector
  * @param {() => void} action
  */
@@ -20,6 +21,7 @@ export function onClick(selector, action) {
 }
 
 /**
+ * Creates an SVG element.
  * @param {string} name
  * @param {Record<string, string | number>} attributes
  */
@@ -30,7 +32,7 @@ export function shape(name, attributes) {
 }
 
 /**
- * Strings among the children stay text.
+ * Creates an HTML element. Strings among the children become text, never markup.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[NoInfer<Tag>]>} properties
@@ -44,7 +46,7 @@ export function create(tag, properties, ...children) {
 }
 
 /**
- * A small picture to click.
+ * Creates a button that shows a small picture and a caption, with a second button to remove it if `remove` is given.
  * @param {string} src
  * @param {string} caption
  * @param {() => void} choose

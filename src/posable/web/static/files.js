@@ -1,25 +1,28 @@
-/** @import { Hello, PhotoUse, Send } from "./connection.js" */
-import { addressOf, goTo } from "./connection.js";
-import { find, onClick } from "./elements.js";
-import { notify, showJob } from "./notices.js";
+/** @import { Send } from "./connection.js" */
+/** @import { Jobs } from "./jobs.js" */
+/** @import { Download, Hello, Uploaded, UploadLimits, UsePhoto } from "./protocol.js" */
+import { create, find, onClick } from "./elements.js";
+import { notify } from "./notices.js";
+import { addressOf, goTo } from "./place.js";
 
-const MODEL_SUFFIX = /\.(safetensors|pkl|pt|pth|ckpt)$/i;
+const MODEL_SUFFIX = /\.(safetensors|pkl|pt|pth|ckpt|whl)$/i;
 
-/** Files on their way in, by choosing, dropping or pasting, and on their way out. */
+/** Uploads the files that the user chooses, drops or pastes, and downloads finished exports. */
 export class Files {
   #send;
-  #hello;
-  #transfer = new AbortController();
+  #jobs;
+  #limits;
 
   /**
    * @param {Send} send
+   * @param {Jobs} jobs
    * @param {Hello} hello
    */
-  constructor(send, hello) {
+  constructor(send, jobs, hello) {
     this.#send = send;
-    this.#hello = hello;
+    this.#jobs = jobs;
+    this.#limits = hello.limits;
     onClick("#open_photo", () => this.choosePhoto("open"));
-    onClick("#cancel", () => this.#transfer.abort());
     // The page's own pictures would come back as dropped files.
     document.addEventListener("dragstart", (event) => event.preventDefault());
     document.addEventListener("dragover", (event) => event.preventDefault());
@@ -34,12 +37,18 @@ export class Files {
     });
   }
 
-  /** @param {PhotoUse} use */
+  /**
+   * Asks for a photo, and then opens it or takes its pose or its look.
+   * @param {UsePhoto["use"]} use
+   */
   choosePhoto(use) {
     choose("image/*,.heic,.heif", (file) => this.#usePhoto(file, use));
   }
 
-  /** @param {File} file */
+  /**
+   * Opens a file as a session, a model or a photo, according to its name.
+   * @param {File} file
+   */
   open(file) {
     if (file.name.toLowerCase().endsWith(".posable")) this.openSession(file);
     else if (MODEL_SUFFIX.test(file.name)) this.openModel(file);
@@ -48,66 +57,76 @@ export class Files {
 
   /** @param {File} file */
   async openModel(file) {
-    const answer = await this.#upload("model", "model?", file);
-    if (answer) goTo(answer);
+    const uploaded = await this.#upload("model", "model?", file);
+    if (uploaded) goTo({ model: uploaded.id });
   }
 
   /** @param {File} file */
   async openSession(file) {
-    const answer = await this.#upload("session", `session?model=${this.#hello.model}`, file);
-    if (answer) goTo(answer);
+    const uploaded = await this.#upload("session", "session?", file);
+    if (uploaded) goTo({ work: uploaded.id });
   }
 
-  /** @param {string} name */
-  async download(name) {
-    const content = await this.#fetch("Saving", addressOf("download"), {}, (response) => response.blob());
-    if (content) saveAs(content, name);
+  /**
+   * Fetches a finished export, hands it to the browser to save, and says what it leaves out.
+   * @param {Download} download
+   */
+  async download({ id, name, omitted }) {
+    const content = await this.#fetch(`Saving ${name}`, addressOf(`downloads/${id}`), {}, (response) => response.blob());
+    if (!content) return;
+    saveAs(content, name);
+    if (!omitted) return;
+    const onclick = () => this.#send({ type: "export_session", whole: true });
+    notify(omitted, "warning", create("button", { onclick }, "Save everything"));
   }
 
   /**
    * @param {File} file
-   * @param {PhotoUse} use
+   * @param {UsePhoto["use"]} use
    */
   async #usePhoto(file, use) {
-    if (await this.#upload("photo", addressOf("photo"), file)) this.#send({ type: "photo", use });
+    const uploaded = await this.#upload("photo", addressOf("photo"), file);
+    if (uploaded) this.#send({ type: "use_photo", upload: uploaded.id, use });
   }
 
   /**
-   * @param {string} kind
+   * @param {keyof UploadLimits} kind
    * @param {string} address
    * @param {File} file
-   * @returns {Promise<Record<string, string> | void>}
+   * @returns {Promise<Uploaded | void>}
    */
   async #upload(kind, address, file) {
-    const limit = this.#hello.limits[kind];
+    const limit = this.#limits[kind];
     if (file.size > limit) return notify(`${file.name} is too large: the limit for a ${kind} is ${limit / 2 ** 20} MB.`);
-    document.body.ariaBusy = "true";
     const named = `${address}&${new URLSearchParams({ name: file.name })}`;
-    return this.#fetch(`Opening ${file.name}`, named, { method: "POST", body: file }, (response) => response.json());
+    document.body.ariaBusy = "true";
+    const uploaded = await this.#fetch(`Opening ${file.name}`, named, { method: "POST", body: file }, (response) => response.json());
+    if (!uploaded) document.body.ariaBusy = "false";
+    return uploaded;
   }
 
   /**
+   * Makes a request that the user can cancel. If it fails, this tells the user why and returns nothing.
    * @template T
    * @param {string} title
    * @param {string} address
    * @param {RequestInit} options
    * @param {(response: Response) => Promise<T>} read
    */
-  async #fetch(title, address, options, read) {
-    const { signal } = (this.#transfer = new AbortController());
-    showJob({ title });
-    try {
-      const response = await fetch(address, { ...options, signal });
-      return response.ok ? await read(response) : notify(await response.text());
-    } catch {
-      if (!signal.aborted) notify(`${title} failed: the file cannot be read, or the editor is out of reach.`);
-    } finally {
-      showJob(undefined);
-    }
+  #fetch(title, address, options, read) {
+    return this.#jobs.during(title, async (signal) => {
+      try {
+        const response = await fetch(address, { ...options, signal });
+        return response.ok ? await read(response) : notify(await response.text());
+      } catch {
+        if (!signal.aborted) notify(`${title} failed: the file cannot be read, or the editor is out of reach.`);
+      }
+    });
   }
 }
 
 /**
+ * Opens the browser's file chooser.
  * @param {string} accept
  * @param {(file: File) => void} use
  */
@@ -118,6 +137,7 @@ export function choose(accept, use) {
 }
 
 /**
+ * Makes the browser save content as a downloaded file.
  * @param {Blob} content
  * @param {string} name
  */

@@ -1,12 +1,13 @@
-/** @import { Hello, Seeds, Send } from "./connection.js" */
+/** @import { Send } from "./connection.js" */
+/** @import { Hello, Redraw, Sampling } from "./protocol.js" */
 /** @import { Files } from "./files.js" */
-import { addressOf } from "./connection.js";
 import { find, onClick, tile } from "./elements.js";
+import { addressOf } from "./place.js";
 
 const AT_ONCE = 12;
 const REST_MS = 250;
 
-/** Seeds to take a picture, a pose or a look from, and the settings that they are drawn with. */
+/** The Gallery panel: seeds to take a picture, a pose or a look from, and the truncation and class that they are drawn with. */
 export class Gallery {
   #send;
   #first = find("#first_seed", HTMLInputElement);
@@ -15,6 +16,7 @@ export class Gallery {
   #settings = "";
   #drawn = "";
   #rest = 0;
+  #isTouched = false; // whether the controls may show values that the server has refused or lost
 
   /**
    * @param {Send} send
@@ -28,46 +30,50 @@ export class Gallery {
     this.#first.addEventListener("change", () => this.#turn(0));
     onClick("#pose_from_photo", () => files.choosePhoto("geometry"));
     onClick("#look_from_photo", () => files.choosePhoto("appearance"));
-    find("#class_label", HTMLElement).hidden = !hello.classes;
-    this.#class.max = String(hello.classes - 1);
+    find("#class_label", HTMLElement).hidden = !hello.model.classes;
+    this.#class.max = String(hello.model.classes - 1);
     for (const input of [this.#truncation, this.#class]) {
       input.addEventListener("input", () => {
-        const label = hello.classes ? this.#class.valueAsNumber : null;
-        if (input.reportValidity()) send({ type: "reseed", truncation: this.#truncation.valueAsNumber, label });
+        const label = hello.model.classes ? this.#class.valueAsNumber : null;
+        if (!input.reportValidity()) return;
+        this.#isTouched = true;
+        send({ type: "reseed", truncation: this.#truncation.valueAsNumber, label });
       });
       input.addEventListener("change", () => send({ type: "release" }));
     }
   }
 
-  /** @param {Seeds} seeds */
+  /** @param {Sampling} sampling */
   show({ truncation, label }) {
     const settings = `${truncation} ${label}`;
-    if (settings === this.#settings) return;
+    if (settings === this.#settings && !this.#isTouched) return;
     this.#settings = settings;
-    [this.#truncation.value, this.#class.value] = [String(truncation), String(label ?? "")];
+    this.#isTouched = false;
+    this.#truncation.value = String(truncation);
+    this.#class.value = String(label ?? "");
     find("#truncation_value", HTMLElement).textContent = truncation.toFixed(2);
     clearTimeout(this.#rest);
     this.#rest = setTimeout(() => this.draw(), REST_MS);
   }
 
-  /** Only while it is in view, because each picture takes the model's time. */
+  /** Fetches the seeds' pictures, but only while the panel is in view, because each takes the model's time. */
   draw(again = false) {
     if (again) this.#drawn = "";
     const wanted = `${this.#first.value} ${this.#settings}`;
     if (find("#gallery_panel", HTMLElement).hidden || wanted === this.#drawn) return;
     this.#drawn = wanted;
     const seeds = Array.from({ length: AT_ONCE }, (_, index) => this.#first.valueAsNumber + index);
-    const tiles = seeds.map((seed) => tile(addressOf("seed", { of: seed, with: this.#settings }), `Seed ${seed}`, () => this.#take(seed)));
+    const tiles = seeds.map((seed) => tile(addressOf(`seeds/${seed}`, { with: this.#settings }), `Seed ${seed}`, () => this.#take(seed)));
     find("#seeds", HTMLElement).replaceChildren(...tiles);
   }
 
   /** @param {number} seed */
   #take(seed) {
-    const type = /** @type {"new_pose" | "new_look" | "new_picture"} */ (find("#taking :checked", HTMLInputElement).value);
-    this.#send({ type, seed });
+    const part = /** @type {Redraw["part"]} */ (find("#taking :checked", HTMLInputElement).value);
+    this.#send({ type: "redraw", part, seed });
   }
 
-  /** @param {number} by */
+  /** @param {number} by  how many seeds to page forwards */
   #turn(by) {
     const wanted = Math.floor(this.#first.valueAsNumber || 0) + by;
     this.#first.valueAsNumber = Math.min(Math.max(wanted, 0), Number(this.#first.max));

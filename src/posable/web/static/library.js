@@ -1,45 +1,84 @@
-/** @import { Hello } from "./connection.js" */
 /** @import { Files } from "./files.js" */
-import { goTo } from "./connection.js";
+/** @import { Library, LibraryModel, LibraryWork } from "./protocol.js" */
 import { create, find, onClick, tile } from "./elements.js";
 import { choose } from "./files.js";
 import { notify } from "./notices.js";
+import { goTo, place } from "./place.js";
 
-const GENERATOR_PART = 64; // of a model's key
+const dialog = find("#library", HTMLDialogElement);
 
 /**
- * The dialog of other models and earlier work.
+ * Sets up the Library dialog, which lists the models and the kept work with their sizes, and deletes them.
  * @param {Files} files
- * @param {Hello} hello
  */
-export function watchLibrary(files, hello) {
-  const dialog = find("#library", HTMLDialogElement);
-  onClick("#open_library", () => fill().then(() => dialog.showModal(), () => notify("The editor is out of reach.")));
+export function watchLibrary(files) {
+  onClick("#open_library", () => fill().then(() => dialog.showModal(), sayOutOfReach));
   onClick("#open_model", () => choose("", (file) => (dialog.close(), files.openModel(file))));
   onClick("#open_session", () => choose(".posable", (file) => (dialog.close(), files.openSession(file))));
+}
 
-  async function fill() {
-    /** @type {{models: Record<string, string>, recent: {id: string, title: string, model: string, time: number}[]}} */
-    const { models, recent } = await (await fetch("library")).json();
-    const buttons = Object.entries(models).map(([model, title]) =>
-      create("button", { textContent: title, title: "Begin new work with this model", onclick: () => goTo({ model }) }),
-    );
-    find("#models", HTMLElement).replaceChildren(...buttons);
-    const tiles = recent.map(({ id, title, model, time }) => {
-      const when = new Date(time * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
-      const open = () => (location.hash.includes(id) ? dialog.close() : goTo({ work: id }));
-      const item = tile(`library/${id}`, `${model === hello.model ? "" : `${title}, `}${when}`, open, () => forget(id));
-      if (!Object.keys(models).some((key) => key.startsWith(model.slice(0, GENERATOR_PART)))) Object.assign(item.firstElementChild ?? {}, { disabled: true, title: "Its model is not open" });
-      return item;
-    });
-    find("#recent", HTMLElement).replaceChildren(...tiles);
-  }
+async function fill() {
+  /** @type {Library} */
+  const { models, work } = await (await fetch("library")).json();
+  find("#models", HTMLElement).replaceChildren(...models.map(modelRow));
+  find("#recent", HTMLElement).replaceChildren(...work.map(workTile));
+  find("#models_size", HTMLElement).textContent = totalSize(models);
+  find("#work_size", HTMLElement).textContent = totalSize(work);
+}
 
-  /** @param {string} id */
-  async function forget(id) {
-    if (!confirm("Delete this work for good?")) return;
-    const response = await fetch(`library/${id}`, { method: "DELETE" });
+/** @param {LibraryModel} model */
+function modelRow({ key, title, bytes, needed_by: neededBy }) {
+  const open = create("button", { title: "Begin new work with this model", onclick: () => goTo({ model: key }) }, title);
+  if (bytes === null) return create("li", {}, open);
+  const pieces = neededBy === 1 ? "1 piece of work" : `${neededBy} pieces of work`;
+  const facts = create("small", {}, neededBy ? `${sizeOf(bytes)}, needed by ${pieces}` : sizeOf(bytes));
+  const consequence = neededBy ? ` It is needed by ${pieces}, which will not open until you add the model again.` : "";
+  const onclick = () => remove(`library/models/${key}?needed_by=${neededBy}`, `Delete the model ${title}?${consequence}`);
+  return create("li", {}, open, facts, create("button", { className: "quiet", ariaLabel: `Delete ${title}`, onclick }, "Delete"));
+}
+
+/** @param {LibraryWork} work */
+function workTile({ id, title, time, bytes }) {
+  const when = new Date(time * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
+  const isCurrent = id === place.get("work");
+  const item = tile(
+    `library/work/${id}`,
+    `${title}\n${when}\n${sizeOf(bytes)}`,
+    () => (isCurrent ? dialog.close() : goTo({ work: id })),
+    () => remove(`library/work/${id}`, "Delete this work, with its history and its photos, for good?"),
+  );
+  item.ariaCurrent = isCurrent ? "true" : null;
+  return item;
+}
+
+/**
+ * Deletes a model or a piece of work, once the user has confirmed it.
+ * @param {string} address
+ * @param {string} question
+ */
+async function remove(address, question) {
+  if (!confirm(question)) return;
+  try {
+    const response = await fetch(address, { method: "DELETE" });
     if (response.ok) await fill();
     else notify(await response.text());
+  } catch {
+    sayOutOfReach();
   }
+}
+
+function sayOutOfReach() {
+  notify("The editor is out of reach.");
+}
+
+/** @param {{bytes: number | null}[]} entries */
+function totalSize(entries) {
+  const bytes = entries.reduce((sum, entry) => sum + (entry.bytes ?? 0), 0);
+  return bytes ? `${sizeOf(bytes)} on disk` : "";
+}
+
+/** @param {number} bytes */
+function sizeOf(bytes) {
+  if (bytes < 1e6) return `${Math.ceil(bytes / 1e3)} kB`;
+  return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
 }

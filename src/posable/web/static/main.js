@@ -1,11 +1,13 @@
-/** @import { Frame, Hello, Message, State } from "./connection.js" */
+/** @import { Command, Frame, Hello, State } from "./protocol.js" */
 import { Animate } from "./animate.js";
 import { Connection } from "./connection.js";
 import { find, onClick } from "./elements.js";
 import { Files, saveAs } from "./files.js";
 import { Gallery } from "./gallery.js";
+import { Jobs } from "./jobs.js";
+import { Keeping } from "./keeping.js";
 import { watchLibrary } from "./library.js";
-import { dismiss, notify, showJob } from "./notices.js";
+import { dismiss, notify } from "./notices.js";
 import { showHistory, watchPanels } from "./panels.js";
 import { showPhoto } from "./photo.js";
 import { Sliders } from "./sliders.js";
@@ -14,60 +16,78 @@ import { Tools } from "./tools.js";
 
 /** @type {ReturnType<typeof build> | undefined} */
 let page;
+/** @type {State | undefined} */
+let state;
+/** @type {Blob | undefined} The PNG on the stage, while it is the whole, finished picture. */
+let fullPicture;
 /** @type {Blob | undefined} */
-let picture;
-const state = /** @type {State} */ ({});
+let lastPicture;
 
-const connection = new Connection(
-  async (reply) => {
-    if (reply.type === "hello") greet(reply);
-    else if (reply.type === "frame") await show(reply);
-    else {
-      if (reply.frame) await show({ ...reply.frame, handled: reply.handled });
-      page?.tools.refused();
-      notify(reply.message);
-    }
+const save = find("#save", HTMLButtonElement);
+const keeping = new Keeping();
+const jobs = new Jobs(send);
+const connection = new Connection({
+  hello: greet,
+  frame: show,
+  saveStatus: (status) => keeping.saved(status, connection.sent),
+  closed(reason) {
+    if (page?.stage.abandonPress()) keeping.changed();
+    keeping.disconnected(reason);
+    jobs.disconnected();
+    save.disabled = !fullPicture;
+    document.body.ariaBusy = "false";
   },
-  (reason) => {
-    showJob(undefined);
-    notify(reason || "The editor has stopped, or is out of reach. Your work is kept, and comes back when it does.");
-  },
-);
+});
 
-/** @param {Message} message */
-function send(message) {
-  if (!connection.send(message)) return;
+/**
+ * Sends a command, or else says that it could not be sent.
+ * @param {Command} command
+ */
+function send(command) {
+  const continuesGesture = command.type === "move" || command.type === "release";
+  if (!keeping.isConnected || !connection.send(command)) {
+    if (!continuesGesture) notify("That was not done, because the editor is out of reach.");
+    return;
+  }
+  keeping.changed();
   document.body.ariaBusy = "true";
   // A refusal stays up for the rest of the gesture that caused it.
-  if (message.type !== "move" && message.type !== "release") dismiss();
+  if (!continuesGesture) dismiss();
 }
 
-/** @param {Hello} hello */
+/**
+ * Builds the page on the first connection, and takes it up again on later ones.
+ * @param {Hello} hello
+ */
 function greet(hello) {
   const problems = hello.problems.join("\n") || sessionStorage.getItem("problems");
-  if (page && page.model !== hello.model) {
+  if (page && page.model !== hello.model.key) {
     sessionStorage.setItem("problems", problems ?? "");
     return location.reload();
   }
   sessionStorage.removeItem("problems");
+  document.body.ariaBusy = "true";
   page?.gallery.draw(true);
   page ??= build(hello);
+  const mayHaveLost = keeping.connected();
   if (problems) notify(problems);
-  else dismiss();
+  else if (mayHaveLost) notify("The editor is back. Check your latest changes, which may be missing.", "warning");
 }
 
 /** @param {Hello} hello */
 function build(hello) {
-  document.title = `${hello.title} - posable`;
-  find("#title", HTMLElement).textContent = `${hello.title}, ${[...new Set(hello.size)].join(" × ")} px`;
-  const terms = [hello.credit, hello.license].filter(Boolean).join(" Licence: ");
-  find("#credit", HTMLElement).textContent = [terms, ...hello.assumptions].join(" ").trim();
-  const [stage, files] = [new Stage(), new Files(send, hello)];
+  const { model } = hello;
+  document.title = `${model.title} - posable`;
+  find("#title", HTMLElement).textContent = `${model.title}, ${[...new Set(model.size)].join(" × ")} px`;
+  const terms = [model.credit, model.license].filter(Boolean).join(" Licence: ");
+  find("#credit", HTMLElement).textContent = [terms, ...model.assumptions].join(" ").trim();
+  const stage = new Stage();
+  const files = new Files(send, jobs, hello);
   const gallery = new Gallery(send, files, hello);
-  watchLibrary(files, hello);
+  watchLibrary(files);
   watchPanels(() => gallery.draw());
   return {
-    model: hello.model,
+    model: model.key,
     stage,
     files,
     gallery,
@@ -77,50 +97,61 @@ function build(hello) {
   };
 }
 
-/** @param {Frame} frame */
-async function show(frame) {
-  if (!page) return;
-  const changed = frame.state;
-  Object.assign(state, changed);
+/**
+ * Brings the whole page up to date with a frame.
+ * @param {Frame} frame
+ * @param {Blob | undefined} picture  given if it has changed
+ */
+async function show(frame, picture) {
+  const changed = frame.state ? changesBetween(state, frame.state) : {};
+  state = frame.state ?? state;
+  if (!page || !state) return;
   if (changed.layout) page.stage.arrange(changed.layout);
-  if (frame.picture) await page.stage.show((picture = new Blob([bytesOf(frame.picture)])));
+  lastPicture = picture ?? lastPicture;
+  if (lastPicture && (picture || changed.layout)) await page.stage.show(lastPicture);
+  fullPicture = state.fit || frame.is_sketch ? undefined : lastPicture;
+  save.disabled = false;
   if (changed.history) showHistory(changed.history, send);
-  if (changed.titles) page.sliders.entitle(changed.titles);
   showPhoto(changed);
   page.animate.show(changed);
-  page.tools.show(frame, state, connection.isCurrent(frame));
-  showJob(frame.job);
-  find("#undo", HTMLButtonElement).disabled = !state.can_undo;
-  find("#redo", HTMLButtonElement).disabled = !state.can_redo;
-  find("#save", HTMLButtonElement).disabled = frame.is_sketch;
+  const isCurrent = frame.handled === connection.sent;
+  page.tools.show(frame, state, changed, isCurrent);
+  jobs.show(frame.jobs);
+  if (frame.error) notify(frame.error);
   if (frame.warning) notify(frame.warning, "warning");
-  if (frame.download) page.files.download(frame.download);
+  for (const download of frame.downloads) page.files.download(download);
   // An older frame would pull a slider back from under the pointer.
-  if (!connection.isCurrent(frame)) return;
-  page.sliders.show(frame.values);
-  page.gallery.show(state.seeds);
-  document.body.ariaBusy = String(frame.solving);
+  if (!isCurrent) return;
+  page.sliders.show(frame.slider_values, state.titles);
+  page.gallery.show(state.sampling);
+  document.body.ariaBusy = String(frame.busy);
 }
 
 /**
- * A plain loop, because mapping over a string is slow for a large picture.
- * @param {string} base64
+ * Returns the parts of the new state that differ from the old one.
+ * @param {State | undefined} before
+ * @param {State} after
+ * @returns {Partial<State>}
  */
-function bytesOf(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return bytes;
+function changesBetween(before, after) {
+  const keys = /** @type {(keyof State)[]} */ (Object.keys(after));
+  const changed = keys.filter((key) => JSON.stringify(before?.[key]) !== JSON.stringify(after[key]));
+  return Object.fromEntries(changed.map((key) => [key, after[key]]));
 }
 
-for (const type of /** @type {const} */ (["undo", "redo", "cancel", "new_pose", "new_look", "new_picture"])) {
-  onClick(`#${type}`, () => send({ type }));
+onClick("#undo", () => send({ type: "undo" }));
+onClick("#redo", () => send({ type: "redo" }));
+for (const part of /** @type {const} */ (["pose", "look", "picture"])) {
+  onClick(`#new_${part}`, () => send({ type: "redraw", part }));
 }
 
-// A generated picture is here in full, so it can be saved even when the server is gone.
-onClick("#save", () => (picture && !state.fit ? saveAs(picture, "posable.png") : send({ type: "export", suffix: ".png" })));
-onClick("#save_jpeg", () => send({ type: "export", suffix: ".jpg" }));
-onClick("#save_session", () => send({ type: "export", suffix: ".posable" }));
+// The server lands a drag before it saves. The stage's own copy serves only while the server is away.
+onClick("#save", () => {
+  if (!keeping.isConnected && fullPicture) saveAs(fullPicture, "posable.png");
+  else send({ type: "export_picture", suffix: ".png" });
+});
+onClick("#save_jpeg", () => send({ type: "export_picture", suffix: ".jpg" }));
+onClick("#save_session", () => send({ type: "export_session" }));
 
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target instanceof HTMLInputElement && ["text", "number"].includes(event.target.type);

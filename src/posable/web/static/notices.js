@@ -4,25 +4,18 @@ const notice = find("#notice", HTMLElement);
 notice.addEventListener("click", dismiss);
 
 /**
+ * Shows a message until the user clicks it or does something else. It closes Library, which would cover it.
  * @param {string} text
  * @param {"error" | "warning"} level
+ * @param {HTMLButtonElement} [action]  a button that follows the text
  */
-export function notify(text, level = "error") {
+export function notify(text, level = "error", action) {
   find("#library", HTMLDialogElement).close();
   if (notice.hidden || notice.textContent !== text) Object.assign(notice, { textContent: text, className: level, hidden: false });
-  document.body.ariaBusy = "false";
+  if (action) notice.append(action);
 }
 
+/** Hides the message. */
 export function dismiss() {
   notice.hidden = true;
-}
-
-/** @param {{title: string, share?: number} | undefined} job  the long work in hand */
-export function showJob(job) {
-  find("#job", HTMLElement).hidden = !job;
-  if (!job) return;
-  find("#job_title", HTMLElement).textContent = job.title;
-  const bar = find("#job_progress", HTMLProgressElement);
-  if (job.share) bar.value = job.share;
-  else bar.removeAttribute("value");
 }

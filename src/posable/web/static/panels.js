@@ -1,7 +1,11 @@
-/** @import { Send, State } from "./connection.js" */
+/** @import { Send } from "./connection.js" */
+/** @import { History } from "./protocol.js" */
 import { create, find } from "./elements.js";
 
-/** @param {() => void} onChange */
+/**
+ * Makes the tabs of the side bar switch between its panels.
+ * @param {() => void} onChange
+ */
 export function watchPanels(onChange) {
   const tabs = [...find("#panels", HTMLElement).querySelectorAll("button")];
   /** @param {HTMLButtonElement} chosen */
@@ -17,11 +21,13 @@ export function watchPanels(onChange) {
 }
 
 /**
- * The latest step comes first.
- * @param {State["history"]} history
+ * Lists the steps in the History panel, latest first, and enables Undo and Redo to match.
+ * @param {History} history
  * @param {Send} send
  */
-export function showHistory({ steps, position }, send) {
+export function showHistory({ steps, position, can_undo: canUndo, can_redo: canRedo }, send) {
+  find("#undo", HTMLButtonElement).disabled = !canUndo;
+  find("#redo", HTMLButtonElement).disabled = !canRedo;
   const list = find("#history", HTMLOListElement);
   const hadFocus = list.contains(document.activeElement);
   const buttons = steps.map((action, index) =>
@@ -29,7 +35,7 @@ export function showHistory({ steps, position }, send) {
       textContent: action,
       className: index > position ? "undone" : "",
       ariaCurrent: index === position ? "step" : null,
-      onclick: () => send({ type: "go_to", index }),
+      onclick: () => send({ type: "go_to_step", index }),
     }),
   );
   list.replaceChildren(...buttons.map((button) => create("li", {}, button)).reverse());

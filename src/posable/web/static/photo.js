@@ -1,6 +1,6 @@
-/** @import { State } from "./connection.js" */
-import { addressOf } from "./connection.js";
+/** @import { State } from "./protocol.js" */
 import { create, find, onClick } from "./elements.js";
+import { addressOf } from "./place.js";
 
 /** @type {Record<string, string>} */
 const CAPTIONS = {
@@ -17,20 +17,22 @@ onClick("#compare", () => {
 });
 
 /**
- * The untouched photo beside the edited one, and the model's own picture of it.
+ * Shows the untouched photo beside the edited one, and the model's own picture of the crop above the sliders.
  * @param {Partial<State>} changed
  */
 export function showPhoto({ layout, fit }) {
   if (layout) {
-    compare.hidden = find("#save_jpeg", HTMLElement).hidden = !layout.photo;
+    compare.hidden = !layout.photo;
+    find("#save_jpeg", HTMLElement).hidden = !layout.photo;
     before.hidden = !layout.photo || compare.ariaPressed === "false";
-    const original = (/** @type {number} */ of) => create("img", { src: addressOf("original", { of }), alt: "The photo before editing" });
+    const original = (/** @type {string} */ id) => create("img", { src: addressOf("original", { id }), alt: "The photo before editing" });
     before.replaceChildren(...(layout.photo ? [original(layout.photo)] : []));
   }
   if (fit === undefined) return;
-  const [figure, caption] = [find("#fit", HTMLElement), find("#fit_caption", HTMLElement)];
+  const figure = find("#fit", HTMLElement);
+  const caption = find("#fit_caption", HTMLElement);
   figure.hidden = !fit;
   if (!fit) return;
   caption.textContent = fit.is_poor ? "A poor fit. Try the Crop tool." : CAPTIONS[fit.stage];
-  figure.replaceChildren(create("img", { src: addressOf("fit", { of: fit.id }), alt: "The model's fit" }), caption);
+  figure.replaceChildren(create("img", { src: addressOf("fit", { id: fit.id }), alt: "The model's fit" }), caption);
 }

@@ -1,4 +1,5 @@
-/** @import { Point, Send } from "./connection.js" */
+/** @import { Send } from "./connection.js" */
+/** @import { Box, Point } from "./protocol.js" */
 /** @import { Stage } from "./stage.js" */
 import { find, shape } from "./elements.js";
 
@@ -6,7 +7,7 @@ import { find, shape } from "./elements.js";
 export class Region {
   /** @type {Point} */
   #corner = [0, 0];
-  /** @type {number[] | null} */
+  /** @type {Box | null} */
   #box = null;
 
   /**
@@ -31,6 +32,7 @@ export class Region {
     });
   }
 
+  /** Removes the box. */
   click() {
     this.#set(null);
   }
@@ -46,7 +48,7 @@ export class Region {
     this.#set([Math.min(x, x0), Math.min(y, y0), Math.max(x, x0), Math.max(y, y0)]);
   }
 
-  /** @param {number[] | null} box */
+  /** @param {Box | null} box */
   #set(box) {
     this.#box = box;
     const outline = box ? [shape("rect", { x: box[0], y: box[1], width: box[2] - box[0], height: box[3] - box[1] })] : [];

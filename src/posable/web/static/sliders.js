@@ -1,13 +1,14 @@
-/** @import { Hello, Send, Slider } from "./connection.js" */
-import { addressOf } from "./connection.js";
+/** @import { Send } from "./connection.js" */
+/** @import { Hello, SliderInfo } from "./protocol.js" */
 import { create, find } from "./elements.js";
+import { addressOf } from "./place.js";
 
 const IN_VIEW = 8;
 const IDLE = 0.03; // of the strongest slider's effect
 const RANGE = 4;
 const HOVER_MS = 250;
 
-/** Both groups of sliders, in the order given, with the weaker and the idle ones folded away. */
+/** The Sliders panel: the pose and the look sliders, strongest first, with the weak ones folded away. */
 export class Sliders {
   /** @type {Map<string, {setValue: (value: number) => void, setTitle: (title: string) => void}>} */
   #rows = new Map();
@@ -25,8 +26,8 @@ export class Sliders {
     this.#send = send;
     this.#maxTitle = hello.max_title;
     for (const kind of ["geometry", "appearance"]) {
-      const rows = hello.sliders.filter((slider) => slider.kind === kind).map((slider) => this.#row(slider));
-      const active = Math.max(1, hello.sliders.filter((slider) => slider.kind === kind && slider.effect >= IDLE).length);
+      const rows = hello.model.sliders.filter((slider) => slider.kind === kind).map((slider) => this.#row(slider));
+      const active = Math.max(1, hello.model.sliders.filter((slider) => slider.kind === kind && slider.effect >= IDLE).length);
       const folds = Object.entries({ more: rows.slice(IN_VIEW, active), idle: rows.slice(active) })
         .filter(([, folded]) => folded.length)
         .map(([word, folded]) => create("details", {}, create("summary", {}, `${folded.length} ${word}`), ...folded));
@@ -34,33 +35,39 @@ export class Sliders {
     }
   }
 
-  /** @param {Record<string, number>} values */
-  show(values) {
-    for (const [name, value] of Object.entries(values)) this.#rows.get(name)?.setValue(value);
+  /**
+   * @param {Record<string, number>} values  by the sliders' names
+   * @param {Record<string, string>} titles  likewise
+   */
+  show(values, titles) {
+    for (const [name, row] of this.#rows) {
+      row.setValue(values[name]);
+      row.setTitle(titles[name]);
+    }
   }
 
-  /** @param {Record<string, string>} titles */
-  entitle(titles) {
-    for (const [name, title] of Object.entries(titles)) this.#rows.get(name)?.setTitle(title);
-  }
-
-  /** @param {Slider} slider */
+  /** @param {SliderInfo} slider */
   #row({ name, effect }) {
     const title = create("input", { type: "text", maxLength: this.#maxTitle, title: "Type to rename", spellcheck: false });
     const input = create("input", { type: "range", min: `${-RANGE}`, max: `${RANGE}`, step: "0.05" });
     const figure = create("span", { className: "value", ariaHidden: "true" });
     const row = create("div", { className: "slider" }, title, input, figure);
     row.style.setProperty("--effect", `${100 * effect}%`);
-    let [shown, titled] = [NaN, ""];
+    let shown = NaN;
+    let titled = "";
     /** @param {number} value */
     const setValue = (value) => {
       if (value === shown) return;
-      input.valueAsNumber = shown = value;
+      shown = value;
+      input.valueAsNumber = value;
       figure.textContent = value.toFixed(1).replace("-0.0", "0.0");
     };
     /** @param {string} text */
     const setTitle = (text) => {
-      title.value = input.ariaLabel = titled = text;
+      if (document.activeElement !== title && title.value !== text) title.value = text;
+      if (text === titled) return;
+      titled = text;
+      input.ariaLabel = text;
       title.ariaLabel = `Name of ${text}`;
     };
     input.addEventListener("input", () => {
@@ -69,10 +76,10 @@ export class Sliders {
       this.#send({ type: "slide", name, value: shown });
     });
     input.addEventListener("change", () => this.#send({ type: "release" }));
-    title.addEventListener("change", () => {
-      this.#send({ type: "entitle", name, title: title.value });
-      title.value = title.value.trim() || titled;
-    });
+    // Each keystroke is sent, so that a name is kept even if the field is never left.
+    title.addEventListener("input", () => this.#send({ type: "rename_slider", name, title: title.value }));
+    title.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && input.focus());
+    title.addEventListener("blur", () => (title.value = title.value.trim() || titled));
     for (const type of ["pointerenter", "focusin"]) row.addEventListener(type, () => this.#showPreview(name, row));
     for (const type of ["pointerleave", "focusout"]) row.addEventListener(type, () => this.#hidePreview());
     this.#rows.set(name, { setValue, setTitle });
@@ -80,13 +87,14 @@ export class Sliders {
   }
 
   /**
+   * Shows an animation of a slider's effect beside its row, once the pointer has rested there.
    * @param {string} name
    * @param {HTMLElement} row
    */
   #showPreview(name, row) {
     this.#hidePreview();
     this.#hover = setTimeout(() => {
-      const image = create("img", { src: addressOf("slider", { of: name, count: ++this.#previews }), alt: "" });
+      const image = create("img", { src: addressOf("sweep", { slider: name, count: ++this.#previews }), alt: "" });
       image.onload = () => (this.#preview.hidden = !image.isConnected);
       this.#preview.replaceChildren(image);
       const { left, top, height } = row.getBoundingClientRect();

@@ -1,13 +1,15 @@
-/** @import { Holding, Layout, Point } from "./connection.js" */
+/** @import { Box, Grab, Layout, Point } from "./protocol.js" */
 import { find, onClick, shape } from "./elements.js";
+import { place } from "./place.js";
 
 /**
- * What a tool does with one press of the pointer. Points are the nearest ones of the picture.
+ * A tool's handlers for one press of the pointer. Points are in pixels of the picture, and never outside it.
  * @typedef {object} Tool
  * @property {(point: Point) => void} [click]  pressed and let go in one place
  * @property {(start: Point) => void} [begin]
  * @property {(point: Point) => void} [pull]
  * @property {() => void} [end]
+ * @property {() => void} [abandon]  called instead of `end` if the connection is lost
  */
 
 // In pixels of the screen.
@@ -19,7 +21,7 @@ const KEY_STEP = 0.01; // of the picture
 /** @type {Record<string, Point>} */
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-/** The picture, its pins, and the pointer on it. */
+/** Draws the picture and its pins, and passes the mouse, touch and keyboard pointer on to the chosen tool. */
 export class Stage {
   area = find("#stage", HTMLElement);
   /** @type {Tool} */
@@ -51,9 +53,13 @@ export class Stage {
     onClick("#clear_pins", () => this.#setPins([]));
   }
 
-  /** @param {Layout} layout  a large photo is shown smaller than it is */
+  /**
+   * Sizes the canvas for another picture or photo, which clears it.
+   * @param {Layout} layout
+   */
   arrange({ size, shown }) {
-    [this.size, this.side] = [size, Math.max(...size)];
+    this.size = size;
+    this.side = Math.max(...size);
     [this.#canvas.width, this.#canvas.height] = shown;
     find("#pair", HTMLElement).style.setProperty("--aspect", String(size[0] / size[1]));
     const marks = find("#marks", SVGElement);
@@ -63,21 +69,25 @@ export class Stage {
     this.#setPins(kept.place === this.#place ? kept.pins : []);
   }
 
-  /** @param {number[]} box  the part that the model draws */
+  /** @param {Box} box  the part of the picture that the model draws, whose middle the zoom buttons and the keyboard start from */
   centreOn([left, top, right, bottom]) {
-    this.#setCursor((this.middle = [(left + right) / 2, (top + bottom) / 2]));
+    this.middle = [(left + right) / 2, (top + bottom) / 2];
+    this.#setCursor(this.middle);
   }
 
-  /** @param {Blob} picture  a sketch is smaller than the canvas */
+  /** @param {Blob} picture  it is stretched to fill the canvas, as a sketch is smaller */
   async show(picture) {
     const bitmap = await createImageBitmap(picture);
-    this.#canvas.getContext("2d")?.drawImage(bitmap, 0, 0, this.#canvas.width, this.#canvas.height);
+    const context = this.#canvas.getContext("2d");
+    // Or the last picture would show through the transparent parts of this one.
+    context?.clearRect(0, 0, this.#canvas.width, this.#canvas.height);
+    context?.drawImage(bitmap, 0, 0, this.#canvas.width, this.#canvas.height);
     bitmap.close();
   }
 
-  /** What the pins belong to. */
+  /** A key for the work and picture size that the pins were set on, so that a reload restores them only there. */
   get #place() {
-    return `${location.hash} ${this.size}`;
+    return `${place.get("work")} ${this.size}`;
   }
 
   get isPressed() {
@@ -85,13 +95,25 @@ export class Stage {
   }
 
   /**
-   * What holds the picture while these points are pulled: every pin but those on them.
+   * Drops the press in progress without finishing it.
+   * @returns {boolean} whether the pointer was pulling something
+   */
+  abandonPress() {
+    const press = this.#press;
+    this.#press = null;
+    this.area.classList.remove("pressed");
+    press?.tool.abandon?.();
+    return press?.pulling ?? false;
+  }
+
+  /**
+   * Returns the chosen drag method, and every pin but those that lie on the points to be dragged.
    * @param {Point[]} points
-   * @returns {Holding}
+   * @returns {Pick<Grab, "pins" | "method">}
    */
   holding(points) {
     const pins = this.#pins.filter((pin) => points.every((point) => this.#pinsAwayFrom(point).includes(pin)));
-    return { pins, method: find("#method", HTMLSelectElement).value };
+    return { pins, method: /** @type {Grab["method"]} */ (find("#method", HTMLSelectElement).value) };
   }
 
   /** @param {Point} point */
@@ -106,7 +128,7 @@ export class Stage {
   }
 
   /**
-   * A line from each point to its target.
+   * Draws a line from each point to its target.
    * @param {string} group  the selector of the marks to replace
    * @param {Point[]} points
    * @param {Point[]} targets
@@ -120,17 +142,17 @@ export class Stage {
   }
 
   /**
-   * The nearest point of the picture.
+   * Returns the point of the picture that is nearest to the pointer.
    * @param {MouseEvent} event
    * @returns {Point}
    */
   pointOf(event) {
     const box = this.area.getBoundingClientRect();
-    /** @type {(share: number, pixels: number) => number} */
-    const place = (share, pixels) => Math.round(Math.min(Math.max(share, 0), 1) * pixels * 100) / 100;
+    /** @type {(fraction: number, pixels: number) => number} */
+    const toPixels = (fraction, pixels) => Math.round(Math.min(Math.max(fraction, 0), 1) * pixels * 100) / 100;
     return [
-      place((event.clientX - box.left) / box.width, this.size[0]),
-      place((event.clientY - box.top) / box.height, this.size[1]),
+      toPixels((event.clientX - box.left) / box.width, this.size[0]),
+      toPixels((event.clientY - box.top) / box.height, this.size[1]),
     ];
   }
 
@@ -179,7 +201,7 @@ export class Stage {
 
   /**
    * @param {number} pointer
-   * @param {boolean} isMeant  and not the system taking the pointer away
+   * @param {boolean} isMeant  false if the system took the pointer away
    */
   #up(pointer, isMeant) {
     const press = this.#press;

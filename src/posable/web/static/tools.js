@@ -1,4 +1,5 @@
-/** @import { DragResult, Frame, Hello, Send, State } from "./connection.js" */
+/** @import { Send } from "./connection.js" */
+/** @import { DragStatus, Frame, Hello, State } from "./protocol.js" */
 /** @import { Stage, Tool } from "./stage.js" */
 import { Arrows } from "./arrows.js";
 import { Brush } from "./brush.js";
@@ -9,7 +10,7 @@ import { Region } from "./region.js";
 
 const NOTICEABLE = 0.015; // of the picture
 
-/** What the pointer does on the picture, and the line that says how a drag ended. */
+/** The tool bar. It chooses what the pointer does on the picture, and reports how each drag ended. */
 export class Tools {
   #stage;
   #dragging;
@@ -53,21 +54,22 @@ export class Tools {
     for (const name of Object.keys(tools)) onClick(`#${name}_tool`, () => this.#choose(name));
     this.#choose("drag");
     this.#hint.hidden = localStorage.getItem("has dragged") !== null;
-    find("#method_label", HTMLElement).hidden = !hello.has_transformer;
+    find("#method_label", HTMLElement).hidden = !hello.model.has_transformer;
   }
 
   /**
    * @param {Frame} frame
    * @param {State} state
-   * @param {boolean} isCurrent  whether it answers everything that was sent
+   * @param {Partial<State>} changed
+   * @param {boolean} isCurrent  whether the frame answers every command that was sent
    */
-  show(frame, state, isCurrent) {
+  show(frame, state, changed, isCurrent) {
     if (frame.drag && !this.#hint.hidden) {
       this.#hint.hidden = true;
       localStorage.setItem("has dragged", "yes");
     }
-    if (frame.state.layout) this.#forgetMarks();
-    if (frame.state.fit !== undefined) {
+    if (changed.layout) this.#forgetMarks();
+    if (changed.fit !== undefined) {
       this.#crop.show(state.fit);
       this.#stage.centreOn(state.fit?.crop ?? [0, 0, ...state.layout.size]);
       find("#crop_tool", HTMLElement).hidden = !state.fit;
@@ -75,22 +77,22 @@ export class Tools {
     }
     this.#dragging.show(frame.drag);
     find("#outcome", HTMLElement).textContent = frame.drag?.ended ? this.#outcome(frame.drag) : "";
-    if (isCurrent) this.#brush.show(state.has_mask);
+    if (isCurrent) this.#brush.show(state.mask);
     if (frame.drag?.ended) this.#arrows.landed();
+    if (frame.error) this.#arrows.refused();
   }
 
-  /** They were drawn on another picture. */
+  /** Removes the arrows, the box and the mask, which were drawn on another picture. */
   #forgetMarks() {
     this.#arrows.clear();
     this.#region.click();
-    this.#brush.show(false);
+    this.#brush.show(null);
   }
 
-  refused() {
-    this.#arrows.refused();
-  }
-
-  /** @param {DragResult} drag */
+  /**
+   * Returns the sentence that says how far a region changed, and how far short a drag stopped.
+   * @param {DragStatus} drag
+   */
   #outcome({ error, points, scale, angle }) {
     const isRegion = this.#stage.tool === this.#region && points.length > 1;
     const change = isRegion ? `Scaled ${scale.toFixed(2)} times and turned ${angle.toFixed(1)}°. ` : "";

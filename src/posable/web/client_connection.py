@@ -1,0 +1,133 @@
+"""One browser tab's WebSocket: commands come in, and pictures and frames go out."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from importlib.util import find_spec
+
+from aiohttp import WSCloseCode, WSMsgType, web
+from pydantic import ValidationError
+
+from posable.core.card import MAX_TITLE
+from posable.core.errors import PosableError, first_problem
+from posable.core.transformer import KEY_ZOOM_RATE
+from posable.edit.points import MAX_ZOOM
+from posable.web.app_state import AppState
+from posable.web.open_work import OpenWork
+from posable.web.protocol import commands, replies
+from posable.web.routes import UPLOAD_LIMITS
+
+_MAX_WAITING = 256
+
+
+class Inbox:
+    """Queues the commands that wait for the model. A pointer event replaces an older one, so lag does not build up.
+
+    A message that could not be parsed waits its turn as an error, so that every message is answered in order.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[int, commands.Command | PosableError]] = deque()
+        self.filled = asyncio.Event()
+        self.taken = 0  # the number of the last command that was taken, counting from 1
+        self._received = 0
+
+    def put(self, command: commands.Command | PosableError) -> None:
+        if self.waiting and commands.supersedes(command, self.waiting[-1][1]):
+            self.waiting.pop()
+        self._received += 1
+        self.waiting.append((self._received, command))
+        self.filled.set()
+
+    def take(self) -> commands.Command | PosableError | None:
+        command = None
+        if self.waiting:
+            self.taken, command = self.waiting.popleft()
+        if not self.waiting:
+            self.filled.clear()
+        return command
+
+
+class ClientConnection:
+    """Connects a tab's WebSocket to a piece of open work, for as long as the socket stays open."""
+
+    def __init__(self, state: AppState, websocket: web.WebSocketResponse) -> None:
+        self._state = state
+        self._websocket = websocket
+        self._inbox = Inbox()
+
+    async def serve(self, work_id: str | None, model_key: str | None, *, is_new: bool) -> None:
+        """Open the work that the tab asks for, and answer its commands. See `AppState.open` for the arguments."""
+        work, problems = await self._state.open(work_id, model_key, is_new=is_new)
+        try:
+            await self._send(await self._state.worker.run(_hello, work, problems))
+            work.on_status = self._send
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._answer(work))
+                await self._listen()
+                work.socket_closed.set()
+                self._inbox.filled.set()
+        finally:
+            await work.detach()
+
+    async def _listen(self) -> None:
+        async for received in self._websocket:
+            if received.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+                return
+            try:
+                self._inbox.put(commands.parse(received.data))
+            except ValidationError as error:
+                self._inbox.put(PosableError(f"Not understood: {first_problem(error)}"))
+            if len(self._inbox.waiting) > _MAX_WAITING:
+                reason = b"Too many commands were waiting."
+                await self._websocket.close(code=WSCloseCode.POLICY_VIOLATION, message=reason)
+
+    async def _answer(self, work: OpenWork) -> None:
+        """Send a frame for each command and each step of a drag or job.
+
+        Commands that have arrived are carried out even if the tab has gone by then.
+        """
+        inbox = self._inbox
+        while True:
+            command = inbox.take()
+            picture, frame = await self._state.worker.run(work.controller.handle, command)
+            frame.handled = inbox.taken
+            work.mark_changed(inbox.taken)
+            await self._send(*([picture, frame] if picture else [frame]))
+            if not frame.busy and not work.socket_closed.is_set():
+                await inbox.filled.wait()
+            if work.socket_closed.is_set() and not inbox.waiting:
+                return
+
+    async def _send(self, *messages: replies.Reply | bytes) -> None:
+        with suppress(ConnectionError):  # the tab was closed
+            for message in messages:
+                if isinstance(message, bytes):
+                    await self._websocket.send_bytes(message)
+                else:
+                    await self._websocket.send_str(message.model_dump_json())
+
+
+def _hello(work: OpenWork, problems: list[str]) -> replies.Hello:
+    editor = work.controller.editor
+    model = editor.model
+    return replies.Hello(
+        work=work.id,
+        model=replies.ModelInfo(
+            key=work.about.model,
+            title=work.about.title,
+            size=model.size,
+            classes=model.classes,
+            credit=model.card.credit,
+            license=model.card.license,
+            assumptions=list(model.card.origin.assumptions if model.card.origin else ()),
+            has_transformer=model.transformer is not None,
+            sliders=[replies.SliderInfo(name=each.name, kind=each.kind, effect=each.effect) for each in editor.sliders],
+        ),
+        problems=problems,
+        limits=UPLOAD_LIMITS,
+        has_mp4=find_spec("av") is not None,
+        key_zoom_rate=KEY_ZOOM_RATE,
+        max_zoom=MAX_ZOOM,
+        max_title=MAX_TITLE,
+    )

@@ -1,0 +1,116 @@
+"""One tab's exports, from the command that asks for a file to the request that downloads it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import assert_never
+
+from PIL import Image
+
+from posable.core.errors import PosableError
+from posable.edit.animation import animation_of
+from posable.edit.editor import Editor
+from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
+from posable.edit.ids import new_id
+from posable.edit.session.files import session_bytes, shareable_part
+from posable.edit.session.session import Session
+from posable.web.protocol import commands, replies
+
+MAX_PENDING = 8
+
+Encoder = Callable[[], bytes]  # it does not run the model, so any thread may call it
+
+
+@dataclass
+class _AnimationJob:
+    name: str
+    kind: str
+    count: int
+    source: Iterator[Image.Image]
+    frames: list[Image.Image] = field(default_factory=list)
+
+
+class Exports:
+    """Holds any number of exports at once. Each is of the work as it was when asked for, whatever is edited after."""
+
+    def __init__(self, editor: Editor) -> None:
+        self._editor = editor
+        self._animations: dict[str, _AnimationJob] = {}  # by job id, the oldest first
+        self._encoders: dict[str, Encoder] = {}  # by download id
+        self._unannounced: list[replies.Download] = []
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether `step` has frames to draw."""
+        return bool(self._animations)
+
+    def start(self, command: commands.ExportCommand) -> None:
+        """Begin an export. A picture or a session is ready at once, and an animation once `step` has drawn it."""
+        if len(self._animations) + len(self._encoders) >= MAX_PENDING:
+            raise PosableError(f"{MAX_PENDING} files are being saved already. Wait for one of them.")
+        match command:
+            case commands.ExportPicture(suffix=suffix):
+                self._offer(f"posable{suffix}", picture_encoder(self._editor.display, PICTURES[suffix]))
+            case commands.ExportSession(whole=whole):
+                session = self._editor.session.snapshot()
+                omitted = None if whole else _omissions(session)
+                self._offer("posable.posable", lambda: session_bytes(session, whole=whole), omitted)
+            case commands.ExportAnimation(suffix=suffix):
+                name = f"posable{suffix}"
+                kind = format_of(name, ANIMATIONS)
+                animation = animation_of(self._editor.session, command.of, command.seconds)
+                self._animations[new_id()] = _AnimationJob(name, kind, animation.count, animation.frames())
+            case _:
+                assert_never(command)
+
+    def step(self) -> None:
+        """Draw one frame of the oldest animation."""
+        job_id, job = next(iter(self._animations.items()))
+        try:
+            job.frames.append(next(job.source))
+        except PosableError:
+            self.cancel(job_id)
+            raise
+        if len(job.frames) == job.count:
+            del self._animations[job_id]
+            self._offer(job.name, lambda: animation_bytes(job.frames, job.kind))
+
+    def cancel(self, job_id: str) -> None:
+        self._animations.pop(job_id, None)
+
+    def jobs(self) -> list[replies.Job]:
+        """Describe the animations that are not finished yet."""
+        return [
+            replies.Job(id=job_id, title="Drawing the animation", progress=len(job.frames) / job.count)
+            for job_id, job in self._animations.items()
+        ]
+
+    def announce(self) -> list[replies.Download]:
+        """Return the downloads that have become ready since the last call."""
+        downloads = self._unannounced
+        self._unannounced = []
+        return downloads
+
+    def take(self, download_id: str) -> Encoder | None:
+        """Hand over the function that encodes a download. Each can be taken once."""
+        return self._encoders.pop(download_id, None)
+
+    def _offer(self, name: str, encode: Encoder, omitted: str | None = None) -> None:
+        download = replies.Download(id=new_id(), name=name, omitted=omitted)
+        self._encoders[download.id] = encode
+        self._unannounced.append(download)
+
+
+def _omissions(session: Session) -> str | None:
+    """Return the sentences that say what a session file leaves out of this work, if it leaves out anything."""
+    shared = shareable_part(session)
+    counts = {
+        "keyframe": len(session.keyframes) - len(shared.keyframes),
+        "step": len(session.history.steps) - len(shared.history.steps),
+    }
+    parts = [f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count]
+    if not parts:
+        return None
+    return (
+        f"The session file leaves out {' and '.join(parts)} of this work. A file is for passing on, "
+        "so it holds only the open picture or photo and the steps nearest to this one."
+    )

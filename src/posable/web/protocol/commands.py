@@ -1,0 +1,197 @@
+"""The commands that the page sends over its WebSocket. Points are in pixels of the full picture or photo."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from posable.edit.animation import DEFAULT_SECONDS
+from posable.edit.drag.gesture import Method
+from posable.edit.points import Point
+
+MAX_BYTES = 16 * 1024
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+class Grab(BaseModel):
+    """Begins a drag of these points, while the pins stay in place."""
+
+    type: Literal["grab"]
+    points: list[Point]
+    pins: list[Point] = []
+    method: Method = "auto"
+
+
+class Move(BaseModel):
+    """Gives the active drag one new target for each of its points."""
+
+    type: Literal["move"]
+    targets: list[Point]
+    zoom: float = 1.0
+
+
+class Release(BaseModel):
+    """Ends the active drag or slider movement, which becomes one step of the history."""
+
+    type: Literal["release"]
+
+
+class Transform(BaseModel):
+    """Moves, scales and rotates what is inside a box. With `only`, the rest of the picture stays as it is."""
+
+    type: Literal["transform"]
+    box: Box
+    move: Point
+    scale: float
+    angle: float
+    only: bool
+    pins: list[Point] = []
+    method: Method = "auto"
+
+
+class Paint(BaseModel):
+    """Adds one brush stroke to the mask, or erases one. `radius` is a fraction of the picture's longer side."""
+
+    type: Literal["paint"]
+    points: Annotated[list[Point], Field(min_length=1)]
+    radius: Annotated[float, Field(gt=0, le=0.5)]
+    erase: bool = False
+
+
+class ClearMask(BaseModel):
+    """Removes the mask, so that changes apply to the whole picture again."""
+
+    type: Literal["clear_mask"]
+
+
+class Slide(BaseModel):
+    """Sets a slider. The changes up to the next `release` are one step of the history."""
+
+    type: Literal["slide"]
+    name: str
+    value: float
+
+
+class RenameSlider(BaseModel):
+    """Gives a slider a title. An empty title restores the model's own."""
+
+    type: Literal["rename_slider"]
+    name: str
+    title: str
+
+
+class Redraw(BaseModel):
+    """Takes the pose, the look or both from a seed, or from a fresh seed if none is given."""
+
+    type: Literal["redraw"]
+    part: Literal["pose", "look", "picture"]
+    seed: int | None = None
+
+
+class Reseed(BaseModel):
+    """Sets the truncation and the class. The changes up to the next `release` are one step of the history."""
+
+    type: Literal["reseed"]
+    truncation: Annotated[float, Field(ge=0, le=2)]
+    label: int | None
+
+
+class UsePhoto(BaseModel):
+    """Opens an uploaded photo, or takes its pose (geometry) or its look (appearance)."""
+
+    type: Literal["use_photo"]
+    upload: str
+    use: Literal["open", "geometry", "appearance"]
+
+
+class Refit(BaseModel):
+    """Fits the open photo again, inside `crop` or else wherever the model finds its subject."""
+
+    type: Literal["refit"]
+    crop: Box | None = None
+    tune: bool = False
+
+
+class Undo(BaseModel):
+    """Goes back one step of the history."""
+
+    type: Literal["undo"]
+
+
+class Redo(BaseModel):
+    """Goes forward one step of the history."""
+
+    type: Literal["redo"]
+
+
+class GoToStep(BaseModel):
+    """Goes to any step of the history."""
+
+    type: Literal["go_to_step"]
+    index: int
+
+
+class AddKeyframe(BaseModel):
+    """Appends the current picture to the keyframes."""
+
+    type: Literal["add_keyframe"]
+
+
+class GoToKeyframe(BaseModel):
+    """Makes a keyframe the current picture."""
+
+    type: Literal["go_to_keyframe"]
+    index: int
+
+
+class RemoveKeyframe(BaseModel):
+    """Removes one keyframe."""
+
+    type: Literal["remove_keyframe"]
+    index: int
+
+
+class ExportPicture(BaseModel):
+    """Asks for a download of the current picture at full size."""
+
+    type: Literal["export_picture"]
+    suffix: Literal[".png", ".jpg"]
+
+
+class ExportAnimation(BaseModel):
+    """Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name."""
+
+    type: Literal["export_animation"]
+    suffix: Literal[".gif", ".webp", ".mp4"]
+    of: str | None = None
+    seconds: float = DEFAULT_SECONDS
+
+
+class ExportSession(BaseModel):
+    """Asks for a download of a session file. Unless it is to be `whole`, it holds no photo but the open one."""
+
+    type: Literal["export_session"]
+    whole: bool = False
+
+
+class CancelJob(BaseModel):
+    """Stops one photo fit or export. It does nothing if that job has ended already."""
+
+    type: Literal["cancel_job"]
+    job: str
+
+
+ExportCommand = ExportPicture | ExportAnimation | ExportSession
+Command = (
+    Grab | Move | Release | Transform | Paint | ClearMask | Slide | RenameSlider | Redraw | Reseed | UsePhoto | Refit
+    | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand | CancelJob
+)  # fmt: skip
+
+parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json
+
+
+def supersedes(new: object, old: object) -> bool:
+    """Return whether the command `new` makes it pointless to carry out `old`, which came just before it."""
+    if isinstance(new, Slide | RenameSlider) and isinstance(old, Slide | RenameSlider):
+        return new.type == old.type and new.name == old.name
+    return isinstance(new, Move | Reseed) and type(new) is type(old)

@@ -1,0 +1,196 @@
+"""What the server sends to the page: replies on the WebSocket, and the bodies of HTTP responses."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from posable.core.generator import Kind
+from posable.edit.points import Point, Size
+from posable.web.protocol.commands import Box
+
+
+class _Message(BaseModel, json_schema_serialization_defaults_required=True):
+    """Every field is sent, so the page's types mark none as optional."""
+
+
+class SliderInfo(_Message):
+    """One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider."""
+
+    name: str
+    kind: Kind
+    effect: float
+
+
+class ModelInfo(_Message):
+    """The facts about a tab's model that the page builds its controls from."""
+
+    key: str
+    title: str
+    size: Size
+    classes: int
+    credit: str
+    license: str
+    assumptions: list[str]
+    has_transformer: bool
+    sliders: list[SliderInfo]
+
+
+class UploadLimits(_Message):
+    """The largest upload of each kind, in bytes."""
+
+    photo: int
+    session: int
+    model: int
+
+
+class Hello(_Message):
+    """The first reply on a connection. `problems` says why the work that was asked for could not be opened."""
+
+    type: Literal["hello"] = "hello"
+    work: str
+    model: ModelInfo
+    problems: list[str]
+    limits: UploadLimits
+    has_mp4: bool
+    key_zoom_rate: float
+    max_zoom: float
+    max_title: int
+
+
+class Layout(_Message):
+    """The picture's full size, the size at which the stage shows it, and the id of its photo, if it has one."""
+
+    size: Size
+    shown: Size
+    photo: str | None
+
+
+class Fit(_Message):
+    """How the model was fitted to the open photo."""
+
+    id: str
+    crop: Box
+    stage: str
+    is_poor: bool
+
+
+class History(_Message):
+    """What each step did, from the oldest, and the index of the current step."""
+
+    steps: list[str]
+    position: int
+    can_undo: bool
+    can_redo: bool
+
+
+class Sampling(_Message):
+    """The truncation and the class that seeds are drawn with."""
+
+    truncation: float
+    label: int | None
+
+
+class State(_Message):
+    """Everything on the page that seldom changes. A new id tells the page to fetch that small picture again."""
+
+    layout: Layout
+    fit: Fit | None
+    mask: str | None
+    history: History
+    keyframes: list[str]
+    sampling: Sampling
+    titles: dict[str, str]
+
+
+class DragStatus(_Message):
+    """Where a drag's points are now, their mean distance from the targets, and how they scaled and turned."""
+
+    points: list[Point]
+    error: float
+    scale: float
+    angle: float
+    ended: bool
+
+
+class Job(_Message):
+    """A photo fit or an export that is running. `progress` goes from 0 to 1."""
+
+    id: str
+    title: str
+    progress: float
+
+
+class Download(_Message):
+    """A finished export, which the page fetches once. `omitted` says what a session file leaves out."""
+
+    id: str
+    name: str
+    omitted: str | None
+
+
+class Frame(_Message):
+    """The editor's state after a command, or after one step of a drag or job.
+
+    If the picture has changed, it arrives just before the frame as a binary message, in PNG or JPEG.
+    `state` is null while it is unchanged. `handled` counts the commands that were carried out on this connection,
+    `busy` says that more frames will follow unasked, and `error` says why the last command was refused.
+    """
+
+    type: Literal["frame"] = "frame"
+    handled: int = 0
+    busy: bool
+    is_sketch: bool
+    slider_values: dict[str, float]
+    drag: DragStatus | None
+    state: State | None
+    jobs: list[Job]
+    downloads: list[Download]
+    error: str | None
+    warning: str | None
+
+
+class SaveStatus(_Message):
+    """The outcome of an attempt to write the work to disk.
+
+    `covers` counts the commands on this connection whose results are safe, and `problem` says why the attempt
+    failed. `exists` is false for new work that has not been changed, as that is never written.
+    """
+
+    type: Literal["save_status"] = "save_status"
+    covers: int
+    exists: bool
+    problem: str | None
+
+
+Reply = Hello | Frame | SaveStatus
+
+
+class LibraryModel(_Message):
+    """A model that work can be begun on. `bytes` is the size of its copy in the work folder, if it has one."""
+
+    key: str
+    title: str
+    bytes: int | None
+    needed_by: int
+
+
+class LibraryWork(_Message):
+    """One piece of kept work. `time` is when it was last saved, in seconds since 1970."""
+
+    id: str
+    title: str
+    time: float
+    bytes: int
+
+
+class Library(_Message):
+    """The models and the kept work, with the room that each takes on disk."""
+
+    models: list[LibraryModel]
+    work: list[LibraryWork]
+
+
+class Uploaded(_Message):
+    """The id under which the server holds an uploaded photo, model or session."""
+
+    id: str

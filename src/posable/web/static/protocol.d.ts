@@ -1,0 +1,341 @@
+// Generated from web/protocol/ by `python -m posable.web.protocol.typescript`. Do not edit.
+
+export type Point = [number, number];
+export type Box = [number, number, number, number];
+
+/** Appends the current picture to the keyframes. */
+export interface AddKeyframe {
+  type: "add_keyframe";
+}
+
+/** Stops one photo fit or export. It does nothing if that job has ended already. */
+export interface CancelJob {
+  type: "cancel_job";
+  job: string;
+}
+
+/** Removes the mask, so that changes apply to the whole picture again. */
+export interface ClearMask {
+  type: "clear_mask";
+}
+
+/** Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name. */
+export interface ExportAnimation {
+  type: "export_animation";
+  suffix: ".gif" | ".webp" | ".mp4";
+  of?: string | null;
+  seconds?: number;
+}
+
+/** Asks for a download of the current picture at full size. */
+export interface ExportPicture {
+  type: "export_picture";
+  suffix: ".png" | ".jpg";
+}
+
+/** Asks for a download of a session file. Unless it is to be `whole`, it holds no photo but the open one. */
+export interface ExportSession {
+  type: "export_session";
+  whole?: boolean;
+}
+
+/** Makes a keyframe the current picture. */
+export interface GoToKeyframe {
+  type: "go_to_keyframe";
+  index: number;
+}
+
+/** Goes to any step of the history. */
+export interface GoToStep {
+  type: "go_to_step";
+  index: number;
+}
+
+/** Begins a drag of these points, while the pins stay in place. */
+export interface Grab {
+  type: "grab";
+  points: Array<[number, number]>;
+  pins?: Array<[number, number]>;
+  method?: "auto" | "solver" | "transformer";
+}
+
+/** Gives the active drag one new target for each of its points. */
+export interface Move {
+  type: "move";
+  targets: Array<[number, number]>;
+  zoom?: number;
+}
+
+/** Adds one brush stroke to the mask, or erases one. `radius` is a fraction of the picture's longer side. */
+export interface Paint {
+  type: "paint";
+  points: Array<[number, number]>;
+  radius: number;
+  erase?: boolean;
+}
+
+/** Goes forward one step of the history. */
+export interface Redo {
+  type: "redo";
+}
+
+/** Takes the pose, the look or both from a seed, or from a fresh seed if none is given. */
+export interface Redraw {
+  type: "redraw";
+  part: "pose" | "look" | "picture";
+  seed?: number | null;
+}
+
+/** Fits the open photo again, inside `crop` or else wherever the model finds its subject. */
+export interface Refit {
+  type: "refit";
+  crop?: [number, number, number, number] | null;
+  tune?: boolean;
+}
+
+/** Ends the active drag or slider movement, which becomes one step of the history. */
+export interface Release {
+  type: "release";
+}
+
+/** Removes one keyframe. */
+export interface RemoveKeyframe {
+  type: "remove_keyframe";
+  index: number;
+}
+
+/** Gives a slider a title. An empty title restores the model's own. */
+export interface RenameSlider {
+  type: "rename_slider";
+  name: string;
+  title: string;
+}
+
+/** Sets the truncation and the class. The changes up to the next `release` are one step of the history. */
+export interface Reseed {
+  type: "reseed";
+  truncation: number;
+  label: number | null;
+}
+
+/** Sets a slider. The changes up to the next `release` are one step of the history. */
+export interface Slide {
+  type: "slide";
+  name: string;
+  value: number;
+}
+
+/** Moves, scales and rotates what is inside a box. With `only`, the rest of the picture stays as it is. */
+export interface Transform {
+  type: "transform";
+  box: [number, number, number, number];
+  move: [number, number];
+  scale: number;
+  angle: number;
+  only: boolean;
+  pins?: Array<[number, number]>;
+  method?: "auto" | "solver" | "transformer";
+}
+
+/** Goes back one step of the history. */
+export interface Undo {
+  type: "undo";
+}
+
+/** Opens an uploaded photo, or takes its pose (geometry) or its look (appearance). */
+export interface UsePhoto {
+  type: "use_photo";
+  upload: string;
+  use: "open" | "geometry" | "appearance";
+}
+
+export type Command =
+  | Grab
+  | Move
+  | Release
+  | Transform
+  | Paint
+  | ClearMask
+  | Slide
+  | RenameSlider
+  | Redraw
+  | Reseed
+  | UsePhoto
+  | Refit
+  | Undo
+  | Redo
+  | GoToStep
+  | AddKeyframe
+  | GoToKeyframe
+  | RemoveKeyframe
+  | ExportPicture
+  | ExportAnimation
+  | ExportSession
+  | CancelJob;
+
+/** A finished export, which the page fetches once. `omitted` says what a session file leaves out. */
+export interface Download {
+  id: string;
+  name: string;
+  omitted: string | null;
+}
+
+/** Where a drag's points are now, their mean distance from the targets, and how they scaled and turned. */
+export interface DragStatus {
+  points: Array<[number, number]>;
+  error: number;
+  scale: number;
+  angle: number;
+  ended: boolean;
+}
+
+/** How the model was fitted to the open photo. */
+export interface Fit {
+  id: string;
+  crop: [number, number, number, number];
+  stage: string;
+  is_poor: boolean;
+}
+
+/** The editor's state after a command, or after one step of a drag or job. If the picture has changed, it arrives just
+ * before the frame as a binary message, in PNG or JPEG. `state` is null while it is unchanged. `handled` counts the
+ * commands that were carried out on this connection, `busy` says that more frames will follow unasked, and `error`
+ * says why the last command was refused. */
+export interface Frame {
+  type: "frame";
+  handled: number;
+  busy: boolean;
+  is_sketch: boolean;
+  slider_values: Record<string, number>;
+  drag: DragStatus | null;
+  state: State | null;
+  jobs: Array<Job>;
+  downloads: Array<Download>;
+  error: string | null;
+  warning: string | null;
+}
+
+/** The first reply on a connection. `problems` says why the work that was asked for could not be opened. */
+export interface Hello {
+  type: "hello";
+  work: string;
+  model: ModelInfo;
+  problems: Array<string>;
+  limits: UploadLimits;
+  has_mp4: boolean;
+  key_zoom_rate: number;
+  max_zoom: number;
+  max_title: number;
+}
+
+/** What each step did, from the oldest, and the index of the current step. */
+export interface History {
+  steps: Array<string>;
+  position: number;
+  can_undo: boolean;
+  can_redo: boolean;
+}
+
+/** A photo fit or an export that is running. `progress` goes from 0 to 1. */
+export interface Job {
+  id: string;
+  title: string;
+  progress: number;
+}
+
+/** The picture's full size, the size at which the stage shows it, and the id of its photo, if it has one. */
+export interface Layout {
+  size: [number, number];
+  shown: [number, number];
+  photo: string | null;
+}
+
+/** The facts about a tab's model that the page builds its controls from. */
+export interface ModelInfo {
+  key: string;
+  title: string;
+  size: [number, number];
+  classes: number;
+  credit: string;
+  license: string;
+  assumptions: Array<string>;
+  has_transformer: boolean;
+  sliders: Array<SliderInfo>;
+}
+
+/** The truncation and the class that seeds are drawn with. */
+export interface Sampling {
+  truncation: number;
+  label: number | null;
+}
+
+/** The outcome of an attempt to write the work to disk. `covers` counts the commands on this connection whose results
+ * are safe, and `problem` says why the attempt failed. `exists` is false for new work that has not been changed, as
+ * that is never written. */
+export interface SaveStatus {
+  type: "save_status";
+  covers: number;
+  exists: boolean;
+  problem: string | null;
+}
+
+/** One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider. */
+export interface SliderInfo {
+  name: string;
+  kind: "geometry" | "appearance";
+  effect: number;
+}
+
+/** Everything on the page that seldom changes. A new id tells the page to fetch that small picture again. */
+export interface State {
+  layout: Layout;
+  fit: Fit | null;
+  mask: string | null;
+  history: History;
+  keyframes: Array<string>;
+  sampling: Sampling;
+  titles: Record<string, string>;
+}
+
+/** The largest upload of each kind, in bytes. */
+export interface UploadLimits {
+  photo: number;
+  session: number;
+  model: number;
+}
+
+export type Reply =
+  | Hello
+  | Frame
+  | SaveStatus;
+
+/** The models and the kept work, with the room that each takes on disk. */
+export interface Library {
+  models: Array<LibraryModel>;
+  work: Array<LibraryWork>;
+}
+
+/** A model that work can be begun on. `bytes` is the size of its copy in the work folder, if it has one. */
+export interface LibraryModel {
+  key: string;
+  title: string;
+  bytes: number | null;
+  needed_by: number;
+}
+
+/** One piece of kept work. `time` is when it was last saved, in seconds since 1970. */
+export interface LibraryWork {
+  id: string;
+  title: string;
+  time: number;
+  bytes: number;
+}
+
+/** The id under which the server holds an uploaded photo, model or session. */
+export interface Uploaded {
+  id: string;
+}
+
+export type ResponseBody =
+  | Library
+  | Uploaded;

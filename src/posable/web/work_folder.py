@@ -1,0 +1,98 @@
+"""The private folder in which the editor keeps its token, the saved sessions, the models and the sliders' titles."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+from pydantic import TypeAdapter, ValidationError
+
+from posable.core.card import Title
+from posable.core.errors import PosableError
+from posable.core.files import make_private_folder, replacing
+from posable.core.identity import convolution_digest, identity_of
+from posable.core.model import Model
+from posable.web.auth import MIN_TOKEN_LENGTH, new_token
+from posable.web.saved_session import SavedSession
+
+_SUBFOLDERS = ("work", "models", "titles")
+_TOKEN_NAME = "editor-token"
+_WORK_ID = re.compile(r"[0-9a-f]{32}")
+_TITLES = TypeAdapter(dict[str, Title])
+
+
+def is_work_id(text: str) -> bool:
+    """Return whether text has the form of a work's id, and so is safe to use as a folder's name."""
+    return _WORK_ID.fullmatch(text) is not None
+
+
+class WorkFolder:
+    """Finds the files in the work folder, and keeps other accounts out of them. See docs/formats.md."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.models = path / "models"
+
+    def prepare(self) -> None:
+        """Create the folders that are missing, and close those that exist to other accounts.
+
+        The work folder itself keeps its mode if it also holds other files, as it is then not the editor's alone.
+        """
+        try:
+            make_private_folder(self.path)
+            if {entry.name for entry in self.path.iterdir()} <= {*_SUBFOLDERS, _TOKEN_NAME}:
+                self.path.chmod(0o700)
+            for name in _SUBFOLDERS:
+                make_private_folder(self.path / name)
+                (self.path / name).chmod(0o700)
+        except OSError as error:
+            raise PosableError(f"Cannot keep work in {self.path}: {error.strerror}. Change --work.") from error
+
+    def token(self) -> str:
+        """Return the stored token. A new one replaces it if it is missing or another account could have read it."""
+        file = self.path / _TOKEN_NAME
+        with filelock.FileLock(self.path / "work/.token.lock"):  # two editors may start at once
+            with suppress(OSError, UnicodeError):
+                token = file.read_text("ascii").strip()
+                if _is_private(file) and len(token) >= MIN_TOKEN_LENGTH:
+                    return token
+            token = new_token()
+            with replacing(file, private=True) as stream:
+                stream.write(f"{token}\n".encode())
+            return token
+
+    def saved_session(self, work_id: str) -> SavedSession:
+        """Return the place of one piece of work, which need not exist yet."""
+        if not is_work_id(work_id):
+            raise PosableError("There is no such work.")
+        return SavedSession(self.path / "work" / work_id)
+
+    def saved_sessions(self) -> list[SavedSession]:
+        """Return every piece of work on disk."""
+        return [SavedSession(folder) for folder in self.path.glob("work/*/") if is_work_id(folder.name)]
+
+    def slider_titles(self, model: Model) -> dict[str, str]:
+        """Return the titles that the user has given to a model's sliders, by the sliders' names."""
+        file = self._titles_file(identity_of(model.generator).picture)
+        with suppress(OSError, ValidationError):
+            if not file.exists():  # release 0.4 named the file by another hash
+                file = self._titles_file(convolution_digest(model.generator))
+            return _TITLES.validate_json(file.read_bytes())
+        return {}
+
+    def rename_sliders(self, model: Model, changes: dict[str, str]) -> None:
+        """Store new titles for some of a model's sliders. An empty title removes the stored one."""
+        titles = {name: title for name, title in (self.slider_titles(model) | changes).items() if title}
+        with replacing(self._titles_file(identity_of(model.generator).picture), private=True) as file:
+            file.write(_TITLES.dump_json(titles))
+
+    def _titles_file(self, digest: str) -> Path:
+        return self.path / "titles" / f"{digest}.json"
+
+
+def _is_private(file: Path) -> bool:
+    if os.name != "posix":  # Windows has no modes, and a user's folders are private there
+        return True
+    status = file.stat()
+    return status.st_uid == os.getuid() and not status.st_mode & 0o077

@@ -1,0 +1,206 @@
+"""Kept work and kept models: nothing is deleted unasked, and work finds its model."""
+
+import gc
+import shutil
+import time
+import weakref
+
+import pytest
+from editor_client import client_of, serving_here
+from PIL import Image
+from support import REPOSITORY, difference, tiny_model
+
+import posable
+from posable.core.model_file import write_model
+from posable.web.app_state import MISSING_WORK
+
+STORED = REPOSITORY / "tests/stored/work-folder-v1"
+
+
+@pytest.fixture(scope="module")
+def other_model():
+    """A model that is not the one in the stored work folder."""
+    return tiny_model(levels=2)
+
+
+def model_file(folder, levels):
+    write_model(file := folder / f"{levels} levels.safetensors", tiny_model(levels=levels))
+    return file
+
+
+def make_work(client, **place):
+    """Make one change in a new tab, wait until it is kept, and close the tab."""
+    tab = client.tab(**place)
+    tab.do("redraw", part="picture", seed=3)
+    assert tab.saved() == {"type": "save_status", "covers": 1, "exists": True, "problem": None}
+    tab.close()
+    return tab
+
+
+def delete_once_closed(client, path, **query):
+    """Delete something, waiting while the server is still letting go of a tab that was closed."""
+    for _ in range(600):
+        status, body = client.request("DELETE", path, **query)
+        if status == 204 or "open in a tab" not in body:
+            return status, body
+        time.sleep(0.05)
+    raise AssertionError(body)
+
+
+def test_no_amount_of_work_or_uploads_deletes_any_and_all_open_at_once(tmp_path):
+    work = tmp_path / "work"
+    with serving_here(work, tiny_model(levels=2, channels=1)) as address, client_of(address) as client:
+        first = make_work(client)
+        for number in range(110):
+            shutil.copytree(work / "work" / first.work, work / "work" / f"{number:032x}")
+        keys = [client.upload("/model", model_file(tmp_path, levels)) for levels in (2, 3, 4, 5, 6)]
+        assert client.request("POST", "/model", b"not a model", name="bad.pkl")[0] == 400
+        tabs = [client.tab(model=key) for key in keys]
+        assert [(tab.hello["model"]["key"], tab.hello["problems"]) for tab in tabs] == [(key, []) for key in keys]
+        make_work(client, model=keys[0])
+        library = client.get("/library")
+        assert len(library["work"]) == 112
+        models = {model["key"]: model for model in library["models"]}
+        assert [models[key]["bytes"] for key in keys] == [
+            (work / f"models/{key}.safetensors").stat().st_size for key in keys
+        ]
+        assert [models[key]["needed_by"] for key in (first.hello["model"]["key"], *keys)] == [111, 1, 0, 0, 0, 0]
+        sizes = {entry["id"]: entry["bytes"] for entry in library["work"]}
+        assert sizes[first.work] == sum(file.stat().st_size for file in (work / "work" / first.work).iterdir())
+
+
+def test_a_model_leaves_memory_when_its_last_tab_has_closed(tmp_path):
+    loaded = []
+
+    def recording_load(path):
+        loaded.append(weakref.ref((model := posable.load(path)).generator))
+        return model
+
+    with serving_here(tmp_path / "work", load=recording_load) as address, client_of(address) as client:
+        tab = make_work(client, model=client.upload("/model", model_file(tmp_path, 3)))
+        assert delete_once_closed(client, f"/library/work/{tab.work}")[0] == 204
+        client.tab()
+        gc.collect()
+        assert [reference() for reference in loaded] == [None, None]
+
+
+def test_a_model_that_work_needs_is_deleted_only_knowingly_and_is_then_named(tmp_path):
+    file = model_file(tmp_path, 3)
+    with serving_here(tmp_path / "work") as address, client_of(address) as client:
+        key = client.upload("/model", file)
+        watcher = client.tab(model=key)
+        assert "open in a tab" in client.request("DELETE", f"/library/models/{key}")[1]
+        watcher.close()
+        tab = make_work(client, model=key)
+        assert "kept work needs it" in delete_once_closed(client, f"/library/models/{key}")[1]
+        assert delete_once_closed(client, f"/library/models/{key}", needed_by=1)[0] == 204
+        assert not list(tmp_path.glob(f"work/models/{key}*"))
+        refused = client.tab(work=tab.work, model=key)
+        assert refused.work != tab.work
+        assert file.name in refused.hello["problems"][0]
+        client.upload("/model", file)
+        assert client.tab(work=tab.work).picture == tab.picture
+
+
+def test_work_and_dropped_sessions_find_a_model_whose_file_has_gone(tmp_path):
+    file = model_file(tmp_path, 3)
+    editor = posable.Editor(posable.load(file), seed=5)
+    editor.save_session(session := tmp_path / "mine.posable")
+    posable.Editor(posable.load(model_file(tmp_path, 2))).save_session(stranger := tmp_path / "stranger.posable")
+    with serving_here(tmp_path / "work", editor.model) as address, client_of(address) as client:
+        tab = make_work(client)
+    file.unlink()
+    with serving_here(tmp_path / "work") as address, client_of(address) as client:
+        again = client.tab(work=tab.work)
+        assert (again.work, again.picture, again.hello["model"]["title"]) == (tab.work, tab.picture, file.name)
+        assert difference(client.tab(work=client.upload("/session", session)).picture, editor.image) == 0
+        status, message = client.request("POST", "/session", stranger.read_bytes(), name=stranger.name)
+        assert (status, "2 levels.safetensors" in message) == (400, True)
+
+
+def test_the_bundled_cats_stay_in_library_beside_a_model_with_their_convolutions(tmp_path):
+    relative = posable.load()
+    next(each for each in relative.generator.parameters() if each.ndim == 2).mul_(1.01)
+    write_model(tmp_path / "earlier cats", relative)
+    with serving_here(tmp_path / "work") as address, client_of(address) as client:
+        client.upload("/model", tmp_path / "earlier cats")
+        assert [model["title"] for model in client.get("/library")["models"]][1:] == ["cats (bundled)", "earlier cats"]
+        assert client.request("DELETE", "/library/models/cats@1")[0] == 400
+
+
+def test_only_work_that_was_saved_once_is_reported_missing(tmp_path):
+    with serving_here(tmp_path) as address, client_of(address) as client:
+        untouched = client.tab()
+        assert not untouched.saved()["exists"]
+        assert client.get("/library")["work"] == []
+        assert client.tab(work="1" * 32, new=1).hello["problems"] == []
+        tab = make_work(client)
+        assert delete_once_closed(client, f"/library/work/{tab.work}")[0] == 204
+        for work in (tab.work, "../models"):
+            assert client.tab(work=work).hello["problems"] == [MISSING_WORK]
+
+
+def test_damaged_work_is_reported_and_left_as_it_is(tmp_path):
+    with serving_here(tmp_path) as address, client_of(address) as client:
+        tab = make_work(client)
+    record = tmp_path / "work" / tab.work / "session.json"
+    record.write_text("{")
+    with serving_here(tmp_path) as address, client_of(address) as client:
+        assert "damaged" in make_work(client, work=tab.work).hello["problems"][0]
+    assert record.read_text() == "{"
+
+
+def test_a_second_editor_on_the_folder_gets_a_copy_and_cannot_delete_open_work(tmp_path):
+    with (
+        serving_here(tmp_path) as one,
+        serving_here(tmp_path) as other,
+        client_of(one) as client,
+        client_of(other) as other_client,
+    ):
+        tab = client.tab()
+        tab.do("redraw", part="look")
+        tab.saved()
+        copy = other_client.tab(work=tab.work)
+        assert (copy.picture, copy.work != tab.work, copy.saved()["exists"]) == (tab.picture, True, True)
+        assert "another editor" in other_client.request("DELETE", f"/library/work/{tab.work}")[1]
+
+
+@pytest.mark.parametrize(("name", "title"), [("cats", "cats"), ("discs", "discs.safetensors")])
+def test_a_work_folder_of_version_1_opens_whole(tmp_path, cats, other_model, name, title):
+    def load(path):
+        return cats if path == cats.source else posable.load(path)
+
+    work = shutil.copytree(STORED / "folder", tmp_path / "work")
+    with serving_here(work, other_model, load=load) as address, client_of(address) as client:
+        library = client.get("/library")
+        assert [(model["title"], model["needed_by"]) for model in library["models"]][2:] == [("discs.safetensors", 1)]
+        work_id = next(entry["id"] for entry in library["work"] if entry["title"] == title)
+        assert client.get(f"/library/work/{work_id}").startswith(b"\x89PNG")
+        tab = client.tab(work=work_id)
+        assert (tab.work, tab.hello["problems"]) == (work_id, [])
+        assert difference(tab.picture, Image.open(STORED / f"{name}.png")) < 1  # the cats may run in bfloat16
+        state = tab.state
+        assert state["history"]["steps"] == ["Seed 0", "Drag" if name == "cats" else "Photo", "New look"]
+        assert (len(state["keyframes"]), bool(state["mask"])) == ((0, False) if name == "cats" else (1, True))
+        fresh = client.tab(model=tab.hello["model"]["key"])
+        fresh.do("rename_slider", name=fresh.hello["model"]["sliders"][1]["name"], title="Another")
+        fresh.saved()
+        titles = client.tab(model=tab.hello["model"]["key"]).state["titles"].values()
+        assert {f"My {name} slider", "Another"} <= set(titles)
+        shown = tab.picture
+        tab.do("undo")
+        tab.saved()
+    with serving_here(work, other_model, load=load) as address, client_of(address) as client:
+        tab = client.tab(work=work_id)
+        tab.do("redo")
+        assert (tab.picture, tab.state["titles"]) == (shown, state["titles"])
+
+
+def test_work_of_version_1_on_the_given_model_gets_a_copy_of_it_at_the_start(tmp_path, other_model):
+    work = shutil.copytree(STORED / "folder", tmp_path / "work")
+    given = shutil.move(next(work.glob("models/*.safetensors")), tmp_path / "given.safetensors")
+    with serving_here(work, posable.load(given)):
+        given.unlink()
+    with serving_here(work, other_model) as address, client_of(address) as client:
+        work_id = next(entry["id"] for entry in client.get("/library")["work"] if entry["title"] != "cats")
+        assert difference(client.tab(work=work_id).picture, Image.open(STORED / "discs.png")) < 0.1
