@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import photo_latents
-from harness import SHARED, load_judge
+from harness import DATASETS, dataset
 from photo_cases import photos_in
 from quality import quality
 
@@ -22,9 +22,9 @@ from posable.evaluate.spectrum import spectrum
 
 QUICK = "--steps 1600 --resolution 64"
 GENERATORS = {
-    "plain": f"{QUICK} --without contrast --without spectral --without slip --without tint",
-    "contrast": f"{QUICK} --without spectral --without slip --without tint",
-    "whole": f"{QUICK} --without slip --without tint",
+    "plain": f"{QUICK} --without contrast --without spectral --without alignment --without color-histogram",
+    "contrast": f"{QUICK} --without spectral --without alignment --without color-histogram",
+    "whole": f"{QUICK} --without alignment --without color-histogram",
     "quick": QUICK,
     "stylegan2": f"{QUICK} --preset quick-stylegan2",
     "eigengan": f"{QUICK} --preset quick-eigengan",
@@ -42,21 +42,23 @@ class Experiments:
     """Each public method is one experiment, and trains what it needs."""
 
     def __init__(self, options):
-        self._out, self._judge_file = options.out.resolve(), options.judge.resolve()
-        self._data, self._photos = options.data.resolve(), options.photos.resolve()
-        self._judge, self._finished = load_judge(options.judge), set()
+        self._out = options.out.resolve()
+        self._datasets = options.datasets.resolve()
+        self._data = dataset(options.datasets, "cats-256.zip")
+        self._photos = dataset(options.datasets, "cat-photos")
+        self._finished = set()
         self._out.mkdir(parents=True, exist_ok=True)
 
     def losses(self):
-        """LC-GAN, section 4.3, within the quick recipe."""
+        """Ablate LC-GAN's losses (section 4.3 of its paper) within the quick recipe."""
         self._compare("losses", ["plain", "contrast", "whole", "quick"])
 
     def scratch(self):
-        """The paper's own objective."""
+        """Train with the LC-GAN paper's own objective, on a narrow network."""
         self._compare("scratch", ["scratch"])
 
     def baselines(self):
-        """LC-GAN, Tables 1 to 3."""
+        """Compare LC-GAN with SeFa and EigenGAN, as in its paper's Tables 1 to 3."""
         ours, sefa, eigengan = map(self._generator, ("quick", "stylegan2", "eigengan"))
         subjects = f"{ours} --sefa {sefa} --eigengan {eigengan}"
         self._eval("quality", f"{subjects} --samples 500", "--data", self._data)
@@ -64,35 +66,39 @@ class Experiments:
         self._eval("layout", f"{subjects} --samples 100")
 
     def transformers(self):
-        """The transformer paper's Table 1 and Figures 5 to 9, on the LC-GAN, whose parts move."""
+        """Repeat the transformer paper's Table 1 and Figures 5 to 9 on the LC-GAN."""
         whole, *others = (self._transformer("quick", name) for name in TRANSFORMERS)
         self._eval("transformer", " --compare ".join([whole, *others]) + " --samples 24")
 
     def latents(self):
-        """Its Figures 10 and 11, on the bundled model."""
-        report = photo_latents.compare(self._judge, posable.load(), photos_in(self._photos))
+        """Repeat the transformer paper's Figures 10 and 11 on the bundled model."""
+        report = photo_latents.compare(posable.load(), photos_in(self._photos))
         write_figure(report.draw(), self._out / "latents.png")
         self._keep("latents", report.text())
 
     def stylegan2(self):
-        """The tables of drags, of the transformer and of photos."""
+        """Measure drags, the transformer and photos on the compact StyleGAN2."""
         source = self._transformer("stylegan2", "subsets")
         model = self._trained("stylegan2-encoder", f"train-encoder {source} --steps 200 --mirror --data", self._data)
         self._benchmark("drag", f"{model} --cases 16 --draggan-rate 0.03 --draggan-features 32 --sheet drag.png")
         self._eval("inversion", f"{model} --samples 8", "--data", self._photos)
-        self._benchmark("photos", f"{model} --only drags crops", "--photos", self._photos)
+        self._benchmark("photos", f"{model} --only drags crops", "--datasets", self._datasets)
         self._eval("transformer", f"{model} --samples 16", title="transformer-stylegan2")
 
     def _compare(self, title, names):
-        rows, spectra, pictures = [], [], []
+        rows = []
+        spectra = []
+        pictures = []
         for name in names:
             model = self._load(self._generator(name))
-            rows.append({"run": name, **quality(self._judge, model, pairs=100)})
+            rows.append({"run": name, **quality(model, self._data, pairs=100)})
             report = spectrum(model, samples=8, seed=0)
             write_figure(report.draw(), self._out / f"spectrum-{name}.png")
             spectra += [{"run": name, **row} for row in report.rows if "effective" in row]
-            z, split = model.z_for(range(12)), model.geometry_dim
-            z[5:8, :split], z[9:, split:] = z[4, :split], z[8, split:]
+            z = model.z_for(range(12))
+            split = model.geometry_dim
+            z[5:8, :split] = z[4, :split]
+            z[9:, split:] = z[8, split:]
             pictures += to_images(model.generate(z, truncation=1))
         write_png(sheet(pictures, 12), self._out / f"{title}.png")  # four at random, four of a pose, four of a look
         self._keep(title, Report(rows + spectra, None).text())
@@ -118,7 +124,7 @@ class Experiments:
 
     def _benchmark(self, name, words, *paths):
         script = shlex.quote(str(Path(__file__).resolve().with_name(f"{name}.py")))
-        self._keep(name, self._run(f"{script} {words}", *paths, "--judge", self._judge_file, stdout=subprocess.PIPE))
+        self._keep(name, self._run(f"{script} {words}", *paths, stdout=subprocess.PIPE))
 
     def _run(self, words, *paths, stdout=None):
         command = [sys.executable, *shlex.split(words), *map(str, paths)]
@@ -138,9 +144,7 @@ def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--out", type=Path, required=True)
     arguments.add_argument("--only", nargs="+", choices=names, default=names)
-    arguments.add_argument("--data", type=Path, default=SHARED / "data/cats-256.zip")
-    arguments.add_argument("--photos", type=Path, default=SHARED / "data/cat-photos")
-    arguments.add_argument("--judge", type=Path, default=SHARED / "judge/judge.py")
+    arguments.add_argument("--datasets", type=Path, default=DATASETS, help="default: datasets/ in this checkout")
     options = arguments.parse_args()
     experiments = Experiments(options)
     for name in options.only:

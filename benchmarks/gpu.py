@@ -1,4 +1,4 @@
-"""Measure `paper-256` on a card, and run every CUDA path once. It ends within ten minutes, and needs no data.
+"""Measure `paper-256` on a GPU, and run every CUDA path once. It ends within ten minutes, and needs no data.
 
 Each check has a process of its own, so that one failure hides no other. `--rehearse` runs them small, on the CPU.
 """
@@ -22,9 +22,9 @@ import posable
 from posable.core.devices import choose_placement
 from posable.core.pictures import to_images
 from posable.data.sources import open_source
-from posable.training.loop import make_step
+from posable.training.objective import make_step
 from posable.training.pictures import read_pictures
-from posable.training.presets import PRESETS, build_objective
+from posable.training.recipes.registry import find_preset
 
 SECONDS = 580
 PAPERS_PACE = 28
@@ -33,18 +33,22 @@ STORED = Path(__file__).resolve().parents[1] / "tests/stored/foreign"
 
 @contextmanager
 def objective_for(preset, device, folder, precision="auto", **changes):
-    preset, placement = PRESETS[preset], choose_placement(device, precision)
+    recipe, preset = find_preset(preset)
+    placement = choose_placement(device, precision)
     with closing(read_pictures(open_source(folder / "pictures"), preset.resolution, "crop", folder)) as pictures:
         torch.manual_seed(0)
-        draw, recipe = pictures.drawing(mirror=True, device=placement.device), preset.recipe.model_copy(update=changes)
+        sample_real = pictures.sampler(mirror=True, device=placement.device)
+        hp = preset.hyperparameters.model_copy(update=changes)
         with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=precision == "auto"):
-            yield build_objective(preset.generator(preset.resolution), recipe, placement, draw)
+            yield recipe.objective(
+                preset.networks.build(preset.resolution).place(placement), hp, placement, sample_real
+            )
 
 
 def take_steps(objective, count):
     for number in range(count):
-        losses = objective.advance(make_step(0, number))
-        assert torch.stack([*losses.values()]).isfinite().all(), losses  # waits for the card, as the loop does
+        losses = objective.train_step(make_step(0, number))
+        assert torch.stack([*losses.values()]).isfinite().all(), losses  # waits for the GPU, as the trainer does
 
 
 def full_size(device):
@@ -58,12 +62,12 @@ def pace(device, folder, compiled=False):
         take_steps(objective, 4)
         began = time.perf_counter()
         take_steps(objective, 24)  # three cycles
-        rate = 24 * objective.recipe.batch / (time.perf_counter() - began)
+        rate = 24 * objective.hp.batch / (time.perf_counter() - began)
     if device != "cuda":
         return f"{rate:.0f} pictures a second of the debug preset"
     return (
         f"{rate:.1f} pictures a second on {torch.cuda.get_device_name()}, {rate / PAPERS_PACE:.1f} times the paper's "
-        f"per H100; {torch.cuda.max_memory_allocated() / 1e9:.1f} GB in {objective.passes} passes"
+        f"per H100; {torch.cuda.max_memory_allocated() / 1e9:.1f} GB in {objective.accumulation_steps} passes"
     )
 
 
@@ -72,7 +76,7 @@ def compiled_pace(device, folder):
 
 
 def gradients(device, folder):
-    """Of a regularised step and of one with R1, both augmented, against the CPU's in float32."""
+    """Compare the gradients of a regularised step and of an R1 step, both augmented, with the CPU's in float32."""
 
     def of(device, precision):
         found = []
@@ -81,7 +85,7 @@ def gradients(device, folder):
             found.extend(w.grad.flatten().cpu() for w in optimizer.param_groups[0]["params"] if w.grad is not None)
 
         with (
-            objective_for("debug", device, folder, precision, rate=0.0, augment_over=1000) as objective,
+            objective_for("debug", device, folder, precision, lr=0.0, augment_over=1000) as objective,
             register_optimizer_step_pre_hook(note),
         ):
             objective.augmentation.probability.fill_(0.5)
@@ -96,16 +100,16 @@ def gradients(device, folder):
 
 def little_memory(device, folder):
     if device != "cuda":
-        return "needs a card"
+        return "needs a GPU"
     torch.cuda.set_per_process_memory_fraction(min(1.0, 12e9 / torch.cuda.get_device_properties().total_memory))
     with objective_for("paper-256", device, folder) as objective:
         take_steps(objective, 2)
-    assert objective.passes > 1
-    return f"within 12 GB, in {objective.passes} passes"
+    assert objective.accumulation_steps > 1
+    return f"within 12 GB, in {objective.accumulation_steps} passes"
 
 
 def runs(device, folder):
-    """Each has all three stages."""
+    """Train, enlarge and resume short runs, each with all three stages."""
     for name, options in {
         "debug": {"preset": "debug", "steps": 10},
         "quick": {"steps": 10, "resolution": 64},
@@ -123,18 +127,21 @@ def ranks(device, folder):
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     train = ["train", folder / "pictures", "--out", folder / "ranks", "--preset", "debug", "--steps", "10"]
     subprocess.run([*launch, f"--nproc-per-node={count}", "-m", "posable", *train, "--device", device], check=True)
-    return f"{count} under torchrun" + "; it takes two cards to exchange anything" * (count == 1)
+    return f"{count} under torchrun" + "; it takes two GPUs to exchange anything" * (count == 1)
 
 
 def drawing_and_dragging(device, folder):
     warnings.simplefilter("ignore", posable.AssumptionWarning)
-    sources, least = [None], torch.inf
+    sources = [None]
+    least = torch.inf
     for file in sorted(STORED.glob("*/expected.safetensors")):
         with safetensors.safe_open(file, "pt") as stored:
             sources.append(file.parent / stored.metadata()["checkpoint"])
     for source in sources:
-        model, right = posable.load(source, device=device), posable.load(source, device="cpu", precision="float32")
-        z, label = model.z_for(range(2)), 0 if model.classes else None
+        model = posable.load(source, device=device)
+        right = posable.load(source, device="cpu", precision="float32")
+        z = model.z_for(range(2))
+        label = 0 if model.classes else None
         error = (model.generate(z, label=label).cpu() - right.generate(z, label=label)).square().mean()
         least = min(least, 10 * torch.log10(4 / error))
     model = posable.load(device=device)
@@ -167,7 +174,8 @@ def main():
     arguments.add_argument("--rehearse", action="store_true")
     arguments.add_argument("--only", nargs="+", choices=CHECKS, default=CHECKS)
     arguments.add_argument("--inside", choices=CHECKS, help=argparse.SUPPRESS)
-    options, deadline = arguments.parse_args(), time.monotonic() + SECONDS
+    options = arguments.parse_args()
+    deadline = time.monotonic() + SECONDS
     if not options.rehearse and not torch.cuda.is_available():
         raise SystemExit("There is no CUDA device here. --rehearse tries the script on the CPU.")
     if options.inside:

@@ -1,6 +1,6 @@
-"""The paper's networks and losses on a CPU: rakutentech/lcgan's training step against posable's.
+"""Time the paper's training step on a CPU, in rakutentech/lcgan and in posable.
 
-Each has a process of its own, for its peak memory. They take turns step by step through the cycle of eight.
+Each has a process of its own, for its peak memory. They take turns step by step through R1's cycle of eight steps.
 """
 
 import argparse
@@ -21,22 +21,22 @@ _contestant = {}
 
 def build_ours(pictures, precision):
     from posable.core.devices import choose_placement, keep_freed_memory
-    from posable.training.loop import make_step
-    from posable.training.presets import PRESETS, build_objective
+    from posable.training.objective import make_step
+    from posable.training.recipes.paper.spec import PAPER
 
-    def draw(count, random):
+    def sample_real(count, random):
         return pictures[:count].clone(memory_format=torch.channels_last)
 
     keep_freed_memory()
-    preset = PRESETS["paper-256"]
-    recipe = preset.recipe.model_copy(update={"batch": len(pictures), "part": len(pictures), "average_from": 0})
-    config = preset.generator(pictures.shape[-1])
-    objective = build_objective(config, recipe, choose_placement("cpu", precision), draw)
-    return (objective.generator, objective.discriminator), lambda number: objective.advance(make_step(0, number))
+    preset = PAPER.presets["paper-256"]
+    placement = choose_placement("cpu", precision)
+    hp = preset.hyperparameters.model_copy(update={"batch": len(pictures), "micro_batch": len(pictures), "ema_from": 0})
+    objective = PAPER.objective(preset.networks.build(pictures.shape[-1]).place(placement), hp, placement, sample_real)
+    return (objective.generator, objective.discriminator), lambda number: objective.train_step(make_step(0, number))
 
 
 def set_up(name, options):
-    """Returns the size of each network."""
+    """Build one contestant in this process, and return the parameter count of each of its networks."""
     torch.manual_seed(0)
     pictures = torch.rand(options.batch, 3, options.resolution, options.resolution) * 2 - 1
     if name == "peer":
@@ -48,8 +48,9 @@ def set_up(name, options):
 
 
 def take_step(number):
-    """Seconds, processor seconds, and the peak so far in gigabytes."""
-    began, used = time.perf_counter(), time.process_time()
+    """Take one step, and return its seconds, its processor seconds, and the peak memory so far in gigabytes."""
+    began = time.perf_counter()
+    used = time.process_time()
     _contestant["step"](number)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
     return time.perf_counter() - began, time.process_time() - used, peak
@@ -60,7 +61,7 @@ def main():
     arguments.add_argument("--lcgan", type=Path, required=True, help="a checkout of rakutentech/lcgan")
     arguments.add_argument("--precisions", nargs="+", default=["auto", "float32"])
     arguments.add_argument("--resolution", type=int, default=64)
-    arguments.add_argument("--batch", type=int, default=8, help="default: what each of the paper's cards held")
+    arguments.add_argument("--batch", type=int, default=8, help="default: what each of the paper's GPUs held")
     options = arguments.parse_args()
     print(machine())
     spawn = multiprocessing.get_context("spawn")

@@ -1,4 +1,4 @@
-"""Where the time goes in one training step and in one drag step, as shares of that step."""
+"""Profile one training step and one drag step, and print the fraction of its time that each part takes."""
 
 import cProfile
 import itertools
@@ -12,7 +12,7 @@ from harness import machine, parser
 import posable
 from posable.core.devices import choose_placement, keep_freed_memory
 from posable.training.objective import Step
-from posable.training.presets import PRESETS, build_objective
+from posable.training.recipes.quick.spec import QUICK
 
 
 def seconds_each(work, count):
@@ -23,15 +23,18 @@ def seconds_each(work, count):
 
 
 def training_step(precision):
-    preset, numbers, random = PRESETS["quick"], itertools.count(), torch.Generator()
+    preset = QUICK.presets["quick"]
+    placement = choose_placement("cpu", precision)
+    numbers = itertools.count()
+    random = torch.Generator()
 
-    def draw(count, random):
+    def noise(count, random):
         return torch.rand(count, 128, 128, 3).permute(0, 3, 1, 2)
 
-    objective = build_objective(preset.generator(128), preset.recipe, choose_placement("cpu", precision), draw)
+    objective = QUICK.objective(preset.networks.build(128).place(placement), preset.hyperparameters, placement, noise)
 
     def step():
-        objective.advance(Step(next(numbers), 0.9, random))
+        objective.train_step(Step(next(numbers), 0.9, random))
 
     seconds_each(step, 8)
     return step
@@ -52,7 +55,8 @@ def profile_training():
 
 def profile_drag(source):
     model = posable.load(source)
-    size, sides = model.resolution, (0.5 + 0.12 * math.sin(frame / 5) for frame in itertools.count())
+    size = model.resolution
+    sides = (0.5 + 0.12 * math.sin(frame / 5) for frame in itertools.count())
     drag = posable.Editor(model).begin_drag([(0.5 * size, 0.68 * size)])
 
     def step():
@@ -69,7 +73,7 @@ def profile_drag(source):
 
 
 if __name__ == "__main__":
-    options = parser(__doc__).parse_args()
+    options = parser(__doc__, datasets=False).parse_args()
     print(machine())
     profile_drag(options.model)
     keep_freed_memory()
