@@ -1,4 +1,4 @@
-"""Measure the peak memory and the time of training on 7,000 and on 70,000 pictures of 1024 px (hard links to one JPEG)."""
+"""Measure peak memory and time when training on 7,000 and on 70,000 pictures of 1024 px (hard links to one JPEG)."""
 
 import io
 import subprocess

@@ -38,7 +38,7 @@ def test_other_families_train_on_the_same_loop(tmp_path, family):
 
 def test_quick_trains_resumes_and_goes_on_larger_from_its_model_file_alone(pictures, tmp_path):
     posable.train(pictures, tmp_path / "first", steps=4, credit="Discs.", only_generator=True)
-    first = posable.train(pictures, tmp_path / "first", steps=5)
+    first = posable.train(pictures, tmp_path / "first", steps=5, only_generator=True)
     alone = shutil.move(tmp_path / "first/model.safetensors", tmp_path / "alone.safetensors")
     shutil.rmtree(tmp_path / "first")
     second = posable.train(pictures, tmp_path / "second", steps=1, from_model=alone, resolution=128)

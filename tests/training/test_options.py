@@ -56,7 +56,7 @@ def test_each_option_is_a_typed_documented_keyword_and_on_the_command_line(name)
         ({"callbacks": [None]}, "callbacks"),
         ({"preset": "slow"}, "--preset must be one of quick, .*debug"),
         ({"preset": "paper-256", "schedule": "lsun"}, "--schedule must be one of ffhq"),
-        ({"preset": "debug", "schedule": "ffhq"}, "--schedule belongs"),
+        ({"preset": "debug", "schedule": "ffhq"}, "Leave out --schedule"),
         ({"steps": 1, "compile": True}, "--compile"),
     ],
 )
@@ -108,11 +108,12 @@ def test_a_dry_run_prints_what_training_then_stores_and_writes_nothing(pictures,
     assert contents(out) == before
 
 
-def test_the_other_trainers_have_a_dry_run_too(tmp_path):
+def test_the_other_trainers_have_a_dry_run_too(pictures, tmp_path):
     settings, lines = dry_run("train-transformer", SOURCE, "--out", tmp_path / "a", "--no-features", "--inputs", "grid")
     assert (settings["network"]["features"], settings["hyperparameters"]["inputs"]) == (False, "grid")
     assert lines[0] == "transformer: 5 minutes"
-    assert dry_run("train-encoder", "--out", tmp_path / "b", "--preset", "debug")[1][0] == "encoder: 100 steps"
+    settings, lines = dry_run("train-encoder", "--out", tmp_path / "b", "--preset", "debug", "--data", pictures)
+    assert (settings["data"], lines[0]) == ("discs", "encoder: 100 steps")
     assert not list(tmp_path.iterdir())
 
 

@@ -30,7 +30,7 @@ from posable.training.options import (
     TrainTransformerOptions,
     with_keywords,
 )
-from posable.training.pictures import check_generator_pictures, check_later_stage_pictures, read_pictures
+from posable.training.pictures import check_generator_pictures, check_later_stage_pictures, name_of, read_pictures
 from posable.training.planning import plan_generator, with_run_budget
 from posable.training.recipes.registry import LATER_STAGES, find_preset
 from posable.training.recipes.spec import StageRecipe
@@ -76,13 +76,13 @@ def train(options: TrainOptions) -> Model:
 @with_keywords(TrainTransformerOptions)
 def train_transformer(options: TrainTransformerOptions) -> Model:
     """Train a latent transformer for any model, or resume the run in `out`. `model=None` means the bundled cats."""
-    return _add_network(LATER_STAGES["transformer"], options, data=None)
+    return _add_network(LATER_STAGES["transformer"], options)
 
 
 @with_keywords(TrainEncoderOptions)
 def train_encoder(options: TrainEncoderOptions) -> Model:
     """Train an encoder of photos for any model, or resume the run in `out`. `model=None` means the bundled cats."""
-    return _add_network(LATER_STAGES["encoder"], options, options.data)
+    return _add_network(LATER_STAGES["encoder"], options)
 
 
 @with_keywords(TrainOptions)
@@ -104,6 +104,9 @@ def plan_added_network(stage: str, options: AddNetworkOptions) -> Plan:
         folder.check_not_replaced(source := locate(options.model))
         folder.check_usable()
         stored, settings = _resolve_added(LATER_STAGES[stage], options, folder, load(source, device=placement.device))
+        if options.pictures is not None and not stored:
+            with _opened(options.pictures, folder) as pictures:
+                settings = settings.model_copy(update={"data": name_of(pictures)})
     return Plan(_chosen(settings), {stage: settings.budget}, is_resumed=stored is not None)
 
 
@@ -147,7 +150,7 @@ def _resolve_generator(
             origin = load(origin_file, device="cpu"), origin_file
         settings = distributed.run_on_rank0(lambda: plan_generator(source, options, origin, placement))
     if options.compile and not find_preset(settings.preset)[0].can_compile:
-        raise PosableError(f"--compile belongs to the paper presets, not to {settings.preset}. Leave it out.")
+        raise PosableError(f"The {settings.preset} preset cannot be compiled. Leave out --compile.")
     card = settings.card.with_terms(options.license, options.credit)
     return stored, settings.model_copy(update={"card": card}), origin
 
@@ -179,12 +182,12 @@ def _continue_with(
     runner.run_later_stage(recipe, settings, model, runner.folder.model, is_resumed=stored is not None, began=began)
 
 
-def _add_network(recipe: StageRecipe[Any], options: AddNetworkOptions, data: AnyPath | None) -> Model:
+def _add_network(recipe: StageRecipe[Any], options: AddNetworkOptions) -> Model:
     """Run a later stage in a run folder of its own, on any model."""
     began = time.monotonic()
     folder = RunFolder(Path(options.out).expanduser(), recipe.name)
     with _calling(options) as placement, ExitStack() as stack:
-        source = None if data is None else stack.enter_context(_opened(data, folder))
+        source = None if options.pictures is None else stack.enter_context(_opened(options.pictures, folder))
         folder.check_not_replaced(model_file := locate(options.model))
         model = load(model_file, device=placement.device)
         stack.enter_context(folder.claimed())

@@ -52,10 +52,9 @@ def migrate_generator_settings(stored: Stored, state: TrainState, card: Card | N
     config = stored["generator"]
     family = "lcgan" if "blocks" in config else "stylegan2" if "mapping" in config else "eigengan"
     hyperparameters = _renamed(stored["recipe"], _HYPERPARAMETER_NAMES)
-    recipe = hyperparameters.pop("objective")
-    if recipe == "quick":
+    if hyperparameters.pop("objective") == "quick":
         hyperparameters |= _QUICK_BY_FAMILY[family]
-    _, preset = find_preset(stored["preset"])
+    recipe, preset = find_preset(stored["preset"])
     run_budget = Budget.model_validate(stored["budget"])
     budget, later_budgets = split_budget(run_budget, preset, stored["schedule"])
     is_finished = False
@@ -67,8 +66,8 @@ def migrate_generator_settings(stored: Stored, state: TrainState, card: Card | N
     return stored | {
         "version": 2,
         "family": family,
-        "recipe": recipe,
-        "hyperparameters": hyperparameters,
+        "recipe": recipe.name,
+        "hyperparameters": recipe.hyperparameters.model_validate(hyperparameters).model_dump(mode="json"),
         "budget": budget,
         "run_budget": run_budget,
         "later_budgets": later_budgets,

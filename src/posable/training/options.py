@@ -116,6 +116,8 @@ class CallOptions(Budget, frozen=True, arbitrary_types_allowed=True):
 
 
 class TrainOptions(CallOptions, GeneratorChoices, frozen=True):
+    """The options of `posable train`."""
+
     data: Annotated[AnyPath, OnCommandLine(is_argument=True)] = Field(
         kw_only=False, description="A folder of pictures, at any depth, or a zip."
     )
@@ -139,13 +141,24 @@ class AddNetworkOptions(CallOptions, frozen=True):
     )
     out: AnyPath = Field(kw_only=False, description=_OUT)
 
+    @property
+    def pictures(self) -> AnyPath | None:
+        """The real pictures to learn from, if the trainer takes any and they were given."""
+        return None
+
 
 class TrainTransformerOptions(AddNetworkOptions, TransformerChoices, frozen=True):
-    pass
+    """The options of `posable train-transformer`."""
 
 
 class TrainEncoderOptions(AddNetworkOptions, EncoderChoices, frozen=True):
+    """The options of `posable train-encoder`."""
+
     data: AnyPath | None = Field(default=None, description="Real pictures, framed like the model's, to learn from too.")
+
+    @property
+    def pictures(self) -> AnyPath | None:
+        return self.data
 
 
 def given_choices(options: BaseModel, kind: type[Choices]) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def _choose_schedule(asked: str | None, preset: Preset[Any], name: str) -> str |
     if asked is None:
         return next(iter(preset.schedules), None)
     if not preset.schedules:
-        raise PosableError(f"--schedule belongs to the paper presets, not to {name}. Leave it out.")
+        raise PosableError(f"The {name} preset has no schedules. Leave out --schedule.")
     if asked not in preset.schedules:
         raise PosableError(f"--schedule must be one of {', '.join(preset.schedules)}, not {asked!r}.")
     return asked

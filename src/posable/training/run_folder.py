@@ -15,7 +15,7 @@ from posable.core.card import Card, TrainingRecord
 from posable.core.errors import PosableError, first_problem
 from posable.core.files import FINISHED_FOLDER_NAME, MODEL_NAME, RUN_SETTINGS_NAME, digest_of, replacing
 from posable.core.generator import Generator
-from posable.core.model_file import is_model_file, read_header
+from posable.core.model_file import read_header
 from posable.training import distributed, migrations
 from posable.training.budget import TrainState
 from posable.training.checkpoint import DamagedCheckpointError, load_checkpoint, read_train_state, save_checkpoint
@@ -106,8 +106,11 @@ class RunFolder:
         with self._explaining_failure():
             self.path.mkdir(parents=True, exist_ok=True)
             held.enter_context(filelock.FileLock(self.path / _LOCK_NAME, blocking=False))
-            if self.model.exists() and not is_model_file(self.model):
-                raise PosableError(f"posable did not write {self.model}. Move it away, or give --out a new folder.")
+            if self.model.exists() and self.card() is None:
+                raise PosableError(
+                    f"{self.model} is damaged, or this posable did not write it.\n"
+                    "Move it away, and the same command writes it again from the checkpoints."
+                )
             self._remove_partial_files()
 
     def _remove_partial_files(self) -> None:

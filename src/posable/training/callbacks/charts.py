@@ -24,6 +24,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "font.size": 8,
     "svg.fonttype": "none",
+    "svg.hashsalt": "posable",  # so that the same curve gives the same bytes
     "text.usetex": False,
     "xtick.color": _GREY,
     "ytick.color": _GREY,

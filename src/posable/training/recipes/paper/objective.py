@@ -24,7 +24,7 @@ Terms = Iterable[tuple[str, Tensor]]
 
 
 class PaperHyperparameters(Hyperparameters, frozen=True):
-    """The defaults are the paper's at 256 px."""
+    """The paper recipe's hyperparameters. The defaults are the paper's at 256 px."""
 
     lr: float = 0.002
     batch: int = 32  # over all ranks

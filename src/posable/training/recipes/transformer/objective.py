@@ -35,7 +35,7 @@ _TRIAL_ZOOM = 1.1
 
 
 class TransformerHyperparameters(BaseModel, frozen=True, extra="forbid"):
-    """The defaults are the paper's. See docs/transformer.md for what the others are good for."""
+    """The transformer's hyperparameters. The defaults are the paper's; docs/transformer.md explains the others."""
 
     flow: Flow = "dis"
     inputs: Inputs = "grid"
