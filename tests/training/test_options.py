@@ -39,6 +39,7 @@ def test_each_option_is_a_typed_documented_keyword_and_on_the_command_line(name)
     assert list(parameters)[:2] == ["data" if name == "train" else "model", "out"]
     assert all(each.annotation is not each.empty for each in parameters.values())
     for each in command.params:
+        assert each.help
         assert each.name == "dry_run" or f"    {each.name}: {each.help}" in function.__doc__
     with pytest.raises(TypeError, match="epochs"):
         function("a", "b", epochs=1)

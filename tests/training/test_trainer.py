@@ -98,7 +98,7 @@ def test_quick_with_augmentation_resumes_to_the_same_weights(tmp_path, monkeypat
     cancel = threading.Event()
 
     def cancel_in_step_3(event):
-        if isinstance(event, StepTaken) and event.step == 2:
+        if isinstance(event, StepTaken) and event.step == 3:
             cancel.set()
 
     with pytest.raises(TrainingCancelledError):
@@ -120,8 +120,8 @@ def test_an_endless_budget_trains_and_saves_until_it_is_stopped(pictures, tmp_pa
     callbacks = [TerminalProgress(), lambda event: isinstance(event, StepTaken) and cancel.set()]
     with pytest.raises(TrainingCancelledError):
         posable.train(pictures, tmp_path, preset="debug", callbacks=callbacks, cancel=cancel, **budget)
-    assert "step 2 (0%) saved, more than a year left" in capsys.readouterr().out
-    assert posable.load(tmp_path).card.training[-1].steps == 2
+    assert "step 1 (0%) saved, more than a year left" in capsys.readouterr().out
+    assert posable.load(tmp_path).card.training[-1].steps == 1
 
 
 def test_the_least_budget_takes_one_step_of_each_stage(pictures, tmp_path):

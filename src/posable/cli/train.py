@@ -36,6 +36,7 @@ def with_options(kind: type[CallOptions]) -> Callable[[Command], Command]:
         fields = sorted(kind.model_fields.items(), key=lambda item: not item[1].is_required())
         parameters = [_parameter(name, field) for name, field in fields if not _look_of(field).is_absent]
         command.__signature__ = inspect.Signature([*parameters, _DRY_RUN])  # type: ignore[attr-defined]
+        command.__annotations__ = {}  # Typer would prefer these to the signature's
         return command
 
     return decorate

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec, TypeVar, c
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from posable.core.errors import PosableError, first_problem
-from posable.data.survey import Fit
 from posable.training.budget import Budget
 from posable.training.callbacks.events import Callback, CancelToken
 
@@ -31,6 +30,7 @@ Result = TypeVar("Result")
 
 AnyPath = str | os.PathLike[str]
 Resolution = Literal[32, 64, 128, 256, 512, 1024]
+Fit = Literal["crop", "pad"]  # as in data.survey, which is slow to import
 Flow = Literal["dis", "raft"]
 Inputs = Literal["grid", "subsets"]
 

@@ -3,9 +3,10 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 import torch
 
@@ -34,6 +35,8 @@ from posable.training.recipes.spec import Stage
 from posable.training.run_folder import StageFiles
 
 _LOG_ROWS_PER_SAVE = 12
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -99,7 +102,7 @@ class Trainer:
             is_finite = self._progress >= 1 or self._step(interrupt)
             is_last = self._progress >= 1 or self._is_stopping
             if is_finite and (is_last or self._is_time_to_save()):
-                is_finite = distributed.run_on_rank0(self._save)
+                is_finite = self._on_rank0(self._save)
                 if is_finite:
                     self._saved = replace(self._state)
             if not is_finite:
@@ -156,7 +159,13 @@ class Trainer:
 
     def _emit(self, event: Event) -> None:
         """Emit an event on rank 0, so that an error from a callback, such as a full disk, stops every rank."""
-        distributed.run_on_rank0(lambda: emit(event))
+        self._on_rank0(lambda: emit(event))
+
+    def _on_rank0(self, work: Callable[[], Result]) -> Result:
+        """Run work that calls the callbacks. If one of them cancels, every rank learns it before the next step."""
+        result, has_cancelled = distributed.run_on_rank0(lambda: (work(), is_cancelled()))
+        self._is_cancelled |= has_cancelled
+        return result
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def test_cancelling_in_every_stage_saves_and_resumes_exactly(finished, pictures,
         with pytest.raises(TrainingCancelledError):
             debug(pictures, tmp_path, 20, callbacks=[cancel_at_step_3], cancel=cancel)
         card = posable.load(tmp_path).card
-        assert (card.training[-1] if stage == "generator" else getattr(card, stage)).steps == 4
+        assert (card.training[-1] if stage == "generator" else getattr(card, stage)).steps == 3
     assert_same_weights(debug(pictures, tmp_path, 20), posable.load(finished))
 
 

@@ -62,6 +62,6 @@ def _figure() -> "Figure":
     figure = Figure(figsize=(3.4, 1.7), frameon=False)
     axes = figure.add_axes((0.15, 0.14, 0.8, 0.76), facecolor="none")
     axes.plot([], [], color="#3b82f6", marker="o", markersize=3, markevery=[-1])  # so that a lone point shows
-    axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     return figure
