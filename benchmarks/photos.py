@@ -16,8 +16,6 @@ import numpy as np
 from harness import dataset, machine, parser
 from photo_cases import off_centre, photos_in
 from PIL import Image
-from posable.web.controller import EditorController
-from posable.web.protocol.commands import UsePhoto
 
 import posable
 from posable.data.reading import decode
@@ -25,6 +23,8 @@ from posable.data.sources import open_source
 from posable.edit.photo.crop import crop_finder_for
 from posable.edit.photo.frame import Frame
 from posable.edit.photo.source import open_photo
+from posable.web.controller import EditorController
+from posable.web.protocol.commands import UsePhoto
 
 DRAG = 0.06  # of the width
 DRAGS_PER_PHOTO = 3
