@@ -12,8 +12,8 @@ from harness import machine, seconds_in_turns
 from torch.nn import functional as F
 
 import posable
-from posable.web.messages import Grab, Move
-from posable.web.tab import Tab
+from posable.web.controller import EditorController
+from posable.web.protocol.commands import Grab, Move
 
 CASES = {
     "stylegan2-256": ("stylegan2", lambda: peers.stylegan2(256)),
@@ -47,7 +47,7 @@ def convolutions_alone(generator):
 
 def first_responses(model, count):
     """Return a function that grabs a point in a fresh tab, moves it, and waits for the encoded frame."""
-    tabs = [Tab(posable.Editor(model, seed)) for seed in range(count)]
+    tabs = [EditorController(posable.Editor(model, seed)) for seed in range(count)]
     middle = model.resolution / 2
     for tab in tabs:
         tab.handle(None)  # the picture on screen
@@ -55,7 +55,7 @@ def first_responses(model, count):
     def respond():
         tab = tabs.pop()
         tab.handle(Grab(type="grab", points=[(middle, middle)]))
-        assert tab.handle(Move(type="move", targets=[(middle * 1.06, middle)]))["picture"]
+        assert tab.handle(Move(type="move", targets=[(middle * 1.06, middle)]))[0]
 
     return respond
 
