@@ -19,6 +19,9 @@ def sample(
     model: ModelSource = None,
     seeds: Annotated[str, typer.Option(help="Numbers and ranges, such as 0-15,42.")] = "0-15",
     truncation: Annotated[float, typer.Option(help="1 gives the most variety; less gives safer pictures.")] = 0.7,
+    size: Annotated[
+        int | None, typer.Option(min=8, max=4096, help="Scale the longer side to this many pixels. Default: unscaled.")
+    ] = None,
     sheet: Annotated[bool, typer.Option("--sheet", help="Write one sheet.png instead of a file per seed.")] = False,
     label: Class = None,
     overwrite: Overwrite = False,
@@ -27,6 +30,8 @@ def sample(
 ) -> None:
     """Write one PNG per seed."""
     chosen = parse_seeds(seeds)
+
+    from PIL import Image
 
     from posable.core import pictures
     from posable.core.model import check_seed
@@ -39,8 +44,10 @@ def sample(
     if label is None and loaded.classes:
         label = 0
         say(f"drawing class 0 of {loaded.classes}; --class chooses another")
-    if sheet and len(chosen) * loaded.resolution**2 > _MAX_SHEET_PIXELS:
-        raise PosableError(f"A sheet holds {_MAX_SHEET_PIXELS // loaded.resolution**2} of these. Give fewer --seeds.")
+    size = size or loaded.resolution
+    width, height = (max(1, round(side * size / loaded.resolution)) for side in loaded.size)
+    if sheet and len(chosen) * size**2 > _MAX_SHEET_PIXELS:
+        raise PosableError(f"A sheet holds {_MAX_SHEET_PIXELS // size**2} of these. Give fewer --seeds.")
 
     def path_of(seed: int) -> Path:
         return out / f"seed{seed:04d}.png"
@@ -51,6 +58,7 @@ def sample(
         # the editor, so that a seed's picture does not depend on its neighbours' rounding.
         for seed in chosen if sheet else sorted(chosen, key=lambda seed: not path_of(seed).exists()):
             (image,) = pictures.to_images(loaded.generate(loaded.z_for([seed]), truncation, label))
+            image = image.resize((width, height), Image.Resampling.LANCZOS)
             if sheet:
                 on_sheet.append(image)
             else:
