@@ -2,25 +2,36 @@
 
 from posable.core.generator import Generator
 
+COARSE_SIZE = 32  # of the features that show where the parts of a subject are
+FINE_SIZE = 64  # of the features that tell neighbouring parts apart
+
 _LARGE_WORK = 3e9
 _LARGE_RESOLUTION = 512
 _CHEAP_WORK = 1e9
-_LEAST_MOTION_SIZE = 32
+
+
+def work_up_to(generator: Generator, size: int) -> int:
+    """Return the multiply-adds that one feature map of this size takes."""
+    return sum(stage.work for stage in generator.stages[: generator.stage_at(size) + 1])
 
 
 def is_large(generator: Generator) -> bool:
-    """Whether whole pictures are too slow to follow a pointer."""
+    """Return whether whole pictures are too slow to follow a pointer."""
     return generator.work >= _LARGE_WORK or generator.resolution >= _LARGE_RESOLUTION
 
 
 def is_cheap(generator: Generator, size: int) -> bool:
-    """Whether hundreds of feature maps of this size take no more than seconds."""
-    stages = generator.stages[: generator.stage_at(size) + 1]
-    return size <= 128 and sum(stage.work for stage in stages) < _CHEAP_WORK
+    """Return whether hundreds of feature maps of this size take no more than seconds."""
+    return size <= 128 and work_up_to(generator, size) < _CHEAP_WORK
 
 
 def motion_size(generator: Generator) -> int:
-    """Of the features in which motion is seen: the first that show all of the geometry, if those are cheap."""
-    last_column = max(slot.columns.stop for slot in generator.slots if slot.kind == "geometry")
+    """Return the size of the features in which motion is seen: the first that show all the geometry, if cheap."""
+    last_column = generator.slots_of("geometry")[-1].columns.stop
     whole = next(stage.size for stage in generator.stages if stage.reads >= last_column)
-    return max(whole, _LEAST_MOTION_SIZE) if is_cheap(generator, whole) else _LEAST_MOTION_SIZE
+    return max(whole, COARSE_SIZE) if is_cheap(generator, whole) else COARSE_SIZE
+
+
+def sketch_size(generator: Generator) -> int:
+    """Return the size of the features that sketches are read from: the fine ones, if they can follow a pointer."""
+    return max(motion_size(generator), FINE_SIZE if work_up_to(generator, FINE_SIZE) < _LARGE_WORK else 0)

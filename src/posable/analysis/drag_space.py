@@ -22,11 +22,12 @@ _STIFFNESS = 1000.0
 
 
 class DragSpace:
-    """An offset is a NumPy vector of `dimensions` such units."""
+    """Converts between changes of the latent and offsets, which are NumPy vectors of `dimensions` such units."""
 
     def __init__(self, generator: Generator) -> None:
         self._columns = generator.columns_of("geometry")
-        slots, axes = sum(slot.kind == "geometry" for slot in generator.slots), generator.latent_stats("geometry").axes
+        slots = len(generator.slots_of("geometry"))
+        axes = generator.latent_stats("geometry").axes
         # [h, w, 2, dimensions]: how each unit moves the average picture. Other pictures move much alike.
         self.usual_motion: np.ndarray | None = None
         self._mixing: Tensor | None = None
@@ -34,12 +35,13 @@ class DragSpace:
         measurable = is_cheap(generator, motion_size(generator))
         if measurable:
             axes = axes[axes.norm(dim=1).argsort(descending=True)[: _MOST_MEASURED // slots]]
-        self._axes, self.dimensions = axes, slots * len(axes)
+        self._axes = axes
+        self.dimensions = slots * len(axes)
         if measurable:
             self._charge_for_stretching(generator)
 
     def change(self, offsets: np.ndarray) -> Tensor:
-        """[N, latent_dim] for offsets [N, dimensions]."""
+        """Return the changes [N, latent_dim] of the latent that offsets [N, dimensions] stand for."""
         amounts = self._axes.new_tensor(offsets)
         if self._mixing is not None:
             amounts = amounts @ self._mixing
@@ -48,12 +50,14 @@ class DragSpace:
         return change
 
     def per_unit(self, slopes: Tensor) -> np.ndarray:
-        """[N, dimensions] for slopes [N, latent_dim] per unit of each latent column."""
+        """Convert slopes [N, latent_dim] per unit of the latent to slopes per unit of offset."""
         slopes = (slopes[:, self._columns].unflatten(1, (-1, self._axes.shape[1])) @ self._axes.T).flatten(1)
         return (slopes if self._mixing is None else slopes @ self._mixing.T).nan_to_num(0, 0, 0).cpu().double().numpy()
 
-    def offset_of(self, change: Tensor) -> np.ndarray:
-        """The offset that comes nearest to a change [1, latent_dim]."""
+    def offset_of(self, change: Tensor | None) -> np.ndarray:
+        """Return the offset that comes nearest to a change [1, latent_dim], or zero for None."""
+        if change is None:
+            return np.zeros(self.dimensions)
         rows = change[0, self._columns].view(-1, self._axes.shape[1]).cpu().double()
         amounts = (rows @ self._inverse_axes).flatten()
         return (amounts if self._mixing is None else torch.linalg.solve(self._mixing.T.cpu().double(), amounts)).numpy()
@@ -63,7 +67,7 @@ class DragSpace:
         return torch.linalg.pinv(self._axes.cpu().double(), rtol=1e-3)
 
     def distortion(self, offsets: np.ndarray) -> np.ndarray:
-        """[N]: the worst stretch anywhere in the middle of the picture, beyond what all of it shares; 0 if unknown."""
+        """Return each offset's worst stretch in the middle of the picture, beyond plain growth, or 0 if unknown."""
         if self.usual_motion is None:
             return np.zeros(len(offsets))
         return np.linalg.norm(np.tensordot(offsets, self._distortion, 1), axis=1).max(1)
@@ -88,7 +92,7 @@ def drag_space(generator: Generator) -> DragSpace:
 
 
 def _strain(fields: Tensor) -> Tensor:
-    """[fields, 3, h, w]: stretch along each axis and shear, on a coarser grid. Shifting and turning have none."""
+    """Return each field's stretch along both axes and its shear, as [fields, 3, h, w] on a coarser grid."""
     rows, columns = (max(2, side // 3) for side in fields.shape[1:3])
     coarse = F.adaptive_avg_pool2d(fields.permute(0, 3, 1, 2), (rows, columns)).permute(0, 2, 3, 1)
     down, across = torch.gradient(coarse, spacing=1 / max(coarse.shape[1:3]), dim=(1, 2))

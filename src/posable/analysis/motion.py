@@ -1,51 +1,77 @@
-"""How a change of the latent moves the picture, to first order.
+"""How a change of the latent moves the picture, to first order, by the method of Lucas and Kanade on features.
 
 With G the spatial gradient of a patch of features, a change dF of the patch is a motion of -pinv(G) dF.
-Points and motions are x then y, as shares of the picture's longer side.
+Points and motions are x and then y, in normalised coordinates.
 """
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from posable.analysis.cost import motion_size
+from posable.analysis.feature_maps import blurred, cell_centres, channel_scale, patches_at
 from posable.core.generator import Generator
-from posable.core.grid import pixel_centres, sides
+
+_FEATURE_BLUR = 0.7  # cells: coarse features are aliased
+_WINDOW = 1.0  # cells
 
 
-def motion_jacobian(generator: Generator, latent: Tensor, points: Tensor, size: int) -> Tensor:
-    """[2K, latent_dim]: the motion of each point [K, 2] per unit of each latent column."""
+def motion_jacobian(
+    generator: Generator, latent: Tensor, points: Tensor, size: int, *, radius: int | None = None
+) -> Tensor:
+    """Return the motion [2K, latent_dim] of each point [K, 2] per unit of each latent column, by backpropagation.
+
+    With a `radius`, each patch reaches that many cells from its point, and its channels are standardised.
+    """
     # Callers may well have switched gradients off.
     with torch.inference_mode(False), torch.enable_grad():
         latent = latent.clone().requires_grad_()
         features = generator.features(latent, size)
-        patches = _patches(features, points.clone())
-        motions = torch.einsum("kav,kv->ka", _readout(patches[0].detach(), features), _inner(patches[0]))
+        if radius is None:
+            patches = _rimmed_patches(features, points.clone())[0]
+        else:
+            patches = patches_at(features, points.clone(), radius + 1)[0] * channel_scale(features.detach())
+        motions = torch.einsum("kav,kv->ka", _readout(patches.detach(), features), _inner(patches))
         return torch.cat([torch.autograd.grad(motion, latent, retain_graph=True)[0] for motion in motions.flatten()])
 
 
 def motion_fields(generator: Generator, latent: Tensor, changes: Tensor, cells: int) -> Tensor:
-    """[changes, rows, columns, 2]: what each change does all over the picture, by finite differences."""
-    shape = [max(2, round(cells * side / generator.resolution)) for side in generator.shape]
-    extent = sides(generator.shape, latent.device) / generator.resolution
-    points = ((pixel_centres(shape, latent.device) + 1) / 2 * extent).flatten(1).T
+    """Return the motion [changes, rows, columns, 2] that each change causes on a grid, by finite differences."""
+    rows, columns = (max(2, round(cells * side / generator.resolution)) for side in generator.shape)
+    extent = latent.new_tensor(generator.shape[::-1]) / generator.resolution
+    points = cell_centres((rows, columns), latent.device) * max(rows, columns) / latent.new_tensor([columns, rows])
+    points = points * extent
     size = motion_size(generator)
     before = generator.features(latent, size)
-    readout = _readout(_patches(before, points)[0], before)
+    readout = _readout(_rimmed_patches(before, points)[0], before)
     fields = []
     for part in changes.split(8):
-        difference = _patches(generator.features(latent + part, size) - before, points)
+        difference = _rimmed_patches(generator.features(latent + part, size) - before, points)
         fields.append(torch.einsum("kav,nkv->nka", readout, _inner(difference)))
-    return torch.cat(fields).unflatten(1, shape)
+    return torch.cat(fields).unflatten(1, (rows, columns))
 
 
-def _patches(features: Tensor, points: Tensor) -> Tensor:
-    """[N, K, C, side, side] around points [K, 2], with a rim for central differences."""
-    side, sizes = 5 if max(features.shape[2:]) <= 32 else 7, sides(features.shape[2:], points.device).flatten()
-    line = torch.arange(side, device=points.device) - side // 2
-    cells = points[:, None, None] * sizes.max() + torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1)
-    grid = (2 * cells / sizes - 1).clamp(1 / sizes - 1, 1 - 1 / sizes).flatten(0, 1).expand(len(features), -1, -1, -1)
-    return F.grid_sample(features, grid, align_corners=False).unflatten(2, (-1, side)).transpose(1, 2)
+def dense_motion(features: Tensor) -> Callable[[Tensor], Tensor]:
+    """Return the linear map from changes [N, C, h, w] of these features [1, C, h, w] to motion fields [N, 2, h, w]."""
+    down, across = torch.gradient(blurred(features, _FEATURE_BLUR), spacing=1 / max(features.shape[2:]), dim=(2, 3))
+    slopes = across, down
+    normal = blurred(torch.stack([torch.cat([(a * b).sum(1) for a in slopes]) for b in slopes]), _WINDOW)
+    normal = normal.permute(2, 3, 0, 1)
+    floor = 0.1 * normal.diagonal(dim1=2, dim2=3).mean() + 1e-12
+    inverse = torch.linalg.inv_ex(normal + floor * torch.eye(2, device=features.device)).inverse
+
+    def motion(changes: Tensor) -> Tensor:
+        smooth = blurred(changes, _FEATURE_BLUR)
+        along_slopes = blurred(torch.stack([(smooth * slope).sum(1) for slope in slopes], dim=1), _WINDOW)
+        return -torch.einsum("hwab,nbhw->nahw", inverse, along_slopes)
+
+    return motion
+
+
+def _rimmed_patches(features: Tensor, points: Tensor) -> Tensor:
+    """Return patches [N, K, C, side, side] around the points, with a rim of one cell for central differences."""
+    return patches_at(features, points, 2 if max(features.shape[2:]) <= 32 else 3)
 
 
 def _inner(patches: Tensor) -> Tensor:
@@ -53,7 +79,7 @@ def _inner(patches: Tensor) -> Tensor:
 
 
 def _readout(patches: Tensor, features: Tensor) -> Tensor:
-    """-pinv(G), [K, 2, values], for patches [K, C, side, side] of these features."""
+    """Return -pinv(G), as [K, 2, values], for patches [K, C, side, side] of these features."""
     down, across = torch.gradient(patches, spacing=1 / max(features.shape[2:]), dim=(2, 3))
     slope = torch.stack([_inner(across), _inner(down)], dim=1)
     normal = slope @ slope.mT

@@ -1,31 +1,36 @@
-"""A small, soft picture read straight from early features, for models that are too large to follow the pointer."""
+"""A small picture read straight from early features, for models that are too large to follow the pointer."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_SIZE = 128
+_CELL = 4  # pixels along the side of one cell of the features
 _RIDGE = 0.05
 
 
 class Sketcher:
-    """A linear map from each cell of the features to its pixels, fitted to one picture, whose colours it keeps."""
+    """Maps each cell of the features to its pixels, by ridge regression on pictures whose colours it then keeps."""
 
-    def __init__(self, picture: Tensor, features: Tensor) -> None:
-        self._cell = max(1, _SIZE // max(features.shape[2:]))  # pixels along its side
-        shape = features.shape[2] * self._cell, features.shape[3] * self._cell
-        pixels = _cells(F.pixel_unshuffle(F.adaptive_avg_pool2d(picture, shape), self._cell)).clamp(-1, 1)
-        deviations, self._centre = torch.std_mean(_cells(features), dim=0)
-        scale, self._colour = 1 / (deviations + 0.01 * deviations.mean() + 1e-12), pixels.mean(0)
-        inputs = (_cells(features) - self._centre) * scale
+    def __init__(self, pictures: Tensor, features: Tensor) -> None:
+        pixels = _cells(F.pixel_unshuffle(self.reduced(pictures, features), _CELL)).clamp(-1, 1)
+        deviations, centre = torch.std_mean(_cells(features), dim=0)
+        scale = 1 / (deviations + 0.01 * deviations.mean() + 1e-12)
+        inputs = (_cells(features) - centre) * scale
         normal = inputs.T @ inputs / len(inputs) + _RIDGE * torch.eye(len(scale), device=features.device)
-        self._readout = scale[:, None] * torch.linalg.solve(normal, inputs.T @ (pixels - self._colour) / len(inputs))
+        self.readout = scale[:, None] * torch.linalg.solve(normal, inputs.T @ (pixels - pixels.mean(0)) / len(inputs))
+        self._bias = pixels.mean(0) - centre @ self.readout
+
+    @staticmethod
+    def reduced(pictures: Tensor, features: Tensor) -> Tensor:
+        """Return pictures at the size of the sketches of these features."""
+        return F.adaptive_avg_pool2d(pictures, (features.shape[2] * _CELL, features.shape[3] * _CELL))
 
     def __call__(self, features: Tensor) -> Tensor:
-        pixels = torch.addmm(self._colour, _cells(features) - self._centre, self._readout)
-        return F.pixel_shuffle(pixels.T.reshape(1, -1, *features.shape[2:]), self._cell)
+        """Return the sketch of one feature map."""
+        pixels = torch.addmm(self._bias, _cells(features), self.readout)
+        return F.pixel_shuffle(pixels.T.reshape(1, -1, *features.shape[2:]), _CELL)
 
 
 def _cells(maps: Tensor) -> Tensor:
-    """[1, C, h, w] as [cells, C]."""
-    return maps[0].flatten(1).T
+    """Return maps [N, C, h, w] as [cells, C]."""
+    return maps.permute(0, 2, 3, 1).flatten(0, 2)

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.cost import motion_size
+from posable.analysis.cost import sketch_size
 from posable.analysis.sketch import Sketcher
 from posable.core.generator import Generator
 from posable.core.pictures import to_images, without_alpha
@@ -45,7 +45,7 @@ class Renderer:
     def sketcher(self, like: Tensor) -> PictureCache:
         """Return a cheap stand-in for `picture`, for latents that differ from `like` only in geometry."""
         if self._sketches is None or not torch.equal(self._sketches[0], like):
-            size = motion_size(self.generator)
+            size = sketch_size(self.generator)
             features = self.features
             sketch = Sketcher(self.picture(like), features(like, size))
             self._sketches = like, PictureCache(lambda latent: sketch(features(latent, size)))

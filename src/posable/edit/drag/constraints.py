@@ -1,4 +1,4 @@
-"""What a drag asks for. Points are [K, 2], x then y, as shares of the picture's longer side."""
+"""What a drag asks for. Points are [K, 2], x then y, in normalised coordinates."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,8 @@ _RIM_WEIGHT = 0.15
 
 
 class Constraints(NamedTuple):
+    """Every point that a solver should move or hold, with how far and how firmly."""
+
     points: np.ndarray
     moves: np.ndarray
     weights: np.ndarray  # [K]: 1 for what the user placed
@@ -21,6 +23,8 @@ class Constraints(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Goal:
+    """What the user asked for: points to drag to their targets, pins to hold, and any mask or zoom."""
+
     points: np.ndarray
     targets: np.ndarray
     pins: np.ndarray
@@ -29,9 +33,14 @@ class Goal:
 
     @cached_property
     def moves(self) -> np.ndarray:
-        """Nothing shows outside a mask, so a point goes no further than its edge."""
+        """How far each point should go. Nothing shows outside a mask, so none goes further than its edge."""
         ends = self.targets if self.mask is None else self.mask.nearest_inside(self.targets, self.points)
         return ends - self.points
+
+    @property
+    def held(self) -> np.ndarray:
+        """The dragged points and then the pins."""
+        return np.concatenate([self.points, self.pins])
 
     @property
     def is_idle(self) -> bool:

@@ -8,36 +8,39 @@ _LONGEST_MOVE = 0.1  # of the picture, in one step: about as far as the predicti
 LONGEST_STEP = 6.0
 _FEW_POINTS = 8
 _SPRINGS = np.concatenate([[0], np.geomspace(1e-7, 1, 80)])[:, None]
-_SHARES = np.concatenate([np.linspace(1, 0.025, 40), np.geomspace(0.01, 1e-4, 7), [0]])[:, None]
+_FRACTIONS = np.concatenate([np.linspace(1, 0.025, 40), np.geomspace(0.01, 1e-4, 7), [0]])[:, None]
 
 
 class Limits:
-    """Beyond these, pictures melt. They hold for all drags on one pose together, which so far have led to `pulled`.
+    """Bounds all drags on one pose together, which so far have led to `drag_offset`. Beyond the bounds, pictures melt.
 
     The model's own poses differ by about one unit along each direction, so more points get more room. A drag is
     never made to undo an earlier one that had more.
     """
 
-    def __init__(self, space: DragSpace, pulled: np.ndarray, points: float) -> None:
-        self._space, self.pulled = space, pulled
+    def __init__(self, space: DragSpace, drag_offset: np.ndarray, points: float) -> None:
+        self._space = space
+        self.drag_offset = drag_offset
         self.reach = (48 + 6 * points) ** 0.5  # along the directions that move these points
-        self._length = max(14, self.reach, float(np.linalg.norm(pulled)))  # along all directions
-        self._distortion = max(min(0.36 + 0.008 * points, 0.5), space.distortion(pulled[None])[0])
+        self._length = max(14, self.reach, float(np.linalg.norm(drag_offset)))  # along all directions
+        self._distortion = max(min(0.36 + 0.008 * points, 0.5), space.distortion(drag_offset[None])[0])
 
     def allow(self, changes: np.ndarray) -> np.ndarray:
-        """[N] for changes [N, dimensions]."""
-        ends, slack = self.pulled + changes, 1 + 1e-9
+        """Return whether each of the changes [N, dimensions] stays within the limits."""
+        ends = self.drag_offset + changes
+        slack = 1 + 1e-9
         is_near = np.linalg.norm(ends, axis=1) <= self._length * slack
         return is_near & (self._space.distortion(ends) <= self._distortion * slack)
 
-    def share_allowed(self, change: np.ndarray) -> float:
-        return float(_SHARES[np.argmax(self.allow(_SHARES * change)), 0])
+    def fraction_allowed(self, change: np.ndarray) -> float:
+        """Return the largest fraction of a change that stays within the limits."""
+        return float(_FRACTIONS[np.argmax(self.allow(_FRACTIONS * change)), 0])
 
 
 def bounded_step(
     jacobian: np.ndarray, errors: np.ndarray, damping: float, given_back: np.ndarray, limits: Limits
 ) -> tuple[np.ndarray, bool]:
-    """The damped least-norm step that stays within the limits, and whether they held it back.
+    """Return the damped least-norm step that stays within the limits, and whether they held it back.
 
     `jacobian` is [2K, dimensions] and `errors` [K, 2]. The step first takes `given_back` off the offset, and makes up
     for what that does to the points.
@@ -46,19 +49,20 @@ def bounded_step(
     if len(errors) > _FEW_POINTS:
         # Among many points, some lie where the picture cannot follow. They should not hold the others back.
         trust = np.sqrt(np.minimum(1, 1.5 * (np.median(lengths) + 1e-3) / (lengths + 1e-9)))
-        jacobian, errors = jacobian * trust.repeat(2)[:, None], errors * trust[:, None]
+        jacobian = jacobian * trust.repeat(2)[:, None]
+        errors = errors * trust[:, None]
     wanted = errors.ravel() * _LONGEST_MOVE / max(lengths.max(), _LONGEST_MOVE) + jacobian @ given_back
     squares, patterns = np.linalg.eigh(jacobian @ jacobian.T)
     useful = squares > (damping / 100) ** 2
     gains = np.sqrt(squares[useful])
     directions = patterns[:, useful].T @ jacobian / gains[:, None]
-    along = directions @ (limits.pulled - given_back)
+    along = directions @ (limits.drag_offset - given_back)
     # A row for each strength of a spring that draws the offset back to zero. The weakest that suffices is taken.
     steps = (gains * (wanted @ patterns[:, useful]) - _SPRINGS * along) / (gains**2 + damping**2 + _SPRINGS)
-    reach = max(limits.reach, float(np.linalg.norm(directions @ limits.pulled)))
+    reach = max(limits.reach, float(np.linalg.norm(directions @ limits.drag_offset)))
     changes = steps @ directions - given_back
     changes *= LONGEST_STEP / np.linalg.norm(changes, axis=1, keepdims=True).clip(min=LONGEST_STEP)
     is_in_reach = np.linalg.norm(along + steps, axis=1) <= reach * (1 + 1e-9)
     weakest = int(np.argmax(is_in_reach & limits.allow(changes)))
-    share = limits.share_allowed(changes[weakest])
-    return share * changes[weakest], weakest > 0 or share < 1
+    fraction = limits.fraction_allowed(changes[weakest])
+    return fraction * changes[weakest], weakest > 0 or fraction < 1

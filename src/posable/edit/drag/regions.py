@@ -23,13 +23,13 @@ class Similarity(NamedTuple):
     angle: float  # degrees, anticlockwise
 
     def of(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """Where points [K, 2] go."""
+        """Return where points [K, 2] go under this similarity about `centre`."""
         moved = _complex(points - centre) * cmath.rect(self.scale, -math.radians(self.angle))  # y points down
         return centre + self.move + np.stack([moved.real, moved.imag], axis=1)
 
 
 def fit_similarity(before: np.ndarray, after: np.ndarray) -> Similarity:
-    """By least squares. A single point tells no scale or angle."""
+    """Fit the similarity that takes one set of points to another, by least squares."""
     old, new = (_complex(points - points.mean(0)) for points in (before, after))
     scale, turn = cmath.polar(np.vdot(old, new) / np.vdot(old, old)) if old.any() else (1.0, 0.0)
     across, down = (after - before).mean(0).tolist()
@@ -39,8 +39,9 @@ def fit_similarity(before: np.ndarray, after: np.ndarray) -> Similarity:
 def region_goal(
     box: Box, change: Similarity, pins: Sequence[Point], viewport: Viewport, mask: Mask | None, *, only: bool
 ) -> Goal:
-    """From a box, a move and pins in pixels. With `only`, the box brings a mask of its own."""
-    corners, pinned = viewport.corners(box), viewport.pins(pins)
+    """Return the goal that transforms a box. Inputs are in pixels. With `only`, the box brings a mask of its own."""
+    corners = viewport.corners(box)
+    pinned = viewport.pins(pins)
     change = _checked(change, viewport)
     viewport.normalize([tuple(viewport.to_pixels(corners.mean(0) + change.move))], "box's new centre")
     if len(pinned) > MAX_POINTS:
@@ -69,7 +70,7 @@ def _checked(change: Similarity, viewport: Viewport) -> Similarity:
 
 
 def _surroundings(corners: np.ndarray, change: Similarity) -> np.ndarray:
-    """The corners of a box that holds this one before and after, with room for a feathered edge."""
+    """Return the corners of a box that holds this one before and after, with room for a feathered edge."""
     (left, top), (right, bottom) = corners
     outline = np.array([(left, top), (right, top), (left, bottom), (right, bottom)])
     both = np.concatenate([outline, change.of(outline, corners.mean(0))])

@@ -1,0 +1,136 @@
+"""The pose space of a generator that has no geometry code of its own. docs/posing.md explains the method.
+
+An offset is a vector of `dimensions` numbers: for each geometry slot, standard deviations along each principal axis.
+"""
+
+import math
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from posable.analysis.disk_cache import cache_path, read_cached, write_cached
+from posable.analysis.pose_measurement import VERSION, PoseMeasurement, PoseMeter
+from posable.core.generator import Generator
+from posable.core.terminal import progress_bar
+
+_SLOT_FREEDOM = 0.5  # the prior variance of each slot on its own, where that of a change shared by all slots is 1
+_CONTENT_COST = 30.0
+_CHANGE_COST = 1e4
+
+
+class PoseSpace:
+    """Holds two priors over offsets: natural motions, which move much and alter little else, and local changes."""
+
+    def __init__(self, generator: Generator, measurement: PoseMeasurement) -> None:
+        self.measurement = measurement
+        self._axes = generator.latent_stats("geometry").axes
+        self._columns = generator.columns_of("geometry")
+        self._slots = len(generator.slots_of("geometry"))
+        self.dimensions = self._slots * len(self._axes)
+
+        # Generalised eigenvectors of motion against cost, where the cost's inverse comes from Woodbury's identity.
+        jacobian = measurement.jacobian.cpu().double()
+        content = math.sqrt(_CONTENT_COST) * measurement.content_metric.cpu().double()
+        spread = self._prior(content)
+        inner = spread @ content.T + torch.eye(len(content))
+        cheapest = self._prior(jacobian) - torch.linalg.solve(inner, spread @ jacobian.T).T @ spread
+        energies, mixing = torch.linalg.eigh(cheapest @ jacobian.T)
+        energies = energies.flip(0).clamp(min=1e-20)
+        directions = (mixing.flip(1) / energies.sqrt()).T @ cheapest
+        # [motions, dimensions]: the natural motions, each of unit cost, from the one that moves the picture most.
+        self.motions = directions.to(self._axes)
+        self.strengths = (energies / energies[0]).sqrt().to(self._axes)
+        # [motions, 2, h, w]: how each moves the average picture.
+        self.fields = torch.tensordot(self.motions @ measurement.jacobian.T, measurement.modes, 1)
+
+        self._visible = F.normalize(measurement.change_metric, dim=1)
+        self._shrinkage = 1 - (1 + _CHANGE_COST * measurement.change_metric.square().sum(1)).rsqrt()
+
+    def localised(self, offsets: Tensor) -> Tensor:
+        """Shrink the parts of offsets that change the picture much: multiply by (I + c B'B)^-1/2, for the metric B."""
+        return offsets - (offsets @ self._visible.T * self._shrinkage) @ self._visible
+
+    def change(self, offsets: Tensor) -> Tensor:
+        """Return the changes [N, latent_dim] of the latent that offsets [N, dimensions] stand for."""
+        change = offsets.new_zeros(len(offsets), len(self._columns))
+        change[:, self._columns] = (self._by_slot(offsets) @ self._axes).flatten(1)
+        return change
+
+    def offsets_of(self, changes: Tensor) -> Tensor:
+        """Return the offsets that come nearest to changes [N, latent_dim]."""
+        return (self._by_slot(changes[:, self._columns]) @ self._inverse_axes).flatten(1)
+
+    def per_unit(self, slopes: Tensor) -> Tensor:
+        """Convert slopes [N, latent_dim] per unit of the latent to slopes per unit of offset."""
+        return (self._by_slot(slopes[:, self._columns]) @ self._axes.T).flatten(1).nan_to_num(0, 0, 0)
+
+    def length(self, offsets: Tensor) -> Tensor:
+        """Return how many standard deviations each offset moves a slot, as the root mean square over the slots."""
+        return offsets.norm(dim=-1) / math.sqrt(self._slots)
+
+    def _prior(self, offsets: Tensor) -> Tensor:
+        """Multiply by the prior covariance of natural offsets, in which the slots mostly agree."""
+        rows = self._by_slot(offsets)
+        return (_SLOT_FREEDOM * rows + rows.sum(1, keepdim=True)).flatten(1)
+
+    def _by_slot(self, values: Tensor) -> Tensor:
+        return values.unflatten(1, (self._slots, -1))
+
+    @cached_property
+    def _inverse_axes(self) -> Tensor:
+        with torch.inference_mode(False):
+            return torch.linalg.pinv(self._axes.cpu().double(), rtol=1e-3).to(self._axes)
+
+
+_spaces: WeakKeyDictionary[Generator, PoseSpace] = WeakKeyDictionary()
+_in_progress: WeakKeyDictionary[Generator, tuple[PoseMeter, Iterator[float]]] = WeakKeyDictionary()
+
+
+def has_pose_space(generator: Generator) -> bool:
+    """Return whether the generator is posed through a measured pose space, as it has no geometry code of its own."""
+    return generator.geometry_dim == 0
+
+
+def pose_space(generator: Generator) -> PoseSpace:
+    """Return the generator's pose space. The first call for a model measures it, with a progress bar on a terminal."""
+    steps = measure_pose_space(generator)
+    if (shown := next(steps, None)) is not None:
+        with progress_bar("Measuring how this model moves (once)", 1, shown) as advance:
+            for done in steps:
+                advance(done - shown)
+                shown = done
+    return _spaces[generator]
+
+
+def measure_pose_space(generator: Generator) -> Iterator[float]:
+    """Measure the pose space unless it is cached, and yield the fraction done. Several callers share one measurement."""
+    while generator not in _spaces:
+        if (done := _advance(generator)) is not None:
+            yield done
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def _advance(generator: Generator) -> float | None:
+    """Do the next piece of the measurement and return the fraction done, or finish the space and return None."""
+    path = cache_path(generator, "pose-space", VERSION)
+    if generator not in _in_progress:
+        if (stored := read_cached(path)).keys() == set(PoseMeasurement._fields):
+            tensors = {name: tensor.to(generator.device) for name, tensor in stored.items()}
+            _spaces[generator] = PoseSpace(generator, PoseMeasurement(**tensors))
+            return None
+        meter = PoseMeter(weakref.proxy(generator))  # an abandoned measurement must not keep its model alive
+        _in_progress[generator] = meter, meter.steps()
+    # An interrupted piece cannot be resumed, so the measurement is on record only between pieces.
+    meter, steps = _in_progress.pop(generator)
+    if (done := next(steps, None)) is not None:
+        _in_progress[generator] = meter, steps
+        return done
+    write_cached(path, meter.result._asdict())
+    _spaces[generator] = PoseSpace(generator, meter.result)
+    return None
