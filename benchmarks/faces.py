@@ -1,0 +1,103 @@
+"""Turn, nod, smile, open the mouth and blink on a generator of faces, and score each result with the face judge."""
+
+import time
+from collections import defaultdict
+from itertools import count
+from pathlib import Path
+
+import face_judge
+import numpy as np
+from harness import machine, parser
+from PIL import Image
+
+import posable
+from posable.analysis.preparation import prepare
+from posable.core.pictures import to_images
+from posable.evaluate.draggan import DragGAN
+
+GESTURES = ("turn", "nod", "smile", "open", "blink")
+COLUMNS = ("removed", "identity", "yaw", "pitch", "eyes_open", "elsewhere", "seconds")
+TILE = 192
+
+
+def main():
+    arguments = parser(__doc__, datasets=False)
+    arguments.add_argument("--cases", type=int, default=30, help="the first seeds that allow each gesture")
+    arguments.add_argument("--first-seed", type=int, default=0)
+    arguments.add_argument("--gestures", nargs="+", choices=GESTURES, default=GESTURES)
+    arguments.add_argument("--methods", nargs="+", choices=("auto", "solver", "transformer", "draggan"), default=["auto"])
+    arguments.add_argument("--draggan-lr", type=float, default=0.01)
+    arguments.add_argument("--draggan-features", type=int, default=64)
+    arguments.add_argument("--draggan-steps", type=int, default=100)
+    arguments.add_argument("--sheets", type=Path, help="draw every result in this folder, beneath its start")
+    options = arguments.parse_args()
+    model = posable.load(options.model)
+    began = time.process_time()
+    if list(prepare(model.generator)):
+        print(f"Measured the pose space in {time.process_time() - began:.0f} s of processor time.")
+    draggan = DragGAN(options.draggan_lr, options.draggan_features, options.draggan_steps)
+    scores = defaultdict(list)
+    tiles = defaultdict(list)
+    for editor, name, gesture in cases(model, options.gestures, options.first_seed, options.cases):
+        before = editor.image
+        for method in options.methods:
+            began = time.process_time()
+            after = by_draggan(editor, gesture, draggan) if method == "draggan" else by_editor(editor, gesture, method)
+            seconds = time.process_time() - began
+            scores[name, method].append(face_judge.score(before, after, gesture) | {"seconds": seconds})
+            tiles[name, method].append([image.resize((TILE, TILE), Image.LANCZOS) for image in (before, after)])
+    print(f"{machine()}. Seconds are processor time, the full picture included.\n")
+    print_table({key: scores[key] for key in sorted(scores, key=lambda key: GESTURES.index(key[0]))})
+    if options.sheets:
+        options.sheets.mkdir(parents=True, exist_ok=True)
+        for (name, method), pairs in tiles.items():
+            sheet(pairs).save(options.sheets / f"{name}-{method}.png")
+
+
+def cases(model, names, first_seed, wanted):
+    """Yield an editor, a gesture's name and the gesture, for the first `wanted` seeds that allow each gesture."""
+    left = dict.fromkeys(names, wanted)
+    for seed in count(first_seed):
+        if not any(left.values()):
+            return
+        editor = posable.Editor(model, seed)
+        face = face_judge.find(editor.image)
+        for name, gesture in (face_judge.gestures(face, model.size[0]) if face else {}).items():
+            if left.get(name):
+                left[name] -= 1
+                yield editor, name, gesture
+
+
+def by_editor(editor, gesture, method):
+    editor.drag(gesture.moves, gesture.pins, method)
+    after = editor.image
+    editor.undo()
+    return after
+
+
+def by_draggan(editor, gesture, draggan):
+    """Return DragGAN's picture. A pin is a point whose target is its own place."""
+    pairs = np.array([*gesture.moves, *((pin, pin) for pin in gesture.pins)]) / max(editor.size)
+    latent, _ = draggan.drag(editor.model.generator, editor.latent, pairs[:, 0], pairs[:, 1])
+    return to_images(editor.model.synthesize(latent))[0]
+
+
+def print_table(scores):
+    """Print the mean of each column for each (gesture, method), as a Markdown table."""
+    print("| gesture | method | cases |", " | ".join(COLUMNS), "|\n" + "| --- " * (3 + len(COLUMNS)) + "|")
+    for (name, method), rows in scores.items():
+        means = (f"{np.mean([row[column] for row in rows]):.3f}" for column in COLUMNS)
+        print(f"| {name} | {method} | {len(rows)} |", " | ".join(means), "|")
+
+
+def sheet(pairs, across=10):
+    result = Image.new("RGB", (TILE * min(across, len(pairs)), 2 * TILE * -(-len(pairs) // across)))
+    for index, pair in enumerate(pairs):
+        row, column = divmod(index, across)
+        for half, tile in enumerate(pair):
+            result.paste(tile, (column * TILE, (2 * row + half) * TILE))
+    return result
+
+
+if __name__ == "__main__":
+    main()
