@@ -25,7 +25,9 @@ def main():
     arguments.add_argument("--cases", type=int, default=30, help="the first seeds that allow each gesture")
     arguments.add_argument("--first-seed", type=int, default=0)
     arguments.add_argument("--gestures", nargs="+", choices=GESTURES, default=GESTURES)
-    arguments.add_argument("--methods", nargs="+", choices=("auto", "solver", "transformer", "draggan"), default=["auto"])
+    arguments.add_argument(
+        "--methods", nargs="+", choices=("auto", "solver", "transformer", "draggan"), default=["auto"]
+    )
     arguments.add_argument("--draggan-lr", type=float, default=0.01)
     arguments.add_argument("--draggan-features", type=int, default=64)
     arguments.add_argument("--draggan-steps", type=int, default=100)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.analysis.cost import COARSE_SIZE, work_up_to
-from posable.analysis.feature_maps import channel_scale
+from posable.analysis.feature_maps import blurred, channel_scale
 from posable.analysis.motion import dense_motion
 from posable.analysis.sketch import Sketcher
 from posable.core.generator import Generator
@@ -30,7 +30,8 @@ _PIXEL_WEIGHT = 2.0  # against standardised features
 _PROBES = 4  # on each picture, of each metric
 _POOLING_GRID = 3
 _FULL_EFFORT_WORK = 2e9  # multiply-adds up to the coarse features; a costlier generator is measured on fewer pictures
-_FULL_EFFORT_CHANNELS = 512  # a narrower generator has less to measure
+_FULL_EFFORT_CHANNELS = 512  # a narrower generator has less to measure,
+_FULL_EFFORT_RESOLUTION = 128  # and so has one whose pictures are tiny
 
 
 class PoseMeasurement(NamedTuple):
@@ -40,6 +41,7 @@ class PoseMeasurement(NamedTuple):
     to_pixels: Tensor  # [C, values]: from a change of one cell's features to the change of its pixels
     modes: Tensor  # [modes, 2, h, w]: the principal components of the motion fields, orthonormal
     jacobian: Tensor  # [modes, dimensions]: how much of each mode a unit offset causes, averaged over pictures
+    steadiness: Tensor  # [h, w], 0 to 1: how alike the pictures are at each place, which marks their subject
     change_metric: Tensor  # [rank, dimensions]: any change of the features and pixels, moving included
     content_metric: Tensor  # [rank, dimensions]: change of the features pooled over large areas, which moving spares
 
@@ -55,7 +57,8 @@ class PoseMeter:
         self._slots = generator.slots_of("geometry")
         self._random = torch.Generator().manual_seed(0)
         channels = generator.stages[generator.stage_at(COARSE_SIZE)].channels
-        self._effort = min(1, _FULL_EFFORT_WORK / work_up_to(generator, COARSE_SIZE), channels / _FULL_EFFORT_CHANNELS)
+        richness = min(1, channels / _FULL_EFFORT_CHANNELS) * min(1, generator.resolution / _FULL_EFFORT_RESOLUTION)
+        self._effort = min(richness, _FULL_EFFORT_WORK / work_up_to(generator, COARSE_SIZE))
 
     def steps(self) -> Iterator[float]:
         """Measure, and yield the fraction that is done after each piece."""
@@ -80,8 +83,10 @@ class PoseMeter:
             return (dense_motion(features.detach() * scale)(features * scale) * modes).sum((1, 2, 3))
 
         jacobians = []
+        features = []
         for done, latent in self._latents(32, 0.2, 0.5):
             jacobians.append(self._gradients(latent, mode_amounts))
+            features.append(self._features(latent) * scale)
             yield done
 
         # Hutchinson's estimator: the gradients of random projections of the features sample the Gauss-Newton matrix.
@@ -95,7 +100,10 @@ class PoseMeter:
             yield done
         change_metric = _leading_rows(_unit_trace(changes), _CHANGE_RANK)
         jacobian = torch.stack(jacobians).mean(0)
-        self.result = PoseMeasurement(scale, to_pixels, modes, jacobian, change_metric, _unit_trace(contents))
+        steadiness = _steadiness(torch.cat(features))
+        self.result = PoseMeasurement(
+            scale, to_pixels, modes, jacobian, steadiness, change_metric, _unit_trace(contents)
+        )
         yield 1.0
 
     def _latents(self, count: int, start: float, end: float) -> Iterator[tuple[float, Tensor]]:
@@ -136,6 +144,19 @@ class PoseMeter:
 
     def _noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self._random).to(self._generator.device)
+
+
+def _steadiness(features: Tensor) -> Tensor:
+    """Return the fraction [h, w] of the features' squared spatial gradient that survives averaging over pictures."""
+
+    def energy(maps: Tensor) -> Tensor:
+        squares = torch.stack(torch.gradient(maps, dim=(2, 3))).square().sum((0, 2)).mean(0)
+        return blurred(squares[None, None], 1.0)[0, 0]
+
+    steadiness = (energy(features.mean(0, keepdim=True)) / energy(features)).nan_to_num(0, 0, 0)
+    # Padding makes all pictures alike at the rim.
+    rim = min(steadiness.shape) // 16
+    return F.pad(F.pad(steadiness, [-rim] * 4), [rim] * 4)
 
 
 def _unit_trace(rows: list[Tensor]) -> Tensor:

@@ -7,6 +7,7 @@ import math
 import weakref
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -21,6 +22,16 @@ from posable.core.terminal import progress_bar
 _SLOT_FREEDOM = 0.5  # the prior variance of each slot on its own, where that of a change shared by all slots is 1
 _CONTENT_COST = 30.0
 _CHANGE_COST = 1e4
+_SLIDERS = 12
+_SLIDER_UNIT = 1.6  # in units of cost: about one standard deviation of the generator's own poses
+
+
+class PoseSliders(NamedTuple):
+    """Directions of the latent that pose the subject, from the strongest."""
+
+    directions: Tensor  # [sliders, latent_dim]
+    readout: Tensor  # [latent_dim, sliders]: how far any change of the latent moves the picture as each slider does
+    strengths: Tensor  # [sliders]
 
 
 class PoseSpace:
@@ -41,15 +52,40 @@ class PoseSpace:
         cheapest = self._prior(jacobian) - torch.linalg.solve(inner, spread @ jacobian.T).T @ spread
         energies, mixing = torch.linalg.eigh(cheapest @ jacobian.T)
         energies = energies.flip(0).clamp(min=1e-20)
-        directions = (mixing.flip(1) / energies.sqrt()).T @ cheapest
+        mixing = (mixing.flip(1) / energies.sqrt()).T
         # [motions, dimensions]: the natural motions, each of unit cost, from the one that moves the picture most.
-        self.motions = directions.to(self._axes)
+        self.motions = (mixing @ cheapest).to(self._axes)
+        self._duals = (mixing @ jacobian).to(self._axes)  # how much of each motion a unit offset causes
         self.strengths = (energies / energies[0]).sqrt().to(self._axes)
-        # [motions, 2, h, w]: how each moves the average picture.
-        self.fields = torch.tensordot(self.motions @ measurement.jacobian.T, measurement.modes, 1)
 
         self._visible = F.normalize(measurement.change_metric, dim=1)
         self._shrinkage = 1 - (1 + _CHANGE_COST * measurement.change_metric.square().sum(1)).rsqrt()
+
+    @cached_property
+    def sliders(self) -> PoseSliders:
+        """Mixtures of the natural motions that each do one thing to the subject.
+
+        The first is the subject's principal motion. Each later one moves the place that can still move most, and the
+        rest leave that place alone: a pivoted Cholesky factorisation of the covariance of the motion.
+        """
+        measurement = self.measurement
+        fields = torch.tensordot(self.motions @ measurement.jacobian.T, measurement.modes, 1)
+        left = (fields * measurement.steadiness).flatten(1)
+        pattern = left @ torch.linalg.svd(left, full_matrices=False).Vh[0]
+        mixtures = []
+        strengths = []
+        for _ in range(min(_SLIDERS, len(left))):
+            field = F.normalize(pattern, dim=0) @ left
+            peak = field[field.abs().argmax()]
+            mixtures.append(F.normalize(pattern, dim=0) * peak.sign())  # whichever sign the library chose
+            strengths.append(peak.abs())
+            left = left - mixtures[-1][:, None] * (mixtures[-1] @ left)
+            pattern = left[:, left.norm(dim=0).argmax()]
+        mixing = torch.stack(mixtures)
+        readout = self._duals.new_zeros(len(self._columns), len(mixing))
+        readout[self._columns] = (self._by_slot(mixing @ self._duals) @ self._inverse_axes.T).flatten(1).T
+        directions = self.change(mixing @ self.motions)
+        return PoseSliders(_SLIDER_UNIT * directions, readout / _SLIDER_UNIT, torch.stack(strengths).cummin(0).values)
 
     def localised(self, offsets: Tensor) -> Tensor:
         """Shrink the parts of offsets that change the picture much: multiply by (I + c B'B)^-1/2, for the metric B."""
@@ -108,7 +144,7 @@ def pose_space(generator: Generator) -> PoseSpace:
 
 
 def measure_pose_space(generator: Generator) -> Iterator[float]:
-    """Measure the pose space unless it is cached, and yield the fraction done. Several callers share one measurement."""
+    """Measure the pose space unless it is cached, and yield the fraction done. Callers share one measurement."""
     while generator not in _spaces:
         if (done := _advance(generator)) is not None:
             yield done

@@ -11,10 +11,11 @@ from torch import Tensor
 from posable.analysis.cache import once_per_generator
 from posable.analysis.cost import is_large
 from posable.analysis.directions import latentclr, sefa
+from posable.analysis.pose_space import has_pose_space, pose_space
 from posable.core.errors import PosableError
 from posable.core.generator import KINDS, Directions, Generator, Kind
 
-Source = Literal["own", "sefa", "latentclr"]
+Source = Literal["pose", "own", "sefa", "latentclr"]
 
 _BASE_PICTURES = 2
 _NOUNS = {"geometry": "Pose", "appearance": "Look"}
@@ -22,38 +23,62 @@ _NOUNS = {"geometry": "Pose", "appearance": "Look"}
 
 @dataclass(frozen=True)
 class Slider:
-    """Its value is in standard deviations: nearly all of the model's own pictures lie within 3 of zero."""
+    """One slider. Its value is in standard deviations, so nearly all of the model's pictures lie within 3 of zero."""
 
     name: str  # the kind and the axis, such as "geometry 12"
     kind: Kind
-    effect: float  # as a share of the strongest slider of its kind
+    effect: float  # as a fraction of the strongest slider of its kind
     title: str  # as people call it
 
 
 @dataclass(frozen=True)
 class SliderBank:
+    """A generator's sliders, with what each adds to the latent and how its value is read from one."""
+
     sliders: tuple[Slider, ...]
     directions: Tensor  # [sliders, latent_dim]
     readout: Tensor  # [latent_dim, sliders]
     centre: Tensor  # [1, latent_dim]
 
     def values_of(self, latent: Tensor) -> dict[tuple[Kind, str], float]:
+        """Return where each slider stands for a latent, by its kind and name."""
         values = ((latent - self.centre) @ self.readout)[0].tolist()
         return {(slider.kind, slider.name): value for slider, value in zip(self.sliders, values, strict=True)}
 
     def direction(self, name: str) -> Tensor:
+        """Return what one unit of a slider adds to the latent."""
         return self.directions[[slider.name for slider in self.sliders].index(name)]
 
 
-def check_source(source: str) -> Source:
+def check_source(source: str | None, generator: Generator | None = None) -> Source:
+    """Return a valid source of sliders. None stands for the generator's pose sliders if it has any, or its own."""
+    if source is None:
+        return "pose" if generator is not None and has_pose_space(generator) else "own"
     if source not in _BANKS:
-        raise PosableError(f"Unknown sliders {source!r}. Use 'own', 'sefa' or 'latentclr'.")
+        raise PosableError(f"Unknown sliders {source!r}. Use 'pose', 'own', 'sefa' or 'latentclr'.")
     return cast(Source, source)
 
 
 def slider_bank(generator: Generator, source: Source = "own") -> SliderBank:
-    """Geometry first, then appearance, each from the strongest."""
+    """Return the geometry sliders and then the appearance sliders of one source, each from the strongest."""
     return _BANKS[source](generator)
+
+
+def _pose_bank(generator: Generator) -> SliderBank:
+    """Put the pose space's sliders in place of the generator's own geometry sliders, if it has such a space."""
+    own = slider_bank(generator)
+    if not has_pose_space(generator):
+        return own
+    pose = pose_space(generator).sliders
+    effects = (pose.strengths / pose.strengths[0].clamp(min=1e-12)).tolist()
+    sliders = [Slider(f"pose {index}", "geometry", effect, f"Pose {index + 1}") for index, effect in enumerate(effects)]
+    looks = [index for index, slider in enumerate(own.sliders) if slider.kind == "appearance"]
+    return SliderBank(
+        (*sliders, *(own.sliders[index] for index in looks)),
+        torch.cat([pose.directions, own.directions[looks]]),
+        torch.cat([pose.readout, own.readout[:, looks]], dim=1),
+        own.centre,
+    )
 
 
 def _bank(prefix: str, find: Callable[[Generator, Kind], Directions], generator: Generator) -> SliderBank:
@@ -73,6 +98,7 @@ def _bank(prefix: str, find: Callable[[Generator, Kind], Directions], generator:
 
 
 _BANKS = {
+    "pose": once_per_generator(_pose_bank),
     "own": once_per_generator(partial(_bank, "", lambda generator, kind: generator.directions(kind))),
     "sefa": once_per_generator(partial(_bank, "sefa ", sefa)),
     "latentclr": once_per_generator(partial(_bank, "latentclr ", latentclr)),
@@ -80,7 +106,7 @@ _BANKS = {
 
 
 def _measured_effects(generator: Generator, moves: Tensor) -> Tensor:
-    """The mean absolute change that each move makes to a few pictures."""
+    """Return the mean absolute change that each move makes to a few pictures."""
     latents = generator.sample_latents(_BASE_PICTURES, torch.Generator().manual_seed(0))
     effects = []
     for base in generator.mean_latent().lerp(latents, 0.7).split(1):

@@ -22,7 +22,9 @@ def edit(
     browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
     seed: Annotated[int, Option(help="The seed of the first picture.")] = 0,
     label: Class = None,
-    sliders: Annotated[str, Option(help="The model's own directions, or sefa or latentclr.")] = "own",
+    sliders: Annotated[
+        str | None, Option(help="pose, the model's own, sefa or latentclr. By default the best.")
+    ] = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     token: Annotated[
         str | None, Option(envvar="POSABLE_TOKEN", help="Ask for this token, instead of the one in the work folder.")

@@ -54,7 +54,7 @@ class Editor:
         tune: bool = False,
         truncation: float = DEFAULT_TRUNCATION,
         label: int | None = None,
-        sliders: str = "own",
+        sliders: str | None = None,
     ) -> None:
         """`label` is the class of a conditional model, by default the first. See `open_photo` for `crop` and `tune`."""
         if photo is None and (crop is not None or tune):
@@ -62,7 +62,7 @@ class Editor:
         seed = check_seed(seed)
         label = 0 if label is None and model.classes else label
         first = seeds.first_edit(model, Seeds(seed, seed, truncation, label))
-        self._attach(Session(model, History([first]), check_source(sliders), seed))
+        self._attach(Session(model, History([first]), check_source(sliders, model.generator), seed))
         if photo is not None:
             self._fit(self.begin_photo(photo, crop, tune=tune))
             self.session.history = History([self.session.edit])

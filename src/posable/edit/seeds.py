@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from posable.analysis.pose_space import has_pose_space, pose_space
 from posable.analysis.sliders import SliderBank
 from posable.core.generator import KINDS, Kind
 from posable.core.model import Model
@@ -34,6 +35,10 @@ def redrawn(
     fresh = latent_of(model, source, edit.seeds.truncation, edit.seeds.label) if isinstance(source, int) else source
     columns = torch.stack([model.generator.columns_of(kind) for kind in kinds]).any(dim=0)
     action = "New picture" if kinds == KINDS else f"New {_NOUNS[kinds[0]]}"
+    if kinds == ("geometry",) and has_pose_space(model.generator):
+        # Here the geometry slots also say who the subject is, so only the pose sliders' values are taken.
+        sliders = pose_space(model.generator).sliders
+        fresh = edit.seeded + (fresh - edit.seeded) @ sliders.readout @ sliders.directions
     whole = edit.redrawn(fresh, kinds, columns)
     if mask is None:
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))

@@ -114,9 +114,6 @@ def crop_finder_for(generator: Generator) -> CropFinder:
     return CropFinder(generator)
 
 
-framer_for = crop_finder_for  # TEMPORARY
-
-
 def _resized(pictures: Tensor, shape: Sequence[int]) -> Tensor:
     return F.interpolate(pictures, tuple(shape), mode="bicubic", antialias=True)
 
