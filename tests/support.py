@@ -49,7 +49,7 @@ def tiny_model(blocks="compact", levels=4, channels=3):
         widths=(8,) * levels,
         geometry_mapping=(4, 6),
         appearance_mapping=(5, 7, 7),
-        mapping_rate=0.5,
+        mapping_lr_multiplier=0.5,
         max_flow=0.1,
         channels=channels,
     )

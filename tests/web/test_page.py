@@ -17,6 +17,8 @@ from posable.core.model_file import write_model
 
 
 def moved_to(before, after, point):
+    """Return where a point went, to a quarter of a pixel. Points are fractions of the picture's width."""
+    before, after = (each.resize((4 * each.width, 4 * each.height)) for each in (before, after))
     return locate_patch(before, after, np.multiply(point, before.width)) / before.width
 
 

@@ -27,7 +27,8 @@ def test_a_photo_is_chosen_dragged_cropped_saved_and_kept(tab, photo):
     tab.choose_file("Open photo", photo)
     expect(page.get_by_alt_text("The photo before editing")).to_be_visible()
     assert np.array_equal(tab.picture(), original)
-    assert crop_of(tab) == pytest.approx([*CAT_BOX[:2], 256], abs=30)
+    # A crop is meant to be 9% wider than its subject, so that it cuts off no ears.
+    assert crop_of(tab) == pytest.approx([*CAT_BOX[:2], 1.09 * 256], abs=30)
     tab.pull((420 / 640, 190 / 480), (435 / 640, 190 / 480))
     page.mouse.up()
     dragged = tab.picture()
