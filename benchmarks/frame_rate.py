@@ -1,30 +1,35 @@
-"""New pictures a second on the page while the pointer circles, with Chromium and the server on the same cores."""
+"""Measure how many new pictures a second the page shows while the pointer circles in a drag.
+
+Chromium and the server share the same cores. With --against, another checkout's server takes turns with this one's.
+"""
 
 import math
+import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from contextlib import ExitStack, contextmanager
 
 from harness import machine, parser
 from playwright.sync_api import expect, sync_playwright
 
 import posable
 
-SECONDS = 8
-# Counts only pictures that differ from the one before, once they are on the canvas.
+SECONDS = 6
+ROUNDS = 3
+PINS = ([], [(0.36, 0.53), (0.64, 0.53)])
+# The server sends only pictures that differ from the one before, so each one that is drawn is new.
 COUNT_PICTURES = """() => {
   window.pictures = 0;
-  let received = "", drawn = "";
-  const decode = window.atob, draw = CanvasRenderingContext2D.prototype.drawImage;
-  window.atob = (text) => decode(received = text);
+  const draw = CanvasRenderingContext2D.prototype.drawImage;
   CanvasRenderingContext2D.prototype.drawImage = function (...args) {
     draw.apply(this, args);
-    window.pictures += received !== drawn;
-    drawn = received;
+    window.pictures += 1;
   };
 }"""
 
@@ -48,27 +53,44 @@ def pictures_per_second(page, address, pins):
     return page.evaluate("window.pictures") / (time.perf_counter() - began)
 
 
+@contextmanager
+def serving(model, source):
+    """Run `posable edit` from a source folder, or from the installed package, and yield its address."""
+    command = [sys.executable, "-m", "posable", "edit", *filter(None, [model]), "--no-browser", "--port", "0"]
+    environment = os.environ | ({"PYTHONPATH": source} if source else {})
+    with (
+        tempfile.TemporaryDirectory() as work,
+        subprocess.Popen([*command, "--work", work], stdout=subprocess.PIPE, text=True, env=environment) as server,
+    ):
+        try:
+            yield re.search(r"http://\S+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
+
+
 def main():
-    options = parser(__doc__).parse_args()
+    arguments = parser(__doc__, datasets=False)
+    arguments.add_argument("--against", metavar="SRC", help="the src folder of another checkout")
+    options = arguments.parse_args()
     model = posable.load(options.model)
     latent = model.map(model.z_for([0]))
     one_picture = min(timeit.repeat(lambda: model.synthesize(latent), number=10, repeat=5)) / 10
     print(f"{machine()}, {model.generator.compute_dtype}: one picture takes {one_picture * 1000:.1f} ms")
-    command = [sys.executable, "-m", "posable", "edit", *filter(None, [options.model]), "--no-browser", "--port", "0"]
-    with (
-        tempfile.TemporaryDirectory() as work,
-        subprocess.Popen([*command, "--work", work], stdout=subprocess.PIPE, text=True) as server,
-        sync_playwright() as playwright,
-    ):
-        try:
-            address = re.search(r"http://\S+", server.stdout.readline())[0]
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            for pins in ([], [(0.36, 0.53), (0.64, 0.53)]):
-                rate = pictures_per_second(page := browser.new_page(), address, pins)
-                page.close()
-                print(f"{len(pins)} pins: {rate:.1f} frames a second, each {1 / rate / one_picture:.1f} pictures' time")
-        finally:
-            server.terminate()
+    with ExitStack() as stack:
+        sources = [None, *filter(None, [options.against])]
+        addresses = {source: stack.enter_context(serving(options.model, source)) for source in sources}
+        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
+        for pins in PINS:
+            rates = {source: [] for source in sources}
+            for source in sources * ROUNDS:
+                with browser.new_page() as page:
+                    rates[source].append(pictures_per_second(page, addresses[source], pins))
+            for source, each in rates.items():
+                rate = statistics.median(each)
+                print(
+                    f"{source or 'This checkout'}, {len(pins)} pins: {rate:.1f} frames a second "
+                    f"({min(each):.1f} to {max(each):.1f}), each {1 / rate / one_picture:.1f} pictures' time"
+                )
 
 
 if __name__ == "__main__":

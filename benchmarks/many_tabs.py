@@ -1,4 +1,4 @@
-"""Eight tabs drag at once. The server's lag and memory (on Linux) in the last round, over those in the second."""
+"""Check that the server's lag and memory (on Linux) do not grow while eight tabs drag at once, round after round."""
 
 import asyncio
 import math
@@ -13,11 +13,14 @@ from pathlib import Path
 import aiohttp
 from harness import machine, parser
 
-TABS, ROUNDS, SECONDS, POINTER_RATE = 8, 5, 5, 60
+TABS = 8
+ROUNDS = 5
+SECONDS = 5
+POINTER_RATE = 60
 
 
 async def drag(tab, sent, centre):
-    """One drag in circles. Returns the seconds from each answered pointer event to its frame."""
+    """Drag in circles, and return the seconds from each answered pointer event to its frame."""
     lags = []
 
     async def send(message):
@@ -26,9 +29,9 @@ async def drag(tab, sent, centre):
 
     async def listen(is_released):
         async for received in tab:
-            if handled := (frame := received.json()).get("handled"):
+            if received.type == aiohttp.WSMsgType.TEXT and (handled := (frame := received.json()).get("handled")):
                 lags.append(time.perf_counter() - sent[handled - 1])
-                if is_released() and handled == len(sent) and not frame["solving"]:
+                if is_released() and handled == len(sent) and not frame["busy"]:
                     return
 
     last = len(sent) + SECONDS * POINTER_RATE + 2
@@ -45,10 +48,17 @@ async def drag(tab, sent, centre):
     return lags[:while_moving]
 
 
+async def model_size(tab):
+    """Wait for the server's greeting, and return the width and height of the model's pictures."""
+    while (reply := await tab.receive_json())["type"] != "hello":
+        pass
+    return reply["model"]["size"]
+
+
 async def measure(address, pid):
     async with aiohttp.ClientSession() as client:
-        tabs = [(await client.ws_connect(f"{address}socket"), []) for _ in range(TABS)]
-        centres = [min((await tab.receive_json())["size"]) / 2 for tab, _ in tabs]
+        tabs = [(await client.ws_connect(address.replace("/?", "/socket?")), []) for _ in range(TABS)]
+        centres = [min(await model_size(tab)) / 2 for tab, _ in tabs]
         for _ in range(ROUNDS):
             lags = await asyncio.gather(*(drag(*tab, centre) for tab, centre in zip(tabs, centres, strict=True)))
             kilobytes = int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
@@ -62,7 +72,7 @@ async def report(address, pid):
 
 
 def main():
-    options = parser(__doc__).parse_args()
+    options = parser(__doc__, datasets=False).parse_args()
     with tempfile.TemporaryDirectory() as work:
         arguments = [*filter(None, [options.model]), "--no-browser", "--port", "0", "--work", work]
         with subprocess.Popen([sys.executable, "-m", "posable", "edit", *arguments], stdout=subprocess.PIPE) as server:

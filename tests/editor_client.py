@@ -123,7 +123,9 @@ class SocketTab:
         self.picture = None
         self.state = None
         self.status = None
-        self.hello = client.run(self.socket.receive_json())
+        while (reply := client.run(self.socket.receive_json()))["type"] == "preparing":
+            pass
+        self.hello = reply
         self.work = self.hello["work"]
         self.settle()
 

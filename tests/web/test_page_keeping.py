@@ -1,6 +1,7 @@
 """The page never loses work, and never says that work is kept when it is not. In a real Chromium."""
 
 import re
+import threading
 from io import BytesIO
 from urllib.parse import urljoin, urlsplit
 
@@ -191,6 +192,25 @@ def test_cancel_on_a_pose_or_look_from_a_photo_applies_nothing(tab, photo, butto
     assert tab.picture() == before
     for name in ("Undo", "Redo"):
         expect(tab.button(name)).to_be_disabled()
+
+
+def test_a_slow_preparation_shows_its_progress_and_ends_with_its_tab(context, tmp_path, monkeypatch):
+    is_done = threading.Event()
+
+    def prepare(_):
+        while not is_done.wait(0.02):
+            yield 0.25
+
+    with serving_here(tmp_path) as address:
+        monkeypatch.setattr("posable.web.app_state.prepare", prepare)
+        page = context.new_page()
+        page.goto(address)
+        expect(page.locator(".job progress")).to_have_js_property("value", 0.25)
+        page.reload()  # the second tab gets its turn only if the first one's preparation has ended
+        expect(page.locator(".job progress")).to_have_js_property("value", 0.25)
+        is_done.set()
+        expect(page.locator(".job")).to_have_count(0)
+        expect(page.get_by_role("button", name="Save PNG")).to_be_enabled()
 
 
 def test_library_shows_sizes_and_deletes_only_what_the_user_confirms(tiny_tab, tmp_path):

@@ -1,6 +1,7 @@
 """Every picture that the page shows or saves, compared with the full picture, in a real Chromium."""
 
 import io
+from functools import cache
 from typing import NamedTuple
 
 import av
@@ -11,7 +12,7 @@ from browsing import Tab
 from editor_client import serving_here
 from PIL import Image, ImageDraw, ImageSequence
 from playwright.sync_api import expect
-from support import difference, draw_picture, locate_patch, tiny_model
+from support import difference, draw_picture, locate_patch
 
 import posable
 from posable.core.card import Card
@@ -45,11 +46,22 @@ def cut_out(photo):
     return Image.merge("RGBA", [*photo.split(), alpha])
 
 
+def stylegan(**settings):
+    torch.manual_seed(0)
+    config = StyleGAN2Config(mapping=MappingConfig(z_dim=8, widths=(8,)), **settings)
+    return Model(StyleGAN2(config).requires_grad_(False), Card())
+
+
+@cache
+def four_channel_model():
+    return stylegan(widths=(8,) * 5, channels=4)
+
+
 @pytest.fixture(params=["seed", "large photo", "transparent photo", "four channels", "four channels and a photo"])
 def subject(request, cats):
     if request.param.startswith("four channels"):
         photo = draw_picture(0, (96, 96)) if "photo" in request.param else None
-        return Subject(tiny_model(levels=5, channels=4), photo, (0.5, 0.5))
+        return Subject(four_channel_model(), photo, (0.5, 0.5))
     photos = {
         "large photo": scene_with_cat(cats, (1400, 1050)),
         "transparent photo": cut_out(scene_with_cat(cats, (400, 300))),
@@ -111,7 +123,10 @@ def test_the_stage_the_tiles_the_previews_and_every_download_show_the_full_pictu
         assert np.array_equal(unedited, subject.photo or posable.Editor(subject.model).image)
         if subject.model.encoder:  # a trained model, whose drags land
             nose = np.multiply(subject.nose, unedited.size)
-            moved = (locate_patch(unedited, dragged, nose) - nose) / unedited.width
+            # Within a box around the nose, so that the matched patch leaves out the eyes, which move less in a turn.
+            reach = unedited.width // 4
+            boxes = [each.crop((*(nose - reach), *(nose + reach))) for each in (unedited, dragged)]
+            moved = (locate_patch(*boxes, (reach, reach)) - reach) / unedited.width
             assert moved == pytest.approx((0.04, 0), abs=0.01)
             assert_shows(in_motion, dragged, unedited, tolerance=error(dragged, unedited))
 
@@ -167,9 +182,7 @@ def written_as(kind, picture):
 
 @pytest.fixture(scope="module")
 def large_model():
-    torch.manual_seed(0)
-    config = StyleGAN2Config(mapping=MappingConfig(z_dim=8, widths=(8,)), widths=(8,) * 8, constant=(2, 4))
-    return Model(StyleGAN2(config).requires_grad_(False), Card())
+    return stylegan(widths=(8,) * 8, constant=(2, 4))
 
 
 @pytest.mark.parametrize("has_photo", [False, True])

@@ -2,13 +2,15 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from posable.analysis.cost import is_large
 from posable.analysis.drag_space import drag_space
 from posable.core.errors import PosableError
+from posable.core.generator import Generator
 from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.edit.editor import Editor
@@ -25,6 +27,12 @@ from posable.web.worker import Worker
 
 MISSING_WORK = "The work that this address names is not in Library. It was deleted, or is kept in another folder."
 _RELOAD_SECONDS = 2  # a tab that reloads has closed its old socket by then
+
+OnProgress = Callable[[float], Awaitable[None]]  # gets the fraction of a model's one-time measurements that is done
+
+
+async def _ignore_progress(_: float) -> None:
+    """Stand in for a tab, where there is none to tell."""
 
 
 class AppState:
@@ -45,15 +53,17 @@ class AppState:
         self._first_model = model
         self._first_key = self.library.models.offer(model)
         self._first_editor = first_editor
+        self._preparing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by the models' keys
         self._autosaves: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Get the first model ready. When the context ends, save all the work that is still open."""
         with self.worker:
-            await self.worker.run(self._new_editor, self._first_key)  # which refuses a wrong seed or class
-            if not is_large(self._first_model.generator):
-                await self.worker.run(crop_finder_for, self._first_model.generator)  # or the first photo would wait
+            await self.worker.run(self._first_editor, self._first_model)  # which refuses a wrong seed or class
+            if not is_large(self._first_model.generator):  # a large one is prepared while the page shows progress
+                await self._prepared_model(self._first_key, _ignore_progress)
+                await self.worker.run(crop_finder_for, self._first_model.generator)
             # Work from release 0.4 has no copy of its model. If this fails, opening that work tries again and says so.
             with suppress(PosableError):
                 if self.library.needed_by(self._first_key):
@@ -65,7 +75,9 @@ class AppState:
                     work.is_stopping = True
                 await asyncio.gather(*self._autosaves)
 
-    async def open(self, work_id: str | None, model_key: str | None, *, is_new: bool) -> tuple[OpenWork, list[str]]:
+    async def open(
+        self, work_id: str | None, model_key: str | None, on_progress: OnProgress, *, is_new: bool
+    ) -> tuple[OpenWork, list[str]]:
         """Attach a tab to the work that it names, or else to new work on the model that it names or the first one.
 
         `is_new` says that the work may never have been saved. The list says why the tab did not get what it named.
@@ -73,7 +85,7 @@ class AppState:
         problems = []
         if work_id:
             try:
-                if work := await self._reopen(work_id, is_new=is_new):
+                if work := await self._reopen(work_id, on_progress, is_new=is_new):
                     return work, []
                 if not is_new:
                     problems.append(MISSING_WORK)
@@ -81,21 +93,21 @@ class AppState:
                 problems.append(str(error))
         key = model_key or self._first_key
         try:
-            editor = await self.worker.run(self._new_editor, key)
+            editor = await self._new_editor(key, on_progress)
         except PosableError as error:
             problems = problems or [str(error)]
             key = self._first_key
-            editor = await self.worker.run(self._new_editor, key)
+            editor = await self._new_editor(key, on_progress)
         if not work_id or problems or not is_work_id(work_id) or work_id in self.open_work:
             work_id = _new_work_id()
         return self._hold(editor, self._about(key, editor), self.library.folder.saved_session(work_id)), problems
 
     async def add_session(self, file: Path, name: str) -> str:
         """Keep an uploaded session file as a new piece of work, and return the work's id."""
+        with opened_session(file, name) as stored:
+            editor, about = await self._resume(stored, None, _ignore_progress)
 
-        def add() -> str:
-            with opened_session(file, name) as stored:
-                editor, about = self._resume(stored, prefer=None)
+        def keep() -> str:
             self.library.folder.prepare()
             self.library.models.keep(editor.model, about.title)
             saved = self.library.folder.saved_session(_new_work_id())
@@ -105,9 +117,9 @@ class AppState:
                 saved.unlock()
             return saved.id
 
-        return await self.worker.run(add)
+        return await self.worker.run(keep)
 
-    async def _reopen(self, work_id: str, *, is_new: bool) -> OpenWork | None:
+    async def _reopen(self, work_id: str, on_progress: OnProgress, *, is_new: bool) -> OpenWork | None:
         """Return the work from memory or from disk, a copy of it if another tab has it, or None if there is none."""
         if held := self.open_work.get(work_id):
             with suppress(TimeoutError):
@@ -126,7 +138,7 @@ class AppState:
             is_free = saved.try_lock()
         try:
             key = label.model if (label := saved.about()) else None
-            editor, about = await self.worker.run(lambda: self._resume(saved.read(), key))
+            editor, about = await self._resume(saved.read(), key, on_progress)
         except BaseException:
             saved.unlock()
             raise
@@ -150,18 +162,25 @@ class AppState:
         task.add_done_callback(self._autosaves.discard)
         return work
 
-    def _new_editor(self, key: str) -> Editor:
-        model = self.library.models.open(key)
-        editor = self._first_editor(model) if key == self._first_key else Editor(model)
-        editor.session.titles = self.library.folder.slider_titles(model)
-        _warm_up(editor)
+    async def _prepared_model(self, key: str, on_progress: OnProgress) -> Model:
+        """Open a model and make its one-time measurements, in small pieces so that other tabs get their turns."""
+        model = await self.worker.run(self.library.models.open, key)
+        async with self._preparing[key]:
+            steps = prepare(model.generator)
+            while (fraction := await self.worker.run(lambda: next(steps, None))) is not None:
+                await on_progress(fraction)
+        return model
+
+    async def _new_editor(self, key: str, on_progress: OnProgress) -> Editor:
+        model = await self._prepared_model(key, on_progress)
+        editor = await self.worker.run(self._first_editor if key == self._first_key else Editor, model)
+        editor.session.titles = await self.worker.run(self.library.folder.slider_titles, model)
         return editor
 
-    def _resume(self, stored: StoredSession, prefer: str | None) -> tuple[Editor, About]:
-        key = stored.find_model(self.library.models, prefer)
-        model = self.library.models.open(key)
-        editor = Editor.resume(model, stored.unpack(model))
-        _warm_up(editor)
+    async def _resume(self, stored: StoredSession, prefer: str | None, on_progress: OnProgress) -> tuple[Editor, About]:
+        key = await self.worker.run(stored.find_model, self.library.models, prefer)
+        model = await self._prepared_model(key, on_progress)
+        editor = Editor.resume(model, await self.worker.run(stored.unpack, model))
         return editor, self._about(key, editor)
 
     def _about(self, key: str, editor: Editor) -> About:
@@ -173,7 +192,7 @@ def _new_work_id() -> str:
     return secrets.token_hex(16)
 
 
-def _warm_up(editor: Editor) -> None:
-    """Make the measurements that are cached for each generator now, rather than during the first gesture."""
-    _ = editor.sliders
-    drag_space(editor.model.generator)
+def prepare(generator: Generator) -> Iterator[float]:
+    """Measure what drags need."""
+    drag_space(generator)
+    yield from ()

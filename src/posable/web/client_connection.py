@@ -58,13 +58,27 @@ class ClientConnection:
 
     async def serve(self, work_id: str | None, model_key: str | None, *, is_new: bool) -> None:
         """Open the work that the tab asks for, and answer its commands. See `AppState.open` for the arguments."""
-        work, problems = await self._state.open(work_id, model_key, is_new=is_new)
+        listening = asyncio.create_task(self._listen())  # at once, as it also answers the heartbeat
+
+        async def show_progress(fraction: float) -> None:
+            if listening.done():
+                raise ConnectionResetError
+            await self._send(replies.Preparing(progress=fraction))
+
+        try:
+            with suppress(ConnectionResetError):  # the tab went before its model was ready
+                work, problems = await self._state.open(work_id, model_key, show_progress, is_new=is_new)
+                await self._attend(work, problems, listening)
+        finally:
+            listening.cancel()
+
+    async def _attend(self, work: OpenWork, problems: list[str], listening: asyncio.Task[None]) -> None:
         try:
             await self._send(await self._state.worker.run(_hello, work, problems))
             work.on_status = self._send
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._answer(work))
-                await self._listen()
+                await listening
                 work.socket_closed.set()
                 self._inbox.filled.set()
         finally:

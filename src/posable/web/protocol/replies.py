@@ -43,8 +43,15 @@ class UploadLimits(_Message):
     model: int
 
 
+class Preparing(_Message):
+    """Says that the tab's model is being measured, which is done once, and how far that has come, from 0 to 1."""
+
+    type: Literal["preparing"] = "preparing"
+    progress: float
+
+
 class Hello(_Message):
-    """The first reply on a connection. `problems` says why the work that was asked for could not be opened."""
+    """Says that the tab's work is open. `problems` says why the work that was asked for could not be opened."""
 
     type: Literal["hello"] = "hello"
     work: str
@@ -162,7 +169,7 @@ class SaveStatus(_Message):
     problem: str | None
 
 
-Reply = Hello | Frame | SaveStatus
+Reply = Preparing | Hello | Frame | SaveStatus
 
 
 class LibraryModel(_Message):

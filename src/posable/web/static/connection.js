@@ -5,6 +5,7 @@ import { place, rememberPlace } from "./place.js";
  * @typedef {(command: Command) => void} Send
  *
  * @typedef {object} Listener  Receives the server's replies. Each call ends before the next one begins.
+ * @property {(progress: number) => void} preparing
  * @property {(hello: Hello) => void} hello
  * @property {(frame: Frame, picture: Blob | undefined) => Promise<void>} frame
  * @property {(status: SaveStatus) => void} saveStatus
@@ -78,6 +79,8 @@ export class Connection {
     /** @type {Reply} */
     const reply = JSON.parse(data);
     switch (reply.type) {
+      case "preparing":
+        return this.#listener.preparing(reply.progress);
       case "hello":
         rememberPlace(reply.work, reply.model.key, place.get("work") !== reply.work || place.has("new"));
         return this.#listener.hello(reply);

@@ -28,6 +28,16 @@ export class Jobs {
     }
   }
 
+  /**
+   * Shows how far the server has come in measuring a new model. The first frame removes the row.
+   * @param {number} progress
+   */
+  showPreparing(progress) {
+    const row = this.#rows.get("preparing") ?? new JobRow();
+    this.#rows.set("preparing", row);
+    row.show("Getting this model ready, which is needed only once", progress);
+  }
+
   /** Removes the server's jobs, which end with the connection, and says so. */
   disconnected() {
     const titles = [...this.#rows.values()].map((row) => row.title);
@@ -59,10 +69,11 @@ class JobRow {
   #bar = create("progress", {});
   #element;
 
-  /** @param {() => void} cancel */
+  /** @param {() => void} [cancel]  without it, the row has no button */
   constructor(cancel) {
     const label = create("label", {}, this.#title, this.#bar);
-    this.#element = create("p", { className: "job" }, label, create("button", { onclick: cancel }, "Cancel"));
+    this.#element = create("p", { className: "job" }, label);
+    if (cancel) this.#element.append(create("button", { onclick: cancel }, "Cancel"));
     find("#toasts", HTMLElement).append(this.#element);
   }
 

@@ -27,6 +27,7 @@ const save = find("#save", HTMLButtonElement);
 const keeping = new Keeping();
 const jobs = new Jobs(send);
 const connection = new Connection({
+  preparing: (progress) => jobs.showPreparing(progress),
   hello: greet,
   frame: show,
   saveStatus: (status) => keeping.saved(status, connection.sent),

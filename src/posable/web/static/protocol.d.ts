@@ -215,7 +215,7 @@ export interface Frame {
   warning: string | null;
 }
 
-/** The first reply on a connection. `problems` says why the work that was asked for could not be opened. */
+/** Says that the tab's work is open. `problems` says why the work that was asked for could not be opened. */
 export interface Hello {
   type: "hello";
   work: string;
@@ -263,6 +263,12 @@ export interface ModelInfo {
   sliders: Array<SliderInfo>;
 }
 
+/** Says that the tab's model is being measured, which is done once, and how far that has come, from 0 to 1. */
+export interface Preparing {
+  type: "preparing";
+  progress: number;
+}
+
 /** The truncation and the class that seeds are drawn with. */
 export interface Sampling {
   truncation: number;
@@ -305,6 +311,7 @@ export interface UploadLimits {
 }
 
 export type Reply =
+  | Preparing
   | Hello
   | Frame
   | SaveStatus;
