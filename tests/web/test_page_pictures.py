@@ -85,7 +85,7 @@ def frames_of(path, suffix):
     if suffix != "MP4":
         return [frame.convert("RGBA") for frame in ImageSequence.Iterator(Image.open(path))]
     with av.open(io.BytesIO(path.read_bytes())) as video:
-        return [frame.to_image() for frame in video.decode(video=0)]
+        return [frame.to_image().reduce(2) for frame in video.decode(video=0)]  # H.264 stores colour at half size
 
 
 def fetched(tab, selector):
@@ -180,33 +180,36 @@ def written_as(kind, picture):
     return flat
 
 
-@pytest.fixture(scope="module")
-def large_model():
-    return stylegan(widths=(8,) * 8, constant=(2, 4))
+def sketch_and_picture(tab):
+    """Move the first pose slider, and return what the stage shows before and after it is let go."""
+    slider = tab.page.locator("#geometry [type=range]").first
+    slider.evaluate("input => { input.value = 3; input.dispatchEvent(new Event('input')); }")
+    sketch = tab.picture()
+    slider.dispatch_event("change")
+    return sketch, tab.picture()
 
 
 @pytest.mark.parametrize("has_photo", [False, True])
-def test_a_large_wide_model_is_sketched_until_release_and_the_sketch_is_like_the_picture(
-    context, tmp_path, cats, large_model, has_photo
-):
-    with serving_here(tmp_path, large_model) as address:
+def test_a_sketch_is_like_the_full_picture(context, tmp_path, cats, monkeypatch, has_photo):
+    with serving_here(tmp_path, cats) as address:
         tab = Tab(context, address)
-        box = tab.page.locator("canvas").bounding_box()
-        assert (tab.picture().size, round(box["width"] / box["height"], 1)) == ((512, 256), 2)
         if has_photo:
-            tab.hand_over("drop", "photo.png", encoded(scene_with_cat(cats, (1400, 700)), "PNG"))
-            expect(tab.page.get_by_alt_text("The photo before editing")).to_be_visible()
-            tab.page.evaluate("document.querySelector('.job button')?.click()")  # the first stage of the fit will do
+            tab.hand_over("drop", "photo.png", encoded(scene_with_cat(cats, (1400, 1050)), "PNG"))
         before = tab.picture()
-        slider = tab.page.locator("#geometry [type=range]").first
-        slider.evaluate("input => { input.value = 4; input.dispatchEvent(new Event('input')); }")
-        sketch = tab.picture()
-        slider.dispatch_event("change")
-        after = tab.picture()
-        assert sketch != after
-        small = [each.resize((64, 32)) for each in (sketch, after, before)]
-        assert_shows(*small, tolerance=4 * LOSSY)
+        monkeypatch.setattr("posable.edit.gestures.is_large", lambda _: True)  # only a trained model sketches well
+        sketch, after = sketch_and_picture(tab)
+        assert error(sketch, after) > 1
+        assert_shows(*(each.resize((32, 32)) for each in (sketch, after, before)), tolerance=3 * LOSSY)
+
+
+def test_a_large_wide_stylegan_is_sketched_until_release_and_saved_in_full(context, tmp_path):
+    with serving_here(tmp_path, stylegan(widths=(8,) * 8, constant=(2, 4))) as address:
+        tab = Tab(context, address)
+        before = tab.picture()
+        box = tab.page.locator("canvas").bounding_box()
+        assert (before.size, round(box["width"] / box["height"], 1)) == ((512, 256), 2)
+        sketch, after = sketch_and_picture(tab)
+        assert before != after != sketch
         tab.pull((0.5, 0.5), (0.55, 0.5))
         tab.page.mouse.up()
-        saved = Image.open(tab.download("Save PNG"))
-        assert error(tab.picture(), saved) < (1.5 if has_photo else 0.01)
+        assert Image.open(tab.download("Save PNG")).convert("RGB") == tab.picture()
