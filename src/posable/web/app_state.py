@@ -3,14 +3,13 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from posable.analysis.cost import is_large
-from posable.analysis.drag_space import drag_space
+from posable.analysis.preparation import prepare
 from posable.core.errors import PosableError
-from posable.core.generator import Generator
 from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.edit.editor import Editor
@@ -190,9 +189,3 @@ class AppState:
 
 def _new_work_id() -> str:
     return secrets.token_hex(16)
-
-
-def prepare(generator: Generator) -> Iterator[float]:
-    """Measure what drags need."""
-    drag_space(generator)
-    yield from ()

@@ -101,7 +101,7 @@ class OpenWork:
             if snapshot is None:
                 return None
             await asyncio.to_thread(self._write, snapshot)
-        except PosableError as error:
+        except (PosableError, OSError) as error:
             problem = str(error)
         if report:
             await report(SaveStatus(covers=covers, exists=self._saved.exists(), problem=problem))

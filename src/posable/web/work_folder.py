@@ -16,7 +16,7 @@ from posable.core.model import Model
 from posable.web.auth import MIN_TOKEN_LENGTH, new_token
 from posable.web.saved_session import SavedSession
 
-_SUBFOLDERS = ("work", "models", "titles")
+_SUBFOLDERS = ("work", "models", "titles", "outputs")
 _TOKEN_NAME = "editor-token"
 _WORK_ID = re.compile(r"[0-9a-f]{32}")
 _TITLES = TypeAdapter(dict[str, Title])
