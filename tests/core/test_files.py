@@ -63,7 +63,8 @@ def test_an_output_replaces_only_an_unchanged_earlier_output(tmp_path, monkeypat
         write_output(path, content)
     with pytest.raises(PosableError, match="original"):
         write_output(path, b"third", inputs={digest_of(path)})
-    path.rename(renamed := tmp_path / "keeper.png")
+    (tmp_path / "backup").mkdir()
+    path.rename(renamed := tmp_path / "backup/out.png")
     path.write_bytes(b"retouched")
     for users_own in (path, renamed):
         with pytest.raises(PosableError, match="did not write"):

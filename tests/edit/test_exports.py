@@ -134,6 +134,16 @@ def test_render_spares_the_photo_that_a_look_came_from_even_if_posable_wrote_it(
     assert lender.read_bytes() == content
 
 
+def test_a_mask_file_and_a_session_file_are_inputs_too(cats, tmp_path):
+    editor = posable.Editor(cats)
+    editor.save_session(session := tmp_path / "session.png")
+    editor.save(mask := tmp_path / "mask.png")
+    editor.mask = Image.open(mask)
+    for save in (lambda: editor.save(mask), lambda: render(session, session)):
+        with pytest.raises(posable.PosableError, match="original"):
+            save()
+
+
 def test_sample_spares_a_users_file_of_the_same_name(cats, tmp_path):
     draw_picture(0).save(mine := tmp_path / "seed0001.png")
     with pytest.raises(posable.PosableError, match="--overwrite"):

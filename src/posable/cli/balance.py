@@ -1,4 +1,4 @@
-"""posable balance"""
+"""The `posable balance` command."""
 
 from typing import Annotated
 

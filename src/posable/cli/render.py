@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from posable.cli.arguments import MODEL_HELP, Device, Overwrite, Precision
+from posable.core.files import digest_of
 from posable.core.terminal import say
 
 
@@ -32,6 +33,7 @@ def render(
     load_model = partial(load, device=device, precision=precision)
     given = load_model(model) if model else None
     editor = Editor.resume(None, load_session(session.expanduser(), given, load_model))
+    editor.session.inputs |= {digest_of(session.expanduser())}
     if given and editor.model is not given:
         say(f"Note: the session was made with {name_of(editor.model)}, so that is used.", error=True)
     if kind in PICTURES.values():

@@ -1,4 +1,4 @@
-"""posable train, and how all three trainers' commands are derived from their options."""
+"""The `posable train` command, and how all three trainers' commands are derived from their options."""
 
 import inspect
 import json

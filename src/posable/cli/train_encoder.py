@@ -1,4 +1,4 @@
-"""posable train-encoder"""
+"""The `posable train-encoder` command."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""posable train-transformer"""
+"""The `posable train-transformer` command."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
 """Writing to a path that the user chose, without ever replacing their own files.
 
 Exports carry no metadata, so posable recognises its earlier outputs by a ledger in the work folder. The ledger holds
-one hash for each output, of its name and its content, so a file that was changed or renamed counts as the user's.
+one hash for each output, of its path and its content, so a file that was changed, copied or moved counts as the user's.
 """
 
 import hashlib
@@ -44,7 +44,7 @@ def write_output(path: Path, content: bytes, *, overwrite: bool = False, inputs:
 
 
 def _ledger_entry(path: Path, digest: str) -> bytes:
-    return hashlib.sha256(digest.encode() + os.fsencode(path.name)).digest()[:16]
+    return hashlib.sha256(digest.encode() + os.fsencode(path.parent.resolve() / path.name)).digest()[:16]
 
 
 def _ledger_file(entry: bytes) -> Path:

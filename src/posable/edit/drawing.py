@@ -70,7 +70,8 @@ class PictureCache:
     @contextmanager
     def drawing_edit(self) -> Iterator[None]:
         """Keep every picture that is asked for within this block, until the next such block has ended."""
-        self._needed_now = needed = set[bytes]()
+        needed: set[bytes] = set()
+        self._needed_now = needed
         try:
             yield
         finally:

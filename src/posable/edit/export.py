@@ -4,6 +4,7 @@ import importlib.util
 import io
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from posable.core.errors import PosableError
 from posable.core.pictures import encoded, on_white
 from posable.edit.animation import FRAME_RATE
 from posable.edit.display import Display
-from posable.edit.photo.compositing import composite
+from posable.edit.photo.compositing import Change, composite
+from posable.edit.photo.frame import Frame
 from posable.edit.photo.raster import Raster
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -43,10 +45,7 @@ def picture_encoder(display: Display, kind: str) -> Callable[[], bytes]:
 
     def encode_photo() -> bytes:
         raster = inversion.photo.raster
-        if not change.is_nothing:
-            raster = raster.in_colour()
-            raster = Raster(composite(raster.values, inversion.frame, change, profile=raster.profile), raster.profile)
-        return encode(raster)
+        return encode(raster if change.is_nothing else _edited(raster, inversion.frame, change))
 
     return encode_photo
 
@@ -60,6 +59,16 @@ def animation_bytes(frames: Sequence[Image.Image], kind: str) -> bytes:
         frames = [_with_binary_alpha(frame) for frame in frames]
         options |= {"transparency": _TRANSPARENT_INDEX, "disposal": 2}  # or the subject would leave a trail
     return encoded(frames[0], kind, append_images=frames[1:], **options)
+
+
+def _edited(raster: Raster, frame: Frame, change: Change) -> Raster:
+    """Composite a change into a photo. A grey one stays grey, with its profile, unless the change adds colour."""
+    channels = raster.values.shape[2]
+    if channels < 3 and not change.colour.any():
+        moved = composite(Raster(raster.values).in_colour().values, frame, change)
+        return replace(raster, values=moved[..., [0, 3][:channels]])
+    raster = raster.in_colour()
+    return replace(raster, values=composite(raster.values, frame, change, profile=raster.profile))
 
 
 def _with_binary_alpha(frame: Image.Image) -> Image.Image:

@@ -29,7 +29,8 @@ class Offloadable(Generic[Value]):
     def value(self) -> Value:
         value = self._value
         if value is None:
-            value = self._value = self._decode(self.encoded())
+            value = self._decode(self.encoded())
+            self._value = value
         return value
 
     @property

@@ -60,12 +60,12 @@ def _mapping_tensor(item: tuple[str, Tensor]) -> tuple[str, Tensor]:
 
 
 def _mapping_attributes(weights: Weights, options: dict[str, Any]) -> Attributes:
-    rate = float(options.get("mapping_lrmul", 0.01))
+    lr_multiplier = float(options.get("mapping_lrmul", 0.01))
     return {
         f"mapping.fc{index}": {
             "activation": options.get("mapping_nonlinearity", "lrelu"),
-            "weight_gain": rate / math.sqrt(weights.sides(f"mapping.fc{index}.weight", 2)[1]),
-            "bias_gain": rate,
+            "weight_gain": lr_multiplier / math.sqrt(weights.sides(f"mapping.fc{index}.weight", 2)[1]),
+            "bias_gain": lr_multiplier,
         }
         for index in weights.numbers(r"mapping\.fc([0-9]{1,3})\.weight")
     }

@@ -126,9 +126,16 @@ def migrate_log_row(row: Stored) -> Stored:
 def report_and_sheets(report: Path) -> list[Path]:
     """Return a version 1 run's report and the sheets that it shows. That version kept no ledger of what it wrote."""
     page = report.read_bytes() if report.is_file() else b""
-    if b"<h2>Spectrum: " not in page:
-        return [report.with_name("samples.png"), report.with_name("drags.png")]  # the first releases wrote no report
-    return [report, *(report.with_name(name.decode()) for name in re.findall(rb'<img src="([a-z]+\.png)"', page))]
+    has_report = b"<h2>Spectrum: " in page
+    # The first releases wrote no report.
+    names = re.findall(rb'<img src="([a-z]+\.png)"', page) if has_report else [b"samples.png", b"drags.png"]
+    sheets = [report.with_name(name.decode()) for name in names]
+    return [report] * has_report + [sheet for sheet in sheets if _is_bare_png(sheet)]
+
+
+def _is_bare_png(path: Path) -> bool:
+    """Return whether a file is an 8-bit RGB PNG with no metadata, which is how version 1 wrote its sheets."""
+    return path.is_file() and bool(re.match(rb"(?s)\x89PNG.{20}\x08\x02.{11}IDAT", path.read_bytes()))
 
 
 def _budget_at(state: TrainState, record: TrainingRecord) -> Budget | None:

@@ -63,9 +63,7 @@ def test_a_turned_16_bit_photo_is_upright_and_as_deep(orientation, tmp_path):
     values = np.random.default_rng(0).integers(0, 65535, (40, 48, 3), np.uint16)
     exif = Image.Exif()
     exif[0x112] = orientation
-    PngImagePlugin.putchunk(chunk := io.BytesIO(), b"eXIf", exif.tobytes()[6:])
-    content = Raster(values, WIDE).png()
-    (path := tmp_path / "photo.png").write_bytes(content[:33] + chunk.getvalue() + content[33:])
+    (path := tmp_path / "photo.png").write_bytes(with_chunk(Raster(values, WIDE).png(), b"eXIf", exif.tobytes()[6:]))
     opened(TINY, path).save(out := tmp_path / "out.png")
     assert np.array_equal(stored(out), cv2.imread(str(path), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR))
     assert (Image.open(out).info["icc_profile"], Image.open(out).getexif()) == (WIDE, {})
@@ -107,3 +105,22 @@ def test_alpha_moves_with_the_colours_and_hidden_colour_leaves_no_fringe(across,
 def test_the_reported_cut_out_comes_back_as_it_was(tmp_path):
     opened(TINY, path := SHARED / "reported/cutout.png").save(tmp_path / "out.png")
     assert np.array_equal(stored(tmp_path / "out.png"), stored(path))
+
+
+def with_chunk(png, kind, data):
+    PngImagePlugin.putchunk(chunk := io.BytesIO(), kind, data)
+    return png[:33] + chunk.getvalue() + png[33:]
+
+
+@pytest.mark.parametrize(
+    ("channels", "kind", "data"),
+    [(2, b"gAMA", struct.pack(">I", 100_000)), (3, b"cICP", bytes([12, 13, 0, 1])), (3, b"tRNS", bytes([1, 2] * 3))],
+)
+def test_rarer_kinds_of_16_bit_png_keep_their_values_and_colour_tags(channels, kind, data, tmp_path):
+    values = np.random.default_rng(0).integers(0, 65535, (40, 48, channels), np.uint16)
+    values[:5] = 0x0102
+    (path := tmp_path / "photo.png").write_bytes(with_chunk(Raster(values).png(), kind, data))
+    opened(TINY, path).save(out := tmp_path / "out.png")
+    assert np.array_equal(stored(out), stored(path))
+    assert np.array_equal(stored(out)[..., 2], values[..., 0])
+    assert stored(out)[0, 0, 3] == 0 if kind == b"tRNS" else kind + data in out.read_bytes()

@@ -73,3 +73,31 @@ def test_a_photos_mask_survives_undo_reopening_and_redo(tmp_path):
     assert reopened.mask is None
     reopened.redo()
     assert reopened.mask == mask
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_saving_again_keeps_the_photos_that_the_file_held_and_adds_only_the_open_one(tmp_path, resumes):
+    editor = posable.Editor(TINY)
+    open_quickly(editor, 0)
+    editor.new_look(1)
+    edited = editor.image
+    editor.save_session(path := tmp_path / "a.posable")
+    editor = posable.Editor.resume(TINY, path) if resumes else editor
+    for seed in (1, 2):
+        open_quickly(editor, seed)
+    editor.save_session(path)
+    editor.save_session(tmp_path / "new.posable")
+    reopened = posable.Editor.resume(TINY, path)
+    assert (reopened.history, reopened.image) == (["Photo", "New look", "Photo"], draw_picture(2))
+    reopened.undo()
+    assert reopened.image == edited
+    assert posable.Editor.resume(TINY, tmp_path / "new.posable").history == ["Photo"]
+
+
+def test_a_session_file_holds_the_edits_of_every_crop_of_its_photo(tmp_path):
+    editor = posable.Editor(TINY)
+    open_quickly(editor, 0)
+    editor.new_look(1)
+    editor.begin_photo(editor.session.edit.inversion.photo, (4, 4, 36, 36)).step()
+    editor.save_session(tmp_path / "a.posable")
+    assert posable.Editor.resume(TINY, tmp_path / "a.posable").history == ["Photo", "New look", "Crop"]

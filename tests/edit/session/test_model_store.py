@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from support import difference, tiny_model
+from support import REPOSITORY, difference, tiny_model
 
 import posable
 from posable.cli.render import render
@@ -108,3 +108,9 @@ def test_a_model_that_an_earlier_release_kept_is_found(work):
     assert store.find(ModelReference.to(model)) == store.find(ModelReference(convolutions=key[:64])) == key
     assert store.title(key) == "Mine"
     assert store.keep(store.open(key)) == key
+
+
+def test_a_version_1_session_that_fits_two_models_says_so(cats, tmp_path):
+    restyled = changed(cats, "style", tmp_path / "restyled.safetensors")
+    with pytest.warns(posable.AssumptionWarning, match=r"restyled\.safetensors, which is used, or cats@1"):
+        posable.Editor.resume(restyled, REPOSITORY / "tests/stored/bundled-session-v1/session.posable")

@@ -5,8 +5,9 @@ Models and the page see 8-bit sRGB. Exports are made from the raster itself, so 
 
 import functools
 import io
+import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -21,13 +22,16 @@ MAX_MEGAPIXELS = 64
 PREVIEW_SIDE = 1024
 
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L")
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk
+_PNG_COLOUR_CHUNKS = (b"cICP", b"gAMA", b"cHRM", b"sRGB")
 
 
 @dataclass(frozen=True, eq=False)
 class Raster:
     values: np.ndarray  # uint8 or uint16 [height, width, channels]: grey or RGB, and then perhaps straight alpha
-    profile: bytes | None = None  # ICC; without one, the values are sRGB
+    profile: bytes | None = None  # ICC; without one, the values are taken as sRGB
+    colour_chunks: bytes = b""  # a PNG's other colour tags, which are not applied but are written again
 
     @property
     def size(self) -> Size:
@@ -55,21 +59,17 @@ class Raster:
             white = np.iinfo(grey.dtype).max
             curve = _converted(np.arange(256, dtype=np.uint8).reshape(1, 256, 1), self.profile)[0, :, 1] * (white / 255)
             grey = np.interp(np.arange(white + 1), np.linspace(0, white, 256), curve).round().astype(grey.dtype)[grey]
-        return Raster(np.dstack([grey] * 3 + ([] if alpha is None else [alpha])))
+        return replace(self, values=np.dstack([grey] * 3 + ([] if alpha is None else [alpha])), profile=None)
 
     def png(self) -> bytes:
         """Encode the raster without loss, and with no metadata but its profile."""
         # On a photo, the usual level takes four times as long and saves a tenth.
         level = 1 if self.size[0] * self.size[1] > 2e6 else 6
         if self.values.dtype == np.uint8:
-            return encoded(_image(self.values), "PNG", compress_level=level, icc_profile=self.profile)
-        # Pillow cannot write 16-bit colour, and OpenCV writes no profile.
-        raster = self.in_colour() if self.values.shape[2] == 2 else self
-        content = cv2.imencode(".png", _swap_red_and_blue(raster.values), [cv2.IMWRITE_PNG_COMPRESSION, level])[1]
-        chunk = io.BytesIO()
-        if raster.profile:
-            PngImagePlugin.putchunk(chunk, b"iCCP", b"ICC Profile\0\0", zlib.compress(raster.profile))
-        return b"".join([content[:_PNG_HEADER_BYTES].data, chunk.getvalue(), content[_PNG_HEADER_BYTES:].data])
+            content = encoded(_image(self.values), "PNG", compress_level=level, icc_profile=self.profile)
+        else:
+            content = _deep_png(self.values, self.profile, level)
+        return content[:_PNG_HEADER_BYTES] + self.colour_chunks + content[_PNG_HEADER_BYTES:]
 
     def jpeg(self) -> bytes:
         """Encode the raster in 8 bits, laid on white, with no metadata but its profile."""
@@ -83,17 +83,19 @@ def read_raster(image: Image.Image, name: str, content: bytes | None = None) -> 
     if not (is_grey or image.mode in ("P", "PA", "RGB", "RGBA")):  # such as CMYK, which no export can hold
         return Raster(np.asarray(to_srgb(image, name, MAX_MEGAPIXELS)))
     with explaining_damage(name):
-        is_deep = any(";16" in str(tile.args) or "65535" in str(tile.args) for tile in getattr(image, "tile", ()))
+        layout = " ".join(str(tile.args) for tile in getattr(image, "tile", ())[:1])  # loading clears it
+        is_deep = ";16" in layout or "65535" in layout
         values = _values_of(image, is_grey)
         if content and values.dtype == np.uint8 and (is_deep or image.format == "JPEG2000"):
-            values = _deepened(values, content)
+            values = _deepened(values, content, layout)
+        chunks = _colour_chunks(content) if content and image.format == "PNG" else b""
         if (transpose := upright_transpose(image)) is not None:
             channels = (Image.fromarray(channel).transpose(transpose) for channel in np.moveaxis(values, 2, 0))
             values = np.dstack([np.asarray(channel) for channel in channels])
     profile = image.info.get("icc_profile")
-    if profile and _transforms(profile, "L" if is_grey else "RGB") is None:
+    if profile and _transforms(profile, "L" if values.shape[2] < 3 else "RGB") is None:
         return Raster(Raster(values, profile).srgb)  # an edit could not be converted into this profile
-    return Raster(values, profile or None)
+    return Raster(values, profile or None, chunks)
 
 
 def add_srgb_change(colours: np.ndarray, change: np.ndarray, profile: bytes | None) -> np.ndarray:
@@ -141,18 +143,49 @@ def _values_of(image: Image.Image, is_grey: bool) -> np.ndarray:
     return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
-def _deepened(values: np.ndarray, content: bytes) -> np.ndarray:
-    """Return the file's 16-bit values, provided that they are the same picture as these 8-bit ones."""
+def _deepened(values: np.ndarray, content: bytes, layout: str) -> np.ndarray:
+    """Return the file's 16-bit values, provided that they are the same picture as these 8-bit ones.
+
+    `layout` holds Pillow's raw mode, which tells grey from colour, and premultiplied alpha from straight.
+    """
     deep = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if deep is None or deep.dtype != np.uint16 or deep.shape != values.shape:
+    if deep is None or deep.dtype != np.uint16 or deep.shape[:2] != values.shape[:2] or deep.size < values.size:
         return values
-    deep = _swap_red_and_blue(deep)
-    return deep if cv2.absdiff(_narrowed(deep), values).max() <= 1 else values
+    deep = deep[..., [2, 1, 0, 3][: values.shape[2]]]
+    if "RGBa" in layout:
+        deep[..., :3] = (deep[..., :3] * (np.float32(65535) / deep[..., 3:].clip(min=1))).round().clip(max=65535)
+    is_opaque = deep[..., 3] > 60_000 if deep.shape[2] == 4 else True  # elsewhere 8 bits round too coarsely to compare
+    if cv2.absdiff(_narrowed(deep), values)[..., :3][is_opaque].max(initial=0) > 3:
+        return values
+    return deep[..., 2:] if "LA;16" in layout else deep
 
 
-def _swap_red_and_blue(values: np.ndarray) -> np.ndarray:
-    """Convert between RGB and OpenCV's order of channels."""
-    return values if values.shape[2] == 1 else values[..., [2, 1, 0, 3][: values.shape[2]]]
+def _deep_png(values: np.ndarray, profile: bytes | None, level: int) -> bytes:
+    """Encode 16-bit values. Pillow writes only grey at that depth, and OpenCV neither a profile nor grey with alpha."""
+    height, width, channels = values.shape
+    colour_type = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
+    rows = np.ascontiguousarray(values, ">u2").view(np.uint8).reshape(height, -1)
+    filtered = np.insert(np.diff(rows, axis=0, prepend=np.uint8(0)), 0, 2, axis=1)  # PNG's filter 2, "up"
+    file = io.BytesIO()
+    file.write(_PNG_SIGNATURE)
+    PngImagePlugin.putchunk(file, b"IHDR", struct.pack(">2I5B", width, height, 16, colour_type, 0, 0, 0))
+    if profile:
+        PngImagePlugin.putchunk(file, b"iCCP", b"ICC Profile\0\0", zlib.compress(profile))
+    PngImagePlugin.putchunk(file, b"IDAT", zlib.compress(filtered.tobytes(), level))
+    PngImagePlugin.putchunk(file, b"IEND")
+    return file.getvalue()
+
+
+def _colour_chunks(png: bytes) -> bytes:
+    """Return the chunks, other than a profile, by which a PNG file says what its values mean."""
+    found = []
+    start = len(_PNG_SIGNATURE)
+    while (header := struct.unpack_from(">I4s", png, start))[1] != b"IDAT":
+        end = start + header[0] + 12
+        if header[1] in _PNG_COLOUR_CHUNKS:
+            found.append(png[start:end])
+        start = end
+    return b"".join(found)
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:

@@ -13,11 +13,9 @@ from posable.core.files import digest_of
 from posable.data.reading import UnreadablePictureError, open_image
 from posable.edit.ids import new_id
 from posable.edit.offloading import Offloadable
-from posable.edit.photo.frame import MIN_SIDE, Frame
-from posable.edit.photo.raster import MAX_MEGAPIXELS, PREVIEW_SIDE, Raster, fitted_size, read_raster
+from posable.edit.photo.frame import MIN_SIDE
+from posable.edit.photo.raster import MAX_MEGAPIXELS, Raster, read_raster
 from posable.edit.points import Size
-
-__all__ = ["PREVIEW_SIDE", "Frame", "fitted_size"]  # TEMPORARY
 
 MAX_SIDE = 30_000  # OpenCV's warps count in 16 bits
 
@@ -57,8 +55,7 @@ def open_photo(source: PhotoSource) -> Photo:
     """Open a photo that the user gave as a path or as a PIL image."""
     if isinstance(source, Image.Image):
         _check_size(source, "The photo")
-        original = digest_of(Path(os.fsdecode(getattr(source, "filename", ""))))
-        return Photo(read_raster(source, "The photo"), original or None)
+        return Photo(read_raster(source, "The photo"), file_digest(source))
     if not isinstance(source, str | os.PathLike):
         raise PosableError(f"A photo is a file's path or a PIL image, not a {type(source).__name__}.")
     try:
@@ -68,6 +65,11 @@ def open_photo(source: PhotoSource) -> Photo:
             return decode_photo(file.read(), str(source))
     except OSError as error:
         raise UnreadablePictureError(str(source), f"it cannot be opened ({error.strerror})") from error
+
+
+def file_digest(image: object) -> str | None:
+    """Return the SHA-256 of the file that a PIL image was opened from, if it was."""
+    return digest_of(Path(os.fsdecode(getattr(image, "filename", "")))) or None
 
 
 def decode_photo(content: bytes, name: str) -> Photo:

@@ -3,7 +3,7 @@
 import io
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,13 +11,14 @@ from pathlib import Path
 
 import torch
 
-from posable.core.errors import OmissionWarning, PosableError
+from posable.core.errors import AssumptionWarning, OmissionWarning, PosableError
 from posable.core.files import digest_of, work_folder
 from posable.core.model import Model
 from posable.core.outputs import write_output
+from posable.edit.photo.source import Photo
 from posable.edit.session.history import History
 from posable.edit.session.model_reference import ModelReference
-from posable.edit.session.model_store import ModelStore, run_holding
+from posable.edit.session.model_store import ModelStore, name_of, run_holding
 from posable.edit.session.packing import Packer
 from posable.edit.session.schema import RECORD_NAME
 from posable.edit.session.session import Session, SessionFile
@@ -45,23 +46,27 @@ def opened_session(path: Path, name: str | None = None) -> Iterator[StoredSessio
 
 def load_session(path: Path, model: Model | None, load_model: Loader | None = None) -> Session:
     """Read a session file, on `model` if that is its own, and otherwise on the one that a ModelStore finds."""
+    store = ModelStore(work_folder() / "models", load_model or _loader_like(model))
     with opened_session(path) as stored:
         if model is None or not stored.model.is_drawn_by(ModelReference.to(model)):
-            store = ModelStore(work_folder() / "models", load_model or _loader_like(model))
             near = [path, model.source] if model and model.source else [path]
             model = store.open(stored.find_model(store, near=near))
+        if rival := store.rival_of(model, stored.model):
+            message = f"{path} is too old to say whether it was made with {name_of(model)}, which is used, or {rival}."
+            warnings.warn(message, AssumptionWarning, stacklevel=3)
         session = stored.unpack(model)
-    is_whole = not session.is_same(shareable_part(session))
-    return replace(session, file=SessionFile(path.resolve(), digest_of(path), is_whole))
+    _remember_file(session, path, session)
+    return session
 
 
 def save_session(session: Session, path: Path, *, whole: bool, overwrite: bool) -> None:
     """Write a session file. A model from a run is copied to the Library too, since more training would replace it."""
-    if (file := session.file) and path.resolve() == file.path:
-        whole = whole or file.is_whole  # saving again must lose nothing that the file held
-        overwrite = overwrite or digest_of(path) == file.digest
-    write_output(path, session_bytes(session, whole=whole), overwrite=overwrite, inputs=session.inputs)
-    if not whole and (count := keyframes_left_out(session)):
+    file = session.files.get(path.resolve())
+    earlier = file if file and digest_of(path) == file.digest else None
+    part = session if whole else shareable_part(session, also=earlier.edit_ids if earlier else ())
+    write_output(path, session_bytes(part, whole=True), overwrite=overwrite or bool(earlier), inputs=session.inputs)
+    _remember_file(session, path, part)
+    if count := len(session.keyframes) - len(part.keyframes):
         message = f"{path} leaves out {count} keyframes, which are of another photo. To keep them, give whole=True."
         warnings.warn(message, OmissionWarning, stacklevel=3)
     source = session.model.source
@@ -89,27 +94,32 @@ def session_bytes(session: Session, *, whole: bool = False) -> bytes:
     return packed.getvalue()
 
 
-def shareable_part(session: Session) -> Session:
-    """Return the keyframes and the nearby steps that show no photo but the open one."""
-    steps = session.history.steps
-    first = last = position = session.history.position
-    shown = steps[position].inversion
-    while first > max(position - _SHARED_STEPS, 0) and steps[first - 1].inversion is shown:
-        first -= 1
-    while last + 1 < min(position + _SHARED_STEPS, len(steps)) and steps[last + 1].inversion is shown:
-        last += 1
-    keyframes = tuple(edit for edit in session.keyframes if not _shows_another_photo(edit, session))
-    return replace(session, history=History(steps[first : last + 1], position - first), keyframes=keyframes)
+def shareable_part(session: Session, also: Collection[str] = ()) -> Session:
+    """Return the keyframes and the nearby steps that show no photo but the open one, and the edits with these ids."""
+    history = session.history
+    steps = [
+        step
+        for index, step in enumerate(history.steps)
+        if step.id in also
+        or (abs(index - history.position) <= _SHARED_STEPS and _photo_of(step) is _photo_of(history.committed))
+    ]
+    photos = {None, *map(_photo_of, steps)}
+    keyframes = tuple(edit for edit in session.keyframes if edit.id in also or _photo_of(edit) in photos)
+    return replace(session, history=History(steps, steps.index(history.committed)), keyframes=keyframes)
 
 
 def keyframes_left_out(session: Session) -> int:
     """Count the keyframes that are not in the `shareable_part`."""
-    return sum(_shows_another_photo(edit, session) for edit in session.keyframes)
+    return len(session.keyframes) - len(shareable_part(session).keyframes)
 
 
-def _shows_another_photo(edit: Edit, session: Session) -> bool:
-    shown = session.history.committed.inversion
-    return edit.inversion is not None and (shown is None or edit.inversion.photo is not shown.photo)
+def _photo_of(edit: Edit) -> Photo | None:
+    return edit.inversion.photo if edit.inversion else None
+
+
+def _remember_file(session: Session, path: Path, stored: Session) -> None:
+    edit_ids = frozenset(edit.id for edit in (*stored.history.steps, *stored.keyframes))
+    session.files = session.files | {path.resolve(): SessionFile(digest_of(path), edit_ids)}
 
 
 def _loader_like(model: Model | None) -> Loader:

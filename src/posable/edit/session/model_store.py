@@ -93,7 +93,8 @@ class ModelStore:
                 file = BUNDLED_MODELS.get(key) or self._file(key)
                 if not file.exists():
                     raise PosableError("That model is no longer in the Library.")
-                self._in_use[key] = model = self._load(file)
+                model = self._load(file)
+                self._in_use[key] = model
             return model
 
     def key_of(self, model: Model) -> str:
@@ -140,6 +141,14 @@ class ModelStore:
                     return key
                 fallback = fallback or key
         return fallback
+
+    def rival_of(self, model: Model, wanted: ModelReference) -> str | None:
+        """Name another model here that `wanted` fits too but that draws differently, as a version 1 hash allows."""
+        if wanted.picture:
+            return None
+        picture = identity_of(model.generator).picture
+        others = (reference for _, reference in self._candidates(wanted, None, ()))
+        return next((each.name for each in others if wanted.is_drawn_by(each) and each.picture != picture), None)
 
     def _candidates(
         self, wanted: ModelReference, prefer: str | None, near: Iterable[Path]

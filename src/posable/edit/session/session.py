@@ -14,6 +14,7 @@ from posable.core.errors import PosableError
 from posable.core.model import SEED_COUNT, Model
 from posable.edit.masks import Area, Mask, PaintedMask
 from posable.edit.photo.inversion import Inversion
+from posable.edit.photo.source import file_digest
 from posable.edit.session.history import History
 from posable.edit.sliders import find_slider, sweep
 from posable.edit.state import Edit
@@ -23,11 +24,10 @@ MAX_KEYFRAMES = 32
 
 
 class SessionFile(NamedTuple):
-    """The file that a session was read from, and may be saved over."""
+    """A file that holds this session, and so may be saved over."""
 
-    path: Path
     digest: str
-    is_whole: bool  # it holds steps or photos that a file to pass on would leave out
+    edit_ids: frozenset[str]  # of its steps and keyframes, which saving again must not drop
 
 
 @dataclass(eq=False)
@@ -45,8 +45,10 @@ class Session:
     keyframes: tuple[Edit, ...] = ()
     titles: dict[str, str] = field(default_factory=dict)  # by the sliders' names
     masks: dict[Inversion | None, PaintedMask] = field(default_factory=dict)  # by the photo and crop, if any
-    inputs: frozenset[str] = frozenset()  # the SHA-256 of each photo that was read, which exports must not replace
-    file: SessionFile | None = None
+    inputs: frozenset[str] = (
+        frozenset()
+    )  # the SHA-256 of each photo or mask file, which exports must not replace
+    files: dict[Path, SessionFile] = field(default_factory=dict)  # those that it was read from or saved to
 
     def snapshot(self) -> "Session":
         """Return a copy that later changes do not reach. A draft becomes its last step."""
@@ -100,7 +102,7 @@ class Session:
 
     @property
     def mask(self) -> Mask | None:
-        """That mask as the generator sees it."""
+        """The mask of the photo and crop now shown, as the generator sees it."""
         return self.painted.mask if self.painted else None
 
     def paint(self, area: Area | None) -> None:
@@ -108,6 +110,7 @@ class Session:
         shown = self.edit.inversion
         others = {key: painted for key, painted in self.masks.items() if key is not shown}
         self.masks = others if area is None else others | {shown: PaintedMask.of(area, self.viewport)}
+        self.inputs |= {digest} if (digest := file_digest(area)) else set()
 
     # Sliders
 

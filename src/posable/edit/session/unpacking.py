@@ -39,7 +39,7 @@ class StoredSession:
     """A saved session of any version, whose `model` can be looked for before the rest is read."""
 
     def __init__(self, read: Read, name: str) -> None:
-        """`name` is what messages call the session."""
+        """Read the record through `read`. Messages call the session `name`."""
         self._read = read
         self._name = name
         with explaining_damage(name):
