@@ -6,6 +6,7 @@ import shutil
 import pytest
 import torch
 from foreign import checkpoint
+from PIL import Image
 from short_runs import contents, debug, finished_models, logged
 from support import REPOSITORY, write_pictures
 
@@ -130,3 +131,10 @@ def test_a_quick_run_resumes_under_its_old_names(tmp_path):
     expected = find_preset("quick")[1].hyperparameters.model_copy(update=changes).model_dump(mode="json")
     assert json.loads((run / "posable-run.json").read_text())["hyperparameters"] == expected
     assert [row["step"] for row in logged(run) if "alignment" in row] == [1, 3]
+
+
+def test_a_users_photo_under_a_sheets_name_in_an_old_run_is_left_alone(old_run):
+    Image.new("RGB", (40, 40), "red").save(mine := old_run / "samples.png", "JPEG")
+    content = mine.read_bytes()
+    posable.train(PICTURES, old_run, steps=posable.load(old_run).card.training[-1].steps + 1, only_generator=True)
+    assert mine.read_bytes() == content

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from exports import frames_of
 from foreign import checkpoint, load_quietly
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from exports import frames_of
 from support import difference, draw_picture, run_cli, tiny_model
 
 import posable

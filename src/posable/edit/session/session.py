@@ -45,9 +45,7 @@ class Session:
     keyframes: tuple[Edit, ...] = ()
     titles: dict[str, str] = field(default_factory=dict)  # by the sliders' names
     masks: dict[Inversion | None, PaintedMask] = field(default_factory=dict)  # by the photo and crop, if any
-    inputs: frozenset[str] = (
-        frozenset()
-    )  # the SHA-256 of each photo or mask file, which exports must not replace
+    inputs: frozenset[str] = frozenset()  # the SHA-256 of each photo or mask file, which exports must not replace
     files: dict[Path, SessionFile] = field(default_factory=dict)  # those that it was read from or saved to
 
     def snapshot(self) -> "Session":
