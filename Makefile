@@ -1,5 +1,14 @@
+# `make run TORCH=cpu` takes that build of PyTorch. See docs/installing.md.
+TORCH ?=
+
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
+INSTALL := $(BIN)/python -m pip install $(if $(TORCH),--extra-index-url https://download.pytorch.org/whl/$(TORCH))
 
 .PHONY: run test lint
 
@@ -17,13 +26,16 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 	npx --yes --package typescript@5.9 tsc --project tsconfig.json
 
-$(BIN)/python:
+# Either fault would leave a .venv that can never be installed into, so they are ruled out first.
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('posable needs Python 3.11 or later, and $(PYTHON) is %d.%d. Name another: make PYTHON=python3.12' % sys.version_info[:2])"
+	@$(PYTHON) -c "import sys, importlib.util as u; u.find_spec('ensurepip') or sys.exit('$(PYTHON) cannot make environments. On Debian and Ubuntu, install python3-venv.')"
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable .
+.venv/.installed: pyproject.toml | .venv/pyvenv.cfg
+	$(INSTALL) --editable ".[export,heic,video]"
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable ".[dev]"
+.venv/.installed-dev: pyproject.toml | .venv/pyvenv.cfg
+	$(INSTALL) --editable ".[dev]"
 	touch $@ .venv/.installed

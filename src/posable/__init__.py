@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from posable.core.errors import AssumptionWarning, OmissionWarning, PoorFitWarning, PosableError
+from posable.core.errors import AssumptionWarning, DeviceWarning, OmissionWarning, PoorFitWarning, PosableError
 from posable.training.callbacks import events
 from posable.training.callbacks.events import TrainingCancelledError
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AssumptionWarning",
+    "DeviceWarning",
     "DragResult",
     "Editor",
     "Model",

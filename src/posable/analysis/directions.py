@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from posable.analysis.cost import is_cheap
 from posable.core.generator import Directions, Generator, Kind
+from posable.core.grid import adaptive_pool
 
 _LATENTS = 12
 _LEAST_AXES, _MOST_AXES = 32, 128
@@ -74,7 +75,7 @@ def feature_changes(generator: Generator, kind: Kind, latents: Tensor, moves: Te
     shape = min(stage.shape[0], cells), min(stage.shape[1], cells)
 
     def read(rows: Tensor) -> Tensor:
-        return torch.cat([F.adaptive_avg_pool2d(generator.features(part, stage.size), shape) for part in rows.split(8)])
+        return torch.cat([adaptive_pool(generator.features(part, stage.size), shape) for part in rows.split(8)])
 
     changes = [read(latent + _PROBE * moves) - read(latent) for latent in latents.split(1)]
     return torch.stack(changes).flatten(2).nan_to_num(0, 0, 0) / _PROBE

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.grid import adaptive_pool
+
 _CELL = 4  # pixels along the side of one cell of the features
 _RIDGE = 0.05
 
@@ -23,7 +25,7 @@ class Sketcher:
     @staticmethod
     def reduced(pictures: Tensor, features: Tensor) -> Tensor:
         """Return pictures at the size of the sketches of these features."""
-        return F.adaptive_avg_pool2d(pictures, (features.shape[2] * _CELL, features.shape[3] * _CELL))
+        return adaptive_pool(pictures, (features.shape[2] * _CELL, features.shape[3] * _CELL))
 
     def __call__(self, features: Tensor) -> Tensor:
         """Return the sketch of one feature map."""

@@ -1,13 +1,17 @@
 """Where networks run, and in which precision."""
 
 import ctypes
+import functools
 import platform
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 
-from posable.core.errors import PosableError
+from posable.core.errors import DeviceWarning, PosableError
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
@@ -36,13 +40,47 @@ def choose_placement(device: str | torch.device | None = None, precision: str = 
     """Choose the named device, or the best one present, and the fastest precision that it computes natively."""
     if precision not in ("auto", "float32"):
         raise PosableError(f"Unknown precision {precision!r}: use 'auto' or 'float32'.")
-    present = _present_devices()
-    name = present[0] if device in (None, "auto") else str(device)
-    if name not in present:
-        raise PosableError(f"The device {name!r} is not available here. Choose from: {', '.join(present)}.")
-    chosen = torch.device(name)
+    chosen = torch.device(_best_device() if device in (None, "auto") else _checked_device(str(device)))
     reduced = precision == "auto" and _has_native_bfloat16(chosen)
     return Placement(chosen, torch.bfloat16 if reduced else torch.float32)
+
+
+def _best_device() -> str:
+    """Return the first device that works, and warn if that passes over a graphics card."""
+    present = _present_devices()
+    best = next(name for name in present if not _problem_with(name))
+    if best != present[0]:
+        warnings.warn(f"Using {best}. {_problem_with(present[0])}", DeviceWarning, stacklevel=1)
+    return best
+
+
+def _checked_device(name: str) -> str:
+    present = _present_devices()
+    if name in ("mps:0", "cpu:0"):  # as tensors name them
+        name = name.removesuffix(":0")
+    if name not in present:
+        raise PosableError(f"The device {name!r} is not available here. Choose from: {', '.join(present)}.")
+    if problem := _problem_with(name):
+        raise PosableError(problem)
+    return name
+
+
+@functools.cache
+def _problem_with(name: str) -> str | None:
+    """Try a convolution on an NVIDIA card, and say why it fails. PyTorch lists cards that it has no kernels for."""
+    if not name.startswith("cuda"):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # PyTorch's own warning fills a screen
+            ones = torch.ones(1, 1, 3, 3, device=name)
+            torch.conv2d(ones, ones).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        return (
+            f"PyTorch cannot use the graphics card {name} ({cause}).\n"
+            "Cards before the GTX 16 and RTX series need its CUDA 12.6 build: see docs/installing.md."
+        )
+    return None
 
 
 def _present_devices() -> list[str]:
@@ -56,6 +94,34 @@ def _has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def benchmarked_convolutions() -> AbstractContextManager[None]:
+    """Let cuDNN time its algorithms inside the block. Unlike `cudnn.flags`, this touches no other setting."""
+    return _overriding(torch.backends.cudnn, "benchmark", True)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Convolve in true float32 inside the block. By default, recent NVIDIA cards round the inputs to 10 bits."""
+    cudnn = torch.backends.cudnn
+    convolutions = cudnn.conv  # type: ignore[attr-defined]
+    with ExitStack() as stack:
+        # The wider setting is tried first: once the narrow one has been set, it no longer follows the caller's.
+        for settings in (cudnn, convolutions):
+            if convolutions.fp32_precision != "ieee":
+                stack.enter_context(_overriding(settings, "fp32_precision", "ieee"))
+        yield
+
+
+@contextmanager
+def _overriding(settings: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(settings, name)
+    setattr(settings, name, value)
+    try:
+        yield
+    finally:
+        setattr(settings, name, before)
 
 
 def keep_freed_memory() -> None:

@@ -7,6 +7,14 @@ class PosableError(Exception):
     """This is the base of every error that a user can mend. The message names the cause and the way out."""
 
 
+class FileInUseError(PosableError):
+    """A file cannot be replaced, because another program has it open. Only Windows refuses that."""
+
+
+class DeviceWarning(UserWarning):
+    """A graphics card is present but cannot run this build of PyTorch, so another device was taken."""
+
+
 class AssumptionWarning(UserWarning):
     """A file leaves out something that affects its pictures, and the usual value was taken."""
 

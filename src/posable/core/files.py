@@ -5,6 +5,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import BinaryIO
 
 import platformdirs
 
-from posable.core.errors import PosableError
+from posable.core.errors import FileInUseError, PosableError
 
 MODEL_NAME = "model.safetensors"
 RUN_SETTINGS_NAME = "posable-run.json"
@@ -20,6 +21,8 @@ FINISHED_FOLDER_NAME = "finished"
 CHECK_SHEET_NAME = "posable-check.png"
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_IN_USE = (5, 32)  # Windows' ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
+_RETRY_SECONDS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 
 
 def work_folder() -> Path:
@@ -61,9 +64,22 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
             if not private:
                 with suppress(FileNotFoundError, PermissionError):  # a new file, or a disk that has no modes
                     shutil.copymode(path, partial)
-            partial.replace(path)
+            _replace_patiently(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _replace_patiently(partial: Path, path: Path) -> None:
+    """Rename a file over another. Windows refuses while either is open, as in a viewer or a virus scanner."""
+    for pause in (0, *_RETRY_SECONDS):
+        time.sleep(pause)
+        try:
+            partial.replace(path)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+    raise FileInUseError(f"Cannot replace {path}: another program has it open, or it is read-only. Close it there.")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.core.devices import Placement
+from posable.core.devices import Placement, without_tf32
 from posable.core.grid import Shape
 from posable.core.stored_names import accept_stored_names, stored_name
 
@@ -178,8 +179,10 @@ class Generator(nn.Module, ABC):
     def run(self, latent: Tensor, done: Sequence[Activations] = ()) -> Iterator[Activations]:
         """Yield the result of each stage after those that are `done`. A caller that stops early pays for no more."""
         state = done[-1] if done else None
+        may_round = latent.is_cuda and self.compute_dtype == torch.float32 and not torch.compiler.is_compiling()
         for index in range(len(done), len(self.stages)):
-            state = self.run_stage(index, state, latent)
+            with without_tf32() if may_round else nullcontext():
+                state = self.run_stage(index, state, latent)
             yield state
 
     def synthesize(self, latent: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
-"""Positions on a map, as `grid_sample` takes them."""
+"""Positions on a map, as `grid_sample` takes them, and averaging a map over a grid of cells."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 Shape = tuple[int, int]  # height, width
 
@@ -17,3 +18,11 @@ def pixel_centres(shape: Sequence[int], device: torch.device) -> Tensor:
 def sides(shape: Sequence[int], device: torch.device) -> Tensor:
     """Return a map's width and height as a tensor [2, 1, 1], by which positions can be scaled."""
     return torch.tensor([shape[1], shape[0]], device=device).view(2, 1, 1)
+
+
+def adaptive_pool(maps: Tensor, size: int | Sequence[int]) -> Tensor:
+    """Compute `adaptive_avg_pool2d` on any device. Apple's MPS takes only sizes that divide the map's."""
+    rows, columns = (size, size) if isinstance(size, int) else size
+    if maps.is_mps and (maps.shape[-2] % rows or maps.shape[-1] % columns):
+        return F.adaptive_avg_pool2d(maps.cpu(), (rows, columns)).to(maps.device)
+    return F.adaptive_avg_pool2d(maps, (rows, columns))

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from posable.core.errors import PosableError
+from posable.core.extras import install_command
 
 MAX_MEGAPIXELS = 175
 BACKGROUND = "white"
@@ -127,7 +128,7 @@ def _why_unidentified(start: bytes) -> str:
     if not start:
         return "the file is empty"
     if start[4:12] in _HEIF_BRANDS and "HEIF" not in _readable_formats():
-        return "it is a HEIC picture; to read those, run: pip install pillow-heif"
+        return f"it is a HEIC picture; to read those, run: {install_command('pillow-heif')}"
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         return "it is a web page, not a picture; download it again"
     if start.startswith(b"PK\x03\x04"):

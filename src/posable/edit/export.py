@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from posable.core.errors import PosableError
+from posable.core.extras import install_command
 from posable.core.pictures import encoded, on_white
 from posable.edit.animation import FRAME_RATE
 from posable.edit.display import Display
@@ -30,7 +31,7 @@ def format_of(path: str | os.PathLike[str], formats: Mapping[str, str]) -> str:
     if kind is None:
         raise PosableError(f"{path} does not end in {' or '.join(formats)}. Choose one of those.")
     if kind == "MP4" and importlib.util.find_spec("av") is None:
-        raise PosableError("MP4 needs another package. Choose GIF or WebP, or run: pip install av")
+        raise PosableError(f"MP4 needs another package. Choose GIF or WebP, or run: {install_command('av')}")
     return kind
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import without_alpha
 from posable.evaluate.sampling import pictures_of
@@ -48,7 +49,7 @@ class Search:
             # To first order, a small copy of the picture changes by amounts @ slopes.
             before = self._small(latent)
             slopes = (self._small(latent + reach / 2 * self.moves) - before) / (reach / 2)
-            gap = F.adaptive_avg_pool2d(wanted, _FORECAST_SIZE).flatten(1) - before
+            gap = adaptive_pool(wanted, _FORECAST_SIZE).flatten(1) - before
             tries = [amounts[(amounts @ slopes - gap).norm(dim=1).argsort()[:_SHORTLIST]] for amounts in tries]
         target = self.lpips.embed(wanted)
         return Found(*(self._nearest(latent + amounts @ self.moves, target) for amounts in tries))
@@ -60,4 +61,4 @@ class Search:
 
     def _small(self, latents: Tensor) -> Tensor:
         batches = (without_alpha(self.model.synthesize(batch)) for batch in latents.split(8))
-        return torch.cat([F.adaptive_avg_pool2d(pictures, _FORECAST_SIZE) for pictures in batches]).flatten(1)
+        return torch.cat([adaptive_pool(pictures, _FORECAST_SIZE) for pictures in batches]).flatten(1)

@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from posable.core.errors import PosableError
+from posable.core.extras import install_command
 from posable.perception.supplied import read_supplied
 
 SOURCE = "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/weights-inception-2015-12-05-6726825d.pth"
@@ -32,7 +33,7 @@ class Inception:
         try:
             from torch_fidelity import FeatureExtractorInceptionV3
         except ImportError as error:
-            raise PosableError("FID needs one more package. Run: pip install torch-fidelity") from error
+            raise PosableError(f"FID needs one more package. Run: {install_command('torch-fidelity')}") from error
         self._network = FeatureExtractorInceptionV3(self.name, ["2048"], io.BytesIO(contents)).to(device)
         self._device = device
 

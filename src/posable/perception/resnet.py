@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from posable.core.devices import Placement
 from posable.core.encoder import View
+from posable.core.grid import adaptive_pool
 from posable.core.pictures import without_alpha
 from posable.perception.hub import IMAGENET_MEAN, IMAGENET_STD
 
@@ -49,7 +50,7 @@ class ResNetFeatures:
         """Resize pictures to RGB squares of this size, and return them with their features."""
         pictures = without_alpha(pictures)
         if pictures.shape[2:] != (size, size):
-            pictures = F.adaptive_avg_pool2d(pictures, size)
+            pictures = adaptive_pool(pictures, size)
         return View(pictures.expand(-1, 3, -1, -1), self(pictures))
 
 

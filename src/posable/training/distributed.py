@@ -28,13 +28,15 @@ _is_working_alone = ContextVar("is_working_alone", default=False)
 
 def join(device: str | torch.device | None) -> Placement:
     """Join the process group, if torchrun started one, and return this rank's device: the GPU of its local rank."""
-    placement = choose_placement(device)
     if not dist.is_available() or not dist.is_torchelastic_launched():
-        return placement
+        return choose_placement(device)
+    # Choosing a card tries it out, which would take memory on the first card for every rank.
+    if torch.cuda.is_available() and str(device or "auto").startswith(("auto", "cuda")):
+        device = f"cuda:{os.environ['LOCAL_RANK']}"
+    placement = choose_placement(device)
     if placement.device.type == "mps":
         raise PosableError("torchrun cannot train on mps. Run posable by itself, or give --device cpu.")
     if is_cuda := placement.device.type == "cuda":
-        placement = choose_placement(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(placement.device)
     if not dist.is_initialized():
         store, rank, size = next(dist.rendezvous("env://", timeout=_TIMEOUT))

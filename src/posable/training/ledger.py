@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from posable.core.errors import FileInUseError
 from posable.core.files import appending, digest_of, replacing
 from posable.training.callbacks.dispatch import emit
 from posable.training.callbacks.events import Notice
@@ -21,24 +22,30 @@ class Ledger:
         self._spared: set[Path] = set()
 
     def write(self, path: Path, content: bytes) -> bool:
-        """Write a file and return True, unless the user has put a file of their own there."""
+        """Write a file and return True, unless the user has put a file of their own there or holds it open."""
         if (path.exists() or path.is_symlink()) and not self.is_ours(path):
-            if path not in self._spared:
-                self._spared.add(path)
-                warning = f"{path} is not as training wrote it, so it is left alone. Move it to have it updated."
-                emit(Notice(warning, is_warning=True))
+            self._spare(path, f"{path} is not as training wrote it, so it is left alone. Move it to have it updated.")
             return False
         self._create()
         with appending(self._path) as ledger:  # first, so that a kill cannot leave a file that is not listed
             ledger.write(_entry(path, hashlib.sha256(content).hexdigest()))
-        with replacing(path) as file:
-            file.write(content)
+        try:
+            with replacing(path) as file:
+                file.write(content)
+        except FileInUseError:
+            self._spare(path, f"{path} is open in another program, so it is not updated. Training goes on.")
+            return False
         return True
 
     def is_ours(self, path: Path) -> bool:
         """Return whether training wrote this file as it is now."""
         self._create()
         return path.is_file() and _entry(path, digest_of(path)) in self._path.read_bytes()
+
+    def _spare(self, path: Path, warning: str) -> None:
+        if path not in self._spared:
+            self._spared.add(path)
+            emit(Notice(warning, is_warning=True))
 
     def _create(self) -> None:
         if not self._path.exists():

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from posable.core.card import Card, TrainingRecord
-from posable.core.devices import Placement
+from posable.core.devices import Placement, benchmarked_convolutions
 from posable.core.model import Model
 from posable.core.model_file import read_aux_networks, write_model
 from posable.data.manifest import write_manifest
@@ -53,7 +53,7 @@ class StageRunner:
         torch.default_generator.manual_seed(settings.seed)
         stage = build()
         emit(Notice(stage.description))
-        with torch.backends.cudnn.flags(enabled=True, benchmark=True):  # every step has the same shapes
+        with benchmarked_convolutions():  # every step has the same shapes
             state = files.restore(stage.objective) if is_resumed else None
             self._before_writing(is_model_finished=end is not None or not is_resumed)
             if state:

@@ -5,9 +5,9 @@ from functools import cached_property
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional as F
 
 from posable.core.devices import Placement
+from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images, to_tensor
 from posable.perception.resnet import ResNetFeatures
@@ -114,4 +114,4 @@ def crossed_samples(model: Model) -> Image.Image:
 
 
 def _thumbnails(pictures: Tensor) -> Tensor:
-    return F.adaptive_avg_pool2d(pictures, _THUMBNAIL)
+    return adaptive_pool(pictures, _THUMBNAIL)

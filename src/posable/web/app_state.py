@@ -47,7 +47,7 @@ class AppState:
     ) -> None:
         """A new tab begins with `first_editor(model)`. `load` opens the Library's other models."""
         self.library = Library(folder, ModelStore(folder.models, load))
-        self.worker = Worker()
+        self.worker = Worker(is_exclusive=model.generator.mean_latent().is_mps)
         self.open_work: dict[str, OpenWork] = {}  # by id
         self._first_model = model
         self._first_key = self.library.models.offer(model)
@@ -97,9 +97,10 @@ class AppState:
             problems = problems or [str(error)]
             key = self._first_key
             editor = await self._new_editor(key, on_progress)
+        about = await self.worker.run(self._about, key, editor)
         if not work_id or problems or not is_work_id(work_id) or work_id in self.open_work:
             work_id = _new_work_id()
-        return self._hold(editor, self._about(key, editor), self.library.folder.saved_session(work_id)), problems
+        return self._hold(editor, about, self.library.folder.saved_session(work_id)), problems
 
     async def add_session(self, file: Path, name: str) -> str:
         """Keep an uploaded session file as a new piece of work, and return the work's id."""
@@ -128,7 +129,7 @@ class AppState:
             if held.detached.is_set():
                 held.attach()
                 return held
-            editor = Editor.resume(None, await self.worker.run(held.controller.editor.session.snapshot))
+            editor = await self.worker.run(lambda: Editor.resume(None, held.controller.editor.session.snapshot()))
             return self._hold_copy(editor, held.about, is_unsaved=not is_new)
         if not is_work_id(work_id) or not (saved := self.library.folder.saved_session(work_id)).exists():
             return None
@@ -179,8 +180,8 @@ class AppState:
     async def _resume(self, stored: StoredSession, prefer: str | None, on_progress: OnProgress) -> tuple[Editor, About]:
         key = await self.worker.run(stored.find_model, self.library.models, prefer)
         model = await self._prepared_model(key, on_progress)
-        editor = Editor.resume(model, await self.worker.run(stored.unpack, model))
-        return editor, self._about(key, editor)
+        editor = await self.worker.run(lambda: Editor.resume(model, stored.unpack(model)))
+        return editor, await self.worker.run(self._about, key, editor)
 
     def _about(self, key: str, editor: Editor) -> About:
         digest = identity_of(editor.model.generator).picture

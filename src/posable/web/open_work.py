@@ -100,7 +100,7 @@ class OpenWork:
             snapshot = await self._worker.run(self._take_snapshot, is_quiet=not self._changed.is_set())
             if snapshot is None:
                 return None
-            await asyncio.to_thread(self._write, snapshot)
+            await self._worker.run_beside(lambda: self._write(snapshot))
         except (PosableError, OSError) as error:
             problem = str(error)
         if report:

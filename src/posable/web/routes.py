@@ -65,7 +65,7 @@ class Routes:
         ]
 
     async def _list_library(self, _: web.Request) -> web.Response:
-        return _json(await asyncio.to_thread(self._state.library.listing))
+        return _json(await self._state.worker.run_beside(self._state.library.listing))
 
     async def _work_thumbnail(self, request: web.Request) -> web.FileResponse:
         return web.FileResponse(self._state.library.folder.saved_session(request.match_info["work"]).thumbnail)
@@ -83,7 +83,8 @@ class Routes:
         if any(work.about.model == key for work in self._state.open_work.values()):
             raise PosableError("That model is open in a tab. Close it, or open another model there, and try again.")
         confirmed = request.query.get("needed_by", "")
-        await asyncio.to_thread(self._state.library.delete_model, key, int(confirmed) if confirmed.isdecimal() else 0)
+        count = int(confirmed) if confirmed.isdecimal() else 0
+        await self._state.worker.run_beside(lambda: self._state.library.delete_model(key, count))
         return web.Response(status=204)
 
     async def _receive_photo(self, request: web.Request) -> web.Response:
@@ -106,7 +107,7 @@ class Routes:
         encode = self._controller(request).exports.take(request.match_info["id"])
         if encode is None:
             raise web.HTTPNotFound(text="That file is no longer at hand. Save it again.")
-        return web.Response(body=await asyncio.to_thread(encode), content_type="application/octet-stream")
+        return web.Response(body=await self._state.worker.run_beside(encode), content_type="application/octet-stream")
 
     def _preview_route(self, path: str, draw: Callable[[Editor, web.Request], bytes]) -> web.RouteDef:
         """Return the route of one kind of small picture of a tab."""

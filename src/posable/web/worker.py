@@ -12,9 +12,15 @@ Result = TypeVar("Result")
 class Worker(ThreadPoolExecutor):
     """Runs calls one at a time, off the event loop. Tabs take turns by the frame, and torch uses every core."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_exclusive: bool = False) -> None:
+        """`is_exclusive` keeps every other thread off the device. Apple's MPS can abort when two use it at once."""
         super().__init__(max_workers=1)
+        self._is_exclusive = is_exclusive
 
     async def run(self, call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Wait for this call's turn, and return its result."""
         return await asyncio.wrap_future(self.submit(call, *args, **kwargs))
+
+    async def run_beside(self, call: Callable[[], Result]) -> Result:
+        """Run file work that may copy tensors to or from the device, on a thread of its own where that is safe."""
+        return await (self.run(call) if self._is_exclusive else asyncio.to_thread(call))

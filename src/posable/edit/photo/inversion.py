@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from posable.analysis.cost import is_large
 from posable.core.generator import KINDS, Generator
+from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import without_alpha
 from posable.edit.ids import new_id
@@ -147,7 +148,7 @@ class _Target:
     def _sized(self, drawn: Tensor) -> Tensor:
         drawn = without_alpha(drawn)
         shape = self._picture.shape[2:]
-        return drawn if drawn.shape[2:] == shape else F.adaptive_avg_pool2d(drawn, [*shape])  # type: ignore[arg-type]
+        return drawn if drawn.shape[2:] == shape else adaptive_pool(drawn, shape)
 
 
 def _structure_loss(drawn: Tensor, wanted: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
+from posable.core.grid import adaptive_pool
 from posable.models.discriminators.lcgan import Embeddings, ProjectionHeads
 
 
@@ -39,6 +40,6 @@ class ProjectedDiscriminator(nn.Module):
 
     def embed(self, second_layer: Tensor) -> Embeddings:
         """Embed pictures for the contrastive loss, from the frozen network's second layer."""
-        x = F.leaky_relu(self.squeeze(F.interpolate(second_layer.float(), 8, mode="area")), 0.2)
+        x = F.leaky_relu(self.squeeze(adaptive_pool(second_layer.float(), 8)), 0.2)
         # What all pictures share would make every embedding alike, and the heads slow to leave that state.
         return self.projections(x - x.mean(dim=0))

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from posable.core.encoder import Encoder, View
 from posable.core.generator import KINDS, Generator
+from posable.core.grid import adaptive_pool
 from posable.models.encoder.config import CompactConfig
 
 _GRID = 8
@@ -78,5 +79,5 @@ class CompactEncoder(Encoder):
 
 def _cells(view: View) -> Tensor:
     """Pool a view's pixels and features onto one 8x8 grid."""
-    pixels = F.pixel_unshuffle(F.adaptive_avg_pool2d(view.pictures.clamp(-1, 1), 2 * _GRID), 2)
-    return torch.cat([pixels, *(F.adaptive_avg_pool2d(layer.float(), _GRID) for layer in view.features)], dim=1)
+    pixels = F.pixel_unshuffle(adaptive_pool(view.pictures.clamp(-1, 1), 2 * _GRID), 2)
+    return torch.cat([pixels, *(adaptive_pool(layer.float(), _GRID) for layer in view.features)], dim=1)

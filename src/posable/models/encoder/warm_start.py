@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from posable.core.grid import adaptive_pool
 
 CODER_SIZE = 64  # the encoder sees every picture at this size, whatever size is being trained
 _THUMBNAIL = 6
@@ -18,7 +19,7 @@ _GEOMETRY_NOISE = 0.3
 
 def describe(pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
     """Compute the descriptors [N, D] behind the appearance code: a thumbnail and the mean of each feature layer."""
-    thumbnail = F.adaptive_avg_pool2d(pictures, _THUMBNAIL)
+    thumbnail = adaptive_pool(pictures, _THUMBNAIL)
     return torch.cat([thumbnail.flatten(1), *(layer.float().mean((2, 3)) for layer in features)], dim=1)
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -76,7 +77,8 @@ class SnapshotWriter:
         newest = folder.path / f"snapshot-{step:07d}.safetensors"
         folder.ledger.write(newest, folder.model.read_bytes())
         for old in filter(folder.ledger.is_ours, [*snapshots, newest][:-_SNAPSHOTS]):
-            old.unlink()
+            with suppress(PermissionError):  # Windows, while it is open: the next snapshot tries again
+                old.unlink()
 
     def _seconds_left(self, seconds: float, progress: float) -> float | None:
         """Estimate the time left from the pace since the last save, because the pace changes when a warm start ends."""

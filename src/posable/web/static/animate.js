@@ -16,7 +16,7 @@ export class Animate {
     this.#send = send;
     this.#of.append(new Option("The last step", "step"), new Option("The keyframes", "keyframes"));
     this.#of.append(...hello.model.sliders.map(({ name }) => new Option(name, name)));
-    if (!hello.has_mp4) Object.assign(find("#mp4", HTMLOptionElement), { disabled: true, text: "MP4 (pip install av)" });
+    if (!hello.has_mp4) Object.assign(find("#mp4", HTMLOptionElement), { disabled: true, text: "MP4 (needs the video extra)" });
     onClick("#add_keyframe", () => send({ type: "add_keyframe" }));
     find("#animation", HTMLFormElement).addEventListener("submit", (event) => {
       event.preventDefault();

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.core.grid import pixel_centres
+from posable.core.grid import adaptive_pool, pixel_centres
 
 _HISTOGRAM_SIZE = 32
 
@@ -30,4 +30,4 @@ def color_histogram_loss(first: Tensor, second: Tensor) -> Tensor:
 
 def sorted_colors(pictures: Tensor) -> Tensor:
     """Return each channel's values at 32 px in ascending order, [N, C, values], wherever in the picture they lie."""
-    return F.adaptive_avg_pool2d(pictures, _HISTOGRAM_SIZE).flatten(2).sort().values
+    return adaptive_pool(pictures, _HISTOGRAM_SIZE).flatten(2).sort().values
