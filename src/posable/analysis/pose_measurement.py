@@ -71,7 +71,7 @@ class PoseMeter:
         scale = channel_scale(torch.cat(features))
         to_pixels = Sketcher(torch.cat(pictures), torch.cat(features)).readout
 
-        fields = []
+        fields: list[Tensor] = []
         for done, latent in self._latents(10, 0.06, 0.2):
             # Alternate signs cancel the second-order error of the finite differences.
             fields.append(self._axis_fields(latent, scale, _AXIS_STEP * (-1) ** len(fields)))

@@ -160,7 +160,8 @@ def _advance(generator: Generator) -> float | None:
             tensors = {name: tensor.to(generator.device) for name, tensor in stored.items()}
             _spaces[generator] = PoseSpace(generator, PoseMeasurement(**tensors))
             return None
-        meter = PoseMeter(weakref.proxy(generator))  # an abandoned measurement must not keep its model alive
+        # An abandoned measurement must not keep its model alive.
+        meter = PoseMeter(weakref.proxy(generator))  # type: ignore[arg-type]
         _in_progress[generator] = meter, meter.steps()
     # An interrupted piece cannot be resumed, so the measurement is on record only between pieces.
     meter, steps = _in_progress.pop(generator)

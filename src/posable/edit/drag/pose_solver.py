@@ -68,6 +68,8 @@ class Pose(NamedTuple):
 class PoseSolver:
     """Moves a goal's points by damped least-norm steps, and tracks them after each step."""
 
+    _stage: _Stage | None
+
     def __init__(self, space: PoseSpace, renderer: Renderer, scope: Scope, goal: Goal) -> None:
         latent = scope.latent
         self._renderer = renderer
@@ -136,7 +138,7 @@ class PoseSolver:
 
     def _return_to_start(self) -> None:
         self._pose = Pose(torch.zeros_like(self._earlier), self._points, torch.zeros_like(self._points))
-        self._stage: _Stage | None = None
+        self._stage = None
 
     def _approach(self, stage: _Stage, targets: Tensor) -> Iterator[None]:
         """Step towards the targets, and end at the nearest pose that was found."""
