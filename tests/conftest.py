@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -6,6 +8,7 @@ from support import CAT_BOX, serving, write_pictures
 
 import posable
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it on import
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from posable.data.reading import read_image
     from posable.edit.drag.gesture import DragResult
     from posable.edit.editor import Editor
+    from posable.exporters.onnx import export_onnx
+    from posable.importers.latents import read_latents
     from posable.loading import load
+    from posable.models.generators.wrapped import wrap
     from posable.training.api import plan_training, train, train_encoder, train_transformer
     from posable.training.callbacks.progress import TerminalProgress
 
@@ -28,12 +31,15 @@ __all__ = [
     "TerminalProgress",
     "TrainingCancelledError",
     "events",
+    "export_onnx",
     "load",
     "plan_training",
     "read_image",
+    "read_latents",
     "train",
     "train_encoder",
     "train_transformer",
+    "wrap",
 ]
 
 # Imported on first use: torch takes seconds, and `posable --help` does not need it.
@@ -42,12 +48,15 @@ _HOMES = {
     "Editor": "posable.edit.editor",
     "Model": "posable.core.model",
     "TerminalProgress": "posable.training.callbacks.progress",
+    "export_onnx": "posable.exporters.onnx",
     "load": "posable.loading",
     "plan_training": "posable.training.api",
     "read_image": "posable.data.reading",
+    "read_latents": "posable.importers.latents",
     "train": "posable.training.api",
     "train_encoder": "posable.training.api",
     "train_transformer": "posable.training.api",
+    "wrap": "posable.models.generators.wrapped",
 }
 
 

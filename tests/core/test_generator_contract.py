@@ -185,12 +185,9 @@ def test_forward_and_the_reference_operations_draw_the_same(model, count):
         torch.testing.assert_close(model.generator(z, 0.6, labels), expected, atol=1e-3, rtol=0)
 
 
-EXPORTED = ["paper", "compact", "eigengan", "stylegan2-resnet-conditional", "mobilestylegan", "stylegan3-conditional"]
-
-
-@pytest.mark.parametrize("name", EXPORTED)
-def test_torch_export_takes_it_for_any_batch_size(name):
-    model = MODELS[name]()
+def test_torch_export_takes_it_for_any_batch_size():
+    """Every family goes through `torch.export` in tests/exporters, but there LC-GAN's basis is folded first."""
+    model = MODELS["compact"]()
 
     def inputs(count, truncation):
         labels = torch.arange(count) % model.classes if model.classes else None

@@ -1,7 +1,7 @@
 """A generator's directions, in order of how much each changes the picture."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, cast
 
@@ -29,6 +29,12 @@ class Slider:
     kind: Kind
     effect: float  # as a fraction of the strongest slider of its kind
     title: str  # as people call it
+    _direction: Tensor = field(compare=False, repr=False)
+
+    @property
+    def direction(self) -> Tensor:
+        """What one unit of the slider adds to a latent, as [latent_dim]."""
+        return self._direction.clone()
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,11 @@ class SliderBank:
     def direction(self, name: str) -> Tensor:
         """Return what one unit of a slider adds to the latent."""
         return self.directions[[slider.name for slider in self.sliders].index(name)]
+
+
+def titled(bank: SliderBank, titles: Mapping[str, str]) -> tuple[Slider, ...]:
+    """Return a bank's sliders with these titles, which are keyed by the sliders' names."""
+    return tuple(replace(each, title=titles.get(each.name, each.title)) for each in bank.sliders)
 
 
 def check_source(source: str | None, generator: Generator | None = None) -> Source:
@@ -71,7 +82,10 @@ def _pose_bank(generator: Generator) -> SliderBank:
         return own
     pose = pose_space(generator).sliders
     effects = (pose.strengths / pose.strengths[0].clamp(min=1e-12)).tolist()
-    sliders = [Slider(f"pose {index}", "geometry", effect, f"Pose {index + 1}") for index, effect in enumerate(effects)]
+    sliders = [
+        Slider(f"pose {index}", "geometry", effect, f"Pose {index + 1}", pose.directions[index])
+        for index, effect in enumerate(effects)
+    ]
     looks = [index for index, slider in enumerate(own.sliders) if slider.kind == "appearance"]
     return SliderBank(
         (*sliders, *(own.sliders[index] for index in looks)),
@@ -84,13 +98,13 @@ def _pose_bank(generator: Generator) -> SliderBank:
 def _bank(prefix: str, find: Callable[[Generator, Kind], Directions], generator: Generator) -> SliderBank:
     sliders: list[Slider] = []
     directions = []
-    for kind in KINDS:
+    for kind in (kind for kind in KINDS if generator.columns_of(kind).any()):
         moves, strengths = find(generator, kind)
         # Hundreds of pictures from a large model would take minutes.
         effects = strengths if is_large(generator) else _measured_effects(generator, moves)
         effects, order = (effects / effects.max().clamp(min=1e-12)).nan_to_num(0).sort(descending=True, stable=True)
         for rank, (axis, effect) in enumerate(zip(order.tolist(), effects.tolist(), strict=True), 1):
-            sliders.append(Slider(f"{prefix}{kind} {axis}", kind, effect, f"{_NOUNS[kind]} {rank}"))
+            sliders.append(Slider(f"{prefix}{kind} {axis}", kind, effect, f"{_NOUNS[kind]} {rank}", moves[axis]))
         directions.append(moves[order])
     stacked = torch.cat(directions)
     readout = torch.linalg.pinv(stacked.cpu().double(), rtol=1e-6).float().to(generator.device)

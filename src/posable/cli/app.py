@@ -12,6 +12,7 @@ from posable.cli.check import check
 from posable.cli.convert import convert
 from posable.cli.edit import edit
 from posable.cli.evaluate import evaluate
+from posable.cli.export import export
 from posable.cli.info import info
 from posable.cli.render import render
 from posable.cli.sample import sample
@@ -22,7 +23,7 @@ from posable.core.errors import PosableError
 from posable.core.terminal import guard_streams, say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (edit, check, train, train_transformer, train_encoder, balance, sample, render, info, convert):
+for command in (edit, check, train, train_transformer, train_encoder, balance, sample, render, info, convert, export):
     app.command()(command)
 app.add_typer(evaluate, name="eval")
 

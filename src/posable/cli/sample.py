@@ -1,14 +1,23 @@
 """The `posable sample` command."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from posable.cli.arguments import Class, Device, ModelSource, Overwrite, Precision
 from posable.core.errors import PosableError
 from posable.core.terminal import progress_bar, say
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from posable.core.model import Model
+
+_Wanted = tuple[str, Callable[[], "Tensor"]]  # a picture's file name, and a function that gives its latent
 
 _MAX_SEEDS = 1_000_000
 _MAX_SHEET_PIXELS = 100_000_000
@@ -17,8 +26,13 @@ _MAX_SHEET_PIXELS = 100_000_000
 def sample(
     out: Annotated[Path, typer.Option(help="The folder for the pictures.", show_default=False)],
     model: ModelSource = None,
-    seeds: Annotated[str, typer.Option(help="Numbers and ranges, such as 0-15,42.")] = "0-15",
-    truncation: Annotated[float, typer.Option(help="1 gives the most variety; less gives safer pictures.")] = 0.7,
+    seeds: Annotated[str | None, typer.Option(help="Numbers and ranges, such as 0-15,42. Default: 0-15.")] = None,
+    latent: Annotated[
+        Path | None, typer.Option(help="Draw the latents in this .npz, .npy or .pt file instead of seeds.")
+    ] = None,
+    truncation: Annotated[
+        float | None, typer.Option(help="1 gives the most variety; less gives safer pictures. Default: 0.7.")
+    ] = None,
     size: Annotated[
         int | None, typer.Option(min=8, max=4096, help="Scale the longer side to this many pixels. Default: unscaled.")
     ] = None,
@@ -28,46 +42,65 @@ def sample(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """Write one PNG per seed."""
-    chosen = parse_seeds(seeds)
+    """Write one PNG per seed, or per latent."""
+    if latent and (seeds, truncation, label) != (None, None, None):
+        raise PosableError("A latent is drawn as it is. With --latent, leave out --seeds, --truncation and --class.")
+    chosen = parse_seeds("0-15" if seeds is None else seeds)
 
     from PIL import Image
 
     from posable.core import pictures
-    from posable.core.model import check_seed
     from posable.core.outputs import write_output
     from posable.data.own_pictures import encoded_sheet
     from posable.loading import load
 
-    check_seed(max(chosen))
     loaded = load(model, device=device, precision=precision)
-    if label is None and loaded.classes:
-        label = 0
-        say(f"drawing class 0 of {loaded.classes}; --class chooses another")
+    wanted = _of_file(loaded, latent) if latent else _of_seeds(loaded, chosen, truncation, label)
     size = size or loaded.resolution
     width, height = (max(1, round(side * size / loaded.resolution)) for side in loaded.size)
-    if sheet and len(chosen) * size**2 > _MAX_SHEET_PIXELS:
-        raise PosableError(f"A sheet holds {_MAX_SHEET_PIXELS // size**2} of these. Give fewer --seeds.")
-
-    def path_of(seed: int) -> Path:
-        return out / f"seed{seed:04d}.png"
+    if sheet and len(wanted) * size**2 > _MAX_SHEET_PIXELS:
+        fewer = "latents" if latent else "--seeds"
+        raise PosableError(f"A sheet holds {_MAX_SHEET_PIXELS // size**2} of these. Give fewer {fewer}.")
 
     on_sheet = []
-    with progress_bar("drawing", len(chosen)) as advance:
+    with progress_bar("drawing", len(wanted)) as advance:
         # Files that exist come first, so that a refusal leaves no new ones. Pictures are drawn one at a time, as in
         # the editor, so that a seed's picture does not depend on its neighbours' rounding.
-        for seed in chosen if sheet else sorted(chosen, key=lambda seed: not path_of(seed).exists()):
-            (image,) = pictures.to_images(loaded.generate(loaded.z_for([seed]), truncation, label))
+        for name, find_latent in wanted if sheet else sorted(wanted, key=lambda each: not (out / each[0]).exists()):
+            (image,) = pictures.to_images(loaded.synthesize(find_latent()))
             image = image.resize((width, height), Image.Resampling.LANCZOS)
             if sheet:
                 on_sheet.append(image)
             else:
-                write_output(path_of(seed), pictures.encoded(image, "PNG"), overwrite=overwrite)
+                write_output(out / name, pictures.encoded(image, "PNG"), overwrite=overwrite)
             advance(1)
     if sheet:
-        whole = pictures.sheet(on_sheet, max(8, round(len(chosen) ** 0.5)))
+        whole = pictures.sheet(on_sheet, max(8, round(len(wanted) ** 0.5)))
         write_output(out / "sheet.png", encoded_sheet(whole), overwrite=overwrite)
-    say(f"wrote {len(chosen)} pictures to {out / 'sheet.png' if sheet else out}")
+    say(f"wrote {len(wanted)} pictures to {out / 'sheet.png' if sheet else out}")
+
+
+def _of_seeds(model: "Model", seeds: list[int], truncation: float | None, label: int | None) -> list[_Wanted]:
+    from posable.core.model import DEFAULT_TRUNCATION, check_seed
+
+    check_seed(max(seeds))
+    if label is None and model.classes:
+        label = 0
+        say(f"drawing class 0 of {model.classes}; --class chooses another")
+
+    def latent_of(seed: int) -> "Tensor":
+        return model.map(model.z_for([seed]), DEFAULT_TRUNCATION if truncation is None else truncation, label)
+
+    return [(f"seed{seed:04d}.png", partial(latent_of, seed)) for seed in seeds]
+
+
+def _of_file(model: "Model", file: Path) -> list[_Wanted]:
+    from posable.importers.latents import read_latents
+
+    latents = read_latents(file, model).split(1)
+    if len(latents) == 1:
+        return [(f"{file.stem}.png", latents[0].clone)]
+    return [(f"{file.stem}-{index:04d}.png", latent.clone) for index, latent in enumerate(latents)]
 
 
 def parse_seeds(text: str) -> list[int]:

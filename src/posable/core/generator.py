@@ -94,6 +94,7 @@ class Generator(nn.Module, ABC):
     z_dim: int
     geometry_dim: int = 0  # how many leading columns of z decide the geometry alone
     classes: int = 0
+    w_shape: tuple[int, int] | None = None  # rows and w_dim, if the latent is a StyleGAN's W+
     slots: tuple[Slot, ...]
     stages: tuple[Stage, ...]
     compute_dtype: torch.dtype = torch.float32
@@ -164,6 +165,9 @@ class Generator(nn.Module, ABC):
 
     def update_mean_latent(self) -> None:
         """Recompute a stored mean latent after training has changed the mapping. By default none is stored."""
+
+    def fold_constants(self) -> None:
+        """Store what a graph would be slow to derive from the weights, which must not change after this."""
 
     def inherit_weights(self, smaller: "Generator") -> None:
         """Copy the weights that a generator of this family shares with this one. Added layers keep their own."""

@@ -95,6 +95,10 @@ class LCGAN(Generator):
         self.geometry.lengths.copy_(geometry_lengths)
         self.appearance.lengths.copy_(appearance_lengths)
 
+    def fold_constants(self) -> None:
+        for mapping in (self.geometry, self.appearance):
+            mapping.folded_basis = mapping.basis()
+
     def inherit_weights(self, smaller: Generator) -> None:
         """Copy the shared weights, and the pose field's too, which serve at any size and may move to another block."""
         super().inherit_weights(smaller)

@@ -15,10 +15,12 @@ class LinearMapping(nn.Module):
     """The mapping w = layers(U diag(d) z) has no activation anywhere, so that w stays Gaussian."""
 
     w_avg: Tensor | None
+    folded_basis: Tensor | None
 
     def __init__(self, widths: Sequence[int], lr_multiplier: float, *, stores_w_avg: bool = False) -> None:
         super().__init__()
         self.register_buffer("w_avg", torch.zeros(widths[-1]) if stores_w_avg else None)
+        self.register_buffer("folded_basis", None, persistent=False)
         self.vectors = nn.Parameter(torch.empty(widths[0], widths[0]).normal_())  # V
         self.lengths = nn.Parameter(torch.empty(widths[0]).normal_())  # d
         self._layers = [Dense(inputs, outputs, lr_multiplier=lr_multiplier) for inputs, outputs in pairwise(widths)]
@@ -29,6 +31,8 @@ class LinearMapping(nn.Module):
 
         QR gives it up to signs. Those are fixed here, or they would flip during training.
         """
+        if self.folded_basis is not None:
+            return self.folded_basis
         if uses_reference_operations():
             return _gram_schmidt(self.vectors)
         # Apple's MPS has no QR.

@@ -28,6 +28,7 @@ class StyleGAN(Generator):
         self.z_dim = mapping.z_dim
         self.classes = mapping.classes
         self.w_dim = mapping.w_dim
+        self.w_shape = rows, mapping.w_dim
         self._geometry_rows = min(_GEOMETRY_ROWS, rows - 1)
         self.slots = tuple(
             Slot(f"w{row}", "geometry" if row < self._geometry_rows else "appearance", row * self.w_dim, self.w_dim)

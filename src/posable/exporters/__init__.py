@@ -1,0 +1,1 @@
+"""Writing models in formats that run without posable."""
