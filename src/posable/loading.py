@@ -16,6 +16,7 @@ from posable.core.files import MODEL_NAME, RUN_SETTINGS_NAME
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.core.model_file import damaged, is_model_file, load_weights, read_part
+from posable.core.skeleton import skeleton
 from posable.importers import lcgan, mobilestylegan
 from posable.importers.recognition import import_file
 from posable.models.encoder.compact import CompactEncoder
@@ -85,7 +86,7 @@ def _read(path: Path) -> Model:
         raise PosableError(f"{path} holds an unknown kind of generator, {header.family!r}. Upgrade posable.")
     try:
         # No memory is taken for the sizes that the header claims until the tensors bear them out.
-        with torch.device("meta"):
+        with skeleton():
             family = FAMILIES[header.family]
             generator = family(family.config_type.model_validate(header.config))
             config = None if header.transformer is None else TransformerConfig.model_validate(header.transformer)

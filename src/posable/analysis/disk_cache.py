@@ -1,6 +1,7 @@
 """Slow measurements of a generator, kept as safetensors files in the user's cache folder."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,22 @@ def cache_path(generator: Generator, name: str, version: int) -> Path:
     folder = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("posable", appauthor=False)
     identity = identity_of(generator)
     return folder / f"{name}-v{version}-{identity.picture[:24]}-{identity.seeds[:24]}.safetensors"
+
+
+def cached_on_disk(
+    generator: Generator, name: str, version: int, measure: Callable[[], tuple[Tensor, ...]]
+) -> tuple[Tensor, ...]:
+    """Return the tensors that `measure` gave for this generator and precision in an earlier process, or call it now.
+
+    Raise `version` whenever the measurement changes.
+    """
+    if generator.runs_users_code:
+        return measure()
+    path = cache_path(generator, f"{name}-{str(generator.compute_dtype).removeprefix('torch.')}", version)
+    if not (stored := read_cached(path)):
+        stored = {f"{index:02d}": tensor.contiguous() for index, tensor in enumerate(measure())}
+        write_cached(path, stored)
+    return tuple(stored[key].to(generator.device) for key in sorted(stored))
 
 
 def read_cached(path: Path) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from posable.analysis.cache import once_per_generator
 from posable.analysis.cost import is_cheap, motion_size
+from posable.analysis.disk_cache import cached_on_disk
 from posable.analysis.motion import motion_fields
 from posable.core.generator import Generator
 
@@ -73,7 +74,10 @@ class DragSpace:
         return np.linalg.norm(np.tensordot(offsets, self._distortion, 1), axis=1).max(1)
 
     def _charge_for_stretching(self, generator: Generator) -> None:
-        fields = motion_fields(generator, generator.mean_latent(), self.change(np.eye(self.dimensions)), _CELLS)
+        def measure() -> tuple[Tensor]:
+            return (motion_fields(generator, generator.mean_latent(), self.change(np.eye(self.dimensions)), _CELLS),)
+
+        (fields,) = cached_on_disk(generator, "usual-motion", 1, measure)
         fields = fields.nan_to_num(0, 0, 0).cpu().double()
         cells = _strain(fields)
         strain = cells.flatten(1)

@@ -11,6 +11,7 @@ from torch import Tensor
 from posable.analysis.cache import once_per_generator
 from posable.analysis.cost import is_large
 from posable.analysis.directions import latentclr, sefa
+from posable.analysis.disk_cache import cached_on_disk
 from posable.analysis.pose_space import has_pose_space, pose_space
 from posable.core.errors import PosableError
 from posable.core.generator import KINDS, Directions, Generator, Kind
@@ -101,7 +102,7 @@ def _bank(prefix: str, find: Callable[[Generator, Kind], Directions], generator:
     for kind in (kind for kind in KINDS if generator.columns_of(kind).any()):
         moves, strengths = find(generator, kind)
         # Hundreds of pictures from a large model would take minutes.
-        effects = strengths if is_large(generator) else _measured_effects(generator, moves)
+        effects = strengths if is_large(generator) else _measured_effects(generator, f"{prefix}{kind}", moves)
         effects, order = (effects / effects.max().clamp(min=1e-12)).nan_to_num(0).sort(descending=True, stable=True)
         for rank, (axis, effect) in enumerate(zip(order.tolist(), effects.tolist(), strict=True), 1):
             sliders.append(Slider(f"{prefix}{kind} {axis}", kind, effect, f"{_NOUNS[kind]} {rank}", moves[axis]))
@@ -119,7 +120,12 @@ _BANKS = {
 }
 
 
-def _measured_effects(generator: Generator, moves: Tensor) -> Tensor:
+def _measured_effects(generator: Generator, name: str, moves: Tensor) -> Tensor:
+    name = f"effects-{name.replace(' ', '-')}-{len(moves)}"
+    return cached_on_disk(generator, name, 1, lambda: (_mean_changes(generator, moves),))[0]
+
+
+def _mean_changes(generator: Generator, moves: Tensor) -> Tensor:
     """Return the mean absolute change that each move makes to a few pictures."""
     latents = generator.sample_latents(_BASE_PICTURES, torch.Generator().manual_seed(0))
     effects = []

@@ -88,6 +88,7 @@ class Generator(nn.Module, ABC):
     # The child modules and the config fields that only `map` and truncation read. All else decides the picture.
     mapping_modules: ClassVar[tuple[str, ...]] = ()
     mapping_settings: ClassVar[tuple[str, ...]] = ()
+    runs_users_code: ClassVar[bool] = False  # which can change unseen, so nothing measured on it is kept on disk
 
     config: BaseModel
     channels: int

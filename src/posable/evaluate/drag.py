@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from posable.analysis.cost import is_large
@@ -168,7 +167,7 @@ def _direction(random: np.random.Generator) -> np.ndarray:
     return np.array([np.cos(angle), np.sin(angle)])
 
 
-def _draw(rows: list[Row], sheet: figures.Sheet) -> Figure:
+def _draw(rows: list[Row], sheet: figures.Sheet) -> "figures.Figure":
     figure, plots = figures.page(len(sheet.rows), [sheet])
     for axes, (kind, _) in zip(plots, sheet.rows, strict=True):
         figures.bars(axes, "distance", [row for row in rows if row["case"] == kind])

@@ -40,7 +40,7 @@ class DragGAN:
             with torch.enable_grad():
                 features = generator.features(latent + generator.geometry_change(rows), self.feature_size)
                 if step:  # equation 2
-                    distances = (_read(features.detach(), handles[:, None] + square) - originals).abs().sum(2)
+                    distances = _read(features.detach(), handles[:, None] + square).sub_(originals).abs_().sum(2)
                     handles = handles + square[distances.argmin(1)]
                 moving = (goals - handles).norm(dim=1) > near_enough
                 if step == self.max_steps or not moving.any():

@@ -4,17 +4,19 @@ import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from PIL import Image
 
 from posable.core.outputs import write_output
 from posable.core.pictures import on_white
 from posable.data.own_pictures import SHEET_MARK
 from posable.evaluate.report import Row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _INCHES = 12
 _PLOT_INCHES = 3.2
@@ -39,8 +41,10 @@ class Sheet(NamedTuple):
     columns: Sequence[str] = ()
 
 
-def page(plots: int, sheets: Sequence[Sheet]) -> tuple[Figure, list[Axes]]:
+def page(plots: int, sheets: Sequence[Sheet]) -> tuple["Figure", list["Axes"]]:
     """Lay out a figure with a row of empty plots above the sheets, and return it with those plots' axes."""
+    from matplotlib.figure import Figure
+
     heights = [_PLOT_INCHES] * bool(plots) + [0.6 + len(sheet.rows) * _cell_inches(sheet) for sheet in sheets]
     figure = Figure((_INCHES, sum(heights)), dpi=_DPI, layout="constrained")
     parts = list(figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat)
@@ -50,7 +54,7 @@ def page(plots: int, sheets: Sequence[Sheet]) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
-def bars(axes: Axes, name: str, rows: Sequence[Row]) -> None:
+def bars(axes: "Axes", name: str, rows: Sequence[Row]) -> None:
     """Plot one column of a table as horizontal bars with standard errors, one bar for each row."""
     values, errors = column(name, rows)
     axes.barh([str(row["method"]) for row in rows], values, xerr=errors)
@@ -58,7 +62,7 @@ def bars(axes: Axes, name: str, rows: Sequence[Row]) -> None:
     axes.set_title(name)
 
 
-def curve(axes: Axes, across: Sequence[float], name: str, rows: Sequence[Row], label: str) -> None:
+def curve(axes: "Axes", across: Sequence[float], name: str, rows: Sequence[Row], label: str) -> None:
     """Plot one column of a table against `across`, with standard errors."""
     values, errors = column(name, rows)
     axes.errorbar(across, values, errors, fmt=".-", label=plain(label))
@@ -69,7 +73,7 @@ def column(name: str, rows: Sequence[Row]) -> np.ndarray:
     return np.array([row[name] for row in rows], float).T
 
 
-def histograms(axes: Axes, title: str, groups: Mapping[str, Iterable[float]]) -> None:
+def histograms(axes: "Axes", title: str, groups: Mapping[str, Iterable[float]]) -> None:
     known = {name: [value for value in values if math.isfinite(value)] for name, values in groups.items()}
     edges = np.histogram_bin_edges([0, *(value for values in known.values() for value in values)], 30).tolist()
     for name, values in known.items():
@@ -83,7 +87,7 @@ def plain(text: str) -> str:
     return text.encode(errors="replace").decode().replace("$", r"\$")
 
 
-def write_figure(figure: Figure, path: Path) -> None:
+def write_figure(figure: "Figure", path: Path) -> None:
     """Write a figure as a PNG that training will skip. It never replaces a file that posable did not write."""
     figure.savefig(content := io.BytesIO(), format="png", metadata=SHEET_MARK)
     write_output(path, content.getvalue())
@@ -93,7 +97,7 @@ def _cell_inches(sheet: Sheet) -> float:
     return min(_CELL_INCHES, (_INCHES - 1.5) / max(len(tiles) for _, tiles in sheet.rows))
 
 
-def _draw_sheet(axes: Axes, sheet: Sheet) -> None:
+def _draw_sheet(axes: "Axes", sheet: Sheet) -> None:
     """Draw a sheet's tiles and their drags on axes in which each cell is one unit wide and high."""
     for down, (_, tiles) in enumerate(sheet.rows):
         for across, (image, starts, ends) in enumerate(tiles):

@@ -10,10 +10,10 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 from torch import Tensor
 
+from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.pictures import to_images, without_alpha
@@ -51,6 +51,7 @@ def inversion_table(
     The photos must be framed like the training set. With no data, the model's own pictures stand in for them.
     """
     generator = model.generator
+    keep_freed_memory()
     lpips = Lpips(generator.device)
     found: dict[Entry, list[dict[str, float]]] = defaultdict(list)
     shown = list[tuple[str, list[figures.Tile]]]()
@@ -124,7 +125,7 @@ def _descents(model: Model, photo: Photo, frame: Frame, tune: bool) -> list[tupl
     ]
 
 
-def _draw(rows: list[Row], sheet: figures.Sheet) -> Figure:
+def _draw(rows: list[Row], sheet: figures.Sheet) -> "figures.Figure":
     names = ("mse", "lpips", "dinov2_distance")
     fitted = rows[1:]  # the average latent takes no time, which a log axis cannot show
     figure, plots = figures.page(len(names), [sheet])

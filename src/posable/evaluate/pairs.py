@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from PIL import Image
 from torch import Tensor
 
@@ -166,7 +165,7 @@ def _compare(
                     shown[method] += [figures.Tile(first), figures.Tile(image)] if index < _SHOWN else []
             advance(1)
 
-    def draw() -> Figure:
+    def draw() -> "figures.Figure":
         names = [name for name in plotted if name in found["random"][0]]
         sheet = figures.Sheet("The first pairs", list(shown.items()), ["first", "second"] * min(_SHOWN, len(seeds)))
         figure, plots = figures.page(len(names), [sheet])

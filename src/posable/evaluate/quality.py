@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from posable.core.errors import PosableError
@@ -96,7 +95,7 @@ def _row(method: str, found: Mapping[str, Features], reference: Mapping[str, Fea
     return row | {"dinov2_diversity": diversity(found["dinov2"])}
 
 
-def _draw(rows: list[Row], shown: list[tuple[str, list[Image.Image]]]) -> Figure:
+def _draw(rows: list[Row], shown: list[tuple[str, list[Image.Image]]]) -> "figures.Figure":
     wanted = ("fid", "dinov2_frechet", "dinov2_precision", "dinov2_recall", "dinov2_diversity")
     names = [name for name in wanted if name in rows[0]]
     tiles = [(method, [*map(figures.Tile, images)]) for method, images in shown]

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MAX_COLUMNS = 9  # a wider table of a few rows is turned on its side
 
@@ -51,7 +53,7 @@ class Report:
     """The rows of an experiment's table, and a function that draws its figure on demand."""
 
     rows: list[Row]
-    draw: Callable[[], Figure]
+    draw: Callable[[], "Figure"]
 
     def flat_rows(self) -> list[dict[str, str | int | float | None]]:
         """Return the rows for JSON: an estimate `x` becomes `x` and `x_stderr`, and NaN becomes None."""

@@ -40,11 +40,21 @@ class Search:
 
     def __call__(self, latent: Tensor, wanted: Tensor, reach: float, random: torch.Generator) -> Found:
         """Search for a target from `pictures_of`, keeping each slider within `reach` standard deviations."""
-        count = len(self.moves)
-        anywhere = reach * (2 * torch.rand(_RANDOM_TRIES, count, generator=random) - 1)
+        anywhere = reach * (2 * torch.rand(_RANDOM_TRIES, len(self.moves), generator=random) - 1)
+        return Found(*self._best_of([anywhere, self._one_at_a_time(reach)], latent, wanted, reach))
+
+    def greedy(self, latent: Tensor, wanted: Tensor, reach: float) -> Tensor:
+        """Run the greedy search alone."""
+        return self._best_of([self._one_at_a_time(reach)], latent, wanted, reach)[0]
+
+    def _one_at_a_time(self, reach: float) -> Tensor:
         steps = torch.arange(_GREEDY_VALUES) - _GREEDY_VALUES // 2
-        one_at_a_time = torch.cat([reach * step / steps[-1] * torch.eye(count) for step in steps if step])
-        tries = [amounts.to(latent) for amounts in (anywhere, F.pad(one_at_a_time, (0, 0, 1, 0)))]
+        tries = torch.cat([reach * step / steps[-1] * torch.eye(len(self.moves)) for step in steps if step])
+        return F.pad(tries, (0, 0, 1, 0))
+
+    def _best_of(self, tries: list[Tensor], latent: Tensor, wanted: Tensor, reach: float) -> list[Tensor]:
+        """Return the best latent of each set of tries [tries, directions]."""
+        tries = [amounts.to(latent) for amounts in tries]
         if not self.exhaustive:
             # To first order, a small copy of the picture changes by amounts @ slopes.
             before = self._small(latent)
@@ -52,7 +62,7 @@ class Search:
             gap = adaptive_pool(wanted, _FORECAST_SIZE).flatten(1) - before
             tries = [amounts[(amounts @ slopes - gap).norm(dim=1).argsort()[:_SHORTLIST]] for amounts in tries]
         target = self.lpips.embed(wanted)
-        return Found(*(self._nearest(latent + amounts @ self.moves, target) for amounts in tries))
+        return [self._nearest(latent + amounts @ self.moves, target) for amounts in tries]
 
     def _nearest(self, latents: Tensor, target: list[Tensor]) -> Tensor:
         batch = max(1, 512 // self.model.resolution)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor
 
 from posable.core.generator import KINDS
@@ -74,7 +73,7 @@ def _effective_dimensions(effects: np.ndarray) -> Estimate:
     return jackknife(ratio(effects.mean(0)), [ratio(rest) for rest in (effects.sum(0) - effects) / (len(effects) - 1)])
 
 
-def _draw(model: Model, latent: Tensor, details: list[Row], strongest: dict[str, Tensor]) -> Figure:
+def _draw(model: Model, latent: Tensor, details: list[Row], strongest: dict[str, Tensor]) -> "figures.Figure":
     steps = latent.new_tensor(_STEPS)[:, None]
     rows = [(name, [*map(figures.Tile, images_of(model, latent + steps * move))]) for name, move in strongest.items()]
     sheet = figures.Sheet("The strongest directions, in standard deviations", rows, [f"{step:+}" for step in _STEPS])

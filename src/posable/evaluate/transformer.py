@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor
 
 from posable.analysis.directions import latentclr, sefa
+from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.identity import identity_of
 from posable.core.model import Model
@@ -69,6 +69,7 @@ def transformer_table(
     variants = _variants(model, others or {})
     psi = _as_trained(model, "psi", psi, _PAPER_PSI)
     phi = _as_trained(model, "phi", phi, _PAPER_PHI)
+    keep_freed_memory()
     lpips = Lpips(generator.device)
     quick_lpips = (
         lpips if generator.compute_dtype == torch.float32 else Lpips(generator.device, generator.compute_dtype)
@@ -158,7 +159,9 @@ def transformed(
     return answers
 
 
-def _draw(rows: list[Row], variants: Mapping[str, Model], searches: Mapping[str, Search], seeds: list[int]) -> Figure:
+def _draw(
+    rows: list[Row], variants: Mapping[str, Model], searches: Mapping[str, Search], seeds: list[int]
+) -> "figures.Figure":
     names = [name for name in ("mse", "lpips", *_FRECHET_NAMES.values()) if name in rows[0]]
     sheets = [_imitations(variants[""], searches, seeds), _starting_points(variants, seeds[0])]
     figure, plots = figures.page(len(names), sheets)
@@ -192,7 +195,7 @@ def _imitations(model: Model, searches: Mapping[str, Search], seeds: list[int]) 
     for seed, gesture in zip(seeds, _GESTURES, strict=False):
         marked, latent, editor = _dragged(model, seed, *np.multiply(gesture, model.size))
         wanted = pictures_of(model, editor.latent)
-        found = [search(latent, wanted, _REACH, torch.Generator()).greedy for search in searches.values()]
+        found = [search.greedy(latent, wanted, _REACH) for search in searches.values()]
         rows.append(("", [marked, *map(figures.Tile, [editor.image, *images_of(model, torch.cat(found))])]))
     return figures.Sheet("Drags, and the nearest that one slider comes", rows, ["input", "transformer", *searches])
 

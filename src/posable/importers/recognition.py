@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from posable.core.errors import PosableError, first_problem
 from posable.importers import latent_transformer, lcgan, mobilestylegan, nvidia, restyle, rosinality, tensorflow
 from posable.importers.containers import Archive, opened
+from posable.importers.latents import holds_latents
 from posable.importers.limits import ReadBudget, UnreadableError, damage, unknown_architecture
 from posable.importers.weights import Imported, under
 
@@ -34,6 +35,11 @@ def import_file(path: Path) -> Imported:
         except _MISFITS as error:
             raise damage(f"its contents are not laid out as a model's ({type(error).__name__})") from error
     except UnreadableError as error:
+        if holds_latents(path):
+            raise PosableError(
+                f"{path} is a latent, not a model. Open the model that it was made with, and then drop it on the "
+                "editor,\nor give it to `posable sample --latent` or `Editor(model, latent=...)`."
+            ) from error
         raise PosableError(f"{path} {error}") from error
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from posable.core.encoder import Encoder
 from posable.core.generator import Generator
+from posable.core.skeleton import skeleton
 from posable.core.transformer import Transformer
 from posable.importers.limits import ReadBudget, damage, unknown_architecture
 from posable.importers.stand_ins import as_tensor
@@ -54,7 +55,7 @@ class Weights(dict[str, Tensor]):
 
         Forks reuse the same names for other networks, so a tensor that is left over is refused, never skipped.
         """
-        with torch.device("meta"):
+        with skeleton():
             network = build()
         state = {}
         unused = set(self)

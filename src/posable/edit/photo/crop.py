@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from posable.analysis.cache import once_per_generator
 from posable.analysis.cost import is_large
+from posable.analysis.disk_cache import cached_on_disk
 from posable.core.generator import Generator
 from posable.core.pictures import without_alpha
 from posable.edit.photo.features import resnet_for, to_picture
@@ -42,20 +43,25 @@ class CropFinder:
         self._proportions = np.array(generator.shape[::-1]) / generator.resolution
         across, down = (self._proportions * _CELLS).round().clip(min=2).astype(int).tolist()
         self._window = across * _STRIDE, down * _STRIDE
+        learned = cached_on_disk(generator, "crop-finder", 1, lambda: self._learn(generator))
+        self._template, self._centre, self._corrector = learned
+
+    def _learn(self, generator: Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the template, and the centre and the matrix of the regression that corrects a frame."""
         latents = generator.sample_latents(12 if is_large(generator) else 48, torch.Generator().manual_seed(0))
         drawn = (without_alpha(generator.synthesize(part).clamp(-1, 1)) for part in latents.split(4))
         # Larger than the window, or blur would give away which copies are enlarged.
         larger = [side * 4 // 3 for side in self._window[::-1]]
         samples = torch.cat([_resized(each, larger) for each in drawn]).expand(-1, 3, -1, -1)
-        self._template = _template(self._cells(_resized(samples, self._window[::-1])))
+        template = _template(self._cells(_resized(samples, self._window[::-1])))
         jittered, errors = _jittered(samples)
         described = torch.cat(
             [self._cells(_resized(part, self._window[::-1])).flatten(1) for part in jittered.split(32)]
         )
-        self._centre = described.mean(0)
-        gram = (described - self._centre) @ (described - self._centre).T
+        centre = described.mean(0)
+        gram = (described - centre) @ (described - centre).T
         ridge = _RIDGE * gram.diagonal().mean().clamp(min=1e-6) * torch.eye(len(gram), device=gram.device)
-        self._corrector = (described - self._centre).T @ torch.linalg.solve(gram + ridge, errors)
+        return template, centre, (described - centre).T @ torch.linalg.solve(gram + ridge, errors)
 
     @torch.no_grad()
     def find(self, photo: Photo) -> Frame:

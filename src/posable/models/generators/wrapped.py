@@ -37,6 +37,7 @@ class Wrapped(Generator):
 
     family = "wrapped"
     config_type = WrappedConfig
+    runs_users_code = True
     config: WrappedConfig
 
     def __init__(self, config: WrappedConfig, network: nn.Module) -> None:

@@ -1,0 +1,48 @@
+"""Time a second start, from the `posable` command to the first picture on the page, against `import torch`.
+
+The browser is open already, as it usually is. The two take turns, and the first round fills the caches.
+"""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+
+from frame_rate import COUNT_PICTURES, serving
+from harness import machine, parser
+from playwright.sync_api import sync_playwright
+
+
+def seconds_to_import_torch():
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import torch"], check=True)
+    return time.perf_counter() - began
+
+
+def seconds_to_first_picture(browser, model):
+    with browser.new_page() as page:
+        page.add_init_script(f"({COUNT_PICTURES})()")
+        began = time.perf_counter()
+        with serving(model, None) as address:
+            page.goto(address, wait_until="commit")
+            page.wait_for_function("() => window.pictures > 0", timeout=600_000)
+            return time.perf_counter() - began
+
+
+def main():
+    arguments = parser(__doc__, datasets=False)
+    arguments.add_argument("--rounds", type=int, default=5)
+    options = arguments.parse_args()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        rounds = [
+            (seconds_to_import_torch(), seconds_to_first_picture(browser, options.model))
+            for _ in range(options.rounds + 1)
+        ]
+    torch_alone, ours = (statistics.median(times) for times in zip(*rounds[1:], strict=True))
+    print(f"{machine()}: import torch {torch_alone:.2f} s, first picture {ours:.2f} s, ratio {ours / torch_alone:.2f}")
+
+
+if __name__ == "__main__":
+    main()
