@@ -140,6 +140,14 @@ def test_only_work_that_was_saved_once_is_reported_missing(tmp_path):
             assert client.tab(work=work).hello["problems"] == [MISSING_WORK]
 
 
+def test_work_that_lacks_a_file_is_reported_in_a_plain_sentence(tmp_path):
+    with serving_here(tmp_path) as address, client_of(address) as client:
+        tab = make_work(client)
+    next(tmp_path.glob("work/*/*.npy")).unlink()
+    with serving_here(tmp_path) as address, client_of(address) as client:
+        assert client.tab(work=tab.work).hello["problems"][0].startswith("That work is damaged")
+
+
 def test_damaged_work_is_reported_and_left_as_it_is(tmp_path):
     with serving_here(tmp_path) as address, client_of(address) as client:
         tab = make_work(client)

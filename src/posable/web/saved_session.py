@@ -74,7 +74,13 @@ class SavedSession:
         return None
 
     def read(self) -> StoredSession:
-        return StoredSession(lambda name: (self._folder / name).read_bytes(), "That work")
+        def read_file(name: str) -> bytes:
+            try:
+                return (self._folder / name).read_bytes()
+            except OSError as error:
+                raise ValueError(f"one of its files cannot be read ({error.strerror})") from error
+
+        return StoredSession(read_file, "That work")
 
     def write(self, session: Session, about: About, thumbnail: Image.Image) -> None:
         """Save a session. Its record is written after the files that it names, so the folder is always whole."""
