@@ -15,14 +15,13 @@ from posable.core.extras import install_command
 from posable.core.pictures import encoded, on_white
 from posable.edit.animation import FRAME_RATE
 from posable.edit.display import Display
+from posable.edit.gif import gif_bytes
 from posable.edit.photo.compositing import Change, composite
 from posable.edit.photo.frame import Frame
 from posable.edit.photo.raster import Raster
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 ANIMATIONS = {".gif": "GIF", ".webp": "WEBP", ".mp4": "MP4"}
-
-_TRANSPARENT_INDEX = 255
 
 
 def format_of(path: str | os.PathLike[str], formats: Mapping[str, str]) -> str:
@@ -55,11 +54,9 @@ def animation_bytes(frames: Sequence[Image.Image], kind: str) -> bytes:
     """Encode a looping GIF, WebP or MP4. WebP keeps alpha, GIF keeps it as on or off, and MP4 is laid on white."""
     if kind == "MP4":
         return _mp4(frames)
-    options = {"duration": 1000 // FRAME_RATE, "loop": 0, "quality": 90}
-    if kind == "GIF" and frames[0].mode == "RGBA":
-        frames = [_with_binary_alpha(frame) for frame in frames]
-        options |= {"transparency": _TRANSPARENT_INDEX, "disposal": 2}  # or the subject would leave a trail
-    return encoded(frames[0], kind, append_images=frames[1:], **options)
+    if kind == "GIF":
+        return gif_bytes(frames, FRAME_RATE)
+    return encoded(frames[0], kind, append_images=frames[1:], duration=1000 // FRAME_RATE, loop=0, quality=90)
 
 
 def _edited(raster: Raster, frame: Frame, change: Change) -> Raster:
@@ -70,13 +67,6 @@ def _edited(raster: Raster, frame: Frame, change: Change) -> Raster:
         return replace(raster, values=moved[..., [0, 3][:channels]])
     raster = raster.in_colour()
     return replace(raster, values=composite(raster.values, frame, change, profile=raster.profile))
-
-
-def _with_binary_alpha(frame: Image.Image) -> Image.Image:
-    indexed = on_white(frame).quantize(_TRANSPARENT_INDEX)
-    indexed.putpalette(bytes(indexed.getpalette() or ()).ljust(3 * 256, b"\xff"))
-    indexed.paste(_TRANSPARENT_INDEX, mask=Image.fromarray(np.asarray(frame)[..., 3] < 128))
-    return indexed
 
 
 def _mp4(frames: Sequence[Image.Image]) -> bytes:
