@@ -6,6 +6,9 @@ import re
 
 from PIL import Image
 from playwright.sync_api import expect
+from support import draw_picture
+
+from posable.core.pictures import encoded
 
 _DRAW = """async (element) => {
   if (element instanceof HTMLCanvasElement) return element.toDataURL();
@@ -59,6 +62,16 @@ class Tab:
         self.page.mouse.down()
         self.page.mouse.move(*self.at(*target), steps=6)
 
+    def stroke(self, start, target):
+        self.pull(start, target)
+        self.page.mouse.up()
+        self.settle()
+
+    def steps(self):
+        """Return what History lists, from the oldest step."""
+        self.settle()
+        return self.page.locator("#history button").all_text_contents()[::-1]
+
     def button(self, name):
         return self.page.get_by_role("button", name=re.compile(f"^{name}( [io])?$"))
 
@@ -83,3 +96,8 @@ class Tab:
 
     def panel(self, name):
         self.page.get_by_role("tab", name=name).click()
+
+
+def open_photo(tab, seed=0):
+    tab.hand_over("drop", "disc.png", encoded(draw_picture(seed, (96, 80)), "PNG"))
+    return tab.picture()

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from browsing import Tab
+from editor_client import serving_here
 from playwright.sync_api import expect, sync_playwright
 
 
@@ -19,9 +20,15 @@ def browser():
 
 
 @pytest.fixture
-def context(browser):
+def device():
+    """The options of the browser's context, which a test can replace with a phone's."""
+    return {"viewport": {"width": 1200, "height": 800}}
+
+
+@pytest.fixture
+def context(browser, device):
     """A browser profile, which fails the test if its pages log an error or ask another host for anything."""
-    context = browser.new_context(viewport={"width": 1200, "height": 800})
+    context = browser.new_context(**device)
     problems = []
     context.on("weberror", lambda error: problems.append(error.error))
     # The browser logs each refused upload and each attempt to reconnect.
@@ -38,3 +45,10 @@ def context(browser):
 @pytest.fixture
 def tab(context, address):
     return Tab(context, address)
+
+
+@pytest.fixture
+def tiny_tab(context, tmp_path):
+    """A tab on a tiny model, with a server and a work folder of its own."""
+    with serving_here(tmp_path / "work") as address:
+        yield Tab(context, address)

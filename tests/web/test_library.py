@@ -191,7 +191,8 @@ def test_a_work_folder_of_version_1_opens_whole(tmp_path, cats, other_model, nam
         assert state["history"]["steps"] == ["Seed 0", "Drag" if name == "cats" else "Photo", "New look"]
         assert (len(state["keyframes"]), bool(state["mask"])) == ((0, False) if name == "cats" else (1, True))
         fresh = client.tab(model=tab.hello["model"]["key"])
-        fresh.do("rename_slider", name=fresh.hello["model"]["sliders"][1]["name"], title="Another")
+        second = fresh.hello["model"]["sliders"][1]["name"]
+        fresh.do("rename_slider", name=second, title="Another")
         fresh.saved()
         titles = client.tab(model=tab.hello["model"]["key"]).state["titles"].values()
         assert {f"My {name} slider", "Another"} <= set(titles)
@@ -201,7 +202,7 @@ def test_a_work_folder_of_version_1_opens_whole(tmp_path, cats, other_model, nam
     with serving_here(work, other_model, load=load) as address, client_of(address) as client:
         tab = client.tab(work=work_id)
         tab.do("redo")
-        assert (tab.picture, tab.state["titles"]) == (shown, state["titles"])
+        assert (tab.picture, tab.state["titles"]) == (shown, state["titles"] | {second: "Another"})
 
 
 def test_work_of_version_1_on_the_given_model_gets_a_copy_of_it_at_the_start(tmp_path, other_model):

@@ -122,7 +122,9 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
 
     def wheel():
         page.mouse.move(*tab.at(0.5, 0.5))
+        page.keyboard.down("Shift")
         page.mouse.wheel(0, -150)
+        page.keyboard.up("Shift")
         expect(page.get_by_role("button", name="Undo")).to_be_enabled()
         return tab.picture()
 

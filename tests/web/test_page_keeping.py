@@ -6,7 +6,7 @@ from io import BytesIO
 from urllib.parse import urljoin, urlsplit
 
 import pytest
-from browsing import Tab
+from browsing import Tab, open_photo
 from editor_client import serving_here
 from PIL import Image
 from playwright.sync_api import expect
@@ -14,19 +14,6 @@ from support import difference, draw_picture, tiny_model
 
 import posable
 from posable.core.model_file import write_model
-from posable.core.pictures import encoded
-
-
-@pytest.fixture
-def tiny_tab(context, tmp_path):
-    """A tab on a tiny model, with a server and a work folder of its own."""
-    with serving_here(tmp_path / "work") as address:
-        yield Tab(context, address)
-
-
-def open_photo(tab, seed=0):
-    tab.hand_over("drop", "disc.png", encoded(draw_picture(seed, (96, 80)), "PNG"))
-    return tab.picture()
 
 
 def click_together(tab, *selectors):
@@ -133,8 +120,11 @@ def test_a_photos_mask_survives_undo_a_restart_and_redo(context, tmp_path):
         assert painted == pytest.approx((32, 33, 64, 47), abs=1)
         tab.press("Undo")
         expect(tab.button("Clear mask")).to_be_disabled()
+        tab.press("Undo")
+        expect(tab.button("Save JPEG")).to_be_hidden()
     with serving_here(tmp_path, port=urlsplit(address).port):
         tab.page.reload()
+        tab.press("Redo")
         tab.press("Redo")
         expect(tab.button("Clear mask")).to_be_enabled()
         assert masked_area() == painted
@@ -223,10 +213,11 @@ def test_library_shows_sizes_and_deletes_only_what_the_user_confirms(tiny_tab, t
     tab.press("New picture")
     tab.wait_until_kept()
     tab.press("Library")
-    expect(page.locator("#recent [aria-current]")).to_contain_text(re.compile(r"small\.safetensors.*\d+ kB", re.DOTALL))
+    expect(page.locator("#recent [aria-current]")).to_have_text(re.compile(r"small\.safetensors\sOpen now\s\d+ kB"))
     with page.expect_event("load"):
         page.locator("#models button").first.click()
     tab.press("Library")
+    expect(page.locator("#models li").first).to_contain_text("Open now")
     expect(page.locator("#models li").last).to_contain_text(re.compile(r"\d+ kB, needed by 1 piece of work"))
     page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
     tab.press("Delete small.safetensors")

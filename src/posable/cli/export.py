@@ -28,6 +28,6 @@ def export(
     loaded = load(model, device=device)
     check_onnx_output(loaded, out.expanduser(), overwrite=overwrite)
     bank = slider_bank(loaded.generator, check_source(sliders, loaded.generator))
-    titles = loaded.card.slider_titles | WorkFolder(work_folder()).slider_titles(loaded)
+    titles = loaded.card.slider_titles | WorkFolder(work_folder()).with_slider_titles(loaded, {})
     export_onnx(loaded, out, sliders=titled(bank, titles), overwrite=overwrite)
     say(f"wrote {out}")

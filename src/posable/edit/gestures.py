@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from torch import Tensor
 
 from posable.analysis.cost import is_large
@@ -21,6 +22,8 @@ from posable.edit.points import Box, Point, checked_number
 from posable.edit.session.session import Session
 from posable.edit.sliders import MAX_VALUE, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
+
+_ZOOMED_PART = np.array([[0.1], [0.9]])  # of the picture's sides, or of the mask's
 
 
 class GestureController:
@@ -66,18 +69,32 @@ class GestureController:
             history.current = history.committed
         self.commit()
 
-    def begin_drag(self, points: Sequence[Point], pins: Sequence[Point] = (), method: str = "auto") -> Drag:
-        """Take hold of points whose targets are not known yet."""
+    def begin_drag(
+        self, points: Sequence[Point], pins: Sequence[Point] = (), method: str = "auto", action: str = "Drag"
+    ) -> Drag:
+        """Take hold of points whose targets are not known yet. `action` is what the history will call the step."""
         dragged, pinned = self._session.viewport.held(points, pins)
-        return self.begin_goal(Goal(dragged, dragged, pinned, self._session.mask), method)
+        return self.begin_goal(Goal(dragged, dragged, pinned, self._session.mask), method, action)
 
     def begin_transform(self, box: Box, change: Similarity, only: bool, pins: Sequence[Point], method: str) -> Drag:
         """Begin the drag that moves, scales and turns what is in a box."""
         goal = region_goal(box, change, pins, self._session.viewport, self._session.mask, only=only)
         return self.begin_goal(goal, method, "Region")
 
-    def begin_goal(self, goal: Goal, method: str, action: str = "Drag") -> Drag:
+    def begin_zoom(self, factor: float, pins: Sequence[Point], method: str) -> Drag:
+        """Begin the drag that scales the whole subject, or all that is masked, about its middle."""
+        viewport = self._session.viewport
+        mask = self._session.mask
+        picture = viewport.picture
+        places = np.array([(0, 0), picture]) if mask is None else np.argwhere(mask.painted)[:, ::-1]
+        corners = (places.min(0) + _ZOOMED_PART * np.ptp(places, axis=0)) / max(picture)
+        box = viewport.to_pixels(corners).clip(0, viewport.size).ravel().tolist()
+        goal = region_goal(box, Similarity((0, 0), factor, 0), (), viewport, mask, only=False)
+        return self.begin_goal(replace(goal, pins=viewport.pins(pins)), method, "Zoom")
+
+    def begin_goal(self, goal: Goal, method: str, action: str | None = None) -> Drag:
         """Begin a drag towards a goal in normalised coordinates."""
+        action = action or ("Drag" if goal.zoom == 1 or goal.moves.any() else "Zoom")
         model = self._session.model
         check_method(method, model)
         if goal.mask is not None and not (covered := goal.mask.covers(goal.points)).all():

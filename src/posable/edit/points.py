@@ -37,7 +37,7 @@ def checked_box(box: Box, size: Size) -> np.ndarray:
         raise PosableError("Give the box as (left, top, right, bottom).") from error
     corners = checked([(left, top), (right, bottom)], "corner", size)
     if (corners[1] - corners[0]).min() < 2:
-        raise PosableError("A box is (left, top, right, bottom), and at least 2 px wide and high.")
+        raise PosableError("The box is too small. From left to right, and from top to bottom, it needs at least 2 px.")
     return corners
 
 

@@ -15,6 +15,7 @@ from posable.edit.photo.fitting import POOR_FIT, Fitting
 from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.photo.source import Photo
 from posable.edit.points import checked
+from posable.edit.state import Edit
 from posable.web.exports import Exports
 from posable.web.protocol import commands, replies
 
@@ -25,6 +26,8 @@ _STAGE_TITLES = {
     "tuning": "Tuning a copy of the model",
 }
 _MAX_UNUSED_UPLOADS = 4
+
+Gesture = Drag | Fitting | None
 
 
 class Update(NamedTuple):
@@ -46,6 +49,7 @@ class EditorController:
         self._uploads: dict[str, Photo] = {}
         self._sent_picture: tuple[Image.Image, str] | None = None
         self._sent_state: replies.State | None = None
+        self._series: tuple[int, Edit] | None = None  # the series of the last release, and the step that it made
 
     def add_upload(self, photo: Photo) -> str:
         """Hold a photo until a `use_photo` command names it, and return its id."""
@@ -57,6 +61,7 @@ class EditorController:
     def handle(self, command: commands.Command | PosableError | None) -> Update:
         """Carry out a command, if there is one, and take one step of the gesture or export in progress."""
         gestures = self.editor.gestures
+        earlier = gestures.active
         try:
             if isinstance(command, PosableError):
                 raise command
@@ -68,8 +73,8 @@ class EditorController:
             elif self.exports.is_busy and command is None:
                 self.exports.step()
         except PosableError as error:
-            return self._update(gestures.active, str(error))
-        return self._update(gesture)
+            return self._update(gestures.active, earlier, str(error))
+        return self._update(gesture, earlier)
 
     def disconnect(self) -> None:
         """Land a drag that the tab left behind, stop its jobs, and forget what it was sent."""
@@ -79,13 +84,16 @@ class EditorController:
         self._uploads = {}
         self._sent_picture = None
         self._sent_state = None
+        self._series = None
 
     def _apply(self, command: commands.Command) -> None:
         editor = self.editor
         gestures = editor.gestures
+        if not isinstance(command, commands.Slide | commands.Reseed | commands.Release):
+            self._series = None
         match command:
             case commands.Grab():
-                gestures.begin_drag(command.points, command.pins, command.method)
+                gestures.begin_drag(command.points, command.pins, command.method, command.action)
             case commands.Move():
                 if isinstance(gestures.active, Drag) and not gestures.active.released:
                     gestures.active.aim(command.targets, command.zoom)
@@ -93,14 +101,24 @@ class EditorController:
                 if isinstance(gestures.active, Drag):
                     gestures.active.release()
                 elif gestures.active is None:
-                    gestures.commit()
+                    self._end_movement(command.series)
+            case commands.CancelDrag():
+                if isinstance(gestures.active, Drag):
+                    gestures.cancel()
+            case commands.Zoom():
+                gestures.begin_zoom(command.factor, command.pins, command.method).release()
             case commands.Transform():
                 change = Similarity(command.move, command.scale, command.angle)
                 gestures.begin_transform(command.box, change, command.only, command.pins, command.method).release()
+            case commands.SetMarks():
+                gestures.commit()
+                editor.session.mark_points(command.pins, command.arrows)
             case commands.Paint():
-                editor.mask = _mask_with_stroke(editor, command)
+                gestures.commit()
+                editor.session.mark_mask(_mask_with_stroke(editor, command))
             case commands.ClearMask():
-                editor.mask = None
+                gestures.commit()
+                editor.session.mark_mask(None)
             case commands.Slide():
                 gestures.slide(command.name, command.value)
             case commands.RenameSlider():
@@ -117,9 +135,13 @@ class EditorController:
                     raise PosableError("There is no photo. Open one first.")
                 gestures.begin_photo(inversion.photo, command.crop, tune=command.tune)
             case commands.Undo():
-                editor.undo()
+                gestures.commit()
+                if not editor.session.step_marks(-1):
+                    editor.undo()
             case commands.Redo():
-                editor.redo()
+                gestures.commit()
+                if not editor.session.step_marks(1):
+                    editor.redo()
             case commands.GoToStep():
                 editor.go_to(command.index)
             case commands.AddKeyframe():
@@ -137,6 +159,16 @@ class EditorController:
             case _:
                 assert_never(command)
 
+    def _end_movement(self, series: int | None) -> None:
+        """Make a slider's movement a step of the history, or part of the step that its series has made already."""
+        history = self.editor.session.history
+        before = history.committed
+        self.editor.commit()
+        if series is not None and history.committed is not before:
+            if self._series == (series, before):
+                history.merge_last_steps()
+            self._series = series, history.committed
+
     def _use_photo(self, command: commands.UsePhoto) -> None:
         photo = self._uploads.pop(command.upload, None)
         if photo is None:
@@ -151,12 +183,18 @@ class EditorController:
             self.editor.gestures.cancel()
         self.exports.cancel(job)
 
-    def _update(self, gesture: Drag | Fitting | None, error: str | None = None) -> Update:
-        """`gesture` is the one that has just taken a step, which may have been its last."""
+    def _has_ended_poorly(self, gesture: Gesture, earlier: Gesture) -> bool:
+        """Return whether a poor fit has just run to its end, or was cut short and left its photo open."""
+        if isinstance(gesture, Fitting):
+            return gesture.ended and gesture.is_poor
+        inversion = self.editor.session.edit.inversion
+        return isinstance(earlier, Fitting) and inversion is not None and inversion.is_poor
+
+    def _update(self, gesture: Gesture, earlier: Gesture, error: str | None = None) -> Update:
+        """`gesture` has just taken a step, which may have been its last. `earlier` was active before the command."""
         editor = self.editor
         sketch = editor.display.sketch(editor.gestures.sketch_latent)
         jobs = self.exports.jobs()
-        is_poor = isinstance(gesture, Fitting) and gesture.ended and gesture.is_poor
         if isinstance(gesture, Fitting) and not gesture.ended:
             jobs.append(replies.Job(id=FIT_JOB, title=_STAGE_TITLES[gesture.stage], progress=gesture.progress))
         state = _state_of(editor)
@@ -169,7 +207,7 @@ class EditorController:
             jobs=jobs,
             downloads=self.exports.announce(),
             error=error,
-            warning=POOR_FIT if is_poor else None,
+            poor_fit=POOR_FIT if self._has_ended_poorly(gesture, earlier) else None,
         )
         self._sent_state = state
         return Update(self._encode_if_new(sketch or _stage_picture(editor)), frame)
@@ -207,12 +245,18 @@ def _state_of(editor: Editor) -> replies.State:
             size=editor.size, shown=fitted_size(editor.size, PREVIEW_SIDE), photo=inversion.photo.id
         )
         fit = replies.Fit(id=inversion.id, crop=inversion.frame, stage=inversion.stage, is_poor=inversion.is_poor)
+    marks = session.history.current_marks
     return replies.State(
         layout=layout,
         fit=fit,
         mask=hashlib.sha256(session.painted.png).hexdigest() if session.painted else None,
+        pins=list(marks.shown.pins),
+        arrows=list(marks.shown.arrows),
         history=replies.History(
-            steps=editor.history, position=session.history.position, can_undo=editor.can_undo, can_redo=editor.can_redo
+            steps=editor.history,
+            position=session.history.position,
+            can_undo=editor.can_undo or marks.can_move(-1),
+            can_redo=editor.can_redo or marks.can_move(1),
         ),
         keyframes=[edit.id for edit in session.keyframes],
         sampling=replies.Sampling(truncation=editor.truncation, label=editor.label),
@@ -223,7 +267,13 @@ def _state_of(editor: Editor) -> replies.State:
 def _status_of(drag: Drag) -> replies.DragStatus:
     result = drag.result
     return replies.DragStatus(
-        points=result.points, error=result.error, scale=result.scale, angle=result.angle, ended=drag.ended
+        points=result.points,
+        worst_error=result.worst_error,
+        worst_pin_drift=result.worst_pin_drift,
+        scale=result.scale,
+        angle=result.angle,
+        has_moved=drag.has_moved,
+        ended=drag.ended,
     )
 
 

@@ -1,5 +1,6 @@
 """What the Library dialog lists, and the deleting that the user asks for there."""
 
+from collections import Counter
 from contextlib import suppress
 
 from posable.core.errors import PosableError
@@ -19,20 +20,31 @@ class Library:
     def listing(self) -> replies.Library:
         """List the models and, from the latest, the kept work, each with the room that it takes."""
         abouts = {saved: saved.about() for saved in self.folder.saved_sessions()}
+        entries = self.models.entries()
+        counts = Counter(entry.title for entry in entries)
+
+        def distinct(title: str, key: str) -> str:
+            """Add digits of both of a key's hashes to a title that several models have."""
+            return f"{title} #{key[:3]}{key[-3:]}" if counts[title] > 1 else title
+
         work = [
             replies.LibraryWork(
-                id=saved.id, title=about.title if about else "Unknown model", time=saved.modified(), bytes=saved.size()
+                id=saved.id,
+                title=distinct(about.title, about.model) if about else "Unknown model",
+                time=saved.modified(),
+                bytes=saved.size(),
             )
             for saved, about in abouts.items()
         ]
         models = [
             replies.LibraryModel(
                 key=entry.key,
-                title=entry.title,
+                title=distinct(entry.title, entry.key),
                 bytes=entry.size or None,
+                time=entry.time,
                 needed_by=self._count_made_on(entry.key, [*abouts.values()]) if entry.size else 0,
             )
-            for entry in self.models.entries()
+            for entry in entries
         ]
         return replies.Library(models=models, work=sorted(work, key=lambda each: each.time, reverse=True))
 

@@ -11,10 +11,12 @@ from posable.core.pictures import encoded, to_images
 from posable.edit.animation import Animation
 from posable.edit.editor import Editor
 from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
+from posable.edit.points import Box, checked_box
 from posable.edit.renderer import Renderer
 from posable.edit.seeds import latent_of
 
 _THUMBNAIL_SIDE = 192
+_DETAIL_SIDE = 1600
 _SWEEP_MILLISECONDS = 1400
 
 
@@ -51,6 +53,17 @@ def original(editor: Editor) -> bytes:
     """Return the open photo as it was before any edit, at the stage's size."""
     inversion = editor.session.edit.inversion
     return _webp(Image.fromarray(inversion.photo.preview) if inversion else editor.preview)
+
+
+def detail(editor: Editor, box: Box, *, is_edited: bool) -> bytes:
+    """Cut the part that a magnified view shows out of the full photo, as it is now or as it was before any edit."""
+    left, top, right, bottom = checked_box(box, editor.size).astype(int).ravel().tolist()
+    inversion = editor.session.edit.inversion
+    if inversion and not is_edited:
+        part = Image.fromarray(inversion.photo.pixels[top:bottom, left:right])
+    else:
+        part = editor.display.image().crop((left, top, right, bottom))
+    return _webp(part.resize(fitted_size(part.size, _DETAIL_SIDE), reducing_gap=2))
 
 
 def reconstruction(editor: Editor) -> bytes:

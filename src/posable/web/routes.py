@@ -60,6 +60,7 @@ class Routes:
                 "sweep", lambda editor, request: previews.sweep(editor, request.query.get("slider", ""))
             ),
             self._preview_route("original", lambda editor, _: previews.original(editor)),
+            self._preview_route("detail/{of:edited|original}/{box:(?:[0-9]{1,6},){3}[0-9]{1,6}}", _detail),
             self._preview_route("fit", lambda editor, _: previews.reconstruction(editor)),
             self._preview_route("mask", lambda editor, _: previews.mask(editor)),
         ]
@@ -142,6 +143,11 @@ class Routes:
                 raise PosableError(f"Cannot receive {name}: {error.strerror or error}.") from error
             async with self._unpacking:
                 yield path, name
+
+
+def _detail(editor: Editor, request: web.Request) -> bytes:
+    box = [*map(int, request.match_info["box"].split(","))]
+    return previews.detail(editor, box, is_edited=request.match_info["of"] == "edited")
 
 
 def _json(body: BaseModel) -> web.Response:

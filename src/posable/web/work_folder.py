@@ -72,20 +72,23 @@ class WorkFolder:
         """Return every piece of work on disk."""
         return [SavedSession(folder) for folder in self.path.glob("work/*/") if is_work_id(folder.name)]
 
-    def slider_titles(self, model: Model) -> dict[str, str]:
-        """Return the titles that the user has given to a model's sliders, by the sliders' names."""
+    def with_slider_titles(self, model: Model, titles: dict[str, str]) -> dict[str, str]:
+        """Return a session's titles, brought up to date with those that the user has given or removed in any work."""
+        return {name: title for name, title in (titles | self._slider_titles(model)).items() if title}
+
+    def rename_sliders(self, model: Model, changes: dict[str, str]) -> None:
+        """Store new titles for some of a model's sliders. An empty title says that the user removed theirs."""
+        titles = self._slider_titles(model) | changes
+        with replacing(self._titles_file(identity_of(model.generator).picture), private=True) as file:
+            file.write(_TITLES.dump_json(titles))
+
+    def _slider_titles(self, model: Model) -> dict[str, str]:
         file = self._titles_file(identity_of(model.generator).picture)
         with suppress(OSError, ValidationError):
             if not file.exists():  # release 0.4 named the file by another hash
                 file = self._titles_file(convolution_digest(model.generator))
             return _TITLES.validate_json(file.read_bytes())
         return {}
-
-    def rename_sliders(self, model: Model, changes: dict[str, str]) -> None:
-        """Store new titles for some of a model's sliders. An empty title removes the stored one."""
-        titles = {name: title for name, title in (self.slider_titles(model) | changes).items() if title}
-        with replacing(self._titles_file(identity_of(model.generator).picture), private=True) as file:
-            file.write(_TITLES.dump_json(titles))
 
     def _titles_file(self, digest: str) -> Path:
         return self.path / "titles" / f"{digest}.json"

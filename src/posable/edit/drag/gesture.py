@@ -40,6 +40,8 @@ class DragResult:
     # How several dragged points grew and turned as a whole; the angle is in degrees, anticlockwise.
     scale: float = 1.0
     angle: float = 0.0
+    worst_error: float = 0.0  # of any one point
+    worst_pin_drift: float = 0.0
 
 
 def check_method(method: str, model: Model) -> None:
@@ -147,6 +149,10 @@ class Drag:
                 self._show(self._following)
 
     @property
+    def has_moved(self) -> bool:
+        return bool(self._moves.any())
+
+    @property
     def result(self) -> DragResult:
         goal = self._goal
         side = self._viewport.side
@@ -154,12 +160,15 @@ class Drag:
         if goal.mask is not None:
             drifts = drifts * sample(goal.mask.weights, goal.pins)[:, None]
         _, scale, angle = fit_similarity(goal.points, goal.points + moves)
+        errors = np.linalg.norm(goal.targets - goal.points - moves, axis=1) * side
         return DragResult(
-            error=float(np.linalg.norm(goal.targets - goal.points - moves, axis=1).mean() * side),
+            error=float(errors.mean()),
             points=[(x, y) for x, y in self._viewport.to_pixels(goal.points + moves).tolist()],
             pin_drift=float(np.linalg.norm(drifts, axis=1).mean() * side) if len(drifts) else 0.0,
             scale=scale,
             angle=angle,
+            worst_error=float(errors.max()),
+            worst_pin_drift=float(np.linalg.norm(drifts, axis=1).max(initial=0) * side),
         )
 
     def _land(self) -> Iterator[None]:

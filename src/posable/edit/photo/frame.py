@@ -55,7 +55,7 @@ def checked_frame(box: Box, photo: Size, picture: Size) -> Frame:
     except (TypeError, ValueError) as error:
         raise PosableError("Give the crop as (left, top, right, bottom).") from error
     if not np.isfinite(given).all() or given.extent.min() < 1 or given.extent.max() < MIN_SIDE - 0.01:
-        raise PosableError(f"A crop is (left, top, right, bottom), and at least {MIN_SIDE} px across.")
+        raise PosableError(f"The crop is too small. From left to right, it needs at least {MIN_SIDE} px.")
     frame = Frame.around(given.centre, np.multiply(picture, math.sqrt(given.extent.prod() / math.prod(picture))))
     inside = np.minimum(frame[2:], photo) - np.maximum(frame[:2], 0)
     if (inside < (1 - _MAX_OVERHANG) * frame.extent - 0.01).any():

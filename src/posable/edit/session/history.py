@@ -1,9 +1,10 @@
 """Undo and redo. The history holds results, not gestures, so going back is exact."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 from posable.core.errors import PosableError
+from posable.edit.session.marks import ARROWS_ACTION, MarkHistory, Marks
 from posable.edit.state import Edit
 
 DEPTH = 1000
@@ -16,6 +17,7 @@ class History:
         self.steps = tuple(steps)
         self.position = position
         self.current = self.steps[position]
+        self.marks: Mapping[Edit, MarkHistory] = {}  # of the steps that have any
 
     @property
     def committed(self) -> Edit:
@@ -34,6 +36,20 @@ class History:
     def can_redo(self) -> bool:
         return self.position + 1 < len(self.steps) and not self.has_draft
 
+    @property
+    def current_marks(self) -> MarkHistory:
+        """The marks of `current`. A draft takes over the pins and arrows, unless it shows another pose or photo."""
+        marks = self.marks.get(self.committed, MarkHistory())
+        if not self.has_draft:
+            return marks
+        if _subject_of(self.current) != _subject_of(self.committed):
+            return MarkHistory()
+        return MarkHistory((Marks(marks.shown.pins, marks.shown.arrows),))
+
+    def set_marks(self, marks: MarkHistory) -> None:
+        """Replace the marks of the step at the cursor."""
+        self.marks = {**self.marks, self.committed: marks}
+
     def commit(self) -> None:
         """Make the draft a step, in place of any that were undone.
 
@@ -41,13 +57,22 @@ class History:
         """
         if not self.has_draft:
             return
+        if self.committed in self.marks:
+            self.set_marks(self.marks[self.committed].without_undone())
+        pins, arrows, _ = self.current_marks.shown
+        inherited = Marks(pins, () if self.current.action == ARROWS_ACTION else arrows)
         steps = [*self.steps[: self.position + 1], self.current]
         if len(steps) > DEPTH + 1:
             last_on_each = {step.inversion: step for step in steps}
             if oldest := next((step for step in steps if last_on_each[step.inversion] is not step), None):
                 steps.remove(oldest)
-        self.steps = tuple(steps)
-        self.position = len(steps) - 1
+        self._end_with(steps)
+        if any(inherited):
+            self.set_marks(MarkHistory((inherited,)))
+
+    def merge_last_steps(self) -> None:
+        """Make the last two steps one, by forgetting the earlier."""
+        self._end_with([*self.steps[:-2], self.steps[-1]])
 
     def go_to(self, step: int) -> None:
         """Move the cursor, and drop any draft."""
@@ -55,3 +80,13 @@ class History:
             raise PosableError(f"The history has steps 0 to {len(self.steps) - 1}, and no step {step}.")
         self.position = int(step)
         self.current = self.committed
+
+    def _end_with(self, steps: Sequence[Edit]) -> None:
+        self.steps = tuple(steps)
+        self.position = len(steps) - 1
+        self.marks = {step: self.marks[step] for step in steps if step in self.marks}
+
+
+def _subject_of(edit: Edit) -> tuple[object, int | None]:
+    """Return the photo and the seed of the pose, which together decide what lies under a pin."""
+    return edit.inversion and edit.inversion.photo, edit.seeds.pose

@@ -27,7 +27,7 @@ class ModelEntry(NamedTuple):
     key: str
     title: str
     size: int  # the bytes that it takes in the Library; 0 if no copy is kept there
-    is_bundled: bool
+    time: float | None  # when that copy was made, in seconds since 1970
 
 
 class _Label(BaseModel):
@@ -107,9 +107,9 @@ class ModelStore:
 
     def entries(self) -> list[ModelEntry]:
         """List the offered models, the bundled ones, and then the kept ones from the newest."""
-        sizes = {file.stem: file.stat().st_size for file in self._kept_files()}
-        keys = dict.fromkeys([*self._offered, *BUNDLED_MODELS, *sizes])
-        return [ModelEntry(key, self.title(key), sizes.get(key, 0), key in BUNDLED_MODELS) for key in keys]
+        kept = {file.stem: ((status := file.stat()).st_size, status.st_mtime) for file in self._kept_files()}
+        keys = dict.fromkeys([*self._offered, *BUNDLED_MODELS, *kept])
+        return [ModelEntry(key, self.title(key), *kept.get(key, (0, None))) for key in keys]
 
     def title(self, key: str) -> str:
         """Return what people call the model that has this key."""

@@ -15,6 +15,7 @@ from posable.edit.masks import Mask
 from posable.edit.offloading import Offloadable
 from posable.edit.photo.inversion import Inversion
 from posable.edit.session import schema
+from posable.edit.session.marks import MarkHistory
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.model_store import name_of
 from posable.edit.session.session import Session
@@ -60,6 +61,11 @@ class Packer:
             steps=[self._edit(edit, indices[edit.inversion]) for edit in session.history.steps],
             position=session.history.position,
             keyframes=[self._edit(edit, indices[edit.inversion]) for edit in session.keyframes],
+            marks=[
+                self._marks(session.history.marks[step], index)
+                for index, step in enumerate(session.history.steps)
+                if step in session.history.marks
+            ],
         )
         self._known = self._used
         return record.model_dump_json().encode()
@@ -86,6 +92,13 @@ class Packer:
             layers=[self._layer(layer) for layer in edit.layers],
             inversion=inversion,
         )
+
+    def _marks(self, marks: MarkHistory, step: int) -> schema.MarkHistoryRecord:
+        states = [
+            schema.MarksRecord(pins=pins, arrows=arrows, mask=self._name(mask, "png", bytes) if mask else None)
+            for pins, arrows, mask in marks.states
+        ]
+        return schema.MarkHistoryRecord(step=step, states=states, position=marks.position)
 
     def _layer(self, layer: Layer) -> schema.LayerRecord:
         return schema.LayerRecord(

@@ -9,6 +9,7 @@ from posable.core.card import Title
 from posable.core.generator import Kind
 from posable.core.model import SEED_COUNT
 from posable.edit.photo.inversion import StageName
+from posable.edit.points import MAX_POINTS
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
@@ -21,6 +22,7 @@ Blob = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(npy|png|safetensors)$")]
 Index = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
 SliderValue = tuple[Kind, str, FiniteFloat]
+Point = tuple[FiniteFloat, FiniteFloat]
 
 
 class Stamp(BaseModel):
@@ -43,6 +45,18 @@ class InversionRecord(BaseModel):
 class MaskRecord(BaseModel):
     inversion: Index | None  # None for the mask on generated pictures
     area: Blob
+
+
+class MarksRecord(BaseModel):
+    pins: Annotated[tuple[Point, ...], Field(max_length=MAX_POINTS)]
+    arrows: Annotated[tuple[tuple[Point, Point], ...], Field(max_length=MAX_POINTS)]
+    mask: Blob | None
+
+
+class MarkHistoryRecord(BaseModel):
+    step: Index
+    states: list[MarksRecord]
+    position: Index
 
 
 class LayerRecord(BaseModel):
@@ -77,3 +91,4 @@ class SessionRecord(Stamp):
     steps: Annotated[list[EditRecord], Field(min_length=1)]
     position: Index
     keyframes: Annotated[list[EditRecord], Field(max_length=MAX_KEYFRAMES)]
+    marks: list[MarkHistoryRecord] = []

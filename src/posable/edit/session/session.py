@@ -1,12 +1,15 @@
 """Everything that a user has made in one editor."""
 
 import copy
+import io
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from posable.analysis.sliders import Slider, SliderBank, Source, slider_bank
 from posable.core.card import MAX_TITLE
@@ -15,7 +18,9 @@ from posable.core.model import SEED_COUNT, Model
 from posable.edit.masks import Area, Mask, PaintedMask
 from posable.edit.photo.inversion import Inversion
 from posable.edit.photo.source import file_digest
+from posable.edit.points import MAX_POINTS, Point, checked
 from posable.edit.session.history import History
+from posable.edit.session.marks import Arrow, Marks
 from posable.edit.sliders import find_slider, sweep
 from posable.edit.state import Edit
 from posable.edit.viewport import Viewport
@@ -58,7 +63,8 @@ class Session:
         """Return whether saving this session would store nothing new over saving `other`."""
 
         def summary(each: Session) -> tuple[object, ...]:
-            return each.history.steps, each.history.position, each.keyframes, each.titles, each.masks, each.inputs
+            history = each.history
+            return history.steps, history.position, history.marks, each.keyframes, each.titles, each.masks, each.inputs
 
         return other is not None and summary(self) == summary(other)
 
@@ -109,6 +115,40 @@ class Session:
         others = {key: painted for key, painted in self.masks.items() if key is not shown}
         self.masks = others if area is None else others | {shown: PaintedMask.of(area, self.viewport)}
         self.inputs |= {digest} if (digest := file_digest(area)) else set()
+
+    # Marks. These methods need a history without a draft.
+
+    @property
+    def marks(self) -> Marks:
+        return self.history.current_marks.shown._replace(mask=self.painted.png if self.painted else None)
+
+    def mark_mask(self, area: Area | None) -> None:
+        """Replace the mask, as a change that `step_marks` can take back."""
+        before = self.marks
+        self.paint(area)
+        self._record_marks(before, self.marks)
+
+    def mark_points(self, pins: Sequence[Point], arrows: Sequence[Arrow]) -> None:
+        """Replace the pins and the arrows, as a change that `step_marks` can take back."""
+        if len(pins) + len(arrows) > MAX_POINTS:
+            raise PosableError(f"A picture holds at most {MAX_POINTS} pins and arrows together. Remove one first.")
+        checked([*pins, *(end for arrow in arrows for end in arrow)], "point", self.viewport.size)
+        self._record_marks(self.marks, self.marks._replace(pins=tuple(pins), arrows=tuple(arrows)))
+
+    def step_marks(self, by: int) -> bool:
+        """Undo (-1) or redo (1) one change of this step's marks, and return whether there was one."""
+        old = self.history.current_marks
+        if not old.can_move(by):
+            return False
+        new = old._replace(position=old.position + by)
+        if (mask := new.shown.mask) != old.shown.mask:
+            self.paint(None if mask is None else Image.open(io.BytesIO(mask)))
+        self.history.set_marks(new)
+        return True
+
+    def _record_marks(self, before: Marks, after: Marks) -> None:
+        if after != before:
+            self.history.set_marks(self.history.current_marks.changed(before, after))
 
     # Sliders
 

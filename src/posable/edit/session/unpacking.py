@@ -23,6 +23,7 @@ from posable.edit.photo.source import Photo
 from posable.edit.photo.tuning import stored_tuning
 from posable.edit.session import migrations, schema
 from posable.edit.session.history import History
+from posable.edit.session.marks import MarkHistory, Marks
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.model_store import ModelStore
 from posable.edit.session.packing import blob_name
@@ -86,12 +87,14 @@ class _Unpacker:
         # Steps share most of their parts, and must share them in memory too.
         self._latent = cache(self._read_latent)
         self._mask = cache(self._read_mask)
+        self._mask_file = cache(self._read_mask_file)
         self._photo = cache(lambda name, original: Photo(read(name), original))
         self._inversions = [self._inversion(each) for each in record.inversions]
 
     def session(self) -> Session:
         record = self._record
         history = History([*map(self._edit, record.steps)], record.position)
+        history.marks = dict(self._marks(each, history.steps[each.step]) for each in record.marks)
         keyframes = tuple(map(self._edit, record.keyframes))
         _require(len({edit.inversion for edit in keyframes}) <= 1, "its keyframes are of several photos")
         if shown := history.current.inversion:
@@ -122,6 +125,15 @@ class _Unpacker:
         inversion = None if record.inversion is None else self._inversions[record.inversion]
         viewport = Viewport.of(inversion, self._model.size)
         return inversion, PaintedMask.of(self._area(record.area, viewport.size), viewport)
+
+    def _marks(self, record: schema.MarkHistoryRecord, step: Edit) -> tuple[Edit, MarkHistory]:
+        size = Viewport.of(step.inversion, self._model.size).size
+        states = tuple(
+            Marks(each.pins, each.arrows, self._mask_file(each.mask, size) if each.mask else None)
+            for each in record.states
+        )
+        _require(record.position < len(states), "a step's marks are missing")
+        return step, MarkHistory(states, record.position)
 
     def _edit(self, record: schema.EditRecord) -> Edit:
         seeds = Seeds(*record.seeds)
@@ -164,6 +176,10 @@ class _Unpacker:
         area = self._area(name, self._model.size)
         _require(bool(area.any()), "a mask is empty")
         return Mask(area)
+
+    def _read_mask_file(self, name: str, size: tuple[int, int]) -> bytes:
+        _require(bool(self._area(name, size).any()), "a mask is empty")
+        return self._read(name)
 
     def _area(self, name: str, size: tuple[int, int]) -> np.ndarray:
         image = Image.open(io.BytesIO(self._read(name)), formats=["PNG"])

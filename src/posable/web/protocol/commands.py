@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from posable.edit.animation import DEFAULT_SECONDS
 from posable.edit.drag.gesture import Method
 from posable.edit.points import Point
+from posable.edit.session.marks import Arrow
 
 MAX_BYTES = 16 * 1024
 
@@ -14,12 +15,13 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 class Grab(BaseModel):
-    """Begins a drag of these points, while the pins stay in place."""
+    """Begins a drag of these points, while the pins stay in place. `action` is what the history will call it."""
 
     type: Literal["grab"]
     points: list[Point]
     pins: list[Point] = []
     method: Method = "auto"
+    action: Literal["Drag", "Zoom", "Arrows"] = "Drag"
 
 
 class Move(BaseModel):
@@ -31,9 +33,36 @@ class Move(BaseModel):
 
 
 class Release(BaseModel):
-    """Ends the active drag or slider movement, which becomes one step of the history."""
+    """Ends the active drag or slider movement, which becomes one step of the history.
+
+    Movements in a row that have the same `series`, such as the key presses on one slider, share one step.
+    """
 
     type: Literal["release"]
+    series: int | None = None
+
+
+class CancelDrag(BaseModel):
+    """Takes back the active drag, if there is one."""
+
+    type: Literal["cancel_drag"]
+
+
+class Zoom(BaseModel):
+    """Brings the whole subject nearer, with a factor above 1, or sends it away."""
+
+    type: Literal["zoom"]
+    factor: float
+    pins: list[Point] = []
+    method: Method = "auto"
+
+
+class SetMarks(BaseModel):
+    """Replaces the pins and the arrows that are drawn on the picture."""
+
+    type: Literal["set_marks"]
+    pins: list[Point]
+    arrows: list[Arrow]
 
 
 class Transform(BaseModel):
@@ -113,13 +142,13 @@ class Refit(BaseModel):
 
 
 class Undo(BaseModel):
-    """Goes back one step of the history."""
+    """Takes back the latest change of the pins, arrows or mask on this step, or else the step."""
 
     type: Literal["undo"]
 
 
 class Redo(BaseModel):
-    """Goes forward one step of the history."""
+    """Brings back what `undo` took."""
 
     type: Literal["redo"]
 
@@ -183,8 +212,9 @@ class CancelJob(BaseModel):
 
 ExportCommand = ExportPicture | ExportAnimation | ExportSession
 Command = (
-    Grab | Move | Release | Transform | Paint | ClearMask | Slide | RenameSlider | Redraw | Reseed | UsePhoto | Refit
-    | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand | CancelJob
+    Grab | Move | Release | CancelDrag | Zoom | Transform | SetMarks | Paint | ClearMask | Slide | RenameSlider | Redraw
+    | Reseed | UsePhoto | Refit | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand
+    | CancelJob
 )  # fmt: skip
 
 parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json

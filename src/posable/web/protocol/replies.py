@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from posable.core.generator import Kind
 from posable.edit.points import Point, Size
+from posable.edit.session.marks import Arrow
 from posable.web.protocol.commands import Box
 
 
@@ -103,6 +104,8 @@ class State(_Message):
     layout: Layout
     fit: Fit | None
     mask: str | None
+    pins: list[Point]
+    arrows: list[Arrow]
     history: History
     keyframes: list[str]
     sampling: Sampling
@@ -110,12 +113,14 @@ class State(_Message):
 
 
 class DragStatus(_Message):
-    """Where a drag's points are now, their mean distance from the targets, and how they scaled and turned."""
+    """Where a drag's points are now, how they scaled and turned, and the worst miss of a point and of a pin."""
 
     points: list[Point]
-    error: float
+    worst_error: float
+    worst_pin_drift: float
     scale: float
     angle: float
+    has_moved: bool
     ended: bool
 
 
@@ -141,6 +146,7 @@ class Frame(_Message):
     If the picture has changed, it arrives just before the frame as a binary message, in PNG or JPEG.
     `state` is null while it is unchanged. `handled` counts the commands that were carried out on this connection,
     `busy` says that more frames will follow unasked, and `error` says why the last command was refused.
+    `poor_fit` is the warning about a fit that has just ended.
     """
 
     type: Literal["frame"] = "frame"
@@ -153,7 +159,7 @@ class Frame(_Message):
     jobs: list[Job]
     downloads: list[Download]
     error: str | None
-    warning: str | None
+    poor_fit: str | None
 
 
 class SaveStatus(_Message):
@@ -173,11 +179,12 @@ Reply = Preparing | Hello | Frame | SaveStatus
 
 
 class LibraryModel(_Message):
-    """A model that work can be begun on. `bytes` is the size of its copy in the work folder, if it has one."""
+    """A model that work can be begun on. `bytes` and `time` are those of its copy in the work folder, if any."""
 
     key: str
     title: str
     bytes: int | None
+    time: float | None
     needed_by: int
 
 

@@ -1,68 +1,63 @@
 /** @import { Point } from "./protocol.js" */
 /** @import { Dragging } from "./dragging.js" */
+/** @import { Marks } from "./marks.js" */
 /** @import { Stage } from "./stage.js" */
-import { find, onClick } from "./elements.js";
+import { onClick } from "./elements.js";
 
 /** The arrows tool: draw where several points should go, then move them all at once. */
 export class Arrows {
   #stage;
-  /** @type {Point[]} */
-  #points = [];
-  /** @type {Point[]} */
-  #targets = [];
-  #sent = false;
+  #marks;
+  /** @type {[Point, Point] | null} The arrow that is being drawn. */
+  #arrow = null;
+  #isMoving = false;
 
   /**
    * @param {Stage} stage
+   * @param {Marks} marks
    * @param {Dragging} dragging
    */
-  constructor(stage, dragging) {
+  constructor(stage, marks, dragging) {
     this.#stage = stage;
-    onClick("#clear_arrows", () => this.clear());
+    this.#marks = marks;
     onClick("#move_all", () => {
-      dragging.jump(this.#points, this.#targets);
-      this.#sent = true;
+      if (!this.#isMoving) dragging.jump(marks.arrows);
+      this.#isMoving = true;
     });
   }
 
-  /** Clears the arrows once their drag has landed. A refused drag leaves them, so that they can be corrected. */
-  landed() {
-    if (this.#sent) this.clear();
-  }
-
-  clear() {
-    this.#set([], []);
-  }
-
-  refused() {
-    this.#sent = false;
+  /** Notes that the server is idle, so that arrows which are left can be moved again. */
+  settled() {
+    this.#isMoving = false;
   }
 
   /** @param {Point} point */
   click(point) {
-    this.#stage.togglePin(point);
+    if (!this.#marks.removeArrow(point)) this.#marks.togglePin(point);
   }
 
   /** @param {Point} start */
   begin(start) {
-    this.#stage.freePin(start);
-    this.#set([...this.#points, start], [...this.#targets, start]);
+    this.#draw([start, start]);
   }
 
   /** @param {Point} target */
   pull(target) {
-    this.#set(this.#points, [...this.#targets.slice(0, -1), target]);
+    if (this.#arrow) this.#draw([this.#arrow[0], target]);
   }
 
-  /**
-   * @param {Point[]} points
-   * @param {Point[]} targets
-   */
-  #set(points, targets) {
-    this.#points = points;
-    this.#targets = targets;
-    this.#sent = false;
-    this.#stage.markPulls("#arrows", points, targets);
-    for (const id of ["#move_all", "#clear_arrows"]) find(id, HTMLButtonElement).disabled = points.length === 0;
+  end() {
+    if (this.#arrow) this.#marks.addArrow(this.#arrow);
+    this.#draw(null);
+  }
+
+  abandon() {
+    this.#draw(null);
+  }
+
+  /** @param {[Point, Point] | null} arrow */
+  #draw(arrow) {
+    this.#arrow = arrow;
+    this.#stage.markPulls("#new_arrow", arrow ? [arrow] : []);
   }
 }

@@ -4,7 +4,7 @@
 import { find, onClick, shape } from "./elements.js";
 import { addressOf } from "./place.js";
 
-const POINTS_PER_MESSAGE = 200;
+const POINTS_PER_MESSAGE = 350; // of up to 40 bytes each
 
 /** The mask tool. It dims what lies outside the server's mask, and draws strokes at once, before the server has them. */
 export class Brush {
@@ -34,7 +34,7 @@ export class Brush {
 
   /** @param {Point} start */
   begin(start) {
-    const radius = Number(find("#brush_size", HTMLSelectElement).value);
+    const radius = Number(find("#brush_size", HTMLSelectElement).value) / this.#stage.view.zoom;
     const erase = find("#erase", HTMLInputElement).checked;
     this.#stroke = { points: [start], radius, erase };
     this.#strokes.append(shape("polyline", { stroke: erase ? "#fff" : "#000", "stroke-width": 2 * radius * this.#stage.side }));
@@ -62,6 +62,7 @@ export class Brush {
   abandon() {
     if (this.#stroke) this.#strokes.lastElementChild?.remove();
     this.#stroke = null;
+    this.#setVisible(this.#strokes.childElementCount > 0);
   }
 
   /**

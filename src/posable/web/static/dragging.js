@@ -1,20 +1,22 @@
 /** @import { Send } from "./connection.js" */
-/** @import { DragStatus, Hello, Point } from "./protocol.js" */
+/** @import { DragStatus, Grab, Hello, Point } from "./protocol.js" */
+/** @import { Marks } from "./marks.js" */
 /** @import { Stage } from "./stage.js" */
 import { find, onClick } from "./elements.js";
+import { wheelPixels } from "./view.js";
 
 const BUTTON_ZOOM = 1.1;
 const WHEEL_ZOOM_PER_PIXEL = 0.0008;
-const WHEEL_PIXELS_PER_LINE = 33;
 const WHEEL_REST_MS = 300;
 const KEYS = new Map([
   ["i", 1],
   ["o", -1],
 ]);
 
-/** The drag tool, which makes one point follow the pointer, and zooms by keys, buttons and the wheel. */
+/** The drag tool, which makes one point follow the pointer, and zooms by keys, buttons and Shift with the wheel. */
 export class Dragging {
   #stage;
+  #marks;
   #send;
   #hello;
   /** @type {{start: Point, target: Point} | null} */
@@ -27,16 +29,18 @@ export class Dragging {
 
   /**
    * @param {Stage} stage
+   * @param {Marks} marks
    * @param {Send} send
    * @param {Hello} hello
    */
-  constructor(stage, send, hello) {
+  constructor(stage, marks, send, hello) {
     this.#stage = stage;
+    this.#marks = marks;
     this.#send = send;
     this.#hello = hello;
     stage.area.addEventListener("wheel", (event) => this.#turnWheel(event), { passive: false });
-    onClick("#zoom_in", () => this.#zoomMiddle(BUTTON_ZOOM));
-    onClick("#zoom_out", () => this.#zoomMiddle(1 / BUTTON_ZOOM));
+    onClick("#zoom_in", () => this.#zoom(BUTTON_ZOOM));
+    onClick("#zoom_out", () => this.#zoom(1 / BUTTON_ZOOM));
     for (const [key, depth] of KEYS) {
       onClick(`#key_${key}`, () => this.#setDepth(this.#depth === depth ? 0 : depth));
     }
@@ -53,13 +57,13 @@ export class Dragging {
 
   /** @param {Point} point */
   click(point) {
-    this.#stage.togglePin(point);
+    this.#marks.togglePin(point);
   }
 
   /** @param {Point} start */
   begin(start) {
-    this.#stage.freePin(start);
-    this.#grab([start]);
+    this.#marks.freePin(start);
+    this.#grab([start], "Drag");
     this.#pull = { start, target: start };
   }
 
@@ -78,18 +82,19 @@ export class Dragging {
 
   /** Forgets the drag in progress without releasing it. */
   abandon() {
+    clearTimeout(this.#wheel?.rest);
+    this.#wheel = null;
     this.#pull = null;
     this.show(null);
   }
 
   /**
    * Makes a whole drag at once, from the grab to the release.
-   * @param {Point[]} points
-   * @param {Point[]} targets
+   * @param {[Point, Point][]} arrows
    */
-  jump(points, targets, zoom = 1) {
-    this.#grab(points);
-    this.#aim(targets, zoom);
+  jump(arrows) {
+    this.#grab(arrows.map(([tail]) => tail), "Arrows");
+    this.#aim(arrows.map(([, head]) => head), 1);
     this.#send({ type: "release" });
   }
 
@@ -99,13 +104,17 @@ export class Dragging {
    */
   show(drag) {
     if (drag?.ended) this.#targets = this.#pull || this.#wheel ? this.#targets : [];
-    this.#stage.markPulls("#pull", drag && !drag.ended ? drag.points : [], this.#targets);
+    const points = drag && !drag.ended ? drag.points.slice(0, this.#targets.length) : [];
+    this.#stage.markPulls("#pull", points.map((point, index) => [point, this.#targets[index]]));
   }
 
-  /** @param {Point[]} points */
-  #grab(points) {
+  /**
+   * @param {Point[]} points
+   * @param {Grab["action"]} action
+   */
+  #grab(points, action) {
     this.#restWheel();
-    this.#send({ type: "grab", points, ...this.#stage.holding(points) });
+    this.#send({ type: "grab", points, action, ...this.#marks.holding(points) });
   }
 
   /**
@@ -130,26 +139,27 @@ export class Dragging {
   }
 
   /** @param {number} factor */
-  #zoomMiddle(factor) {
-    const { middle } = this.#stage;
-    this.jump([middle], [middle], factor);
+  #zoom(factor) {
+    this.#restWheel();
+    this.#targets = [];
+    this.#send({ type: "zoom", factor, ...this.#marks.holding([]) });
   }
 
   /**
-   * Zooms at the pointer. Turns of the wheel that follow one another closely are one drag.
+   * Zooms at the pointer while Shift is held. Turns of the wheel that follow one another closely are one drag.
    * @param {WheelEvent} event
    */
   #turnWheel(event) {
+    if (!event.shiftKey || this.#stage.tool !== this) return;
     event.preventDefault();
-    if (this.#stage.isPressed || !event.deltaY) return;
+    if (this.#stage.isPressed || !wheelPixels(event)) return;
     if (!this.#wheel) {
       const point = this.#stage.pointOf(event);
-      this.#grab([point]);
+      this.#grab([point], "Zoom");
       this.#wheel = { point, zoom: 1, rest: 0 };
     }
     const wheel = this.#wheel;
-    const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : WHEEL_PIXELS_PER_LINE);
-    wheel.zoom = this.#bounded(wheel.zoom * Math.exp(-pixels * WHEEL_ZOOM_PER_PIXEL));
+    wheel.zoom = this.#bounded(wheel.zoom * Math.exp(-wheelPixels(event) * WHEEL_ZOOM_PER_PIXEL));
     this.#aim([wheel.point], wheel.zoom);
     clearTimeout(wheel.rest);
     wheel.rest = setTimeout(() => this.#restWheel(), WHEEL_REST_MS);

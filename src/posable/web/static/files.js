@@ -5,7 +5,7 @@ import { create, find, onClick } from "./elements.js";
 import { notify } from "./notices.js";
 import { addressOf, goTo } from "./place.js";
 
-const MODEL_SUFFIX = /\.(safetensors|pkl|pt|pth|ckpt|whl)$/i;
+const MODEL_SUFFIX = /\.(safetensors|pkl|pickle|pt|pth|ckpt|bin|whl)$/i;
 
 /** Uploads the files that the user chooses, drops or pastes, and downloads finished exports. */
 export class Files {
@@ -46,12 +46,13 @@ export class Files {
   }
 
   /**
-   * Opens a file as a session, a model or a photo, according to its name.
+   * Opens a file as a session, a model or a photo, according to its name or its first bytes.
    * @param {File} file
    */
-  open(file) {
+  async open(file) {
+    document.body.ariaBusy = "true";
     if (file.name.toLowerCase().endsWith(".posable")) this.openSession(file);
-    else if (MODEL_SUFFIX.test(file.name)) this.openModel(file);
+    else if (MODEL_SUFFIX.test(file.name) || (await looksLikeModel(file))) this.openModel(file);
     else this.#usePhoto(file, "open");
   }
 
@@ -97,9 +98,9 @@ export class Files {
    */
   async #upload(kind, address, file) {
     const limit = this.#limits[kind];
+    document.body.ariaBusy = String(file.size <= limit);
     if (file.size > limit) return notify(`${file.name} is too large: the limit for a ${kind} is ${limit / 2 ** 20} MB.`);
     const named = `${address}&${new URLSearchParams({ name: file.name })}`;
-    document.body.ariaBusy = "true";
     const uploaded = await this.#fetch(`Opening ${file.name}`, named, { method: "POST", body: file }, (response) => response.json());
     if (!uploaded) document.body.ariaBusy = "false";
     return uploaded;
@@ -123,6 +124,15 @@ export class Files {
       }
     });
   }
+}
+
+/**
+ * Returns whether a file begins like a pickle, a zip, as PyTorch's files are, or a safetensors file. No picture does.
+ * @param {File} file
+ */
+async function looksLikeModel(file) {
+  const start = await file.slice(0, 10).arrayBuffer().catch(() => new ArrayBuffer(0));
+  return /^(\x80[\x02-\x05]|PK\x03\x04|[^]{4}\0{4}\{")/.test(String.fromCharCode(...new Uint8Array(start)));
 }
 
 /**

@@ -3,6 +3,7 @@
 /** @import { Files } from "./files.js" */
 import { find, onClick, tile } from "./elements.js";
 import { addressOf } from "./place.js";
+import { watchRange } from "./range.js";
 
 const AT_ONCE = 12;
 const REST_MS = 250;
@@ -33,13 +34,12 @@ export class Gallery {
     find("#class_label", HTMLElement).hidden = !hello.model.classes;
     this.#class.max = String(hello.model.classes - 1);
     for (const input of [this.#truncation, this.#class]) {
-      input.addEventListener("input", () => {
+      watchRange(input, send, () => {
         const label = hello.model.classes ? this.#class.valueAsNumber : null;
         if (!input.reportValidity()) return;
         this.#isTouched = true;
         send({ type: "reseed", truncation: this.#truncation.valueAsNumber, label });
       });
-      input.addEventListener("change", () => send({ type: "release" }));
     }
   }
 

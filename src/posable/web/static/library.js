@@ -27,23 +27,25 @@ async function fill() {
 }
 
 /** @param {LibraryModel} model */
-function modelRow({ key, title, bytes, needed_by: neededBy }) {
+function modelRow({ key, title, bytes, time, needed_by: neededBy }) {
   const open = create("button", { title: "Begin new work with this model", onclick: () => goTo({ model: key }) }, title);
-  if (bytes === null) return create("li", {}, open);
+  const isCurrent = key === place.get("model");
+  const row = create("li", { ariaCurrent: isCurrent ? "true" : null }, open, ...(isCurrent ? [create("strong", {}, "Open now")] : []));
+  if (bytes === null || time === null) return row;
   const pieces = neededBy === 1 ? "1 piece of work" : `${neededBy} pieces of work`;
-  const facts = create("small", {}, neededBy ? `${sizeOf(bytes)}, needed by ${pieces}` : sizeOf(bytes));
+  const facts = create("small", {}, `Added ${dateOf(time)}, ${sizeOf(bytes)}${neededBy ? `, needed by ${pieces}` : ""}`);
   const consequence = neededBy ? ` It is needed by ${pieces}, which will not open until you add the model again.` : "";
   const onclick = () => remove(`library/models/${key}?needed_by=${neededBy}`, `Delete the model ${title}?${consequence}`);
-  return create("li", {}, open, facts, create("button", { className: "quiet", ariaLabel: `Delete ${title}`, onclick }, "Delete"));
+  row.append(facts, create("button", { className: "quiet", ariaLabel: `Delete ${title}`, onclick }, "Delete"));
+  return row;
 }
 
 /** @param {LibraryWork} work */
 function workTile({ id, title, time, bytes }) {
-  const when = new Date(time * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
   const isCurrent = id === place.get("work");
   const item = tile(
     `library/work/${id}`,
-    `${title}\n${when}\n${sizeOf(bytes)}`,
+    `${title}\n${isCurrent ? "Open now" : dateOf(time)}\n${sizeOf(bytes)}`,
     () => (isCurrent ? dialog.close() : goTo({ work: id })),
     () => remove(`library/work/${id}`, "Delete this work, with its history and its photos, for good?"),
   );
@@ -75,6 +77,11 @@ function sayOutOfReach() {
 function totalSize(entries) {
   const bytes = entries.reduce((sum, entry) => sum + (entry.bytes ?? 0), 0);
   return bytes ? `${sizeOf(bytes)} on disk` : "";
+}
+
+/** @param {number} time  in seconds since 1970 */
+function dateOf(time) {
+  return new Date(time * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
 }
 
 /** @param {number} bytes */

@@ -9,7 +9,7 @@ import { Keeping } from "./keeping.js";
 import { watchLibrary } from "./library.js";
 import { dismiss, notify } from "./notices.js";
 import { showHistory, watchPanels } from "./panels.js";
-import { showPhoto } from "./photo.js";
+import { showPhoto, warnOfPoorFit } from "./photo.js";
 import { Sliders } from "./sliders.js";
 import { Stage } from "./stage.js";
 import { Tools } from "./tools.js";
@@ -110,6 +110,7 @@ async function show(frame, picture) {
   if (changed.layout) page.stage.arrange(changed.layout);
   lastPicture = picture ?? lastPicture;
   if (lastPicture && (picture || changed.layout)) await page.stage.show(lastPicture);
+  page.stage.view.pictured(picture !== undefined, !frame.busy && !frame.is_sketch);
   fullPicture = state.fit || frame.is_sketch ? undefined : lastPicture;
   save.disabled = false;
   if (changed.history) showHistory(changed.history, send);
@@ -119,7 +120,7 @@ async function show(frame, picture) {
   page.tools.show(frame, state, changed, isCurrent);
   jobs.show(frame.jobs);
   if (frame.error) notify(frame.error);
-  if (frame.warning) notify(frame.warning, "warning");
+  if (frame.poor_fit) warnOfPoorFit(frame.poor_fit);
   for (const download of frame.downloads) page.files.download(download);
   // An older frame would pull a slider back from under the pointer.
   if (!isCurrent) return;
@@ -139,6 +140,18 @@ function changesBetween(before, after) {
   const changed = keys.filter((key) => JSON.stringify(before?.[key]) !== JSON.stringify(after[key]));
   return Object.fromEntries(changed.map((key) => [key, after[key]]));
 }
+
+// A double click acts once, except on the buttons that people press several times on purpose.
+document.addEventListener(
+  "click",
+  (event) => {
+    const button = event.target instanceof Element && event.target.closest("button:not(.repeats, [aria-pressed], [role=tab])");
+    if (event.detail < 2 || !button) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 
 onClick("#undo", () => send({ type: "undo" }));
 onClick("#redo", () => send({ type: "redo" }));

@@ -7,12 +7,12 @@ notice.addEventListener("click", dismiss);
  * Shows a message until the user clicks it or does something else. It closes Library, which would cover it.
  * @param {string} text
  * @param {"error" | "warning"} level
- * @param {HTMLButtonElement} [action]  a button that follows the text
+ * @param {HTMLElement} [addition]  a button or pictures that follow the text
  */
-export function notify(text, level = "error", action) {
+export function notify(text, level = "error", addition) {
   find("#library", HTMLDialogElement).close();
-  if (notice.hidden || notice.textContent !== text) Object.assign(notice, { textContent: text, className: level, hidden: false });
-  if (action) notice.append(action);
+  if (addition || notice.hidden || notice.textContent !== text) Object.assign(notice, { textContent: text, className: level, hidden: false });
+  if (addition) notice.append(addition);
 }
 
 /** Hides the message. */

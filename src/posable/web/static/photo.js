@@ -1,5 +1,6 @@
 /** @import { State } from "./protocol.js" */
 import { create, find, onClick } from "./elements.js";
+import { notify } from "./notices.js";
 import { addressOf } from "./place.js";
 
 /** @type {Record<string, string>} */
@@ -17,6 +18,15 @@ onClick("#compare", () => {
 });
 
 /**
+ * Warns of a poor fit, with some of the model's own pictures to show what it knows.
+ * @param {string} warning
+ */
+export function warnOfPoorFit(warning) {
+  const samples = [0, 1, 2, 3].map((seed) => create("img", { src: addressOf(`seeds/${seed}`), alt: "One of the model's own pictures" }));
+  notify(`${warning} It knows only pictures like these:`, "warning", create("span", { className: "samples" }, ...samples));
+}
+
+/**
  * Shows the untouched photo beside the edited one, and the model's own picture of the crop above the sliders.
  * @param {Partial<State>} changed
  */
@@ -26,7 +36,7 @@ export function showPhoto({ layout, fit }) {
     find("#save_jpeg", HTMLElement).hidden = !layout.photo;
     before.hidden = !layout.photo || compare.ariaPressed === "false";
     const original = (/** @type {string} */ id) => create("img", { src: addressOf("original", { id }), alt: "The photo before editing" });
-    before.replaceChildren(...(layout.photo ? [original(layout.photo)] : []));
+    find("#before .view", HTMLElement).replaceChildren(...(layout.photo ? [original(layout.photo)] : []));
   }
   if (fit === undefined) return;
   const figure = find("#fit", HTMLElement);

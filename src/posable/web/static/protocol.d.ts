@@ -8,6 +8,11 @@ export interface AddKeyframe {
   type: "add_keyframe";
 }
 
+/** Takes back the active drag, if there is one. */
+export interface CancelDrag {
+  type: "cancel_drag";
+}
+
 /** Stops one photo fit or export. It does nothing if that job has ended already. */
 export interface CancelJob {
   type: "cancel_job";
@@ -51,12 +56,13 @@ export interface GoToStep {
   index: number;
 }
 
-/** Begins a drag of these points, while the pins stay in place. */
+/** Begins a drag of these points, while the pins stay in place. `action` is what the history will call it. */
 export interface Grab {
   type: "grab";
   points: Array<[number, number]>;
   pins?: Array<[number, number]>;
   method?: "auto" | "solver" | "transformer";
+  action?: "Drag" | "Zoom" | "Arrows";
 }
 
 /** Gives the active drag one new target for each of its points. */
@@ -74,7 +80,7 @@ export interface Paint {
   erase?: boolean;
 }
 
-/** Goes forward one step of the history. */
+/** Brings back what `undo` took. */
 export interface Redo {
   type: "redo";
 }
@@ -93,9 +99,11 @@ export interface Refit {
   tune?: boolean;
 }
 
-/** Ends the active drag or slider movement, which becomes one step of the history. */
+/** Ends the active drag or slider movement, which becomes one step of the history. Movements in a row that have the
+ * same `series`, such as the key presses on one slider, share one step. */
 export interface Release {
   type: "release";
+  series?: number | null;
 }
 
 /** Removes one keyframe. */
@@ -118,6 +126,13 @@ export interface Reseed {
   label: number | null;
 }
 
+/** Replaces the pins and the arrows that are drawn on the picture. */
+export interface SetMarks {
+  type: "set_marks";
+  pins: Array<[number, number]>;
+  arrows: Array<[[number, number], [number, number]]>;
+}
+
 /** Sets a slider. The changes up to the next `release` are one step of the history. */
 export interface Slide {
   type: "slide";
@@ -137,7 +152,7 @@ export interface Transform {
   method?: "auto" | "solver" | "transformer";
 }
 
-/** Goes back one step of the history. */
+/** Takes back the latest change of the pins, arrows or mask on this step, or else the step. */
 export interface Undo {
   type: "undo";
 }
@@ -149,11 +164,22 @@ export interface UsePhoto {
   use: "open" | "geometry" | "appearance";
 }
 
+/** Brings the whole subject nearer, with a factor above 1, or sends it away. */
+export interface Zoom {
+  type: "zoom";
+  factor: number;
+  pins?: Array<[number, number]>;
+  method?: "auto" | "solver" | "transformer";
+}
+
 export type Command =
   | Grab
   | Move
   | Release
+  | CancelDrag
+  | Zoom
   | Transform
+  | SetMarks
   | Paint
   | ClearMask
   | Slide
@@ -180,12 +206,14 @@ export interface Download {
   omitted: string | null;
 }
 
-/** Where a drag's points are now, their mean distance from the targets, and how they scaled and turned. */
+/** Where a drag's points are now, how they scaled and turned, and the worst miss of a point and of a pin. */
 export interface DragStatus {
   points: Array<[number, number]>;
-  error: number;
+  worst_error: number;
+  worst_pin_drift: number;
   scale: number;
   angle: number;
+  has_moved: boolean;
   ended: boolean;
 }
 
@@ -200,7 +228,7 @@ export interface Fit {
 /** The editor's state after a command, or after one step of a drag or job. If the picture has changed, it arrives just
  * before the frame as a binary message, in PNG or JPEG. `state` is null while it is unchanged. `handled` counts the
  * commands that were carried out on this connection, `busy` says that more frames will follow unasked, and `error`
- * says why the last command was refused. */
+ * says why the last command was refused. `poor_fit` is the warning about a fit that has just ended. */
 export interface Frame {
   type: "frame";
   handled: number;
@@ -212,7 +240,7 @@ export interface Frame {
   jobs: Array<Job>;
   downloads: Array<Download>;
   error: string | null;
-  warning: string | null;
+  poor_fit: string | null;
 }
 
 /** Says that the tab's work is open. `problems` says why the work that was asked for could not be opened. */
@@ -297,6 +325,8 @@ export interface State {
   layout: Layout;
   fit: Fit | null;
   mask: string | null;
+  pins: Array<[number, number]>;
+  arrows: Array<[[number, number], [number, number]]>;
   history: History;
   keyframes: Array<string>;
   sampling: Sampling;
@@ -322,11 +352,12 @@ export interface Library {
   work: Array<LibraryWork>;
 }
 
-/** A model that work can be begun on. `bytes` is the size of its copy in the work folder, if it has one. */
+/** A model that work can be begun on. `bytes` and `time` are those of its copy in the work folder, if any. */
 export interface LibraryModel {
   key: string;
   title: string;
   bytes: number | null;
+  time: number | null;
   needed_by: number;
 }
 

@@ -1,6 +1,6 @@
 /** @import { Send } from "./connection.js" */
 /** @import { Box, Point } from "./protocol.js" */
-/** @import { Stage } from "./stage.js" */
+/** @import { Marks } from "./marks.js" */
 import { find, shape } from "./elements.js";
 
 /** The region tool: draw a box, then move, scale and turn it by the amounts in the form. */
@@ -11,10 +11,10 @@ export class Region {
   #box = null;
 
   /**
-   * @param {Stage} stage
+   * @param {Marks} marks
    * @param {Send} send
    */
-  constructor(stage, send) {
+  constructor(marks, send) {
     /** @param {string} name */
     const amount = (name) => find(`#region_${name}`, HTMLInputElement).valueAsNumber;
     find("#region_options", HTMLFormElement).addEventListener("submit", (event) => {
@@ -27,13 +27,17 @@ export class Region {
         scale: amount("scale"),
         angle: amount("angle"),
         only: find("#region_only", HTMLInputElement).checked,
-        ...stage.holding([]),
+        ...marks.holding([]),
       });
     });
   }
 
   /** Removes the box. */
   click() {
+    this.#set(null);
+  }
+
+  abandon() {
     this.#set(null);
   }
 

@@ -2,6 +2,7 @@
 /** @import { Hello, SliderInfo } from "./protocol.js" */
 import { create, find } from "./elements.js";
 import { addressOf } from "./place.js";
+import { watchRange } from "./range.js";
 
 const IN_VIEW = 8;
 const IDLE = 0.03; // of the strongest slider's effect
@@ -70,12 +71,11 @@ export class Sliders {
       input.ariaLabel = text;
       title.ariaLabel = `Name of ${text}`;
     };
-    input.addEventListener("input", () => {
+    watchRange(input, this.#send, () => {
       this.#hidePreview();
       setValue(input.valueAsNumber);
       this.#send({ type: "slide", name, value: shown });
     });
-    input.addEventListener("change", () => this.#send({ type: "release" }));
     // Each keystroke is sent, so that a name is kept even if the field is never left.
     title.addEventListener("input", () => this.#send({ type: "rename_slider", name, title: title.value }));
     title.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && input.focus());

@@ -1,24 +1,27 @@
 /** @import { Send } from "./connection.js" */
-/** @import { DragStatus, Frame, Hello, State } from "./protocol.js" */
+/** @import { Command, Frame, Hello, State } from "./protocol.js" */
 /** @import { Stage, Tool } from "./stage.js" */
 import { Arrows } from "./arrows.js";
 import { Brush } from "./brush.js";
 import { Crop } from "./crop.js";
 import { Dragging } from "./dragging.js";
 import { find, onClick } from "./elements.js";
+import { Marks } from "./marks.js";
+import { describeOutcome } from "./outcome.js";
 import { Region } from "./region.js";
-
-const NOTICEABLE = 0.015; // of the picture
 
 /** The tool bar. It chooses what the pointer does on the picture, and reports how each drag ended. */
 export class Tools {
   #stage;
+  #marks;
   #dragging;
   #brush;
   #arrows;
   #crop;
   #region;
   #choose;
+  /** @type {Command | null} The command that began the latest drag, until that drag has ended. */
+  #asked = null;
   #hint = find("#first_hint", HTMLElement);
 
   /**
@@ -28,19 +31,33 @@ export class Tools {
    */
   constructor(stage, send, hello) {
     this.#stage = stage;
-    this.#dragging = new Dragging(stage, send, hello);
+    /** @type {Send} */
+    const sendDrag = (command) => {
+      if (["grab", "zoom", "transform"].includes(command.type)) this.#asked = command;
+      send(command);
+    };
+    const marks = new Marks(stage, send);
+    this.#marks = marks;
+    this.#dragging = new Dragging(stage, marks, sendDrag, hello);
     this.#brush = new Brush(stage, send);
-    this.#arrows = new Arrows(stage, this.#dragging);
-    this.#region = new Region(stage, send);
-    this.#crop = new Crop(send, hello);
+    this.#arrows = new Arrows(stage, marks, this.#dragging);
+    this.#region = new Region(marks, sendDrag);
+    this.#crop = new Crop(stage, send, hello);
+    stage.onCancel = () => {
+      stage.abandonPress();
+      this.#dragging.abandon();
+      if (this.#asked) send({ type: "cancel_drag" });
+      this.#asked = null;
+    };
     /** @type {Record<string, Tool>} */
     const tools = {
       drag: this.#dragging,
-      pin: { click: (point) => stage.togglePin(point), begin: (point) => stage.togglePin(point) },
+      pin: { click: (point) => marks.togglePin(point), begin: (point) => marks.togglePin(point) },
       arrows: this.#arrows,
       mask: this.#brush,
       crop: this.#crop,
       region: this.#region,
+      view: {},
     };
     /** @param {string} chosen */
     this.#choose = (chosen) => {
@@ -71,32 +88,26 @@ export class Tools {
     if (changed.layout) this.#forgetMarks();
     if (changed.fit !== undefined) {
       this.#crop.show(state.fit);
+      this.#stage.view.setSubject(state.fit?.crop ?? null);
       this.#stage.centreOn(state.fit?.crop ?? [0, 0, ...state.layout.size]);
       find("#crop_tool", HTMLElement).hidden = !state.fit;
       if (!state.fit && this.#stage.tool === this.#crop) this.#choose("drag");
     }
     this.#dragging.show(frame.drag);
-    find("#outcome", HTMLElement).textContent = frame.drag?.ended ? this.#outcome(frame.drag) : "";
-    if (isCurrent) this.#brush.show(state.mask);
-    if (frame.drag?.ended) this.#arrows.landed();
-    if (frame.error) this.#arrows.refused();
+    const outcome = frame.drag?.ended && this.#asked ? describeOutcome(frame.drag, this.#asked, this.#stage.screenScale) : "";
+    find("#outcome", HTMLElement).textContent = outcome;
+    if (!isCurrent) return;
+    this.#marks.show(state);
+    this.#brush.show(state.mask);
+    if (!frame.drag || frame.drag.ended) {
+      this.#asked = null;
+      this.#arrows.settled();
+    }
   }
 
-  /** Removes the arrows, the box and the mask, which were drawn on another picture. */
+  /** Removes the box and the mask, which were drawn on another picture. */
   #forgetMarks() {
-    this.#arrows.clear();
     this.#region.click();
     this.#brush.show(null);
-  }
-
-  /**
-   * Returns the sentence that says how far a region changed, and how far short a drag stopped.
-   * @param {DragStatus} drag
-   */
-  #outcome({ error, points, scale, angle }) {
-    const isRegion = this.#stage.tool === this.#region && points.length > 1;
-    const change = isRegion ? `Scaled ${scale.toFixed(2)} times and turned ${angle.toFixed(1)}°. ` : "";
-    const isShort = error > NOTICEABLE * this.#stage.side;
-    return change + (isShort ? `It stopped ${error.toFixed(0)} px from the target.` : "");
   }
 }

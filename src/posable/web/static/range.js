@@ -1,0 +1,47 @@
+/** @import { Send } from "./connection.js" */
+
+const SLIDE_THRESHOLD = 8; // in pixels of the screen
+
+let seriesCount = 0;
+
+/**
+ * Turns the movements of a slider or a number field into steps of the history.
+ * Key presses in a row make one step, and a finger that scrolls over the control leaves it alone.
+ * @param {HTMLInputElement} input
+ * @param {Send} send
+ * @param {() => void} onMove  sends the new value
+ */
+export function watchRange(input, send, onMove) {
+  /** @type {{x: number, y: number, value: string} | null} A finger that has not begun to slide. */
+  let finger = null;
+  /** @type {number | null} */
+  let series = null;
+  let hasMoved = false;
+  const release = () => {
+    if (hasMoved) send({ type: "release", series });
+    hasMoved = false;
+  };
+  input.addEventListener("pointerdown", ({ pointerType, clientX: x, clientY: y }) => {
+    series = null;
+    finger = pointerType === "touch" ? { x, y, value: input.value } : null;
+  });
+  input.addEventListener("pointermove", ({ clientX: x, clientY: y }) => {
+    if (finger && Math.abs(x - finger.x) > Math.max(SLIDE_THRESHOLD, Math.abs(y - finger.y))) finger = null;
+  });
+  for (const type of ["pointerup", "pointercancel"]) {
+    input.addEventListener(type, () => {
+      finger = null;
+      release(); // a slider that is brought back to where it began reports no change
+    });
+  }
+  input.addEventListener("keydown", () => (series ??= ++seriesCount));
+  input.addEventListener("blur", () => (series = null));
+  input.addEventListener("input", () => {
+    if (finger) input.value = finger.value;
+    else {
+      hasMoved = true;
+      onMove();
+    }
+  });
+  input.addEventListener("change", release);
+}
