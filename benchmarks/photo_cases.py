@@ -1,17 +1,28 @@
 """Reads the benchmarks' photos, and places them off-centre in larger frames."""
 
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from harness import dataset
 from PIL import Image, ImageFilter
 
 import posable
+from posable.data.reading import decode
+from posable.data.sources import open_source
 
 SURROUNDINGS = ("plain", "blurred", "noisy", "cluttered")
 
 
 def photos_in(folder: Path) -> list[Image.Image]:
     return [posable.read_image(file) for file in sorted(folder.iterdir())]
+
+
+def clutter_from(datasets: Path) -> list[Image.Image]:
+    """Return the hands and human faces with which `off_centre` tiles its cluttered frames."""
+    with closing(open_source(dataset(datasets, "hands-100.zip"))) as hands:
+        clutter = [decode(hands.open(index), hands.names[index]) for index in range(5, len(hands.names), 300)]
+    return clutter + [posable.read_image(file) for file in sorted(dataset(datasets, "faces").glob("*.jpg"))]
 
 
 def off_centre(photo: Image.Image, seed: int, clutter: list[Image.Image]) -> tuple[Image.Image, np.ndarray]:

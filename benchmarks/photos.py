@@ -7,19 +7,16 @@ import resource
 import statistics
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
 
 import cv2
 import judge
 import numpy as np
 from harness import dataset, machine, parser
-from photo_cases import off_centre, photos_in
+from photo_cases import clutter_from, off_centre, photos_in
 from PIL import Image
 
 import posable
-from posable.data.reading import decode
-from posable.data.sources import open_source
 from posable.edit.photo.crop import crop_finder_for
 from posable.edit.photo.frame import Frame
 from posable.edit.photo.source import open_photo
@@ -68,9 +65,7 @@ def drags(model, photos, options):
 
 def crops(model, photos, options):
     """Print how well the automatic crop overlaps a photo that lies off-centre in a larger frame."""
-    with closing(open_source(dataset(options.datasets, "hands-100.zip"))) as hands:
-        clutter = [decode(hands.open(index), hands.names[index]) for index in range(5, len(hands.names), 300)]
-    clutter += [posable.read_image(file) for file in sorted(dataset(options.datasets, "faces").glob("*.jpg"))]
+    clutter = clutter_from(options.datasets)
     finder = crop_finder_for(model.generator)
     placed = (off_centre(photos[seed % len(photos)], seed + seed // len(photos), clutter) for seed in range(96))
     overlaps = np.array([finder.find(open_photo(scene)).overlap(Frame(*box)) for scene, box in placed])

@@ -20,7 +20,7 @@ from posable.data.manifest import used_digests, write_manifest
 from posable.data.own_pictures import encoded_sheet
 from posable.data.reading import decode
 from posable.data.sources import open_source
-from posable.data.survey import fit_square, survey
+from posable.data.survey import describe_skipped, fit_square, survey
 from posable.evaluate.figures import write_figure
 
 
@@ -53,6 +53,21 @@ def test_a_messy_folder_and_its_zip_agree(tmp_path):
     assert names == ["a/b/000.png", "a/b/001.png", "no extension"]
     assert found.skipped == [("a/bad.jpg", "a/bad.jpg: the file is empty")]
     assert look_at(shutil.make_archive(tmp_path / "set", "zip", folder)) == (names, found)
+
+
+def test_many_files_with_one_reason_take_one_line(tmp_path):
+    whole = (write_pictures(tmp_path, 1) / "000.png").read_bytes()
+    for number in range(102):
+        (tmp_path / f"{number:03d}.npy").write_bytes(b"numbers")
+    for length in (45, 60, 80, 100):
+        (tmp_path / f"cut{length}.png").write_bytes(whole[:length])
+    (tmp_path / "lost.jpg").write_bytes(b"numbers")
+    (tmp_path / "empty: a (copy).jpg").touch()
+    assert describe_skipped(look_at(tmp_path)[1].skipped) == [
+        "skipped 103 files (102 .npy, 1 .jpg) like 000.npy: it is not a picture in a known format",
+        "skipped 4 files (4 .png) like cut100.png: it is damaged or cut short",
+        "skipped empty: a (copy).jpg: the file is empty",
+    ]
 
 
 def test_links_are_followed_once_and_odd_files_do_not_hang(tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, TiffImagePlugin
 from support import SHARED, difference, draw_picture, needs_shared
 
 import posable
@@ -109,3 +109,22 @@ def test_any_damage_gives_a_picture_or_a_clear_error(kind, data):
         assert read(bytes(content)).mode == "RGB"
     except posable.PosableError as error:
         assert str(error).startswith("picture: ")
+
+
+@pytest.mark.parametrize("order", ["<", ">"])
+@pytest.mark.parametrize(("photometric", "channels"), [(1, 1), (2, 3), (5, 4)])
+def test_a_16_bit_tiff_with_separate_planes_is_read_or_refused_by_name(order, photometric, channels, tmp_path):
+    pixels = np.asarray(draw_picture(0).convert({1: "L", 3: "RGB", 4: "CMYK"}[channels])).reshape(40, 48, channels)
+    plane = 2 * 40 * 48
+    header = TiffImagePlugin.ImageFileDirectory_v2(prefix=b"II" if order == "<" else b"MM")
+    header.update({256: 48, 257: 40, 258: (16,) * channels, 262: photometric, 277: channels, 278: 40, 284: 2})
+    header[279] = (plane,) * channels
+    header[273] = tuple(range(0, channels * plane, plane))  # Pillow adds the header's own length
+    with (tmp_path / "planar.tif").open("wb") as file:
+        header.save(file)
+        file.write((pixels.transpose(2, 0, 1).astype(np.uint16) * 256 + 128).astype(f"{order}u2").tobytes())
+    if channels == 4:
+        with pytest.raises(posable.PosableError, match="save it interleaved"):
+            posable.read_image(tmp_path / "planar.tif")
+    else:
+        assert np.abs(np.asarray(posable.read_image(tmp_path / "planar.tif"), int) - pixels).max() <= 1

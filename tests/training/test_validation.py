@@ -67,5 +67,7 @@ def test_a_few_very_different_pictures_are_no_variety():
 
 def test_a_copied_picture_stands_next_to_its_sample_even_if_mirrored(own_pictures):
     sheet = Validator(tiny_model(), own_pictures, CPU, mirror=True).sheets(is_last=False)["nearest.png"]
-    sample, nearest, second = (torch.tensor([*sheet.crop((x, 0, x + 32, sheet.height)).tobytes()]) for x in (0, 34, 68))
+    sample, nearest, second = (
+        torch.tensor([*sheet.crop((x, 0, x + 128, sheet.height)).tobytes()]) for x in (0, 130, 260)
+    )
     assert (sample - nearest).abs().max() <= 1 < (sample - second).abs().max()

@@ -7,7 +7,8 @@ import typer
 
 from posable.core.errors import PosableError
 
-Data = Annotated[Path, typer.Argument(help="A folder of pictures, at any depth, or a zip.", show_default=False)]
+_DATA_HELP = "A folder of pictures and videos, at any depth, or a zip, a tar or a video."
+Data = Annotated[Path, typer.Argument(help=_DATA_HELP, show_default=False)]
 MODEL_HELP = "A posable, StyleGAN or LC-GAN file, a run folder, or hf://owner/repo/file."
 ModelSource = Annotated[str | None, typer.Argument(help=f"{MODEL_HELP} Default: the bundled cats.")]
 Precision = Annotated[str, typer.Option(help="auto, which is bfloat16 where that is faster, or float32.")]
@@ -17,7 +18,7 @@ Credit = Annotated[str | None, typer.Option(help="Whom to credit, in the model f
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
-FIT_HELP = "Make pictures square: crop to the centre, or pad with white."
+FIT_HELP = "Make pictures square: crop to the centre, pad with white, or crop each to their common subject."
 ModelOut = Annotated[Path, typer.Option(help="The file to write, such as faces.safetensors.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that is in the way.")]
 

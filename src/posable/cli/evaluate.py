@@ -6,14 +6,15 @@ import math
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from posable.cli.arguments import FIT_HELP, Device, Json, ModelSource, Precision
 from posable.core.errors import PosableError
 from posable.core.outputs import check_output
-from posable.core.terminal import say
+from posable.core.terminal import progress_bar, say
+from posable.training.options import Fit
 
 if TYPE_CHECKING:
     from posable.evaluate.pairs import PairMetrics
@@ -42,11 +43,11 @@ Viewpoint = Annotated[
 @evaluate.command()
 def quality(
     model: ModelSource = None,
-    data: Annotated[Path | None, typer.Option(help="Real pictures: the folder or zip that it was trained on.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Real pictures: the data that it was trained on.")] = None,
     inception: InceptionFile = None,
     sefa: Sefa = None,
     eigengan: EigenGAN = None,
-    fit: Annotated[Literal["crop", "pad"] | None, typer.Option(help=f"{FIT_HELP} Default: as in training.")] = None,
+    fit: Annotated[Fit | None, typer.Option(help=f"{FIT_HELP} Default: as in training.")] = None,
     truncation: Truncation = 1.0,
     samples: Samples = 1000,
     seed: Seed = 0,
@@ -66,7 +67,7 @@ def quality(
     from posable.perception.dinov2 import DinoV2
     from posable.perception.inception import SOURCE, CleanInception, Inception
 
-    with closing(open_source(data)) if data else nullcontext() as source:
+    with closing(open_source(data, progress=progress_bar)) if data else nullcontext() as source:
         candidates = _candidates(model, sefa, eigengan, device, precision)
         card = candidates[0].model.card
         where = candidates[0].model.generator.device
@@ -269,7 +270,7 @@ def inversion(
     from posable.loading import load
     from posable.perception.dinov2 import DinoV2
 
-    with closing(open_source(data)) if data else nullcontext() as source:
+    with closing(open_source(data, progress=progress_bar)) if data else nullcontext() as source:
         loaded = load(model, device=device, precision=precision)
         if not data:
             _note("This fits the model's own pictures, which is easy. Add --data, with photos framed like its own.")

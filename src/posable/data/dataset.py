@@ -10,7 +10,7 @@ from PIL import Image
 
 from posable.core.errors import PosableError
 from posable.data.sources import Source
-from posable.data.survey import Fit, Skipped, read_squares, survey
+from posable.data.survey import Framing, Skipped, read_squares, survey
 
 CACHE_LIMIT = 16 * 2**30  # holds 70,000 pictures of 256 px
 
@@ -26,21 +26,21 @@ class Dataset:
         self,
         source: Source,
         size: int,
-        fit: Fit,
+        framing: Framing,
         cache_folder: Path,
         on_file: Callable[[], None] = lambda: None,
         processes: int = 1,
     ) -> None:
         self.source = source
         self.size = size
-        self.fit = fit
+        self.framing = framing
         self._picture_bytes = 3 * size**2
         room = shutil.disk_usage(cache_folder).free // 4 // processes
         self._capacity = min(CACHE_LIMIT, room) // self._picture_bytes
         self._cached = 0
         # It has no name, so it goes away however the process ends.
         self._cache = tempfile.TemporaryFile(dir=cache_folder, buffering=0)  # noqa: SIM115 (see close)
-        self.survey = survey(source, size, fit, self._keep, on_file)
+        self.survey = survey(source, size, framing, self._keep, on_file)
 
     def __len__(self) -> int:
         return len(self.survey.usable)
@@ -49,7 +49,7 @@ class Dataset:
         """Return the pictures at these indices as uint8 [N, size, size, 3]."""
         pictures = np.empty((len(indices), self.size, self.size, 3), np.uint8)
         uncached = [self.survey.usable[index] for index in indices if index >= self._cached]
-        decoded = iter(list(read_squares(self.source, uncached, self.size, self.fit)))
+        decoded = iter(list(read_squares(self.source, uncached, self.size, self.framing)))
         for picture, index in zip(pictures, indices, strict=True):
             if index < self._cached:
                 self._cache.seek(index * self._picture_bytes)
@@ -57,7 +57,7 @@ class Dataset:
             elif isinstance(outcome := next(decoded), Skipped):
                 raise PosableError(f"A picture changed during training. {outcome.reason}\nRestore it, then resume.")
             else:
-                picture[:] = np.asarray(outcome.square)
+                picture[:] = np.asarray(outcome.image)
         return pictures
 
     def close(self) -> None:

@@ -1,69 +1,197 @@
-"""Lists and opens the files of a folder or a zip that might be training pictures."""
+"""Opens the user's data, which is a folder, an archive, a video or an animation, as one list of picture files."""
 
-import hashlib
+import io
 import os
 import zipfile
-import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path, PurePosixPath
-from typing import IO
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Literal
 
 from posable.core.errors import PosableError
-from posable.core.files import FINISHED_FOLDER_NAME, RUN_SETTINGS_NAME, work_folder
+from posable.core.files import work_folder
+from posable.data.containers import folder_entries, is_tar, open_file, tar_entries, zip_entries
+from posable.data.entries import DIGEST_BYTES, READ_ERRORS, Entry, refused, without_clutter
+from posable.data.frames import Clip, frame_entries, is_animation
 from posable.data.own_pictures import has_default_name
+from posable.data.reading import UnreadablePictureError, explaining_damage
+from posable.data.spool import Spool
+from posable.data.video import video_format
 
-DIGEST_BYTES = 8  # of each file's SHA-256 that a run's manifest stores
-READ_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, EOFError)
+# Takes a title and a total, and yields a function to call with each amount that is done.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
-_SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "icon\r"}
-_SIDECAR_SUFFIXES = {".aae", ".csv", ".db", ".ini", ".json", ".md", ".thm", ".txt", ".xml", ".xmp", ".yaml", ".yml"}
-_ZIP_UTF8_FLAG = 0x800
-_ZIP_PASSWORD_FLAG = 0x1
-_ZIP_MADE_ON_UNIX = 3
+_Kind = Literal["tar", "video", "animation"]
+_WAY_OUT = "Give a folder, a zip or a tar of pictures, or a video."
+_TICKS = 1000  # of the progress bar for each file that is unpacked
 
 
-class Source(ABC):
-    """A collection of files, opened by their index in `names`. Names are sorted, relative and use forward slashes."""
+def no_progress(title: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda amount: None)
+
+
+@dataclass
+class Source:
+    """A collection of files and frames, opened by their index in `names`."""
 
     path: Path
-    names: list[str]
+    entries: list[Entry] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    clips: list[Clip] = field(default_factory=list)  # the videos and animations that gave frames
+    has_unpacked: bool = False  # whether any entry comes from a tar or a clip that lies inside the data
+    resources: ExitStack = field(default_factory=ExitStack)
 
-    @abstractmethod
-    def open(self, index: int) -> IO[bytes]: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def retain(self, indices: Sequence[int]) -> None:
-        """Drop every file but these."""
-        self.names = [self.names[index] for index in indices]
+    def open(self, index: int) -> IO[bytes]:
+        return self.entries[index].open()
 
     def digest(self, index: int) -> bytes:
-        """Return a file's SHA-256, or zeros if it cannot be read."""
-        try:
-            with self.open(index) as file:
-                return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
-        except READ_ERRORS:
-            return bytes(32)
+        return self.entries[index].digest()
+
+    def close(self) -> None:
+        self.resources.close()
 
 
-def open_source(data: str | os.PathLike[str], used_digests: Collection[str] = ()) -> Source:
-    """Open a folder or a zip of pictures, leaving out system files and the pictures that posable wrote for itself.
+def open_source(
+    data: str | os.PathLike[str],
+    used_digests: Collection[str] = (),
+    *,
+    unpack: bool = True,
+    progress: Progress = no_progress,
+) -> Source:
+    """Open a set of pictures, leaving out system files and the pictures that posable wrote for itself.
 
     `used_digests` are those in the manifest of a run that is resuming. A picture of posable's that is among them stays,
-    because that run began with it.
+    because that run began with it. Without `unpack`, the tars and videos inside the data are skipped, and an animation
+    gives its first frame.
     """
-    source = _open_container(Path(data).expanduser())
-    work_prefix = _work_folder_prefix(source.path)
-
-    def is_data(index: int, name: str) -> bool:
-        if has_default_name(name) or (work_prefix and name.startswith(work_prefix)):
-            return bool(used_digests) and source.digest(index)[:DIGEST_BYTES].hex() in used_digests
-        return True
-
-    source.retain([index for index, name in enumerate(source.names) if is_data(index, name)])
+    source = Source(Path(data).expanduser())
+    with ExitStack() as on_failure:
+        on_failure.callback(source.close)
+        source.entries = _Lister(source, used_digests, unpack, progress).entries()
+        on_failure.pop_all()
+    source.names = [entry.name for entry in source.entries]
     return source
+
+
+class _Lister:
+    """Lists a source's files, and replaces each tar by its members and each clip by its frames."""
+
+    def __init__(self, source: Source, used_digests: Collection[str], unpack: bool, progress: Progress) -> None:
+        self._source = source
+        self._used_digests = used_digests
+        self._unpack = unpack
+        self._progress = progress
+        self._spool = source.resources.enter_context(closing(Spool()))
+        self._work_prefix = _work_folder_prefix(source.path)
+
+    def entries(self) -> list[Entry]:
+        path = self._source.path
+        if path.is_dir():
+            return self._expanded(folder_entries(path))
+        if not path.is_file():
+            raise PosableError(f"There is nothing at {path}. {_WAY_OUT}")
+        whole = Entry(path.name, open_file, path)
+        if (kind := _kind_of(whole)) is None:
+            return self._expanded(zip_entries(self._source.resources.enter_context(_open_zip(path))))
+        try:
+            with self._progress(f"reading the {kind}", _TICKS) as advance:
+                entries = self._contents(whole, kind, "", advance)
+            if kind == "tar":
+                return self._expanded(entries)
+            entries[0].open().close()  # a clip with no frames has only the entry that says why
+        except UnreadablePictureError as error:
+            raise PosableError(f"Cannot read {path}: {error.cause}.") from error
+        return entries
+
+    def _expanded(self, listed: Iterable[Entry]) -> list[Entry]:
+        entries = self._data_among(listed)
+        kinds = [*map(_kind_of, entries)]
+        if not any(kinds):
+            return entries
+        expanded = []
+        with self._progress("reading videos and tars", _TICKS * sum(map(bool, kinds))) as advance:
+            for entry, kind in zip(entries, kinds, strict=True):
+                expanded += self._unpacked(entry, kind, advance) if kind else [entry]
+        return expanded
+
+    def _unpacked(self, entry: Entry, kind: _Kind, advance: Callable[[int], None]) -> list[Entry]:
+        """Return what a tar or a clip inside the data holds, or an entry that says why it is skipped."""
+        if not self._unpack:
+            return [entry if kind == "animation" else refused(entry.name, f"this run began without that {kind}")]
+        try:
+            contents = self._contents(entry, kind, f"{entry.name}/", advance)
+        except UnreadablePictureError as error:
+            return [refused(entry.name, error.cause)]
+        if kind != "tar":
+            self._source.has_unpacked |= contents[0].known_digest is not None
+            return contents
+        self._source.has_unpacked = True
+        members = []
+        for member in self._data_among(contents):
+            if (inner := _kind_of(member)) == "tar":
+                members.append(refused(member.name, "it is a tar inside another; unpack the outer one"))
+            else:
+                members += self._unpacked(member, inner, lambda _: advance(0)) if inner else [member]
+        return members
+
+    def _contents(self, entry: Entry, kind: _Kind, prefix: str, advance: Callable[[int], None]) -> list[Entry]:
+        """Read a tar's members or a clip's frames, and advance a progress bar by `_TICKS` meanwhile."""
+        with explaining_damage(entry.name), self._open_seekable(entry) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            done = 0
+
+            def on_progress() -> None:
+                nonlocal done
+                amount = max(0, _TICKS * min(file.tell(), size) // size - done)
+                done += amount
+                advance(amount)
+
+            if kind == "tar":
+                return tar_entries(entry, prefix, self._spool, on_progress, file)
+            frames, clip = frame_entries(entry, self._used_digests, self._spool, on_progress, file)
+        if clip.frames:
+            self._source.clips.append(clip)
+        return frames
+
+    def _open_seekable(self, entry: Entry) -> IO[bytes]:
+        """Open an entry for random access. A zip's member is copied first, as each seek would unpack it again."""
+        if isinstance(file := entry.open(), io.BufferedReader):
+            return file
+        with file:
+            return self._spool.open(self._spool.copy(file))
+
+    def _data_among(self, entries: Iterable[Entry]) -> list[Entry]:
+        def is_data(entry: Entry) -> bool:
+            if has_default_name(entry.name) or (self._work_prefix and entry.name.startswith(self._work_prefix)):
+                return bool(self._used_digests) and entry.digest()[:DIGEST_BYTES].hex() in self._used_digests
+            return True
+
+        return [*filter(is_data, without_clutter(entries))]
+
+
+def _kind_of(entry: Entry) -> _Kind | None:
+    """Return which kind of container a file is, by its content, or None if it is none or cannot be read."""
+    try:
+        with entry.open() as file:
+            start = file.read(512)
+            if is_tar(entry.name, start):
+                return "tar"
+            if video_format(start):
+                return "video"
+            return "animation" if is_animation(file, entry.name, start) else None
+    except READ_ERRORS:
+        return None
+
+
+def _open_zip(path: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        raise PosableError(f"{path} is not a folder, a whole zip, a tar or a video. {_WAY_OUT}") from error
+    except OSError as error:
+        raise PosableError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _work_folder_prefix(data: Path) -> str | None:
@@ -71,99 +199,3 @@ def _work_folder_prefix(data: Path) -> str | None:
     work = work_folder().resolve()
     root = data.resolve()
     return f"{work.relative_to(root).as_posix()}/" if root in work.parents else None
-
-
-def _open_container(path: Path) -> Source:
-    if path.is_dir():
-        return _Folder(path)
-    if not path.is_file():
-        raise PosableError(f"There is nothing at {path}. Give a folder or a zip of pictures.")
-    try:
-        return _Zip(path)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-        raise PosableError(
-            f"{path} is neither a folder nor a whole zip. Give a folder or a zip of pictures."
-        ) from error
-    except OSError as error:
-        raise PosableError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _is_system_name(name: str) -> bool:
-    return (name.startswith(".") and name != "..") or name.lower() in _SYSTEM_NAMES
-
-
-def _candidates(names: Sequence[str]) -> list[int]:
-    """Return the indices of the names in sorted order, without system files, sidecar files and the files of runs."""
-    runs = {PurePosixPath(name).parent for name in names if name.rpartition("/")[2] == RUN_SETTINGS_NAME}
-    runs |= {run / FINISHED_FOLDER_NAME for run in runs}
-
-    def is_clutter(path: PurePosixPath) -> bool:
-        return path.parent in runs or path.suffix.lower() in _SIDECAR_SUFFIXES or any(map(_is_system_name, path.parts))
-
-    kept = (index for index, name in enumerate(names) if not (name.endswith("/") or is_clutter(PurePosixPath(name))))
-    return sorted(kept, key=names.__getitem__)
-
-
-class _Folder(Source):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        names = list(self._walk())
-        self.names = [names[index] for index in _candidates(names)]
-
-    def _walk(self) -> Iterator[str]:
-        visited: set[str] = set()
-        unlisted: list[OSError] = []
-        for folder, children, files in os.walk(self.path, onerror=unlisted.append, followlinks=True):
-            real = os.path.realpath(folder)
-            if real in visited:  # links can loop
-                children.clear()
-                continue
-            visited.add(real)
-            children[:] = sorted(child for child in children if not _is_system_name(child))
-            inside = Path(folder).relative_to(self.path)
-            yield from ((inside / file).as_posix() for file in files)
-        # Opening these fails too, which reports them with the other skipped files.
-        yield from (Path(error.filename).relative_to(self.path).as_posix() for error in unlisted)
-
-    def open(self, index: int) -> IO[bytes]:
-        path = self.path / self.names[index]
-        if path.is_fifo() or path.is_char_device():
-            raise OSError(0, "not a regular file")
-        return path.open("rb")
-
-    def close(self) -> None:
-        pass
-
-
-class _Zip(Source):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._archive = zipfile.ZipFile(path)
-        # By position, because two members of a zip can share a name.
-        members = self._archive.infolist()
-        self._members = [members[index] for index in _candidates([*map(_member_name, members)])]
-        self.names = [*map(_member_name, self._members)]
-
-    def retain(self, indices: Sequence[int]) -> None:
-        super().retain(indices)
-        self._members = [self._members[index] for index in indices]
-
-    def open(self, index: int) -> IO[bytes]:
-        member = self._members[index]
-        if member.flag_bits & _ZIP_PASSWORD_FLAG:
-            raise OSError(0, "it needs a password; unpack the zip first")
-        try:
-            return self._archive.open(member)
-        except (zipfile.BadZipFile, NotImplementedError) as error:
-            raise OSError(0, f"{error}; unpack the zip first") from error
-
-    def close(self) -> None:
-        self._archive.close()
-
-
-def _member_name(member: zipfile.ZipInfo) -> str:
-    name = member.filename
-    # macOS and Linux write UTF-8 names without setting the flag for it.
-    if member.create_system == _ZIP_MADE_ON_UNIX and not member.flag_bits & _ZIP_UTF8_FLAG:
-        name = name.encode("cp437", "replace").decode("utf-8", "surrogateescape")
-    return name.replace("\\", "/")

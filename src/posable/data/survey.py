@@ -2,30 +2,55 @@
 
 import hashlib
 import os
+import re
 import zipfile
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from PIL import Image, ImageOps
 
 from posable.core.errors import PosableError
+from posable.data.entries import DIGEST_BYTES, READ_ERRORS
 from posable.data.own_pictures import has_sheet_mark
 from posable.data.reading import BACKGROUND, UnreadablePictureError, decode
-from posable.data.sources import DIGEST_BYTES, READ_ERRORS, Source
+from posable.data.sources import Source
 
-Fit = Literal["crop", "pad"]
+Fit = Literal["crop", "pad", "subject"]
 
 _THREADS = min(os.cpu_count() or 1, 8)
 _IN_FLIGHT = 8 * _THREADS
+_MOST_LISTED = 3
+
+
+class Crop(NamedTuple):
+    """A square inside an upright picture, in fractions, so that it holds at any size to which that is decoded."""
+
+    x: float  # of the centre, as a fraction of the width
+    y: float  # likewise of the height
+    side: float  # as a fraction of the shorter side
+
+    def box(self, size: tuple[int, int]) -> tuple[float, float, float, float]:
+        """Return the left, top, right and bottom in a picture of this size."""
+        side = self.side * min(size)
+        left = max(0, min(self.x * size[0] - side / 2, size[0] - side))
+        top = max(0, min(self.y * size[1] - side / 2, size[1] - side))
+        return left, top, min(left + side, size[0]), min(top + side, size[1])
+
+
+CENTRE = Crop(0.5, 0.5, 1.0)
+Crops = dict[int, Crop]  # by index in the source; a picture that has none gets CENTRE
+Framing = Literal["crop", "pad"] | Crops  # a `Fit`, once the subject has been found
 
 
 class Picture(NamedTuple):
     index_in_source: int
-    square: Image.Image
+    image: Image.Image
     digest: bytes  # of the file
 
 
@@ -44,8 +69,10 @@ class Survey:
     digests: bytearray = field(default_factory=bytearray)  # the first DIGEST_BYTES of each usable file's
 
 
-def fit_square(image: Image.Image, size: int, fit: Fit) -> Image.Image:
-    """Resize a picture to a square, by cropping it to its centre or by padding it with white."""
+def fit_square(image: Image.Image, size: int, fit: Literal["crop", "pad"] | Crop) -> Image.Image:
+    """Resize a picture to a square, by cropping it to its centre or to a given square, or by padding it with white."""
+    if isinstance(fit, Crop):
+        return image.resize((size, size), Image.Resampling.LANCZOS, fit.box(image.size))
     if fit == "crop":
         return ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS)
     width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
@@ -54,8 +81,28 @@ def fit_square(image: Image.Image, size: int, fit: Fit) -> Image.Image:
     return square
 
 
-def read_squares(source: Source, indices: Iterable[int], size: int, fit: Fit) -> Iterator[Picture | Skipped]:
-    """Yield the given files as squares, in order. Several threads decode them, a bounded number at a time."""
+def read_squares(source: Source, indices: Iterable[int], size: int, framing: Framing) -> Iterator[Picture | Skipped]:
+    """Yield the given files as squares, in order."""
+
+    def fit_of(index: int) -> Literal["crop", "pad"] | Crop:
+        return framing if isinstance(framing, str) else framing.get(index, CENTRE)
+
+    def least_side(index: int) -> int:
+        return round(4 * size / (fit.side if isinstance(fit := fit_of(index), Crop) else 1))
+
+    return decode_all(source, indices, least_side, lambda index, image: fit_square(image, size, fit_of(index)))
+
+
+def decode_all(
+    source: Source,
+    indices: Iterable[int],
+    least_side: Callable[[int], int],
+    reduce: Callable[[int, Image.Image], Image.Image],
+) -> Iterator[Picture | Skipped]:
+    """Yield the given files as `reduce` leaves them, in order. Several threads decode them, a bounded number at a time.
+
+    Both functions take a file's index. A JPEG may be decoded at a reduced size, down to its `least_side`.
+    """
 
     def read(index: int) -> Picture | Skipped:
         name = source.names[index]
@@ -63,9 +110,8 @@ def read_squares(source: Source, indices: Iterable[int], size: int, fit: Fit) ->
             with source.open(index) as file:
                 if has_sheet_mark(file):
                     return Skipped(name, f"{name}: it is a chart or a contact sheet that posable drew")
-                square = fit_square(decode(file, name, at_least=4 * size), size, fit)
-                file.seek(0)
-                return Picture(index, square, hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
+                image = reduce(index, decode(file, name, at_least=least_side(index)))
+                return Picture(index, image, source.entries[index].digest_from(file))
         except UnreadablePictureError as error:
             return Skipped(name, str(error))
         except OSError as error:
@@ -80,12 +126,12 @@ def read_squares(source: Source, indices: Iterable[int], size: int, fit: Fit) ->
 
 
 def survey(
-    source: Source, size: int, fit: Fit, keep: Callable[[Image.Image], None], on_file: Callable[[], None]
+    source: Source, size: int, framing: Framing, keep: Callable[[Image.Image], None], on_file: Callable[[], None]
 ) -> Survey:
     """Decode every file once, and hand each usable picture to `keep`."""
     found = Survey()
     contents = hashlib.sha256()
-    for outcome in read_squares(source, range(len(source.names)), size, fit):
+    for outcome in read_squares(source, range(len(source.names)), size, framing):
         on_file()
         if isinstance(outcome, Skipped):
             found.skipped.append(outcome)
@@ -93,14 +139,34 @@ def survey(
         found.usable.append(outcome.index_in_source)
         contents.update(outcome.digest)
         found.digests += outcome.digest[:DIGEST_BYTES]
-        keep(outcome.square)
+        keep(outcome.image)
     found.fingerprint = contents.hexdigest()
     return found
 
 
+def describe_skipped(skipped: Iterable[Skipped]) -> list[str]:
+    """Return a line for each skipped file, or one line for all that share a reason if they are more than a few."""
+    by_cause: dict[str, list[Skipped]] = defaultdict(list)
+    for each in skipped:
+        # A decoder's own words, in brackets, differ from file to file.
+        by_cause[re.sub(r" \(.*\)|; its \d+ sound frames.*", "", each.reason.removeprefix(f"{each.file}: "))].append(
+            each
+        )
+    lines = []
+    for cause, group in by_cause.items():
+        if len(group) <= _MOST_LISTED:
+            lines += [f"skipped {each.reason}" for each in group]
+            continue
+        suffixes = Counter(PurePosixPath(each.file).suffix.lower() or "with no suffix" for each in group)
+        kinds = [f"{count} {suffix}" for suffix, count in suffixes.most_common(_MOST_LISTED)]
+        kinds += ["..."] * (len(suffixes) > _MOST_LISTED)
+        lines.append(f"skipped {len(group)} files ({', '.join(kinds)}) like {group[0].file}: {cause}")
+    return lines
+
+
 def no_pictures(source: Source) -> PosableError:
     return PosableError(
-        f"{source.path} holds no usable pictures. Put JPEG, PNG, WebP, TIFF or similar files in it, at any depth."
+        f"{source.path} holds no usable pictures. Put JPEG, PNG or similar files, or videos, in it, at any depth."
     )
 
 
@@ -111,7 +177,7 @@ def typical_side(source: Source, fit: Fit) -> int:
         try:
             with source.open(index) as file:
                 size = decode(file, source.names[index], at_least=1024).size
-        except (UnreadablePictureError, *READ_ERRORS):
+        except READ_ERRORS:
             continue  # the survey reports it
-        sides.append(min(size) if fit == "crop" else max(size))
+        sides.append(max(size) if fit == "pad" else min(size))
     return sorted(sides)[len(sides) // 2] if sides else 1024

@@ -3,20 +3,24 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
 from PIL import Image
 
+from posable.core.devices import choose_placement
 from posable.core.errors import PosableError
 from posable.core.files import replacing
 from posable.core.model import Model
 from posable.core.terminal import progress_bar, say
 from posable.data.sources import Source
-from posable.data.survey import Fit, Skipped, read_squares
+from posable.data.subject.crops import find_crops
+from posable.data.survey import Fit, Framing, Skipped, read_squares
 from posable.evaluate.features import Features, Network
 from posable.evaluate.sampling import batches
+from posable.perception.resnet import search_features
 
 _CACHE_FORMAT = 1
 
@@ -27,7 +31,9 @@ class RealPictures:
     def __init__(self, source: Source, size: int, fit: Fit, mode: str, seed: int) -> None:
         self._source = source
         self._size = size
-        self._fit = fit
+        self._framing: Framing = (
+            find_crops(source, search_features(choose_placement().device), progress_bar) if fit == "subject" else fit
+        )
         self._mode = mode
         self._reported: set[Skipped] = set()
         with progress_bar("reading pictures", len(source.names)) as advance:
@@ -40,16 +46,16 @@ class RealPictures:
 
     def images(self, indices: Sequence[int]) -> Iterator[Image.Image]:
         """Yield the pictures among these files. Each file that is skipped is reported once."""
-        for outcome in read_squares(self._source, indices, self._size, self._fit):
+        for outcome in read_squares(self._source, indices, self._size, self._framing):
             if not isinstance(outcome, Skipped):
-                yield outcome.square.convert(self._mode)
+                yield outcome.image.convert(self._mode)
             elif outcome not in self._reported:
                 self._reported.add(outcome)
                 say(f"skipped {outcome.reason}", error=True)
 
     def features(self, network: Network, indices: Sequence[int]) -> Features:
         """Return the features of the pictures among these files, from the cache if they have been measured before."""
-        key = hashlib.sha256(f"{_CACHE_FORMAT} {self._size} {self._fit} {self._mode}".encode())
+        key = hashlib.sha256(f"{_CACHE_FORMAT} {self._size} {self._framing} {self._mode}".encode())
         key.update(b"".join(self._digests[index] for index in indices))
         try:
             path = Path(cached_assets_path("posable", "features", network.name), key.hexdigest())
@@ -73,4 +79,5 @@ class RealPictures:
 
 def trained_fit(model: Model) -> Fit:
     """Return how the model's last training run made its pictures square."""
-    return "pad" if model.card.training and model.card.training[-1].settings.get("fit") == "pad" else "crop"
+    fit = model.card.training[-1].settings.get("fit") if model.card.training else None
+    return next((each for each in get_args(Fit) if each == fit), "crop")

@@ -20,12 +20,13 @@ WEIGHTS = Path(__file__).parents[1] / "bundled" / "resnet18.safetensors"
 class ResNetFeatures:
     """Maps pictures [N, C, H, W] in -1..1 to the outputs of layers 1 to 3, at 1/4, 1/8 and 1/16 of their size.
 
-    Grey pictures are repeated over three channels, and transparent ones are laid on white.
+    Grey pictures are repeated over three channels, and transparent ones are laid on white. With
+    `replicate_edges`, the convolutions pad with the edge in place of zeros, so a picture's border is no feature.
     """
 
     widths = (64, 128, 256)
 
-    def __init__(self, placement: Placement) -> None:
+    def __init__(self, placement: Placement, *, replicate_edges: bool = False) -> None:
         with torch.device("meta"):
             self._stem = nn.Conv2d(3, 64, 7, stride=2, padding=3)
             self._layers = [
@@ -34,11 +35,15 @@ class ResNetFeatures:
             ]
         network = nn.ModuleDict({"conv1": self._stem} | {f"layer{n}": layer for n, layer in enumerate(self._layers, 1)})
         network.load_state_dict(safetensors.torch.load_file(WEIGHTS), assign=True)
+        for module in network.modules():
+            if replicate_edges and isinstance(module, nn.Conv2d):
+                module.padding_mode = "replicate"
         placement.take(network).requires_grad_(False).to(placement.dtype)
         mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=placement.device).view(2, 3, 1, 1)
         self._scale = 0.5 / std
         self._shift = (0.5 - mean) / std
         self._dtype = placement.dtype
+        self.device = placement.device
 
     def __call__(self, pictures: Tensor, depth: int = 3) -> list[Tensor]:
         x = torch.addcmul(self._shift, without_alpha(pictures), self._scale)
@@ -52,6 +57,11 @@ class ResNetFeatures:
         if pictures.shape[2:] != (size, size):
             pictures = adaptive_pool(pictures, size)
         return View(pictures.expand(-1, 3, -1, -1), self(pictures))
+
+
+def search_features(device: torch.device) -> ResNetFeatures:
+    """Return the network with which a subject is sought anywhere in a picture, also at its border."""
+    return ResNetFeatures(Placement(device, torch.float32), replicate_edges=True)
 
 
 class _Block(nn.Module):

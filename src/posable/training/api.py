@@ -1,5 +1,6 @@
 """The three trainers, `posable.train`, `posable.train_transformer` and `posable.train_encoder`, and their dry runs."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -8,16 +9,17 @@ from typing import Any, NamedTuple
 
 from posable.core.devices import Placement
 from posable.core.errors import PosableError
-from posable.core.files import FINISHED_FOLDER_NAME, MODEL_NAME, digest_of
+from posable.core.files import FINISHED_FOLDER_NAME, MODEL_NAME, RUN_SETTINGS_NAME, digest_of
 from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.data.manifest import used_digests
 from posable.data.sources import Source, open_source
-from posable.data.survey import no_pictures
+from posable.data.survey import Fit, no_pictures
 from posable.loading import load, locate
 from posable.training import distributed
 from posable.training.budget import Budget
-from posable.training.callbacks.dispatch import cancellable, listening
+from posable.training.callbacks.dispatch import cancellable, emit, listening, task
+from posable.training.callbacks.events import Notice
 from posable.training.callbacks.progress import TerminalProgress
 from posable.training.config import LaterStageSettings, RunSettings, StageSettings, check_unchanged
 from posable.training.options import (
@@ -30,7 +32,15 @@ from posable.training.options import (
     TrainTransformerOptions,
     with_keywords,
 )
-from posable.training.pictures import check_generator_pictures, check_later_stage_pictures, name_of, read_pictures
+from posable.training.pictures import (
+    check_generator_pictures,
+    check_later_stage_pictures,
+    framing_for,
+    framing_warning,
+    measure_subject,
+    name_of,
+    read_pictures,
+)
 from posable.training.planning import plan_generator, with_run_budget
 from posable.training.recipes.registry import LATER_STAGES, find_preset
 from posable.training.recipes.spec import StageRecipe
@@ -56,9 +66,15 @@ def train(options: TrainOptions) -> Model:
         origin_file = None if options.from_model is None else locate(options.from_model)
         stack.enter_context(folder.claimed())
         stored, settings, origin = _resolve_generator(options, folder, source, origin_file, placement)
-        pictures = stack.enter_context(closing(read_pictures(source, settings.resolution, settings.fit, folder.path)))
+        framing = framing_for(source, settings.fit, folder.manifest, placement.device, is_resumed=stored is not None)
+        pictures = stack.enter_context(closing(read_pictures(source, settings.resolution, framing, folder.path)))
         check_generator_pictures(settings, pictures, folder.manifest)
-        settings = settings.model_copy(update={"pictures": len(pictures.dataset), "fingerprint": pictures.fingerprint})
+        found: dict[str, Any] = {"pictures": len(pictures.dataset), "fingerprint": pictures.fingerprint}
+        if not stored:
+            found |= {"unpacks": source.has_unpacked, "subject_coverage": measure_subject(pictures, placement.device)}
+        settings = settings.model_copy(update=found)
+        if warning := framing_warning(settings):
+            emit(Notice(warning, is_warning=True))
         runner = StageRunner(folder, pictures)
         has_trained = runner.run(
             settings,
@@ -111,7 +127,8 @@ def plan_added_network(stage: str, options: AddNetworkOptions) -> Plan:
 
 
 def _chosen(settings: StageSettings) -> dict[str, Any]:
-    return settings.model_dump(mode="json", exclude={"pictures", "fingerprint", "budget", "later_budgets"})
+    measured = {"pictures", "fingerprint", "unpacks", "subject_coverage"}
+    return settings.model_dump(mode="json", exclude={*measured, "budget", "later_budgets"})
 
 
 @contextmanager
@@ -125,10 +142,21 @@ def _calling(options: CallOptions) -> Iterator[Placement]:
 
 @contextmanager
 def _opened(data: AnyPath, folder: RunFolder) -> Iterator[Source]:
-    with closing(open_source(data, used_digests(folder.manifest))) as source:
+    with closing(_open_for_run(data, folder)) as source:
         if not source.names:
             raise no_pictures(source)
         yield source
+
+
+def _open_for_run(data: AnyPath, folder: RunFolder) -> Source:
+    """Open the data of a run. One that resumes reads it as it did at its start, which may be in an earlier release."""
+    if not StageFiles(folder, folder.first_stage).checkpoint.exists():
+        return open_source(data, progress=task)
+    try:
+        unpacks = json.loads((folder.path / RUN_SETTINGS_NAME).read_bytes()).get("unpacks", False)
+    except (OSError, ValueError, AttributeError):
+        unpacks = True  # the damage is reported when the settings are read in full
+    return open_source(data, used_digests(folder.manifest), unpack=unpacks, progress=task)
 
 
 def _resolve_generator(
@@ -197,11 +225,14 @@ def _add_network(recipe: StageRecipe[Any], options: AddNetworkOptions) -> Model:
             if len(set(model.size)) > 1:
                 raise PosableError("--data gives square pictures, and this model's are not. Leave it out.")
             size = recipe.picture_size(settings)
-            pictures = stack.enter_context(closing(read_pictures(source, size, "crop", folder.path)))
+            framing = framing_for(
+                source, settings.fit, folder.manifest, placement.device, is_resumed=stored is not None
+            )
+            pictures = stack.enter_context(closing(read_pictures(source, size, framing, folder.path)))
         if stored:
             check_later_stage_pictures(stored, pictures, folder.manifest)
         elif pictures:
-            settings = settings.model_copy(update={"data": pictures.name, "fingerprint": pictures.fingerprint})
+            settings = settings.model_copy(update=pictures.settings)
         runner = StageRunner(folder, pictures)
         runner.run_later_stage(recipe, settings, model, model_file, is_resumed=stored is not None, began=began)
         return load(folder.path, device=placement.device)
@@ -215,4 +246,7 @@ def _resolve_added(
         check_unchanged(options, recipe.choices, stored, folder.path)
         if stored.generator != identity_of(model.generator):
             raise PosableError(f"The run in {folder.path} began on another generator. Give --out a new folder.")
-    return stored, with_budget(stored or recipe.plan(options, model.generator), options.budget)
+        return stored, with_budget(stored, options.budget)
+    was_cropped = bool(model.card.training) and model.card.training[-1].settings.get("fit") == "subject"
+    fit: Fit = "subject" if was_cropped and options.pictures is not None else "crop"
+    return None, with_budget(recipe.plan(options, model.generator).model_copy(update={"fit": fit}), options.budget)

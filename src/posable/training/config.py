@@ -10,7 +10,7 @@ from posable.core.card import Card
 from posable.core.errors import PosableError
 from posable.core.identity import ModelIdentity
 from posable.training.budget import Budget, TrainState
-from posable.training.options import Choices, GeneratorChoices, Resolution, given_choices
+from posable.training.options import Choices, Fit, GeneratorChoices, Resolution, given_choices
 
 RUN_VERSION = 2
 
@@ -33,6 +33,7 @@ class StageSettings(Choices, frozen=True):
     finished: TrainState | None = None  # where it last spent its budget; a larger budget goes on from there
     data: str | None = None  # the name of the real pictures, if it uses any
     fingerprint: str | None = None  # of those pictures
+    unpacks: bool = False  # whether they include what the tars, videos and animations inside the data hold
 
 
 class RunSettings(StageSettings, GeneratorChoices, frozen=True):
@@ -44,6 +45,7 @@ class RunSettings(StageSettings, GeneratorChoices, frozen=True):
     augment: bool = False
     data: str
     pictures: int = 0
+    subject_coverage: float | None = None  # how much of a training picture the subject covers, if one was found
     run_budget: Budget  # of all stages together, as it was asked for
     later_budgets: dict[str, Budget]  # by stage, in the order of training
     family: str
@@ -58,6 +60,7 @@ class LaterStageSettings(StageSettings, frozen=True):
     """The settings of a stage that adds a network to a finished generator."""
 
     generator: ModelIdentity
+    fit: Fit = "crop"  # of the real pictures in a run of its own
 
 
 def check_unchanged(options: BaseModel, kind: type[Choices], stored: StageSettings, run: Path) -> None:

@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 
 AnyPath = str | os.PathLike[str]
 Resolution = Literal[32, 64, 128, 256, 512, 1024]
-Fit = Literal["crop", "pad"]  # as in data.survey, which is slow to import
+Fit = Literal["crop", "pad", "subject"]  # as in data.survey, which is slow to import
 Flow = Literal["dis", "raft"]
 Inputs = Literal["grid", "subsets"]
 
@@ -70,7 +70,9 @@ class GeneratorChoices(Choices, frozen=True):
         default=None, description="32, 64, ... 1024. Default for quick: fitted to the time."
     )
     fit: Fit = Field(
-        default="crop", description="Make pictures square: crop (default) to the centre, or pad with white."
+        default="crop",
+        description="Make pictures square: crop (default) to the centre, pad with white, or crop each to the subject "
+        "that they have in common (subject).",
     )
     mirror: bool = Field(default=False, description="Also train on left-right flips. Default: off.")
     augment: bool | None = Field(
@@ -119,7 +121,7 @@ class TrainOptions(CallOptions, GeneratorChoices, frozen=True):
     """The options of `posable train`."""
 
     data: Annotated[AnyPath, OnCommandLine(is_argument=True)] = Field(
-        kw_only=False, description="A folder of pictures, at any depth, or a zip."
+        kw_only=False, description="A folder of pictures and videos, at any depth, or a zip, a tar or a video."
     )
     out: AnyPath = Field(kw_only=False, description=_OUT)
     only_generator: Annotated[bool, OnCommandLine("--only-generator")] = Field(
@@ -154,7 +156,9 @@ class TrainTransformerOptions(AddNetworkOptions, TransformerChoices, frozen=True
 class TrainEncoderOptions(AddNetworkOptions, EncoderChoices, frozen=True):
     """The options of `posable train-encoder`."""
 
-    data: AnyPath | None = Field(default=None, description="Real pictures, framed like the model's, to learn from too.")
+    data: AnyPath | None = Field(
+        default=None, description="Real pictures or videos, framed like the model's, to learn from too."
+    )
 
     @property
     def pictures(self) -> AnyPath | None:

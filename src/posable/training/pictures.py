@@ -9,9 +9,13 @@ from torch import Tensor
 from posable.core.errors import PosableError
 from posable.core.pictures import to_tensor
 from posable.data.dataset import Dataset
-from posable.data.manifest import differences
+from posable.data.frames import describe_thinning
+from posable.data.manifest import differences, stored_crops
 from posable.data.sources import Source
-from posable.data.survey import Fit, no_pictures
+from posable.data.subject.crops import NO_SUBJECT, find_crops, small_subject_warning, subject_coverage
+from posable.data.subject.sample import quick_sample
+from posable.data.survey import Fit, Framing, describe_skipped, no_pictures
+from posable.perception.resnet import search_features
 from posable.training import distributed
 from posable.training.callbacks.dispatch import emit, task
 from posable.training.callbacks.events import Notice
@@ -31,6 +35,11 @@ class Pictures:
     def fingerprint(self) -> str:
         return self.dataset.survey.fingerprint
 
+    @property
+    def settings(self) -> dict[str, object]:
+        """The fields of a new stage's settings that say which pictures it began on."""
+        return {"data": self.name, "fingerprint": self.fingerprint, "unpacks": self.dataset.source.has_unpacked}
+
     def sampler(self, *, mirror: bool, device: torch.device) -> RealSampler:
         """Return a function that samples batches with replacement. `mirror` flips half of the pictures."""
 
@@ -47,12 +56,44 @@ class Pictures:
         self.dataset.close()
 
 
-def read_pictures(source: Source, size: int, fit: Fit, cache_folder: Path) -> Pictures:
+def framing_for(source: Source, fit: Fit, manifest: Path, device: torch.device, *, is_resumed: bool) -> Framing:
+    """Return how a run makes its pictures square. The subject is sought once, on rank 0, and its crops are stored."""
+    if fit != "subject":
+        return fit
+    if is_resumed:
+        return distributed.run_on_rank0(lambda: stored_crops(source, manifest))
+    return distributed.run_on_rank0(lambda: find_crops(source, search_features(device), task))
+
+
+def measure_subject(pictures: Pictures, device: torch.device) -> float | None:
+    """Return how much of a training picture the subject covers, or None if that cannot be told."""
+    framing = pictures.dataset.framing
+    if not isinstance(framing, str):
+        return 1.0 if framing else None
+
+    def measure() -> float | None:
+        sample = quick_sample(pictures.dataset.source)
+        return subject_coverage(sample, search_features(device), framing) if sample else None
+
+    return distributed.run_on_rank0(measure)
+
+
+def framing_warning(settings: RunSettings) -> str | None:
+    """Return a warning if the subject is small in a run's pictures, or `--fit subject` found none."""
+    if settings.fit == "subject":
+        return None if settings.subject_coverage else NO_SUBJECT
+    warning = small_subject_warning(settings.subject_coverage)
+    return warning and f"{warning}\nStart again with --fit subject and a new --out; posable check shows those crops."
+
+
+def read_pictures(source: Source, size: int, framing: Framing, cache_folder: Path) -> Pictures:
     """Decode every picture once into a temporary cache, and report the files that are skipped."""
     with task("reading pictures", len(source.names)) as advance:
-        dataset = Dataset(source, size, fit, cache_folder, lambda: advance(1), distributed.world_size())
-    for skipped in dataset.survey.skipped:
-        emit(Notice(f"skipped {skipped.reason}"))
+        dataset = Dataset(source, size, framing, cache_folder, lambda: advance(1), distributed.world_size())
+    for line in describe_skipped(dataset.survey.skipped):
+        emit(Notice(line))
+    if source.clips:
+        emit(Notice(describe_thinning(source.clips)))
     if not dataset:
         dataset.close()
         raise no_pictures(source)
@@ -69,6 +110,8 @@ def check_generator_pictures(settings: RunSettings, pictures: Pictures, manifest
             f"The run in {run} began on other pictures, {settings.pictures} in {settings.data}. Here are "
             f"{changes}.\nRestore them or, to go on with these, use --from {run} with a new --out."
         )
+    if settings.fingerprint:
+        _check_crops(dataset, manifest)
     if distributed.run_on_rank0(lambda: pictures.fingerprint) != pictures.fingerprint:
         raise PosableError(f"The ranks find different pictures in {dataset.source.path}. Give every machine the same.")
 
@@ -80,8 +123,18 @@ def check_later_stage_pictures(stored: StageSettings, pictures: Pictures | None,
         if pictures and (changes := differences(pictures.dataset, manifest)):
             began_on += f", which now has {changes}"
         raise PosableError(f"The run in {manifest.parent} began on {began_on}. Give the same --data, or a new --out.")
+    if pictures:
+        _check_crops(pictures.dataset, manifest)
+
+
+def _check_crops(dataset: Dataset, manifest: Path) -> None:
+    if not isinstance(dataset.framing, str) and not dataset.framing.keys() >= set(dataset.survey.usable):
+        raise PosableError(
+            f"{manifest}, which holds the run's crops, is missing or damaged.\n"
+            "Restore it, or start from the run's model with a new --out."
+        )
 
 
 def name_of(source: Source) -> str:
-    """Return the name of a folder or zip without its path, which a shared model must not reveal."""
+    """Return the name of the data without its path, which a shared model must not reveal."""
     return source.path.resolve().name.encode(errors="replace").decode()  # JSON takes only valid text

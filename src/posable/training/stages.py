@@ -19,11 +19,11 @@ from posable.training import distributed
 from posable.training.budget import Budget, TrainState
 from posable.training.callbacks.dispatch import emit
 from posable.training.callbacks.events import Notice
-from posable.training.callbacks.health import check_mode_collapse
+from posable.training.callbacks.health import check_mode_collapse, repeat_warning
 from posable.training.config import LaterStageSettings, RunSettings, StageSettings
 from posable.training.finetune import inherit_weights
 from posable.training.objective import make_step
-from posable.training.pictures import Pictures
+from posable.training.pictures import Pictures, framing_warning
 from posable.training.recipes.registry import build_objective, find_preset
 from posable.training.recipes.spec import Stage, StageInputs, StageOutputs, StageRecipe
 from posable.training.run_folder import RunFolder, StageFiles
@@ -157,7 +157,10 @@ def build_generator_stage(
         sheets=validator.sheets,
         metrics=validator.metrics,
         judged_by="distance",
-        checks={"variety": partial(check_mode_collapse, folder.best)},
+        checks={
+            "variety": partial(check_mode_collapse, folder.best),
+            "distance": partial(repeat_warning, framing_warning(settings)),
+        },
         restart_from=folder.best,
     )
     ranks = f", {distributed.world_size()} ranks" if distributed.world_size() > 1 else ""

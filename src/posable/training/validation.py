@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn import functional as F
 
 from posable.core.devices import Placement
 from posable.core.grid import adaptive_pool
@@ -23,6 +24,7 @@ _BATCH = 8
 _SEARCHED_AT_EVERY_SAVE = 1_000  # more pictures than this are searched only at the end
 _THUMBNAIL = 32
 _NEIGHBOURS = 4
+_SMALLEST_TILE = 128  # pixels of a picture on a sheet
 
 
 class Validator:
@@ -85,7 +87,7 @@ class Validator:
             chosen = row.topk(min(_NEIGHBOURS, count), largest=False).indices
             nearest = self._load(chosen)
             rows += [sample[None], torch.where(flips[chosen].view(-1, 1, 1, 1).bool(), nearest.flip(3), nearest)]
-        return sheet(to_images(torch.cat(rows)), 1 + len(rows[1]))
+        return _enlarged_sheet(torch.cat(rows), 1 + len(rows[1]))
 
 
 def compare(ours: Tensor, real: Tensor) -> dict[str, float]:
@@ -107,10 +109,16 @@ def compare(ours: Tensor, real: Tensor) -> dict[str, float]:
 def crossed_samples(model: Model) -> Image.Image:
     """Return a sheet of samples in which a row shares its geometry, and a column its appearance."""
     rows = 4 if model.resolution <= 128 else 2
-    columns = 2 * rows
+    columns = rows + 2
     latents = model.map(model.z_for(range(columns)), truncation=1)
     crossed = latents[:rows, None].where(model.generator.columns_of("geometry"), latents)
-    return sheet(to_images(model.synthesize(crossed.flatten(0, 1))), columns)
+    return _enlarged_sheet(model.synthesize(crossed.flatten(0, 1)), columns)
+
+
+def _enlarged_sheet(pictures: Tensor, columns: int) -> Image.Image:
+    """Arrange pictures in a grid, repeating the pixels of small ones so that their details can be judged."""
+    factor = max(1, _SMALLEST_TILE // pictures.shape[-1])
+    return sheet(to_images(F.interpolate(pictures.float(), scale_factor=factor)), columns)
 
 
 def _thumbnails(pictures: Tensor) -> Tensor:

@@ -74,5 +74,10 @@ def check_mode_collapse(best: Path, varieties: Sequence[float], is_last: bool) -
     return None
 
 
+def repeat_warning(warning: str | None, history: Sequence[float], is_last: bool) -> str | None:
+    """Return a warning about the whole run at its first validation, for the report, and again at its last."""
+    return warning if len(history) == 1 or is_last else None
+
+
 def _from_option(model: Path | None) -> str:
     return f"--from {model}, " if model and model.exists() else ""

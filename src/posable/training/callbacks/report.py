@@ -26,9 +26,9 @@ _MEANINGS = {
 }
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
-body { max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
+body { max-width: 80rem; margin: 2rem auto; padding: 0 1rem }
 section { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 1rem }
-figure { margin: 0 0 1rem } img { max-width: 100% } section img { display: block; width: 100% } small { opacity: .7 }
+figure { margin: 0 0 1rem } img { display: block; width: 100% } small { opacity: .7 }
 li { white-space: pre-line; border-left: 4px solid #f59e0b; padding-left: .6rem; margin: .5rem 0; list-style: none }
 """
 
@@ -48,12 +48,14 @@ class ReportWriter:
 
     def _page(self, status: str) -> str:
         rows = self._log.rows
-        notes = (escape(f"{row['stage']}, step {row['step']}: {row['note']}") for row in rows if "note" in row)
+        first_rows = {(row["stage"], row["note"]): row for row in reversed(rows) if "note" in row}  # each warning once
+        shown = (row for row in rows if first_rows.get((row["stage"], row.get("note"))) is row)
+        notes = [escape(f"{row['stage']}, step {row['step']}: {row['note']}") for row in shown]
         title = escape(self._folder.path.resolve().name)
         parts = [
             '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
             f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p>{escape(status)}</p>",
-            f"<ul>{''.join(f'<li>{note}</li>' for note in notes)}</ul>",
+            f"<h2>Warnings</h2><ul>{''.join(f'<li>{note}</li>' for note in notes)}</ul>" if notes else "",
             *(
                 f'<figure><img src="{name}" alt="{name}"><figcaption>{caption}</figcaption></figure>'
                 for name, caption in _SHEET_CAPTIONS.items()

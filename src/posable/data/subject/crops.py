@@ -1,0 +1,68 @@
+"""Applies the subject finder to a source: a crop for each picture, or a quick estimate of the subject's size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+
+from posable.data.sources import Progress, Source, no_progress
+from posable.data.subject.finder import SCALES, find_subject
+from posable.data.subject.sample import SMALLEST_CROP, draw_sample, working_copies
+from posable.data.subject.squares import Square
+from posable.data.subject.template import Network
+from posable.data.survey import Crop, Crops, Fit
+
+NO_SUBJECT = "No subject was found that the pictures have in common, so they are cropped to their centres."
+
+_SAMPLE = 24
+_SMALL = 0.45  # of the area that training sees
+
+
+@torch.no_grad()
+def find_crops(
+    source: Source, network: Network, progress: Progress = no_progress, indices: Sequence[int] | None = None
+) -> Crops:
+    """Return the subject's crop in each picture, or in those at `indices`. There are none if no subject is found."""
+    with progress("learning the subject", 2) as advance:
+        sample = draw_sample(source, _SAMPLE)
+        subject = find_subject(sample, network) if sample else None
+        if subject is None:
+            return {}
+        advance(1)
+        locate = subject.make_locator()
+    indices = range(len(source.names)) if indices is None else indices
+    crops = {}
+    with progress("finding the subject", len(indices)) as advance:
+        for index, picture in working_copies(source, indices):
+            if picture:
+                crops[index] = _inside(locate(picture), picture)
+            advance(1)
+    return crops
+
+
+@torch.no_grad()
+def subject_coverage(sample: Sequence[Image.Image], network: Network, fit: Fit) -> float | None:
+    """Estimate how much of a training picture the subject covers, or return None if the sample has no one subject."""
+    if (subject := find_subject(sample, network, SCALES[:-1])) is None:
+        return None
+    zoom = np.median([min(picture.size) / max(picture.size) for picture in sample]) if fit == "pad" else 1
+    return round(subject.coverage * float(zoom) ** 2, 3)
+
+
+def small_subject_warning(coverage: float | None) -> str | None:
+    """Return the warning for a subject that covers this much of a training picture, or None if that is enough."""
+    if coverage is None or coverage >= _SMALL:
+        return None
+    return (
+        f"The subject is small: it covers about {max(coverage, 0.01):.0%} of what training sees, so its details are "
+        "likely to come out as smears."
+    )
+
+
+def _inside(square: Square, picture: Image.Image) -> Crop:
+    """Return a square as a crop, moved and shrunk as far as it must be to lie inside its picture."""
+    side = min(max(square.side, SMALLEST_CROP), *picture.size)
+    x = np.clip(square.x, side / 2, picture.width - side / 2) / picture.width
+    y = np.clip(square.y, side / 2, picture.height - side / 2) / picture.height
+    return Crop(*(round(float(fraction), 4) for fraction in (x, y, side / min(picture.size))))

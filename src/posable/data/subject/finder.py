@@ -1,0 +1,96 @@
+"""Learns from a sample of pictures what their subject is and how large, by a shared backdrop or by a template."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from posable.data.subject.backdrop import Backdrop
+from posable.data.subject.congealing import Aligner
+from posable.data.subject.squares import Square
+from posable.data.subject.template import (
+    Describer,
+    Network,
+    agreement,
+    as_templates,
+    best_matches,
+    discover,
+    extent,
+)
+
+SCALES = tuple(2 ** (-level / 2) for level in range(5))  # of the search, as fractions of a picture's shorter side
+
+_LEAST_AGREEMENT = 0.2  # unrelated pictures reach about 0.1 by chance
+_EXTENT_PICTURES = 12
+_EXTENT_ROUNDS = 6
+_SETTLED = 1.15  # the extent is measured again while it grows by more than this
+_FILLS_PICTURE = 0.85
+
+Locator = Callable[[Image.Image], Square]
+
+
+class Subject(NamedTuple):
+    """The subject of a sample of pictures."""
+
+    coverage: float  # its typical area, as a fraction of the largest square in a picture
+    make_locator: Callable[[], Locator]  # learns to find it in other pictures, which takes a few seconds more
+
+
+def find_subject(sample: Sequence[Image.Image], network: Network, scales: Sequence[float] = SCALES) -> Subject | None:
+    """Return the subject that three or more pictures have in common, or None if they show no one thing."""
+    backdrop = Backdrop(sample)
+    if backdrop.exists:
+        squares = [*map(backdrop.locate, sample)]
+        make_locator = partial(_backdrop_locator, backdrop, network, sample, squares)
+        return _subject(sample, squares, backdrop.coverage, make_locator)
+    describer = Describer(network, sample, scales)
+    squares = discover(describer.pyramids)
+    if agreement(describer.regions(zip(sample, squares, strict=True))) < _LEAST_AGREEMENT:
+        return None
+    for _ in range(_EXTENT_ROUNDS):
+        part = extent(describer, [*zip(sample, squares, strict=True)][:_EXTENT_PICTURES])
+        squares = [square.part(*part) for square in squares]
+        if part.side < _SETTLED or _share(sample, squares) >= 1:
+            break
+    make_locator = partial(_template_locator, describer, sample, squares)
+    return _subject(sample, squares, _share(sample, squares) ** 2, make_locator)
+
+
+def _subject(
+    sample: Sequence[Image.Image], squares: Sequence[Square], coverage: float, make_locator: Callable[[], Locator]
+) -> Subject:
+    """Return the subject in these squares. Square pictures that someone has framed already are left whole."""
+    is_square = np.median([min(picture.size) / max(picture.size) for picture in sample]) >= _FILLS_PICTURE
+    is_framed = is_square and _share(sample, squares) >= _FILLS_PICTURE
+    return Subject(min(1.0, coverage), (lambda: Square.largest_in) if is_framed else make_locator)
+
+
+def _backdrop_locator(
+    backdrop: Backdrop, network: Network, sample: Sequence[Image.Image], squares: Sequence[Square]
+) -> Locator:
+    """Return background subtraction, followed by alignment if the subject stays in its place."""
+    if backdrop.subject_roams:
+        return backdrop.locate
+    aligner = Aligner(Describer(network, sample, SCALES[:2]), sample, squares)
+    return lambda picture: aligner.align(picture, backdrop.locate(picture))
+
+
+def _template_locator(describer: Describer, sample: Sequence[Image.Image], squares: Sequence[Square]) -> Locator:
+    """Return a search for the template of the aligned squares, at the scales that they span, followed by alignment."""
+    aligner = Aligner(describer, sample, squares)
+    template = as_templates(describer.regions(zip(sample, aligner.squares, strict=True)).sum(0))
+    smallest = min(square.side / min(picture.size) for picture, square in zip(sample, aligner.squares, strict=True))
+    scales = [scale for scale in SCALES if scale >= min(1, smallest / 1.25)]
+
+    def locate(picture: Image.Image) -> Square:
+        (square,), _ = best_matches(describer.pyramid(picture, scales), template[None])
+        return aligner.align(picture, square)
+
+    return locate
+
+
+def _share(sample: Sequence[Image.Image], squares: Sequence[Square]) -> float:
+    """Return the squares' median side, as a fraction of their pictures' shorter side."""
+    return float(np.median([square.side / min(picture.size) for picture, square in zip(sample, squares, strict=True)]))

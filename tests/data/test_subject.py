@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import posable
+from posable.core.pictures import to_images
+from posable.data.subject.crops import small_subject_warning, subject_coverage
+from posable.data.subject.finder import SCALES, find_subject
+from posable.data.subject.squares import Square, hottest_square
+from posable.data.survey import Crop, fit_square
+from posable.perception.resnet import search_features
+
+
+@pytest.fixture(scope="module")
+def network():
+    return search_features(torch.device("cpu"))
+
+
+@pytest.fixture(scope="module")
+def faces():
+    cats = posable.load("cats@1", device="cpu", precision="float32")
+    return to_images(cats.generate(cats.z_for(range(10)), truncation=0.7))
+
+
+def blotches(seed, size, count=6):
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (count, count, 3), np.uint8)).resize(size)
+
+
+def placed(face, background, seed, sides):
+    """Return a copy of the background with the face somewhere in it, and the face's square."""
+    random = np.random.default_rng(seed)
+    side = int(random.integers(*sides))
+    left, top = (int(random.integers(room - side)) for room in background.size)
+    scene = background.copy()
+    scene.paste(face.resize((side, side)), (left, top))
+    return scene, Square(left + side / 2, top + side / 2, side)
+
+
+def overlap(a, b):
+    shared = np.prod([max(0, min(a.side, b.side, (a.side + b.side) / 2 - abs(a[i] - b[i]))) for i in (0, 1)])
+    return shared / (a.side**2 + b.side**2 - shared)
+
+
+def test_a_subject_is_learned_among_changing_surroundings_and_found_in_new_pictures(faces, network):
+    surroundings = [blotches(seed, (240, 200), (1, 8, 30)[seed % 3]) for seed in range(len(faces))]
+    cases = [placed(face, surroundings[seed], seed, (90, 130)) for seed, face in enumerate(faces)]
+    subject = find_subject([scene for scene, _ in cases[:7]], network, SCALES[:4])
+    assert small_subject_warning(subject.coverage)
+    locate = subject.make_locator()
+    assert np.mean([overlap(locate(scene), truth) >= 0.7 for scene, truth in cases]) >= 0.8
+
+
+def test_a_subject_that_roams_before_a_fixed_camera_is_followed(faces):
+    room = blotches(0, (320, 240))
+    cases = [placed(face, room, seed, (60, 80)) for seed, face in enumerate(faces)]
+    locate = find_subject([scene for scene, _ in cases], network=None).make_locator()
+    assert np.mean([overlap(locate(scene), truth) >= 0.65 for scene, truth in cases]) >= 0.8
+
+
+def test_framed_pictures_draw_no_warning_unless_padding_shrinks_them(faces, network):
+    assert small_subject_warning(subject_coverage(faces[:6], network, "crop")) is None
+    wide = [Image.new("RGB", (256, 128)) for _ in faces]
+    for picture, face in zip(wide, faces, strict=True):
+        picture.paste(face, (64, 0))
+    assert small_subject_warning(subject_coverage(wide, network, "crop")) is None
+    assert "The subject is small" in small_subject_warning(subject_coverage(wide, network, "pad"))
+
+
+def test_unrelated_or_blank_pictures_have_no_small_subject(network):
+    assert find_subject([blotches(seed, (128, 128)) for seed in range(6)], network, SCALES[:3]) is None
+    assert small_subject_warning(subject_coverage([Image.new("RGB", (128, 128))] * 3, network, "crop")) is None
+
+
+def test_the_hottest_square_is_that_around_the_heat():
+    heat = np.zeros((20, 30))
+    heat[4:10, 20:26] = 1
+    assert hottest_square(heat, 0.5) == (23, 7, 6)
+
+
+@given(st.integers(1, 200), st.integers(1, 200), st.tuples(*[st.floats(0.001, 1)] * 3))
+def test_any_crop_lies_inside_any_picture(width, height, fractions):
+    square = fit_square(Image.new("RGB", (width, height), "red"), 8, Crop(*fractions))
+    assert square.getcolors() == [(64, (255, 0, 0))]
