@@ -1,4 +1,4 @@
-"""Opening a model from a file, a folder, a bundled name or a Hugging Face address."""
+"""Opening a model from a file, a folder, a zip, a bundled name or an address."""
 
 import os
 import warnings
@@ -15,9 +15,10 @@ from posable.core.errors import AssumptionWarning, PosableError, first_problem
 from posable.core.files import MODEL_NAME, RUN_SETTINGS_NAME
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.core.model_file import damaged, is_model_file, load_weights, read_part
+from posable.core.model_file import damaged, is_model_file, load_weights, read_aux_networks, read_part
 from posable.core.skeleton import skeleton
-from posable.importers import lcgan, mobilestylegan
+from posable.importers import downloads, lcgan, mobilestylegan
+from posable.importers.bundles import find_snapshot, unpacked
 from posable.importers.recognition import import_file
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import parse_config
@@ -38,12 +39,14 @@ Source = str | os.PathLike[str]
 def load(source: Source | None = None, *, device: str | torch.device | None = None, precision: str = "auto") -> Model:
     """Open a model file or run folder, ours or another project's.
 
-    `source` may also be `hf://owner/repo/file`, or a bundled model such as "cats@1". The default is the newest cats.
+    `source` may also be a zip that holds one model, an `https://` address, `hf://owner/repo/file`, or a bundled model
+    such as "cats@1". The default is the newest cats.
     """
     placement = choose_placement(device, precision)
     path = locate(source)
     try:
-        model = _read(path) if is_model_file(path) else _import(path)
+        with unpacked(path) as file:
+            model = _read(file) if is_model_file(file) else _import(file, path)
     except OSError as error:
         raise PosableError(f"Cannot read {path}: {error.strerror or error}.") from error
     _check_size(model.generator, path)
@@ -55,12 +58,18 @@ def load(source: Source | None = None, *, device: str | torch.device | None = No
     return replace(model, source=path.absolute())
 
 
+def load_aux_networks(path: Path) -> dict[str, torch.Tensor]:
+    """Return the weights of the networks that trained the model in a file that `locate` found, if it holds them."""
+    with unpacked(path) as file:
+        return read_aux_networks(file)
+
+
 def locate(source: Source | None) -> Path:
-    """Find the model file that a source names, and download it if it is an `hf://` address."""
+    """Find the model file that a source names, and download it if it is an address."""
     if source is None:
         return DEFAULT_MODEL
-    if isinstance(source, str) and source.startswith("hf://"):
-        return _download(source)
+    if isinstance(source, str) and source.startswith(downloads.SCHEMES):
+        return downloads.download(source)
     path = Path(source).expanduser()
     if path.is_file():
         return path
@@ -68,13 +77,14 @@ def locate(source: Source | None) -> Path:
         return path / MODEL_NAME
     if (path / RUN_SETTINGS_NAME).is_file():
         raise PosableError(f"The run in {path} has not saved a model yet. Let it train for a minute more.")
-    if checkpoint := lcgan.find_in_run(path) or mobilestylegan.find_in_folder(path):
+    if checkpoint := lcgan.find_in_run(path) or mobilestylegan.find_in_folder(path) or find_snapshot(path):
         return checkpoint
     if isinstance(source, str) and source in BUNDLED_MODELS:
         return BUNDLED_MODELS[source]
     if path.is_dir():
         raise PosableError(
-            f"{path} holds no {MODEL_NAME}. Name one model file in it or, if it holds pictures, run `posable train`."
+            f"{path} holds no {MODEL_NAME}, nor the snapshots of one StyleGAN run.\n"
+            "Name one model file in it or, if it holds pictures, run `posable train`."
         )
     bundled = ", ".join(BUNDLED_MODELS)
     raise PosableError(f"There is no model at {path}. Give a model file, a run folder or a bundled model ({bundled}).")
@@ -109,10 +119,11 @@ def _encoder(stored: object, generator: Generator) -> Encoder:
     return CompactEncoder(config, generator) if config.kind == "compact" else PublishedEncoder(config, generator)
 
 
-def _import(path: Path) -> Model:
+def _import(path: Path, source: Path) -> Model:
+    """Import another project's file, which is `source` or was unpacked from it."""
     imported = import_file(path)
     for assumption in imported.assumptions:
-        warnings.warn(f"{path}: {assumption}", AssumptionWarning, stacklevel=4)
+        warnings.warn(f"{source}: {assumption}", AssumptionWarning, stacklevel=4)
     name = path.name.encode(errors="replace").decode()  # JSON takes only valid text
     origin = Origin(format=imported.format, file=name, assumptions=tuple(imported.assumptions))
     card = Card(license=imported.license, credit=imported.credit, origin=origin)
@@ -132,17 +143,3 @@ def _check_size(generator: Generator, path: Path) -> None:
                 f"{path} claims a layer of {width} by {height} px and {stage.channels} channels. "
                 f"The limits are {MAX_RESOLUTION} px and {MAX_MAP_VALUES:,} values."
             )
-
-
-def _download(address: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    parts = address.removeprefix("hf://").split("/", 2)
-    if len(parts) < 3 or not all(parts):
-        raise PosableError(f"{address} is incomplete. Write it as hf://owner/repo/file.")
-    repository, _, revision = "/".join(parts[:2]).partition("@")
-    try:
-        return Path(hf_hub_download(repository, parts[2], revision=revision or None))
-    except Exception as error:  # the hub client's failures share no base class
-        cause = str(error).partition("\n")[0]
-        raise PosableError(f"Cannot download {address}: {cause}\nCheck the name and the connection.") from error

@@ -50,10 +50,12 @@ def test_convert_loses_nothing(tmp_path):
 
 def test_a_hub_file_is_downloaded_once_into_the_usual_cache(tmp_path):
     content, downloads = checkpoint("tf-stylegan2").read_bytes(), []
+    address = "hf://spaces/owner/repo@refs/pr/1/nets/faces.pkl"
+    route = "/spaces/owner/repo/resolve/refs%2Fpr%2F1/nets/faces.pkl"
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(200 if self.path == "/owner/repo/resolve/v2/nets/faces.pkl" else 404)
+            self.send_response(200 if self.path == route else 404)
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", hashlib.sha256(content).hexdigest())
             self.send_header("Content-Length", str(len(content)))
@@ -69,9 +71,9 @@ def test_a_hub_file_is_downloaded_once_into_the_usual_cache(tmp_path):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
         environment |= {"NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1", "TQDM_POSITION": "-1"}
-        first, second = (run_cli("info", "hf://owner/repo@v2/nets/faces.pkl", env=environment) for _ in range(2))
+        first, second = (run_cli("info", address, env=environment) for _ in range(2))
         hub.shutdown()
     assert "stylegan2" in first.stdout == second.stdout
     assert "faces.pkl" in first.stderr  # the progress bar
-    assert downloads.count("/owner/repo/resolve/v2/nets/faces.pkl") == 1
-    assert list(tmp_path.glob("hub/models--owner--repo/snapshots/*/nets/faces.pkl"))
+    assert downloads.count(route) == 1
+    assert list(tmp_path.glob("hub/spaces--owner--repo/snapshots/*/nets/faces.pkl"))

@@ -34,6 +34,7 @@ MODELS = {
     "lcgan-tall": lambda: loaded_reshaped("lcgan", 3, 2),
     "mobilestylegan": lambda: load_quietly(checkpoint("mobilestylegan")),
     "stylegan3-r": lambda: load_quietly(checkpoint("nvidia-sg3-r")),
+    "stylegan3-tall": lambda: load_quietly(checkpoint("stylegan-human-sg3")),
     "stylegan3-conditional": lambda: load_quietly(checkpoint("nvidia-sg3-options")),
 }
 

@@ -131,10 +131,12 @@ def test_the_filtered_activation_by_tiles(up, down, pad_before, size, radial):
     config = AliasFreeConfig(
         channels=3, kernel=1, size=size, up=up, down=down, radial=radial, pad_before=pad_before, clamp=1.5, **taps
     )
-    activation = FilteredActivation(size * down // up + 10, config)
+    shape = size, size // 2 + 1
+    input_shape = tuple(side * down // up + 10 for side in shape)
+    activation = FilteredActivation(input_shape, shape, config.model_copy(update={"pad_left": pad_before + 1}))
     for stored in activation.buffers():
         stored.normal_(std=0.3)
-    x = torch.randn(2, 3, activation.input_size, activation.input_size, requires_grad=True)
+    x = torch.randn(2, 3, *input_shape, requires_grad=True)
     assert_twins(activation.by_tiles(x), activation.plain(x), [x])
 
 

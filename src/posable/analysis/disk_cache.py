@@ -1,27 +1,23 @@
 """Slow measurements of a generator, kept as safetensors files in the user's cache folder."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
 from posable.core.errors import PosableError
-from posable.core.files import replacing
+from posable.core.files import cache_folder, replacing
 from posable.core.generator import Generator
 from posable.core.identity import identity_of
 
 
 def cache_path(generator: Generator, name: str, version: int) -> Path:
     """Return the file for one measurement of this generator, under POSABLE_CACHE or else the user's cache folder."""
-    chosen = os.environ.get("POSABLE_CACHE")
-    folder = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("posable", appauthor=False)
     identity = identity_of(generator)
-    return folder / f"{name}-v{version}-{identity.picture[:24]}-{identity.seeds[:24]}.safetensors"
+    return cache_folder() / f"{name}-v{version}-{identity.picture[:24]}-{identity.seeds[:24]}.safetensors"
 
 
 def cached_on_disk(

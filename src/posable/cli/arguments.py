@@ -9,7 +9,7 @@ from posable.core.errors import PosableError
 
 _DATA_HELP = "A folder of pictures and videos, at any depth, or a zip, a tar or a video."
 Data = Annotated[Path, typer.Argument(help=_DATA_HELP, show_default=False)]
-MODEL_HELP = "A posable, StyleGAN or LC-GAN file, a run folder, or hf://owner/repo/file."
+MODEL_HELP = "A posable, StyleGAN or LC-GAN file, a run folder, a zip, an https:// address or hf://owner/repo/file."
 ModelSource = Annotated[str | None, typer.Argument(help=f"{MODEL_HELP} Default: the bundled cats.")]
 Precision = Annotated[str, typer.Option(help="auto, which is bfloat16 where that is faster, or float32.")]
 Class = Annotated[int | None, typer.Option("--class", help="For a conditional model. Default: 0.")]

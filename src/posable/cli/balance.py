@@ -22,8 +22,8 @@ def balance(
     if not 0 <= strength <= _MOST_STRENGTH:
         raise PosableError(f"--strength must be from 0 to {_MOST_STRENGTH}, not {strength:g}.")
 
-    from posable.core.model_file import read_aux_networks, write_model
-    from posable.loading import load, locate
+    from posable.core.model_file import write_model
+    from posable.loading import load, load_aux_networks, locate
     from posable.training.balancing import balanced
     from posable.training.callbacks.dispatch import listening
     from posable.training.callbacks.progress import TerminalProgress
@@ -34,5 +34,5 @@ def balance(
     with listening([TerminalProgress()]):
         result = balanced(loaded, strength)
     check_model_out(out, source, overwrite=overwrite)  # a file may have appeared there meanwhile
-    write_model(out, result, read_aux_networks(source))
+    write_model(out, result, load_aux_networks(source))
     say(f"wrote {out}")

@@ -17,11 +17,11 @@ def convert(
     overwrite: Overwrite = False,
 ) -> None:
     """Rewrite a model in posable's format, which holds only what posable uses."""
-    from posable.core.model_file import read_aux_networks, write_model
-    from posable.loading import load, locate
+    from posable.core.model_file import write_model
+    from posable.loading import load, load_aux_networks, locate
 
     source = locate(model)
     check_model_out(out, source, overwrite=overwrite)
     loaded = load(source, device="cpu")
-    write_model(out, replace(loaded, card=loaded.card.with_terms(license, credit)), read_aux_networks(source))
+    write_model(out, replace(loaded, card=loaded.card.with_terms(license, credit)), load_aux_networks(source))
     say(f"wrote {out}")

@@ -31,6 +31,12 @@ def work_folder() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_state_path("posable", appauthor=False)
 
 
+def cache_folder() -> Path:
+    """Return the folder for what can be downloaded or measured again: POSABLE_CACHE, or else the user's own."""
+    chosen = os.environ.get("POSABLE_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("posable", appauthor=False)
+
+
 def make_private_folder(folder: Path) -> None:
     """Create a folder that only the user can enter, unless it exists already."""
     folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ class Stage:
     shape: Shape  # of the part of its feature map that the picture covers
     channels: int
     work: int  # multiply-adds for one picture
-    margin: int = 0  # of features on each side, beyond the picture
+    margin: int = 0  # of features above and below the picture; a tall one may have less at its sides
 
     @property
     def size(self) -> int:
@@ -208,8 +208,9 @@ class Generator(nn.Module, ABC):
     def aligned(self, index: int, state: Activations) -> Tensor:
         """Crop a stage's features to the part that the picture covers, in float32."""
         height, width = self.stages[index].shape
-        margin = self.stages[index].margin
-        return state.features[:, :, margin : margin + height, margin : margin + width].float()
+        top = self.stages[index].margin
+        left = (state.features.shape[3] - width) // 2
+        return state.features[:, :, top : top + height, left : left + width].float()
 
     # Sizes and placement.
 

@@ -46,7 +46,7 @@ def say(message: str, *, error: bool = False) -> None:
 
 
 @contextmanager
-def progress_bar(title: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
+def progress_bar(title: str, total: float | None, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Draw a progress bar on standard error, if that is a terminal. Yields a function that advances the bar."""
     if not _is_terminal(sys.stderr):
         yield lambda amount: None

@@ -3,9 +3,10 @@
 import functools
 import io
 import mmap
+import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn, cast
@@ -15,10 +16,11 @@ import safetensors.torch
 from posable.core.model_file import is_safetensors
 from posable.importers.limits import ReadBudget, UnreadableError, damage
 from posable.importers.pickles import PickleReader
-from posable.importers.stand_ins import STORAGE_TYPES, Global
+from posable.importers.stand_ins import STORAGE_TYPES, Global, unknown_global
 from posable.importers.stored import Storage, is_count
 
 _STREAM_MAGIC = 0x1950A86A20F9469CFC6C
+_ZIP_PASSWORD_FLAG = 0x1
 
 
 class Archive:
@@ -37,6 +39,7 @@ def opened(path: Path, budget: ReadBudget) -> Iterator[Any]:
     """
     with path.open("rb") as file:
         head = file.read(512)
+        check_head(head)
         if is_safetensors(head):
             yield safetensors.torch.load(path.read_bytes())
         elif head.startswith(b"PK"):
@@ -45,12 +48,32 @@ def opened(path: Path, budget: ReadBudget) -> Iterator[Any]:
                     yield _read_zip(Archive(archive, budget), budget)
             except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
                 raise damage("its zip archive is not whole") from error
-        elif head.startswith(b"\x80"):
+        else:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
                 root = _read_stream(cast(BinaryIO, mapped), budget, nested=False)
             yield root
-        else:
-            raise _not_a_checkpoint(head)
+
+
+def check_head(head: bytes) -> None:
+    """Refuse a file whose first 512 bytes are not those of any container, and say what it is instead."""
+    if not (is_safetensors(head) or head.startswith((b"PK", b"\x80"))):
+        raise _not_a_checkpoint(head)
+
+
+def torch_folder(names: Iterable[str]) -> str | None:
+    """Return the prefix of the members' names if PyTorch saved a zip archive, and otherwise None."""
+    folders = [name.removesuffix("data.pkl") for name in names if name.endswith("/data.pkl")]
+    return folders[0] if len(folders) == 1 else None
+
+
+def admit_member(entry: zipfile.ZipInfo, budget: ReadBudget) -> None:
+    """Count a zip's member against the budget before it is unpacked, or refuse it."""
+    if entry.flag_bits & _ZIP_PASSWORD_FLAG:
+        raise UnreadableError("is a zip that needs a password. Unpack it first.")
+    # Other methods cannot be told when to stop unpacking.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise UnreadableError("is a zip that is damaged, or packed by an unusual method. Unpack it first.")
+    budget.take_bytes(max(entry.file_size, entry.compress_size))
 
 
 def _not_a_checkpoint(head: bytes) -> UnreadableError:
@@ -60,7 +83,9 @@ def _not_a_checkpoint(head: bytes) -> UnreadableError:
             "holds MappingNetwork and SynthesisNetwork, each as .xml and .bin."
         )
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        return UnreadableError("is a web page (HTML), not a model. The download failed: fetch it again in a browser.")
+        if re.search(rb"(?i)<(!doctype html|html|head|body|title|script|meta)\b", head):
+            return UnreadableError("is a web page (HTML), not a model. The download failed: fetch it in a browser.")
+        return UnreadableError("is an XML file, not a model. Give the file that holds the weights.")
     if head.startswith(b"version https://git-lfs"):
         return UnreadableError("is a Git LFS pointer, not the model. Run `git lfs pull` in its repository.")
     if len(head) < 16:
@@ -70,23 +95,19 @@ def _not_a_checkpoint(head: bytes) -> UnreadableError:
 
 def _unpack(archive: zipfile.ZipFile, budget: ReadBudget, name: str) -> bytes:
     entry = archive.getinfo(name)
-    # Other methods cannot be told when to stop unpacking.
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise damage("its zip archive is packed in a way that PyTorch and pip do not use")
-    budget.take_bytes(max(entry.file_size, entry.compress_size))
+    admit_member(entry, budget)
     with archive.open(entry) as packed:
         return packed.read(entry.file_size)
 
 
 def _read_zip(archive: Archive, budget: ReadBudget) -> Any:
-    folders = [name.removesuffix("data.pkl") for name in archive.sizes if name.endswith("/data.pkl")]
-    if len(folders) != 1:
+    if (folder := torch_folder(archive.sizes)) is None:
         return archive
 
     def member(name: str) -> bytes:
-        return archive.read(folders[0] + name)
+        return archive.read(folder + name)
 
-    if f"{folders[0]}byteorder" in archive.sizes and member("byteorder") != b"little":
+    if f"{folder}byteorder" in archive.sizes and member("byteorder") != b"little":
         raise UnreadableError("was saved on a big-endian machine. Load and save it once with PyTorch here.")
     reader = PickleReader(budget, functools.partial(_storage, member), _nested_reader(budget))
     return reader.read(io.BytesIO(member("data.pkl")))
@@ -120,6 +141,8 @@ def _read_stream(file: BinaryIO, budget: ReadBudget, *, nested: bool) -> Any:
 
 def _storage(fetch: Callable[[str], bytes], identity: object) -> Storage:
     match identity:
+        case ("storage", Global(name, is_known=False), *_):
+            raise unknown_global(name)
         case ("storage", Global(name), str(key), _, int(count)) if is_count(count):
             return Storage(STORAGE_TYPES[name], count, lambda: fetch(f"data/{key}"))
         case ("storage", Global(name), str(key), _, int(count), None) if is_count(count):

@@ -11,6 +11,9 @@ from posable.importers.weights import Imported, Weights, read_weights
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.generators.lcgan.generator import LCGAN
 
+CHECKPOINT_NAMES = ("gen_ema_model.ckpt", "gen_ema_model_best.ckpt")
+OPTIONS_NAME = "args.txt"
+
 _USUAL_MAX_FLOW = 0.1
 _NAMES = {
     r"^constant": "const",
@@ -31,8 +34,8 @@ _NAMES = {
 
 def find_in_run(folder: Path) -> Path | None:
     """Find the EMA generator in one of the authors' run folders, or in its model folder."""
-    names = ("gen_ema_model.ckpt", "gen_ema_model_best.ckpt")
-    return next((path for name in names for path in (folder / "model" / name, folder / name) if path.is_file()), None)
+    paths = (place / name for name in CHECKPOINT_NAMES for place in (folder / "model", folder))
+    return next(filter(Path.is_file, paths), None)
 
 
 def is_state_dict(stored: dict[str, Any]) -> bool:
@@ -82,7 +85,7 @@ def _max_flow(checkpoint: Path) -> object:
     """Read max_flow_scale, which the checkpoint lacks, from the run's args.txt. Return None if there is none."""
     # As it was named, and then where any link leads.
     for path in (checkpoint.absolute(), checkpoint.resolve()):
-        for arguments in (path.with_name("args.txt"), path.parent / "../args.txt"):
+        for arguments in (path.with_name(OPTIONS_NAME), path.parent / ".." / OPTIONS_NAME):
             if arguments.is_file():
                 try:
                     return json.loads(arguments.read_bytes()).get("max_flow_scale")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,10 @@ def find_in_folder(folder: Path) -> Path | None:
     return next((place / _MAIN_FILE for place in places if (place / _MAIN_FILE).is_file()), None)
 
 
-def is_archive(archive: Archive) -> bool:
-    return _folder_in(archive) is not None
+def folder_in(names: Iterable[str]) -> str | None:
+    """Return the prefix of the OpenVINO files' names, if they are among those of an archive's members."""
+    found = (name for name in names if name.rpartition("/")[2] == _MAIN_FILE)
+    return next((name.removesuffix(_MAIN_FILE) for name in found), None)
 
 
 def is_state_dict(stored: dict[str, Any]) -> bool:
@@ -62,7 +65,7 @@ def is_state_dict(stored: dict[str, Any]) -> bool:
 
 def from_archive(archive: Archive, budget: ReadBudget) -> Imported:
     """Import the OpenVINO files in a wheel or another zip archive."""
-    folder = _folder_in(archive)
+    folder = folder_in(archive.sizes)
     for name in OPENVINO_FILES:
         _check_size(name, archive.sizes.get(f"{folder}{name}"))
     return _from_openvino({name: archive.read(f"{folder}{name}") for name in OPENVINO_FILES}, budget)
@@ -97,12 +100,6 @@ def from_state_dict(stored: dict[str, Any], budget: ReadBudget) -> Imported:
     imported = _build(weights, {}, "MobileStyleGAN checkpoint")
     imported.assumptions.append("The file holds no noise maps, so seeded ones are used.")
     return imported
-
-
-def _folder_in(archive: Archive) -> str | None:
-    """Return the prefix of the OpenVINO files' names, if an archive holds them."""
-    found = (name for name in archive.sizes if name.rpartition("/")[2] == _MAIN_FILE)
-    return next((name.removesuffix(_MAIN_FILE) for name in found), None)
 
 
 def _check_size(name: str, size: int | None) -> None:

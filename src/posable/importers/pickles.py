@@ -1,7 +1,8 @@
 """Reading a pickle as plain data, without running anything in it.
 
 Python's unpickler, even with a restricted `find_class`, allocates the sizes that a file claims and lets it set
-attributes on whatever it has found. This reader only builds lists, dicts and the stand-ins of a closed table.
+attributes on whatever it has found. This reader only builds lists, dicts and the stand-ins of a closed table. Any
+other object, such as a fork's discriminator, becomes an `Unknown`.
 """
 
 import pickletools
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from posable.importers.limits import ReadBudget, damage
-from posable.importers.stand_ins import NESTED_STREAM, Global, Record, look_up, stand_in
+from posable.importers.stand_ins import NESTED_STREAM, Global, Record, Unknown, look_up, stand_in
 
 _LITERALS = {
     *("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "NONE", "BINSTRING", "SHORT_BINSTRING"),
@@ -70,11 +71,12 @@ class PickleReader:
                 self._stack.append(tuple(items))
             case "APPEND" | "APPENDS" | "ADDITEMS":
                 items = self._pop(1) if instruction == "APPEND" else self._pop_marked()
-                list.extend(self._stack[-1], items)
+                if not isinstance(self._stack[-1], Unknown):
+                    list.extend(self._stack[-1], items)
             case "SETITEM" | "SETITEMS":
                 items = self._pop(2) if instruction == "SETITEM" else self._pop_marked()
-                pairs = zip(items[::2], items[1::2], strict=True)
-                dict.update(self._stack[-1], ((key, value) for key, value in pairs if isinstance(key, str)))
+                if not isinstance(self._stack[-1], Unknown):
+                    _set_items(self._stack[-1], items)
             case "GLOBAL":
                 stack.append(look_up(*argument.split(" ", 1)))
             case "STACK_GLOBAL":
@@ -84,6 +86,8 @@ class PickleReader:
                 stack.append(look_up(module, name))
             case "REDUCE" | "NEWOBJ":
                 stack.append(self._call(*self._pop(2)))
+            case "NEWOBJ_EX":
+                stack.append(self._call(*self._pop(3)[:2]))
             case "BUILD":
                 state = stack.pop()
                 # On a state dict it would only set `_metadata`.
@@ -97,6 +101,8 @@ class PickleReader:
                 raise damage(f"it uses the pickle instruction {instruction}, which no model file does")
 
     def _call(self, called: object, arguments: object) -> object:
+        if isinstance(called, Unknown) or (isinstance(called, Global) and not called.is_known):
+            return Unknown(called.name)
         if not isinstance(called, Global) or not isinstance(arguments, tuple):
             raise damage("its pickle calls something that is not a global")
         if called.name == NESTED_STREAM:
@@ -110,3 +116,11 @@ class PickleReader:
         items = self._stack
         self._stack = self._outer_stacks.pop()
         return items
+
+
+def _set_items(target: dict[str, Any], items: list[Any]) -> None:
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        if isinstance(key, str):
+            dict.update(target, {key: value})
+        elif isinstance(value, Unknown | Global):  # a module's hooks have numbers as keys, and must not go unseen
+            dict.update(target, {f"unknown {value.name}": value})

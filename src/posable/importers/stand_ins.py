@@ -1,4 +1,4 @@
-"""The closed table of globals that a model's pickle may name, and the inert data that stands in for each."""
+"""The closed table of globals that a generator's pickle may name, and the inert data that stands in for each."""
 
 import math
 import re
@@ -41,11 +41,17 @@ _RECORDS = {
     "torch.Size",
     "torch.device",
 }
+# Nothing is ever run, whatever it names. A file that names these is refused anyway, to warn whoever holds it.
+_ATTACKS = re.compile(
+    r"(os|posix|nt|pty|subprocess|sys|runpy|shutil|socket|importlib|webbrowser)\..*"
+    r"|builtins\.(eval|exec|compile|open|__import__)"
+)
 
 
 @dataclass(frozen=True)
 class Global:
     name: str
+    is_known: bool = True  # whether it is in the table
 
 
 @dataclass(eq=False, repr=False)
@@ -57,19 +63,52 @@ class Record:
     state: Any = None
 
 
+@dataclass(eq=False, repr=False)
+class Unknown:
+    """An unknown stands for whatever a global outside the table would have made. It keeps only that global's name."""
+
+    name: str
+
+
 def look_up(module: str, name: str) -> Global:
-    """Check a global that a pickle names against the closed table, and refuse the file if it is not there."""
+    """Check a global that a pickle names against the closed table. Nothing is imported."""
     if len(module) + len(name) > 200:
         raise damage("it names an impossible global")
     # Python 2 and NumPy 2 have other names for the same things.
     module = re.sub(r"^numpy\._core", "numpy.core", "builtins" if module == "__builtin__" else module)
     full_name = f"{module}.{name}"
-    if not any(full_name in table for table in (STORAGE_TYPES, _MAPPINGS, _RECORDS, _BUILDERS, [NESTED_STREAM])):
-        raise UnreadableError(
-            f"names the unknown global {full_name}, which could run code. Nothing was run.\n"
-            "If you trust the file, open it in its own project and save the generator's state_dict()."
-        )
-    return Global(full_name)
+    if _ATTACKS.fullmatch(full_name):
+        raise unknown_global(full_name)
+    tables = (STORAGE_TYPES, _MAPPINGS, _RECORDS, _BUILDERS, [NESTED_STREAM])
+    return Global(full_name, is_known=any(full_name in table for table in tables))
+
+
+def unknown_global(name: str) -> UnreadableError:
+    return UnreadableError(
+        f"names the unknown global {name}, which could run code. Nothing was run.\n"
+        "If you trust the file, open it in its own project and save the generator's state_dict()."
+    )
+
+
+def refuse_unknown_globals(generator: object, budget: ReadBudget) -> None:
+    """Refuse a generator that holds anything outside the table, at any depth, as that may change its pictures."""
+    waiting = [generator]
+    seen = set()
+    while waiting:
+        value = waiting.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        budget.take_instruction()
+        match value:
+            case Unknown(name) | Global(name, is_known=False):
+                raise unknown_global(name)
+            case Record(_, arguments, state):
+                waiting += [arguments, state]
+            case dict():
+                waiting += value.values()
+            case list() | tuple():
+                waiting += value
 
 
 def stand_in(name: str, arguments: tuple[Any, ...], budget: ReadBudget) -> object:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from posable.core.grid import Shape
 from posable.importers.limits import unknown_architecture
 from posable.importers.weights import Weights
 from posable.models.generators.stylegan.base import StyleGAN
@@ -61,15 +62,20 @@ def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
     found = [match for name in weights if (match := re.fullmatch(rf"({_STYLEGAN3_LAYER})\.weight", name))]
     *layers, (to_rgb, _) = [(match[1], int(match[3])) for match in sorted(found, key=lambda match: int(match[2]))]
     source = attributes.get("synthesis.input", {})
-    input_size = _along_both_axes(source.get("size", [layers[0][1]] * 2))
-    size = input_size
+    factors = [_resampling_factors(weights, attributes.get(name, {}), name) for name, _ in layers]
+    enlargement = math.prod(up for up, _ in factors) / math.prod(down for _, down in factors)
+    # A layer's name has only its width. With NVIDIA's defaults the input covers 16 samples, in a map of 36.
+    first_width = layers[0][1]
+    is_halved = (first_width, layers[-1][1] / enlargement) == (18, 8)
+    input_width, input_size = map(int, source.get("size", (first_width, first_width << is_halved)))
+    if input_size not in (input_width, 2 * input_width):
+        raise unknown_architecture("it is a StyleGAN3 that is neither square nor twice as high as it is wide")
+    shape = input_size, input_width
     layer_configs = []
-    for name, output_size in layers:
-        layer_configs.append(_alias_free_config(weights, attributes.get(name, {}), name, size, output_size))
-        size = output_size
-    enlargement = math.prod(layer["up"] for layer in layer_configs) / math.prod(
-        layer["down"] for layer in layer_configs
-    )
+    for (name, width), resampling in zip(layers, factors, strict=True):
+        before = shape
+        shape = width * input_size // input_width, width
+        layer_configs.append(_alias_free_config(weights, attributes.get(name, {}), name, before, shape, resampling))
     # The waves are drawn from within the band, so none of them fades until it is transformed.
     least_bandwidth = weights["synthesis.input.freqs"].double().norm(dim=1).max().float().item()
     config = StyleGAN3Config.model_validate(
@@ -77,12 +83,13 @@ def build_stylegan3(weights: Weights, attributes: Attributes) -> StyleGAN:
             "mapping": mapping_config(weights, attributes, weights.sides("synthesis.input.affine.weight", 2)[1]),
             "waves": weights.sides("synthesis.input.freqs", 2)[0],
             "input_size": input_size,
-            "sampling_rate": source.get("sampling_rate", round(size / enlargement)),
+            "sampling_rate": source.get("sampling_rate", round(shape[0] / enlargement)),
             "bandwidth": source.get("bandwidth", max(2, least_bandwidth)),
             "layers": layer_configs,
             "channels": weights.sides(f"{to_rgb}.weight", 4)[0],
             "picture_clamp": _shared(attributes, [to_rgb], "conv_clamp", USUAL_CLAMP),
             "output_scale": _shared(attributes, ["synthesis"], "output_scale", 0.25),
+            "half_width": input_width != input_size,
         }
     )
     names = {rf"^layers\.{index}\.(conv|activation)\.": f"{name}." for index, (name, _) in enumerate(layers)}
@@ -120,29 +127,41 @@ def mapping_config(weights: Weights, attributes: Attributes, w_dim: int) -> Mapp
     )
 
 
-def _alias_free_config(
-    weights: Weights, known: dict[str, Any], name: str, input_size: int, size: int
-) -> dict[str, Any]:
-    channels, _, _, kernel = weights.sides(f"{name}.weight", 4)
+def _resampling_factors(weights: Weights, known: dict[str, Any], name: str) -> tuple[int, int]:
+    """Return by how much a StyleGAN3's layer upsamples, and then downsamples."""
     # A factor of one has no filter.
-    up_filter, down_filter = (weights.setdefault(f"{name}.{way}_filter", torch.ones(1)) for way in ("up", "down"))
-    up_taps = len(up_filter)
-    down_taps = len(down_filter)
+    up_taps, down_taps = (len(weights.setdefault(f"{name}.{way}_filter", torch.ones(1))) for way in ("up", "down"))
     if not known and any(taps > 1 and taps % _TAPS_PER_FACTOR for taps in (up_taps, down_taps)):
         raise unknown_architecture(f"the filters of {name} have an unusual size, which only its .pkl file explains")
     up = int(known.get("up_factor", max(1, up_taps // _TAPS_PER_FACTOR)))
     down = int(known.get("down_factor", max(1, down_taps // _TAPS_PER_FACTOR)))
-    padding = (size - 1) * down + 1 - (input_size + kernel - 1) * up + up_taps + down_taps - 2
+    return up, down
+
+
+def _alias_free_config(
+    weights: Weights, known: dict[str, Any], name: str, input_shape: Shape, shape: Shape, factors: tuple[int, int]
+) -> dict[str, Any]:
+    channels, _, _, kernel = weights.sides(f"{name}.weight", 4)
+    down_filter = weights[f"{name}.down_filter"]
+    up_taps = len(weights[f"{name}.up_filter"])
+    down_taps = len(down_filter)
+    up, down = factors
+
+    def usual_padding(inputs: int, outputs: int) -> int:
+        return ((outputs - 1) * down + 1 - (inputs + kernel - 1) * up + up_taps + down_taps - 2 + up) // 2
+
+    top, left = map(int, known["padding"][2::-2]) if "padding" in known else map(usual_padding, input_shape, shape)
     return {
         "channels": channels,
         "kernel": kernel,
-        "size": size,
+        "size": shape[0],
         "up": up,
         "down": down,
         "up_taps": up_taps,
         "down_taps": down_taps,
         "radial": down_filter.ndim == 2,
-        "pad_before": _along_both_axes(known["padding"][::2]) if "padding" in known else (padding + up) // 2,
+        "pad_before": top,
+        "pad_left": None if left == top else left,
         "clamp": known.get("conv_clamp", USUAL_CLAMP),
     }
 
@@ -177,10 +196,3 @@ def _shared(attributes: Attributes, modules: list[str], name: str, default: Any)
     if not all(isinstance(value, str | int | float | None) and value == values[0] for value in values):
         raise unknown_architecture(f"its layers differ in {name}")
     return values[0] if values else default
-
-
-def _along_both_axes(pair: Any) -> int:
-    across, down = map(int, pair)
-    if across != down:
-        raise unknown_architecture("it is a StyleGAN3 that is not square")
-    return across

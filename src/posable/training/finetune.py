@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from posable.core.model import Model
-from posable.core.model_file import damaged, load_weights, read_aux_networks
+from posable.core.model_file import damaged, load_weights
+from posable.loading import load_aux_networks
 from posable.training.migrations import migrate_aux_networks
 from posable.training.objective import GeneratorObjective
 
@@ -15,7 +16,7 @@ def inherit_weights(objective: GeneratorObjective, model: Model, path: Path) -> 
     """
     objective.generator.inherit_weights(model.generator)
     objective.ema.load_state_dict(objective.generator.state_dict())
-    if weights := migrate_aux_networks(read_aux_networks(path)):
+    if weights := migrate_aux_networks(load_aux_networks(path)):
         if added := len(objective.generator.stages) - len(model.generator.stages):
             try:
                 weights = objective.grown_aux_weights(weights, added)

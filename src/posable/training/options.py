@@ -36,7 +36,7 @@ Inputs = Literal["grid", "subsets"]
 
 _LOSS_SYNONYMS = {"slip": "alignment", "tint": "color-histogram"}
 _OUT = "The run folder. Give the same one again to resume."
-_SOURCE = "A posable, StyleGAN or LC-GAN file, a run folder or hf://owner/repo/file. It is only read."
+_SOURCE = "A posable, StyleGAN or LC-GAN file, a run folder, a zip, or an https:// or hf:// address. It is only read."
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from posable.core.devices import Placement, benchmarked_convolutions
 from posable.core.model import Model
 from posable.core.model_file import read_aux_networks, write_model
 from posable.data.manifest import write_manifest
-from posable.loading import load
+from posable.loading import load, load_aux_networks
 from posable.training import distributed
 from posable.training.budget import Budget, TrainState
 from posable.training.callbacks.dispatch import emit
@@ -79,7 +79,7 @@ class StageRunner:
         """Add a network to `model`, which was read from the file `source`."""
 
         def build() -> Stage:
-            return recipe.build(settings, StageInputs(model, read_aux_networks(source), self.pictures, began))
+            return recipe.build(settings, StageInputs(model, load_aux_networks(source), self.pictures, began))
 
         self.run(settings, build, is_resumed=is_resumed, began=began)
 

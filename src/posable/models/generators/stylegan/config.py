@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
+from posable.core.grid import Shape
 from posable.models.generators.stylegan.activations import Activation
 from posable.models.sizes import MAX_MAP_VALUES, Side, Width
 
@@ -83,6 +84,7 @@ class AliasFreeConfig(Frozen, frozen=True):
     down_taps: TapCount
     radial: bool = False  # the down filter is 2-D
     pad_before: Annotated[int, Field(ge=-8192, le=8192)]  # what follows is whatever gives `size`
+    pad_left: Annotated[int, Field(ge=-8192, le=8192)] | None = None  # if it differs from the padding above
     clamp: Clamp = 256
 
 
@@ -96,6 +98,11 @@ class StyleGAN3Config(Frozen, frozen=True):
     channels: Literal[1, 3, 4] = 3
     picture_clamp: Clamp = 256
     output_scale: Positive = 0.25
+    half_width: bool = False  # every map is half as wide as its size says, as in StyleGAN-Human
+
+    def shape_at(self, size: int) -> Shape:
+        """Return the height and width of a map of this size."""
+        return size, max(1, size // 2) if self.half_width else size
 
     @property
     def rates(self) -> list[int]:
@@ -113,7 +120,8 @@ class StyleGAN3Config(Frozen, frozen=True):
             enlarged = layer.size * layer.down + layer.down_taps  # never held whole, so it may be larger
             if max(before**2 * max(inputs, layer.channels), enlarged**2 * layer.channels // 8) > MAX_MAP_VALUES:
                 raise ValueError(f"a layer would hold more than the limit of {MAX_MAP_VALUES:,} values")
-            if abs(layer.pad_before) > max(before * layer.up, layer.size * layer.down) // 2 + 256:
+            padding = max(abs(layer.pad_before), abs(layer.pad_left or 0))
+            if padding > max(before * layer.up, layer.size * layer.down) // 2 + 256:
                 raise ValueError("a layer's padding does not fit its size")
         if sizes[-1] != self.rates[-1] or any(size < rate for size, rate in zip(sizes, self.rates, strict=True)):
             raise ValueError("the layers' sizes do not fit their sampling rates")

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from posable.core.grid import Shape
 from posable.core.reference import uses_reference_operations
 from posable.models.generators.stylegan.config import AliasFreeConfig
 from posable.models.layers import clamped, leaky
@@ -13,6 +14,15 @@ from posable.models.ops.filters import fir_plain, rounded_keeping_sums
 from posable.models.ops.weight_cache import WeightCache
 
 TILE = 40  # output samples along each side, at most
+
+
+class Axis(NamedTuple):
+    """The samples along one axis: of the input, of the upsampled map and of the output."""
+
+    inputs: int
+    enlarged: int
+    outputs: int
+    pad_before: int
 
 
 class Span(NamedTuple):
@@ -24,7 +34,8 @@ class Span(NamedTuple):
 
 
 class Plan(NamedTuple):
-    spans: list[Span]
+    rows: list[Span]
+    columns: list[Span]
     shrinking: list[tuple[Tensor, tuple[int, int]]]  # kernels and their strides
 
 
@@ -32,11 +43,14 @@ class FilteredActivation(nn.Module):
     up_filter: Tensor
     down_filter: Tensor
 
-    def __init__(self, input_size: int, config: AliasFreeConfig) -> None:
+    def __init__(self, input_shape: Shape, shape: Shape, config: AliasFreeConfig) -> None:
         super().__init__()
         self.config = config
-        self.input_size = input_size
-        self.enlarged_size = (config.size - 1) * config.down + config.down_taps
+        paddings = config.pad_before, config.pad_before if config.pad_left is None else config.pad_left
+        self.axes = [
+            Axis(inputs, (outputs - 1) * config.down + config.down_taps, outputs, padding)
+            for inputs, outputs, padding in zip(input_shape, shape, paddings, strict=True)
+        ]
         self.register_buffer("up_filter", torch.ones(config.up_taps))
         self.register_buffer("down_filter", torch.ones((config.down_taps,) * (2 if config.radial else 1)))
         self._plan = WeightCache[Plan]()
@@ -46,8 +60,11 @@ class FilteredActivation(nn.Module):
 
     def plain(self, x: Tensor) -> Tensor:
         config = self.config
-        after = self.enlarged_size + config.up_taps - 1 - self.input_size * config.up - config.pad_before
-        x = fir_plain(x, config.up * self.up_filter, (config.pad_before, after) * 2, up=config.up)
+        vertical, horizontal = (
+            (axis.pad_before, axis.enlarged + config.up_taps - 1 - axis.inputs * config.up - axis.pad_before)
+            for axis in self.axes
+        )
+        x = fir_plain(x, config.up * self.up_filter, horizontal + vertical, up=config.up)
         return fir_plain(clamped(leaky(x), config.clamp), self.down_filter, (0, 0, 0, 0), down=config.down)
 
     def by_tiles(self, x: Tensor) -> Tensor:
@@ -57,13 +74,13 @@ class FilteredActivation(nn.Module):
         """
         filters = [self.up_filter, self.down_filter]
         (count, channels) = x.shape[:2]
-        size = self.config.size
-        spans, shrinking = self._plan.get(filters, lambda: self._make_plan(x.dtype), x.dtype)
-        result = x.new_empty(count, size, size, channels).permute(0, 3, 1, 2)
+        height, width = (axis.outputs for axis in self.axes)
+        row_spans, column_spans, shrinking = self._plan.get(filters, lambda: self._make_plan(x.dtype), x.dtype)
+        result = x.new_empty(count, height, width, channels).permute(0, 3, 1, 2)
         for index, pixels in enumerate(x.permute(0, 2, 3, 1)):
-            for rows in spans:
+            for rows in row_spans:
                 band = (rows.enlarge @ pixels[rows.inputs].flatten(1)).unflatten(1, (-1, channels))
-                for columns in spans:
+                for columns in column_spans:
                     tile = torch.bmm(columns.enlarge.expand(len(band), -1, -1), band[:, columns.inputs])
                     tile = clamped(leaky(tile), self.config.clamp)[None].permute(0, 3, 1, 2)
                     if tile.requires_grad:  # a CPU is very slow at this gradient in bfloat16
@@ -75,20 +92,25 @@ class FilteredActivation(nn.Module):
 
     def _make_plan(self, dtype: torch.dtype) -> Plan:
         config = self.config
-        down = self.config.down
+        down = config.down
+        rows, columns = (self._spans(axis, dtype) for axis in self.axes)
+        flat = rounded_keeping_sums(self.down_filter.flatten().flip(0)[None], dtype).repeat(config.channels, 1)
+        side = config.down_taps
+        passes = [((side, side), (down, down))] if config.radial else [((side, 1), (down, 1)), ((1, side), (1, down))]
+        return Plan(rows, columns, [(flat.view(-1, 1, *shape), stride) for shape, stride in passes])
+
+    def _spans(self, axis: Axis, dtype: torch.dtype) -> list[Span]:
+        config = self.config
         spans = []
-        for outputs in torch.arange(config.size).tensor_split(-(-config.size // TILE)):
+        for outputs in torch.arange(axis.outputs).tensor_split(-(-axis.outputs // TILE)):
             start = int(outputs[0])
             stop = int(outputs[-1]) + 1
-            enlarged = torch.arange(start * down, (stop - 1) * down + config.down_taps)
+            enlarged = torch.arange(start * config.down, (stop - 1) * config.down + config.down_taps)
             # Which tap each input sample meets, for each enlarged sample.
-            taps = torch.arange(self.input_size) * config.up + config.pad_before - enlarged[:, None]
+            taps = torch.arange(axis.inputs) * config.up + axis.pad_before - enlarged[:, None]
             met = (taps >= 0) & (taps < config.up_taps)
             matrix = (config.up * self.up_filter.flip(0))[taps.clamp(0, config.up_taps - 1)] * met
             used = met.any(0).nonzero()[:, 0].tolist() or [0]
             inputs = slice(used[0], used[-1] + 1)
             spans.append(Span(inputs, slice(start, stop), rounded_keeping_sums(matrix[:, inputs], dtype)))
-        flat = rounded_keeping_sums(self.down_filter.flatten().flip(0)[None], dtype).repeat(config.channels, 1)
-        side = config.down_taps
-        passes = [((side, side), (down, down))] if config.radial else [((side, 1), (down, 1)), ((1, side), (1, down))]
-        return Plan(spans, [(flat.view(-1, 1, *shape), stride) for shape, stride in passes])
+        return spans

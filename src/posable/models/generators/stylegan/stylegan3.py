@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from posable.core.generator import Activations, Stage
+from posable.core.grid import Shape
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import AliasFreeConfig, StyleGAN3Config
 from posable.models.generators.stylegan.filtered_activation import FilteredActivation
@@ -37,9 +38,12 @@ class FourierInput(nn.Module):
         moved = self.frequencies @ motion  # [N, waves, 3]: the frequency along x and y, and a change of phase
         # Waves that the user's transform pushes past the band fade out.
         excess = (moved[..., :2].norm(dim=2) - config.bandwidth) / (config.sampling_rate / 2 - config.bandwidth)
-        line = (torch.arange(config.input_size, device=row.device) + 0.5 - config.input_size / 2) / config.sampling_rate
+        y, x = (
+            (torch.arange(side, device=row.device) + 0.5 - side / 2) / config.sampling_rate
+            for side in config.shape_at(config.input_size)
+        )
         along_x, along_y, shift = moved[:, None, None].unbind(-1)
-        waves = torch.sin(2 * math.pi * (along_x * line[:, None] + along_y * line[:, None, None] + shift + self.phases))
+        waves = torch.sin(2 * math.pi * (along_x * x[:, None] + along_y * y[:, None, None] + shift + self.phases))
         mixed = (waves * (1 - excess).clamp(0, 1)[:, None, None]) @ self.weight.T / math.sqrt(config.waves)
         return mixed.permute(0, 3, 1, 2)
 
@@ -61,13 +65,14 @@ class NormalisedConv(ModulatedConv):
 
 
 class AliasFreeLayer(nn.Module):
-    def __init__(self, inputs: int, input_size: int, row_width: int, config: AliasFreeConfig) -> None:
+    def __init__(self, inputs: int, input_shape: Shape, shape: Shape, row_width: int, config: AliasFreeConfig) -> None:
         super().__init__()
-        convolved_size = input_size + config.kernel - 1
+        convolved = input_shape[0] + config.kernel - 1, input_shape[1] + config.kernel - 1
         self.conv = NormalisedConv(inputs, config.channels, row_width, kernel=config.kernel)
-        self.activation = FilteredActivation(convolved_size, config)
-        filtering = self.activation.enlarged_size**2 * config.channels * (config.up_taps + config.down_taps)
-        self.work = self.conv.work(convolved_size**2) + filtering // 2
+        self.activation = FilteredActivation(convolved, shape, config)
+        enlarged = math.prod(axis.enlarged for axis in self.activation.axes)
+        filtering = enlarged * config.channels * (config.up_taps + config.down_taps)
+        self.work = self.conv.work(math.prod(convolved)) + filtering // 2
 
     def forward(self, x: Tensor, row: Tensor) -> Tensor:
         return self.activation(self.conv(x, row))
@@ -90,11 +95,13 @@ class StyleGAN3(StyleGAN):
         channels = config.waves
         size = config.input_size
         for row, (layer, rate) in enumerate(zip(config.layers, config.rates[1:], strict=True), 1):
-            self._layers.append(AliasFreeLayer(channels, size, self.w_dim, layer))
+            shapes = config.shape_at(size), config.shape_at(layer.size)
+            self._layers.append(AliasFreeLayer(channels, *shapes, self.w_dim, layer))
             channels = layer.channels
             size = layer.size
             reads = self.slots[row].columns.stop if row < len(config.layers) else self.latent_dim
-            stages.append(Stage(reads, (rate, rate), channels, self._layers[-1].work, margin=(size - rate) // 2))
+            work = self._layers[-1].work
+            stages.append(Stage(reads, config.shape_at(rate), channels, work, margin=(size - rate) // 2))
         self.layers = nn.ModuleList(self._layers)
         self.stages = tuple(stages)
         self.to_rgb = NormalisedConv(channels, config.channels, self.w_dim, kernel=1, is_to_rgb=True)
