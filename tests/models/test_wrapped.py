@@ -51,6 +51,13 @@ def test_a_network_with_no_split_has_sliders_and_sessions_and_is_left_as_it_was(
     assert posable.Editor.resume(posable.wrap(dcgan(), 6), tmp_path / "work.posable").image == editor.image
 
 
+def test_the_editor_says_how_to_pose_a_plain_module():
+    with pytest.raises(posable.PosableError, match=r"plain module(.|\n)*posable\.wrap\(module, z_dim\)"):
+        posable.Editor(dcgan())
+    with pytest.raises(posable.PosableError, match=r"posable\.load"):
+        posable.Editor("ffhq.pkl")
+
+
 class Noisy(nn.Module):
     def forward(self, z):
         return torch.randn(len(z), 3, 16, 16)

@@ -13,7 +13,7 @@ from posable.core.terminal import say
 
 def render(
     session: Annotated[Path, Argument(help="A file from the editor's Save session.", show_default=False)],
-    out: Annotated[Path, Option(help="A .png or .jpg picture, or a .gif, .webp or .mp4.", show_default=False)],
+    out: Annotated[Path, Option(help="A .png or .jpg, a .gif, .webp or .mp4, or an .npz latent.", show_default=False)],
     model: Annotated[str | None, Option(help=f"Where to look for its model, beyond the Library. {MODEL_HELP}")] = None,
     of: Annotated[str | None, Option(help="To animate: keyframes, step (the last one), or a slider.")] = None,
     seconds: Annotated[float, Option(help="The length of an animation.")] = 3.0,
@@ -21,15 +21,16 @@ def render(
     device: Device = None,
     precision: Precision = "auto",
 ) -> None:
-    """Replay a saved session to a picture or an animation."""
+    """Replay a saved session to a picture, an animation or a latent."""
     from posable.core.terminal import progress_bar
     from posable.edit.editor import Editor
     from posable.edit.export import ANIMATIONS, PICTURES, format_of
+    from posable.edit.latents import LATENTS
     from posable.edit.session.files import load_session
     from posable.edit.session.model_store import name_of
     from posable.loading import load
 
-    kind = format_of(out, PICTURES | ANIMATIONS)
+    kind = format_of(out, PICTURES | ANIMATIONS | LATENTS)
     load_model = partial(load, device=device, precision=precision)
     given = load_model(model) if model else None
     editor = Editor.resume(None, load_session(session.expanduser(), given, load_model))
@@ -38,6 +39,8 @@ def render(
         say(f"Note: the session was made with {name_of(editor.model)}, so that is used.", error=True)
     if kind in PICTURES.values():
         editor.save(out, overwrite=overwrite)
+    elif kind in LATENTS.values():
+        editor.save_latent(out, overwrite=overwrite)
     else:
         with progress_bar("drawing", 1) as advance:
             editor.save_animation(out, of, seconds=seconds, overwrite=overwrite, on_progress=advance)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from posable.analysis.sliders import Slider, check_source
-from posable.core.errors import PoorFitWarning, PosableError
+from posable.core.errors import OmissionWarning, PoorFitWarning, PosableError
+from posable.core.files import digest_of
 from posable.core.generator import KINDS, Kind
 from posable.core.model import DEFAULT_TRUNCATION, Model, check_seed
 from posable.core.outputs import check_output, write_output
@@ -23,6 +24,7 @@ from posable.edit.drag.gesture import Drag, DragResult
 from posable.edit.drag.regions import Similarity
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.gestures import GestureController
+from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
 from posable.edit.masks import Area
 from posable.edit.photo.fitting import POOR_FIT, Fitting
 from posable.edit.photo.frame import Frame
@@ -33,6 +35,7 @@ from posable.edit.session.history import History
 from posable.edit.session.session import Session
 from posable.edit.sliders import shown_values
 from posable.edit.state import Seeds
+from posable.importers.latents import LatentSource, read_one_latent
 
 FilePath = str | os.PathLike[str]
 
@@ -49,6 +52,7 @@ class Editor:
         model: Model,
         seed: int = 0,
         *,
+        latent: LatentSource | None = None,
         photo: PhotoSource | None = None,
         crop: Box | None = None,
         tune: bool = False,
@@ -56,7 +60,13 @@ class Editor:
         label: int | None = None,
         sliders: str | None = None,
     ) -> None:
-        """`label` is the class of a conditional model, by default the first. See `open_photo` for `crop` and `tune`."""
+        """Begin with a seed, a latent (see `open_latent`) or a photo (see `open_photo` for `crop` and `tune`).
+
+        `label` is the class of a conditional model, by default the first.
+        """
+        _check_model(model)
+        if latent is not None and photo is not None:
+            raise PosableError("Give a latent or a photo, not both.")
         if photo is None and (crop is not None or tune):
             raise PosableError("crop and tune belong to a photo. Give photo= too.")
         seed = check_seed(seed)
@@ -65,6 +75,9 @@ class Editor:
         self._attach(Session(model, History([first]), check_source(sliders, model.generator), seed))
         if photo is not None:
             self._fit(self.begin_photo(photo, crop, tune=tune))
+        elif latent is not None:
+            self.open_latent(latent)
+        if photo is not None or latent is not None:
             self.session.history = History([self.session.edit])
 
     @classmethod
@@ -114,6 +127,14 @@ class Editor:
     def _repr_png_(self) -> bytes:
         """Give Jupyter the picture to show."""
         return encoded(self.preview, "PNG")
+
+    def open_latent(self, latent: LatentSource) -> None:
+        """Show a latent, as a step of the history. It is a tensor, an array, or an .npz, .npy or .pt file."""
+        values = read_one_latent(latent, self.model)
+        self.commit()
+        if isinstance(latent, str | os.PathLike):
+            self.session.inputs |= {digest_of(Path(latent).expanduser())}
+        self.gestures.apply(edit_of(values, self.session.edit.seeds))
 
     # Photos
 
@@ -307,6 +328,15 @@ class Editor:
         encode = picture_encoder(self.display, format_of(path, PICTURES))
         write_output(Path(path).expanduser(), encode(), overwrite=overwrite, inputs=self.session.inputs)
 
+    def save_latent(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write `latent` as .npz, .npy or .pt. For a StyleGAN it is w [1, rows, w_dim], as NVIDIA's scripts read it."""
+        kind = format_of(path, LATENTS)
+        self.commit()
+        content = latent_bytes(self.model.generator, self.latent, kind)
+        write_output(Path(path).expanduser(), content, overwrite=overwrite, inputs=self.session.inputs)
+        if left_out := left_out_of_latent(self.session.edit):
+            warnings.warn(left_out, OmissionWarning, stacklevel=2)
+
     def save_animation(
         self,
         path: FilePath,
@@ -365,3 +395,13 @@ class Editor:
         seed = session.fresh_seed() if seed is None else check_seed(seed)
         self.commit()
         self.gestures.apply(seeds.redrawn(self.model, session.bank, session.edit, session.mask, kinds, seed))
+
+
+def _check_model(model: object) -> None:
+    if isinstance(model, nn.Module):
+        raise PosableError(
+            f"Editor takes a posable.Model, and this {type(model).__name__} is a plain module. If it maps z [N, z_dim] "
+            "to pictures in -1..1,\nuse Editor(posable.wrap(module, z_dim)). See docs/python.md, Your own generator."
+        )
+    if not isinstance(model, Model):
+        raise PosableError(f"Editor takes a posable.Model, not a {type(model).__name__}. Open one with posable.load.")
