@@ -32,6 +32,7 @@ print(posable.__file__, posable.Editor(model, photo=posable.Editor(model).image,
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (REPOSITORY / page).read_text("utf-8"), re.DOTALL)
     write_pictures(tmp_path / "my-pictures", 4)
+    write_pictures(tmp_path / "my-photos", 1)
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples), {})
     assert (tmp_path / "cat.png").is_file()

@@ -10,6 +10,7 @@ from posable.training.callbacks.events import TrainingCancelledError
 if TYPE_CHECKING:
     from posable.core.model import Model
     from posable.data.reading import read_image
+    from posable.edit.batch import apply
     from posable.edit.drag.gesture import DragResult
     from posable.edit.editor import Editor
     from posable.exporters.onnx import export_onnx
@@ -30,6 +31,7 @@ __all__ = [
     "PosableError",
     "TerminalProgress",
     "TrainingCancelledError",
+    "apply",
     "events",
     "export_onnx",
     "load",
@@ -48,6 +50,7 @@ _HOMES = {
     "Editor": "posable.edit.editor",
     "Model": "posable.core.model",
     "TerminalProgress": "posable.training.callbacks.progress",
+    "apply": "posable.edit.batch",
     "export_onnx": "posable.exporters.onnx",
     "load": "posable.loading",
     "plan_training": "posable.training.api",

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from posable.cli.apply import apply
 from posable.cli.balance import balance
 from posable.cli.check import check
 from posable.cli.convert import convert
@@ -23,7 +24,20 @@ from posable.core.errors import PosableError
 from posable.core.terminal import guard_streams, say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (edit, check, train, train_transformer, train_encoder, balance, sample, render, info, convert, export):
+for command in (
+    edit,
+    check,
+    train,
+    train_transformer,
+    train_encoder,
+    balance,
+    sample,
+    render,
+    apply,
+    info,
+    convert,
+    export,
+):
     app.command()(command)
 app.add_typer(evaluate, name="eval")
 
