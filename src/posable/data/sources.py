@@ -118,7 +118,8 @@ class _Lister:
     def _unpacked(self, entry: Entry, kind: _Kind, advance: Callable[[int], None]) -> list[Entry]:
         """Return what a tar or a clip inside the data holds, or an entry that says why it is skipped."""
         if not self._unpack:
-            return [entry if kind == "animation" else refused(entry.name, f"this run began without that {kind}")]
+            cause = f"it is a {kind}, and this run takes only single pictures"
+            return [entry if kind == "animation" else refused(entry.name, cause)]
         try:
             contents = self._contents(entry, kind, f"{entry.name}/", advance)
         except UnreadablePictureError as error:

@@ -1,21 +1,25 @@
 """Carries out the page's commands on one tab's editor, and describes the result as a picture and a frame."""
 
 import hashlib
+from pathlib import Path
 from typing import NamedTuple, assert_never
 
 import numpy as np
 from PIL import Image, ImageDraw
+from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.pictures import encoded, on_white
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
 from posable.edit.editor import Editor
+from posable.edit.ids import new_id
 from posable.edit.photo.fitting import POOR_FIT, Fitting
 from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.photo.source import Photo
 from posable.edit.points import checked
 from posable.edit.state import Edit
+from posable.importers.latents import read_one_latent
 from posable.web.exports import Exports
 from posable.web.protocol import commands, replies
 
@@ -47,6 +51,7 @@ class EditorController:
         self.editor = editor
         self.exports = Exports(editor)
         self._uploads: dict[str, Photo] = {}
+        self._latents: dict[str, Tensor] = {}
         self._sent_picture: tuple[Image.Image, str] | None = None
         self._sent_state: replies.State | None = None
         self._series: tuple[int, Edit] | None = None  # the series of the last release, and the step that it made
@@ -57,6 +62,12 @@ class EditorController:
             del self._uploads[next(iter(self._uploads))]
         self._uploads[photo.id] = photo
         return photo.id
+
+    def add_latent(self, file: Path, name: str) -> str:
+        """Read a latent, hold it in place of any other until a `use_latent` command names it, and return its id."""
+        key = new_id()
+        self._latents = {key: read_one_latent(file, self.editor.model, name)}
+        return key
 
     def handle(self, command: commands.Command | PosableError | None) -> Update:
         """Carry out a command, if there is one, and take one step of the gesture or export in progress."""
@@ -130,6 +141,10 @@ class EditorController:
                 gestures.reseed(command.truncation, command.label)
             case commands.UsePhoto():
                 self._use_photo(command)
+            case commands.UseLatent():
+                if (latent := self._latents.pop(command.upload, None)) is None:
+                    raise PosableError("That latent did not arrive. Open it again.")
+                editor.open_latent(latent)
             case commands.Refit():
                 if (inversion := editor.session.edit.inversion) is None:
                     raise PosableError("There is no photo. Open one first.")
@@ -150,7 +165,12 @@ class EditorController:
                 editor.go_to_keyframe(command.index)
             case commands.RemoveKeyframe():
                 editor.remove_keyframe(command.index)
-            case commands.ExportPicture() | commands.ExportAnimation() | commands.ExportSession():
+            case (
+                commands.ExportPicture()
+                | commands.ExportAnimation()
+                | commands.ExportSession()
+                | commands.ExportLatent()
+            ):
                 if not isinstance(gestures.active, Fitting):  # a drag lands first, and a fit goes on
                     gestures.commit()
                 self.exports.start(command)

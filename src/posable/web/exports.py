@@ -11,6 +11,7 @@ from posable.edit.animation import animation_of
 from posable.edit.editor import Editor
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.ids import new_id
+from posable.edit.latents import latent_bytes, left_out_of_latent
 from posable.edit.session.files import session_bytes, shareable_part
 from posable.edit.session.session import Session
 from posable.web.protocol import commands, replies
@@ -54,6 +55,9 @@ class Exports:
                 session = self._editor.session.snapshot()
                 omitted = None if whole else _omissions(session)
                 self._offer("posable.posable", lambda: session_bytes(session, whole=whole), omitted)
+            case commands.ExportLatent():
+                content = latent_bytes(self._editor.model.generator, self._editor.latent, "NPZ")
+                self._offer("posable.npz", lambda: content, left_out_of_latent(self._editor.session.edit))
             case commands.ExportAnimation(suffix=suffix):
                 name = f"posable{suffix}"
                 kind = format_of(name, ANIMATIONS)

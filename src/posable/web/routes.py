@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from posable.core.errors import PosableError
 from posable.edit.editor import Editor
 from posable.edit.photo.source import decode_photo
+from posable.importers.latents import holds_latents
 from posable.web import previews
 from posable.web.app_state import AppState
 from posable.web.controller import EditorController
@@ -95,8 +96,13 @@ class Routes:
         return _json(Uploaded(id=await self._state.worker.run(controller.add_upload, photo)))
 
     async def _receive_model(self, request: web.Request) -> web.Response:
+        """Keep a model. Latents come in files of the same kinds, and go to the tab that the query names as `work`."""
         library = self._state.library
         async with self._upload(request, "model", UPLOAD_LIMITS.model) as (path, name):
+            work = self._state.open_work.get(request.query.get("work", ""))
+            if work and (name.lower().endswith((".npz", ".npy")) or await asyncio.to_thread(holds_latents, path)):
+                key = await self._state.worker.run(work.controller.add_latent, path, name)
+                return _json(Uploaded(id=key, is_latent=True))
             library.folder.prepare()
             return _json(Uploaded(id=await self._state.worker.run(library.models.add, path, name)))
 

@@ -133,6 +133,13 @@ class UsePhoto(BaseModel):
     use: Literal["open", "geometry", "appearance"]
 
 
+class UseLatent(BaseModel):
+    """Shows an uploaded latent."""
+
+    type: Literal["use_latent"]
+    upload: str
+
+
 class Refit(BaseModel):
     """Fits the open photo again, inside `crop` or else wherever the model finds its subject."""
 
@@ -203,6 +210,12 @@ class ExportSession(BaseModel):
     whole: bool = False
 
 
+class ExportLatent(BaseModel):
+    """Asks for a download of the current latent, as an .npz file."""
+
+    type: Literal["export_latent"]
+
+
 class CancelJob(BaseModel):
     """Stops one photo fit or export. It does nothing if that job has ended already."""
 
@@ -210,11 +223,11 @@ class CancelJob(BaseModel):
     job: str
 
 
-ExportCommand = ExportPicture | ExportAnimation | ExportSession
+ExportCommand = ExportPicture | ExportAnimation | ExportSession | ExportLatent
 Command = (
     Grab | Move | Release | CancelDrag | Zoom | Transform | SetMarks | Paint | ClearMask | Slide | RenameSlider | Redraw
     | Reseed | UsePhoto | Refit | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand
-    | CancelJob
+    | UseLatent | CancelJob
 )  # fmt: skip
 
 parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json

@@ -205,6 +205,7 @@ class Library(_Message):
 
 
 class Uploaded(_Message):
-    """The id under which the server holds an uploaded photo, model or session."""
+    """The id under which the server holds an uploaded photo, model, latent or session."""
 
     id: str
+    is_latent: bool = False  # only its content tells a latent's file from a model's

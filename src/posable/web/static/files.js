@@ -3,9 +3,9 @@
 /** @import { Download, Hello, Uploaded, UploadLimits, UsePhoto } from "./protocol.js" */
 import { create, find, onClick } from "./elements.js";
 import { notify } from "./notices.js";
-import { addressOf, goTo } from "./place.js";
+import { addressOf, goTo, place } from "./place.js";
 
-const MODEL_SUFFIX = /\.(safetensors|pkl|pickle|pt|pth|ckpt|bin|whl)$/i;
+const MODEL_SUFFIX = /\.(safetensors|pkl|pickle|pt|pth|ckpt|bin|whl|npz|npy)$/i;
 
 /** Uploads the files that the user chooses, drops or pastes, and downloads finished exports. */
 export class Files {
@@ -56,10 +56,14 @@ export class Files {
     else this.#usePhoto(file, "open");
   }
 
-  /** @param {File} file */
+  /**
+   * Opens a model or a latent, which only the server can tell apart.
+   * @param {File} file
+   */
   async openModel(file) {
-    const uploaded = await this.#upload("model", "model?", file);
-    if (uploaded) goTo({ model: uploaded.id });
+    const uploaded = await this.#upload("model", `model?work=${place.get("work")}`, file);
+    if (uploaded && uploaded.is_latent) this.#send({ type: "use_latent", upload: uploaded.id });
+    else if (uploaded) goTo({ model: uploaded.id });
   }
 
   /** @param {File} file */

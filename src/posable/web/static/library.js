@@ -14,6 +14,7 @@ const dialog = find("#library", HTMLDialogElement);
 export function watchLibrary(files) {
   onClick("#open_library", () => fill().then(() => dialog.showModal(), sayOutOfReach));
   onClick("#open_model", () => choose("", (file) => (dialog.close(), files.openModel(file))));
+  onClick("#open_latent", () => choose(".npz,.npy,.pt", (file) => (dialog.close(), files.openModel(file))));
   onClick("#open_session", () => choose(".posable", (file) => (dialog.close(), files.openSession(file))));
 }
 

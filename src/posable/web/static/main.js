@@ -165,6 +165,7 @@ onClick("#save", () => {
   else send({ type: "export_picture", suffix: ".png" });
 });
 onClick("#save_jpeg", () => send({ type: "export_picture", suffix: ".jpg" }));
+onClick("#save_latent", () => (find("#library", HTMLDialogElement).close(), send({ type: "export_latent" })));
 onClick("#save_session", () => send({ type: "export_session" }));
 
 document.addEventListener("keydown", (event) => {

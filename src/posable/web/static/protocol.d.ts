@@ -32,6 +32,11 @@ export interface ExportAnimation {
   seconds?: number;
 }
 
+/** Asks for a download of the current latent, as an .npz file. */
+export interface ExportLatent {
+  type: "export_latent";
+}
+
 /** Asks for a download of the current picture at full size. */
 export interface ExportPicture {
   type: "export_picture";
@@ -157,6 +162,12 @@ export interface Undo {
   type: "undo";
 }
 
+/** Shows an uploaded latent. */
+export interface UseLatent {
+  type: "use_latent";
+  upload: string;
+}
+
 /** Opens an uploaded photo, or takes its pose (geometry) or its look (appearance). */
 export interface UsePhoto {
   type: "use_photo";
@@ -197,6 +208,8 @@ export type Command =
   | ExportPicture
   | ExportAnimation
   | ExportSession
+  | ExportLatent
+  | UseLatent
   | CancelJob;
 
 /** A finished export, which the page fetches once. `omitted` says what a session file leaves out. */
@@ -369,9 +382,10 @@ export interface LibraryWork {
   bytes: number;
 }
 
-/** The id under which the server holds an uploaded photo, model or session. */
+/** The id under which the server holds an uploaded photo, model, latent or session. */
 export interface Uploaded {
   id: string;
+  is_latent: boolean;
 }
 
 export type ResponseBody =
