@@ -14,10 +14,11 @@ from support import SHARED, draw_picture, needs_shared
 import posable
 from posable.evaluate.pairs import PairMetrics
 from posable.perception.dinov2 import DinoV2
-from posable.perception.faces import MESH_SOURCE, ArcFace, FaceMesh, aligned_face, five_points
+from posable.perception.faces import MESH_SOURCE, ArcFace, FaceMesh, aligned_face, five_points, yaw_of
 
 FACES = SHARED / "data/faces"
 PUPILS_AND_MOUTH = [0, 1, 87, 93]
+VIEWS = ["left_3quarter", "front", "right_3quarter"]
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,23 @@ def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
     missed = metrics.compare(first, nobody, (256, 256))
     assert found["landmark_distance"] == pytest.approx(10, abs=0.5)
     assert found["arcface_distance"] < 0.1 and found["same_person"] == found["face_found"] == 1
-    assert missed["face_found"] == 0 and np.isnan([missed["landmark_distance"], missed["arcface_distance"]]).all()
+    assert found["yaw_change"] < 1.5
+    assert missed["face_found"] == 0
+    assert np.isnan([missed["landmark_distance"], missed["yaw_change"], missed["arcface_distance"]]).all()
+
+
+@needs_shared
+def test_the_yaw_follows_the_side_from_which_a_head_is_seen(wheel):
+    mesh = FaceMesh(wheel)
+    with zipfile.ZipFile(SHARED / "data/heads-256.zip") as heads:
+        views = [min(name for name in heads.namelist() if name.startswith(f"neutral_{view}/")) for view in VIEWS]
+        photos = [Image.open(heads.open(name)).convert("RGB") for name in views]
+    left, front, right = (yaw_of(mesh(photo)) for photo in photos)
+    assert abs(front) < 8 and left * right < 0 and min(abs(left), abs(right)) > 25
+    assert yaw_of(mesh(photos[0].rotate(20).resize((128, 128)))) == pytest.approx(left, abs=5)
+    metrics = PairMetrics(DinoV2("cpu"), mesh)
+    found = metrics.compare(metrics.read(photos[0]), metrics.read(photos[2]), (256, 256))
+    assert found["yaw_change"] == pytest.approx(abs(left - right))
 
 
 @pytest.mark.parametrize("subtracts", [False, True])

@@ -19,7 +19,7 @@ from posable.evaluate.distances import unit_distance
 from posable.evaluate.report import Report, Row, means_of
 from posable.evaluate.sampling import Candidate, draw_seeds, images_of, latents_of
 from posable.perception.dinov2 import DinoV2, matches
-from posable.perception.faces import ArcFace, FaceMesh
+from posable.perception.faces import ArcFace, FaceMesh, yaw_of
 
 _SHOWN = 5
 _TRIAL_PICTURES = 4
@@ -34,6 +34,7 @@ class ImageFeatures(NamedTuple):
     cls: Tensor  # DINOv2's class token
     patches: Tensor  # DINOv2's patch tokens
     mesh: np.ndarray | None  # face landmarks, as fractions of the width and the height
+    yaw: float  # the head's turn in degrees, or NaN without a face
     person: np.ndarray | None  # ArcFace's embedding
 
 
@@ -51,8 +52,10 @@ class PairMetrics:
     def read(self, image: Image.Image) -> ImageFeatures:
         tokens = self.dinov2.tokens([image])
         mesh = self.mesh(image) if self.mesh else None
-        person = self.arcface(image, mesh) if self.arcface and mesh is not None else None
-        return ImageFeatures(tokens.cls, tokens.patches[0], None if mesh is None else mesh / image.size, person)
+        if mesh is None:
+            return ImageFeatures(tokens.cls, tokens.patches[0], None, math.nan, None)
+        person = self.arcface(image, mesh) if self.arcface else None
+        return ImageFeatures(tokens.cls, tokens.patches[0], mesh[:, :2] / image.size, yaw_of(mesh), person)
 
     def compare(self, first: ImageFeatures, second: ImageFeatures, size: tuple[int, int]) -> dict[str, float]:
         """Return one pair's metrics, in the pixels of a picture of this size. Those of a missing face are NaN."""
@@ -62,7 +65,7 @@ class PairMetrics:
             "matched_distance": float(((there - here) * torch.tensor(size)).norm(dim=1).mean()),
         }
         if self.mesh:
-            found |= {"face_found": 0.0, "landmark_distance": math.nan}
+            found |= {"face_found": 0.0, "landmark_distance": math.nan, "yaw_change": abs(first.yaw - second.yaw)}
             if first.mesh is not None and second.mesh is not None:
                 lengths = np.linalg.norm((first.mesh - second.mesh) * size, axis=1)
                 found |= {"face_found": 1.0, "landmark_distance": float(lengths.mean())}

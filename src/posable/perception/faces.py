@@ -22,6 +22,7 @@ _MESH_SIZE = 192
 _MESH_MARGIN = 1.5
 _EYE_CORNERS = [[33, 133], [263, 362]]
 _NOSE_AND_MOUTH = [1, 61, 291]
+_SIDES = [[33, 234], [263, 454]]  # an eye's outer corner and a cheek, at the picture's left and at its right
 
 _ARCFACE_SIZE = 112
 # Where ArcFace was trained to find the five points.
@@ -47,7 +48,7 @@ class FaceMesh:
         self._network = cv2.dnn.readNetFromTFLite(np.frombuffer(contents, np.uint8))
 
     def __call__(self, image: Image.Image) -> np.ndarray | None:
-        """Return the landmarks [468, 2] in pixels, or None if there is no face.
+        """Return the landmarks [468, 3] as x, y and depth in pixels, or None if there is no face.
 
         As when MediaPipe tracks a video, each pass of the network chooses the crop for the next.
         """
@@ -60,9 +61,10 @@ class FaceMesh:
             origin = centre - across * (1 + 1j) / 2
             self._network.setInput(cv2.dnn.blobFromImage(_cut(pixels, scale, origin, _MESH_SIZE), 1 / 255))
             found, presence = self._network.forward(["conv2d_21", "conv2d_31"])
-            points = origin + scale * (found.reshape(-1, 3)[:, :2] @ np.array([1, 1j]))
+            x, y, depth = found.reshape(-1, 3).T
+            points = origin + scale * (x + 1j * y)
             centre, across = _frame(points)
-        return np.stack([points.real, points.imag], axis=1) if presence.item() > 0 else None
+        return np.stack([points.real, points.imag, abs(scale) * depth], axis=1) if presence.item() > 0 else None
 
 
 class ArcFace:
@@ -92,7 +94,13 @@ class ArcFace:
 
 def five_points(mesh: np.ndarray) -> np.ndarray:
     """Return the eyes, the tip of the nose and the corners of the mouth, each pair from the picture's left."""
-    return np.concatenate([mesh[_EYE_CORNERS].mean(1), mesh[_NOSE_AND_MOUTH]])
+    return np.concatenate([mesh[_EYE_CORNERS].mean(1), mesh[_NOSE_AND_MOUTH]])[:, :2]
+
+
+def yaw_of(mesh: np.ndarray) -> float:
+    """Return how far a head is turned, in degrees, which is positive towards the picture's right."""
+    across = mesh[_SIDES[1]].sum(0) - mesh[_SIDES[0]].sum(0)
+    return float(np.degrees(np.arcsin(across[2] / np.linalg.norm(across))))
 
 
 def aligned_face(image: Image.Image, mesh: np.ndarray) -> np.ndarray:
