@@ -46,7 +46,8 @@ def serving_here(work, model=None, port=0, load=posable.load):
     """
     folder = WorkFolder(work)
     folder.prepare()
-    state = AppState(folder, model or _shared_model(), load=load, first_editor=posable.Editor)
+    options = {"preset": "debug"}
+    state = AppState(folder, model or _shared_model(), load=load, first_editor=posable.Editor, training_options=options)
     listening = EditorServer(state).listening("127.0.0.1", port, folder.token())
     with _background_loop() as run:
         address = run(listening.__aenter__())

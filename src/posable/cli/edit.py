@@ -47,7 +47,8 @@ def edit(
     token = _prepare(folder, token)
     load_here = partial(load, device=device, precision=precision)
     first_editor = partial(Editor, seed=seed, label=label, sliders=sliders)
-    state = AppState(folder, load_here(model), load=load_here, first_editor=first_editor)
+    options = {"device": device}
+    state = AppState(folder, load_here(model), load=load_here, first_editor=first_editor, training_options=options)
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(EditorServer(state), host, port, token, open_browser=browser))
 

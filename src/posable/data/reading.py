@@ -150,7 +150,7 @@ def _why_unidentified(start: bytes) -> str:
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         return "it is a web page, not a picture; download it again"
     if start.startswith(b"PK\x03\x04"):
-        return "it is a zip; unpack it, or give it by itself as the data"
+        return "it is a zip, not a picture; unpack it first"
     return "it is not a picture in a known format"
 
 

@@ -1,9 +1,9 @@
-"""The state that all tabs share: the Library, the work that is open, and the worker thread."""
+"""The state that all tabs share: the Library, the work that is open, the training jobs and the worker thread."""
 
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from posable.web.library import Library
 from posable.web.open_work import OpenWork
 from posable.web.previews import thumbnail
 from posable.web.saved_session import About, SavedSession
+from posable.web.training.jobs import TrainingJobs
 from posable.web.work_folder import WorkFolder, is_work_id
 from posable.web.worker import Worker
 
@@ -44,8 +45,13 @@ class AppState:
         *,
         load: Callable[[Path], Model],
         first_editor: Callable[[Model], Editor],
+        training_options: Mapping[str, object] | None = None,
     ) -> None:
-        """A new tab begins with `first_editor(model)`. `load` opens the Library's other models."""
+        """A new tab begins with `first_editor(model)`. `load` opens the Library's other models.
+
+        `training_options` are keywords of `posable.train`, for the runs that are begun in the page.
+        """
+        self.training = TrainingJobs(folder.runs, training_options or {})
         self.library = Library(folder, ModelStore(folder.models, load))
         self.worker = Worker(is_exclusive=model.generator.mean_latent().is_mps)
         self.open_work: dict[str, OpenWork] = {}  # by id

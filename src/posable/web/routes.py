@@ -19,7 +19,7 @@ from posable.web.app_state import AppState
 from posable.web.controller import EditorController
 from posable.web.protocol.replies import Uploaded, UploadLimits
 
-UPLOAD_LIMITS = UploadLimits(photo=128 << 20, session=512 << 20, model=2048 << 20)
+UPLOAD_LIMITS = UploadLimits(photo=128 << 20, session=512 << 20, model=2048 << 20, data=16 << 30)
 _MAX_NAME = 120
 
 
@@ -67,7 +67,7 @@ class Routes:
         ]
 
     async def _list_library(self, _: web.Request) -> web.Response:
-        return _json(await self._state.worker.run_beside(self._state.library.listing))
+        return json_response(await self._state.worker.run_beside(self._state.library.listing))
 
     async def _work_thumbnail(self, request: web.Request) -> web.FileResponse:
         return web.FileResponse(self._state.library.folder.saved_session(request.match_info["work"]).thumbnail)
@@ -93,7 +93,7 @@ class Routes:
         controller = self._controller(request)
         async with self._upload(request, "photo", UPLOAD_LIMITS.photo) as (path, name):
             photo = await asyncio.to_thread(lambda: decode_photo(path.read_bytes(), name))
-        return _json(Uploaded(id=await self._state.worker.run(controller.add_upload, photo)))
+        return json_response(Uploaded(id=await self._state.worker.run(controller.add_upload, photo)))
 
     async def _receive_model(self, request: web.Request) -> web.Response:
         """Keep a model. Latents come in files of the same kinds, and go to the tab that the query names as `work`."""
@@ -102,13 +102,13 @@ class Routes:
             work = self._state.open_work.get(request.query.get("work", ""))
             if work and (name.lower().endswith((".npz", ".npy")) or await asyncio.to_thread(holds_latents, path)):
                 key = await self._state.worker.run(work.controller.add_latent, path, name)
-                return _json(Uploaded(id=key, is_latent=True))
+                return json_response(Uploaded(id=key, is_latent=True))
             library.folder.prepare()
-            return _json(Uploaded(id=await self._state.worker.run(library.models.add, path, name)))
+            return json_response(Uploaded(id=await self._state.worker.run(library.models.add, path, name)))
 
     async def _receive_session(self, request: web.Request) -> web.Response:
         async with self._upload(request, "session", UPLOAD_LIMITS.session) as (path, name):
-            return _json(Uploaded(id=await self._state.add_session(path, name)))
+            return json_response(Uploaded(id=await self._state.add_session(path, name)))
 
     async def _download(self, request: web.Request) -> web.Response:
         encode = self._controller(request).exports.take(request.match_info["id"])
@@ -135,20 +135,31 @@ class Routes:
     @asynccontextmanager
     async def _upload(self, request: web.Request, kind: str, limit: int) -> AsyncIterator[tuple[Path, str]]:
         """Yield a private temporary file with the request's body, and the user's name for it, which is only shown."""
-        name = request.query.get("name", kind)[-_MAX_NAME:]
-        if request.content_length is None or request.content_length > limit:
-            text = f"{name} is too large: the limit for a {kind} is {limit >> 20} MB."
-            raise web.HTTPRequestEntityTooLarge(limit, request.content_length or 0, text=text)
+        name = uploaded_name(request, kind)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, kind)
-            try:
-                with path.open("wb") as file:
-                    async for chunk in request.content.iter_any():
-                        file.write(chunk)
-            except OSError as error:
-                raise PosableError(f"Cannot receive {name}: {error.strerror or error}.") from error
+            await receive_file(request, path, name, kind, limit)
             async with self._unpacking:
                 yield path, name
+
+
+def uploaded_name(request: web.Request, default: str) -> str:
+    """Return the user's name for what a request uploads."""
+    return request.query.get("name", default)[-_MAX_NAME:]
+
+
+async def receive_file(request: web.Request, path: Path, name: str, kind: str, limit: int) -> None:
+    """Write a request's body to a new file, unless it exceeds `limit` bytes. `name` and `kind` are for messages."""
+    if request.content_length is None or request.content_length > limit:
+        text = f"{name} is too large: the limit for a {kind} is {limit >> 20} MB."
+        raise web.HTTPRequestEntityTooLarge(limit, request.content_length or 0, text=text)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            async for chunk in request.content.iter_any():
+                file.write(chunk)
+    except OSError as error:
+        raise PosableError(f"Cannot receive {name}: {error.strerror or error}.") from error
 
 
 def _detail(editor: Editor, request: web.Request) -> bytes:
@@ -156,5 +167,5 @@ def _detail(editor: Editor, request: web.Request) -> bytes:
     return previews.detail(editor, box, is_edited=request.match_info["of"] == "edited")
 
 
-def _json(body: BaseModel) -> web.Response:
+def json_response(body: BaseModel) -> web.Response:
     return web.json_response(text=body.model_dump_json())

@@ -16,6 +16,7 @@ from posable.web.auth import add_security_headers, require_token
 from posable.web.client_connection import ClientConnection
 from posable.web.protocol import commands
 from posable.web.routes import Routes, explain_errors
+from posable.web.training.routes import TrainingRoutes
 
 DEFAULT_PORT = 7673
 MAX_TABS = 32
@@ -39,10 +40,11 @@ class EditorServer:
         With no port, it takes the default one, or any free one if that is busy.
         """
         with _bind(host, port) as listener:
-            async with self._state.running():
+            async with self._state.running(), self._state.training.running():
                 app = web.Application(middlewares=[require_token(token), explain_errors])
                 app.on_response_prepare.append(add_security_headers)
                 app.add_routes([web.get("/socket", self._socket), *Routes(self._state).table()])
+                app.add_routes(TrainingRoutes(self._state).table())
                 app.add_routes([web.get("/", self._file), web.get("/{name}", self._file)])
                 runner = web.AppRunner(app, access_log=None, auto_decompress=False)
                 await runner.setup()

@@ -1,4 +1,4 @@
-"""The private folder in which the editor keeps its token, the saved sessions, the models and the sliders' titles."""
+"""The private folder in which the editor keeps its token, sessions, models, sliders' titles and training runs."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from posable.core.model import Model
 from posable.web.auth import MIN_TOKEN_LENGTH, new_token
 from posable.web.saved_session import SavedSession
 
-_SUBFOLDERS = ("work", "models", "titles", "outputs")
+_SUBFOLDERS = ("work", "models", "titles", "runs", "outputs")
 _TOKEN_NAME = "editor-token"
 _WORK_ID = re.compile(r"[0-9a-f]{32}")
 _TITLES = TypeAdapter(dict[str, Title])
@@ -33,6 +33,7 @@ class WorkFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.models = path / "models"
+        self.runs = path / "runs"
 
     def prepare(self) -> None:
         """Create the folders that are missing, and close those that exist to other accounts.

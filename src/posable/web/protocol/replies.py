@@ -8,6 +8,7 @@ from posable.core.generator import Kind
 from posable.edit.points import Point, Size
 from posable.edit.session.marks import Arrow
 from posable.web.protocol.commands import Box
+from posable.web.training.job import Survey
 
 
 class _Message(BaseModel, json_schema_serialization_defaults_required=True):
@@ -42,6 +43,7 @@ class UploadLimits(_Message):
     photo: int
     session: int
     model: int
+    data: int
 
 
 class Preparing(_Message):
@@ -202,6 +204,42 @@ class Library(_Message):
 
     models: list[LibraryModel]
     work: list[LibraryWork]
+
+
+RunState = Literal["new", "training", "stopping", "stopped", "finished"]
+
+
+class Run(_Message):
+    """One training run. `sampled_step` is that of its sheet of samples, and `folder` is where it is on the server."""
+
+    id: str
+    title: str
+    state: RunState
+    folder: str
+    has_model: bool
+    fit: str
+    mirror: bool
+    minutes: float
+    survey: Survey | None
+    activity: str
+    seconds_left: float | None
+    sampled_step: int | None
+    warnings: list[str]
+    problem: str | None
+
+
+class LibraryRun(_Message):
+    """A run, with when it last changed and the room that it takes together with its pictures."""
+
+    run: Run
+    time: float
+    bytes: int
+
+
+class Runs(_Message):
+    """The runs that were begun in the page, from the latest."""
+
+    runs: list[LibraryRun]
 
 
 class Uploaded(_Message):

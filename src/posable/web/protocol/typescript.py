@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from posable.web.protocol.commands import Command
-from posable.web.protocol.replies import Library, Reply, Uploaded
+from posable.web.protocol.replies import Library, Reply, Runs, Uploaded
 
 DECLARATIONS_FILE = Path(__file__).parents[1] / "static/protocol.d.ts"
 
@@ -21,7 +21,7 @@ _PRIMITIVES = {"string": "string", "number": "number", "integer": "number", "boo
 _UNIONS: dict[str, tuple[Any, JsonSchemaMode]] = {
     "Command": (Command, "validation"),
     "Reply": (Reply, "serialization"),
-    "ResponseBody": (Library | Uploaded, "serialization"),
+    "ResponseBody": (Library | Runs | Uploaded, "serialization"),
 }
 
 Schema = dict[str, Any]

@@ -1,6 +1,8 @@
 /** @import { Send } from "./connection.js" */
 /** @import { Jobs } from "./jobs.js" */
 /** @import { Download, Hello, Uploaded, UploadLimits, UsePhoto } from "./protocol.js" */
+/** @import { Training } from "./training.js" */
+import { chosenData, droppedData, isCollection } from "./dropped.js";
 import { create, find, onClick } from "./elements.js";
 import { notify } from "./notices.js";
 import { addressOf, goTo, place } from "./place.js";
@@ -16,9 +18,10 @@ export class Files {
   /**
    * @param {Send} send
    * @param {Jobs} jobs
+   * @param {Training} training
    * @param {Hello} hello
    */
-  constructor(send, jobs, hello) {
+  constructor(send, jobs, training, hello) {
     this.#send = send;
     this.#jobs = jobs;
     this.#limits = hello.limits;
@@ -28,8 +31,11 @@ export class Files {
     document.addEventListener("dragover", (event) => event.preventDefault());
     document.addEventListener("drop", (event) => {
       event.preventDefault();
-      const file = event.dataTransfer?.files[0];
-      if (file) this.open(file);
+      const files = [...(event.dataTransfer?.files ?? [])];
+      const entries = [...(event.dataTransfer?.items ?? [])].flatMap((item) => item.webkitGetAsEntry() ?? []);
+      if (entries.some((entry) => entry.isDirectory)) training.upload(() => droppedData(entries));
+      else if (files.length > 1 || files.some(isCollection)) training.upload(async () => chosenData(files));
+      else if (files.length) this.open(files[0]);
     });
     document.addEventListener("paste", (event) => {
       const file = event.clipboardData?.files[0];
@@ -50,6 +56,7 @@ export class Files {
    * @param {File} file
    */
   async open(file) {
+    find("#training", HTMLDialogElement).close();
     document.body.ariaBusy = "true";
     if (file.name.toLowerCase().endsWith(".posable")) this.openSession(file);
     else if (MODEL_SUFFIX.test(file.name) || (await looksLikeModel(file))) this.openModel(file);

@@ -1,17 +1,23 @@
 /** @import { Files } from "./files.js" */
-/** @import { Library, LibraryModel, LibraryWork } from "./protocol.js" */
+/** @import { Library, LibraryModel, LibraryRun, LibraryWork, Runs } from "./protocol.js" */
+/** @import { Training } from "./training.js" */
 import { create, find, onClick, tile } from "./elements.js";
 import { choose } from "./files.js";
 import { notify } from "./notices.js";
 import { goTo, place } from "./place.js";
+import { request, STATES } from "./runs.js";
 
 const dialog = find("#library", HTMLDialogElement);
+/** @type {Training} */
+let training;
 
 /**
- * Sets up the Library dialog, which lists the models and the kept work with their sizes, and deletes them.
+ * Sets up the Library dialog, which lists the models, the runs and the kept work with their sizes, and deletes them.
  * @param {Files} files
+ * @param {Training} trainingDialog
  */
-export function watchLibrary(files) {
+export function watchLibrary(files, trainingDialog) {
+  training = trainingDialog;
   onClick("#open_library", () => fill().then(() => dialog.showModal(), sayOutOfReach));
   onClick("#open_model", () => choose("", (file) => (dialog.close(), files.openModel(file))));
   onClick("#open_latent", () => choose(".npz,.npy,.pt", (file) => (dialog.close(), files.openModel(file))));
@@ -20,7 +26,11 @@ export function watchLibrary(files) {
 
 async function fill() {
   /** @type {Library} */
-  const { models, work } = await (await fetch("library")).json();
+  const { models, work } = await request("GET", "library");
+  /** @type {Runs} */
+  const { runs } = await request("GET", "runs");
+  find("#runs", HTMLElement).replaceChildren(...runs.map(runRow));
+  find("#runs_size", HTMLElement).textContent = totalSize(runs);
   find("#models", HTMLElement).replaceChildren(...models.map(modelRow));
   find("#recent", HTMLElement).replaceChildren(...work.map(workTile));
   find("#models_size", HTMLElement).textContent = totalSize(models);
@@ -41,6 +51,18 @@ function modelRow({ key, title, bytes, time, needed_by: neededBy }) {
   return row;
 }
 
+/** @param {LibraryRun} entry */
+function runRow({ run, time, bytes }) {
+  const question = `Delete the run on ${run.title}, with its copy of your pictures, for good? Models that you opened from it stay.`;
+  return create(
+    "li",
+    {},
+    create("button", { onclick: () => training.open(run) }, run.title),
+    create("small", {}, `${STATES[run.state]}, ${dateOf(time)}, ${sizeOf(bytes)}`),
+    create("button", { className: "quiet", ariaLabel: `Delete the run on ${run.title}`, onclick: () => remove(`runs/${run.id}`, question) }, "Delete"),
+  );
+}
+
 /** @param {LibraryWork} work */
 function workTile({ id, title, time, bytes }) {
   const isCurrent = id === place.get("work");
@@ -55,7 +77,7 @@ function workTile({ id, title, time, bytes }) {
 }
 
 /**
- * Deletes a model or a piece of work, once the user has confirmed it.
+ * Deletes a model, a run or a piece of work, once the user has confirmed it.
  * @param {string} address
  * @param {string} question
  */

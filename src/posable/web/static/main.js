@@ -13,6 +13,7 @@ import { showPhoto, warnOfPoorFit } from "./photo.js";
 import { Sliders } from "./sliders.js";
 import { Stage } from "./stage.js";
 import { Tools } from "./tools.js";
+import { Training } from "./training.js";
 
 /** @type {ReturnType<typeof build> | undefined} */
 let page;
@@ -83,9 +84,10 @@ function build(hello) {
   const terms = [model.credit, model.license].filter(Boolean).join(" Licence: ");
   find("#credit", HTMLElement).textContent = [terms, ...model.assumptions].join(" ").trim();
   const stage = new Stage();
-  const files = new Files(send, jobs, hello);
+  const training = new Training(hello.limits.data);
+  const files = new Files(send, jobs, training, hello);
   const gallery = new Gallery(send, files, hello);
-  watchLibrary(files);
+  watchLibrary(files, training);
   watchPanels(() => gallery.draw());
   return {
     model: model.key,

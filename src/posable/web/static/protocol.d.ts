@@ -351,6 +351,7 @@ export interface UploadLimits {
   photo: number;
   session: number;
   model: number;
+  data: number;
 }
 
 export type Reply =
@@ -374,12 +375,50 @@ export interface LibraryModel {
   needed_by: number;
 }
 
+/** A run, with when it last changed and the room that it takes together with its pictures. */
+export interface LibraryRun {
+  run: Run;
+  time: number;
+  bytes: number;
+}
+
 /** One piece of kept work. `time` is when it was last saved, in seconds since 1970. */
 export interface LibraryWork {
   id: string;
   title: string;
   time: number;
   bytes: number;
+}
+
+/** One training run. `sampled_step` is that of its sheet of samples, and `folder` is where it is on the server. */
+export interface Run {
+  id: string;
+  title: string;
+  state: "new" | "training" | "stopping" | "stopped" | "finished";
+  folder: string;
+  has_model: boolean;
+  fit: string;
+  mirror: boolean;
+  minutes: number;
+  survey: Survey | null;
+  activity: string;
+  seconds_left: number | null;
+  sampled_step: number | null;
+  warnings: Array<string>;
+  problem: string | null;
+}
+
+/** The runs that were begun in the page, from the latest. */
+export interface Runs {
+  runs: Array<LibraryRun>;
+}
+
+/** What `posable check` found in the job's data. Only the first of the skipped files have their reason here. */
+export interface Survey {
+  pictures: number;
+  skipped: number;
+  reasons: Array<string>;
+  notes: Array<string>;
 }
 
 /** The id under which the server holds an uploaded photo, model, latent or session. */
@@ -390,4 +429,5 @@ export interface Uploaded {
 
 export type ResponseBody =
   | Library
+  | Runs
   | Uploaded;

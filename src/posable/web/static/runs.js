@@ -1,0 +1,73 @@
+/** @import { Run } from "./protocol.js" */
+import { create, find } from "./elements.js";
+
+/** @type {Record<Run["state"], string>} */
+export const STATES = { new: "Not started", training: "Training", stopping: "Saving", stopped: "Stopped", finished: "Finished" };
+
+/**
+ * Makes a request and returns its JSON, if it has any. A failure is thrown as a sentence for the user.
+ * @param {string} method
+ * @param {string} address
+ * @param {{query?: Record<string, string>, body?: Blob, signal?: AbortSignal}} options
+ */
+export async function request(method, address, { query, body, signal } = {}) {
+  const response = await fetch(`${address}?${new URLSearchParams(query)}`, { method, body, signal }).catch((error) => {
+    throw signal?.aborted ? error : new Error(`The editor is out of reach${body ? ", or a file cannot be read" : ""}.`);
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.status === 204 ? undefined : response.json();
+}
+
+/**
+ * Fills the Train dialog. Each of its parts names, in `data-states`, the states of a run in which it shows.
+ * @param {Run | null} run
+ */
+export function showRun(run) {
+  for (const part of find("#training", HTMLElement).querySelectorAll("[data-states]")) {
+    if (part instanceof HTMLElement) part.hidden = !part.dataset.states?.split(" ").includes(run?.state ?? "none");
+  }
+  find("#run_title", HTMLElement).textContent = run ? `Train on ${run.title}` : "Train a model";
+  if (!run) return;
+  const { survey } = run;
+  const isNew = run.state === "new";
+  find("#run_status", HTMLElement).textContent = statusOf(run);
+  find("#run_progress", HTMLProgressElement).value = run.seconds_left === null ? 0 : 1 - run.seconds_left / (60 * run.minutes);
+  const notes = [...(isNew ? (survey?.notes ?? []) : run.warnings), ...(run.problem ? [run.problem] : [])];
+  find("#run_notes", HTMLElement).replaceChildren(...notes.map((note) => create("li", {}, note)));
+  find("#skipped", HTMLElement).hidden = !isNew || !survey?.skipped;
+  find("#skipped summary", HTMLElement).textContent = `${survey?.skipped} skipped`;
+  find("#skipped ul", HTMLElement).replaceChildren(...(survey?.reasons ?? []).map((reason) => create("li", {}, reason)));
+  find("#framing", HTMLSelectElement).value = run.fit;
+  Object.assign(find("#start_run", HTMLButtonElement), { textContent: isNew ? "Start" : "Train further", disabled: !survey?.pictures });
+  find("#open_result", HTMLButtonElement).disabled = !run.has_model;
+  find("#run_folder", HTMLElement).textContent = run.folder;
+  showSheet(run);
+}
+
+/** @param {Run} run */
+function statusOf({ state, survey, activity, minutes, seconds_left: seconds }) {
+  if (state === "new") return survey ? `Usable pictures: ${survey.pictures}.` : "These files may not all have arrived. Delete this run in Library.";
+  if (state === "finished") return `Finished, after ${durationOf(60 * minutes)}.`;
+  return `${state === "training" ? activity : STATES[state]}. About ${durationOf(seconds ?? 60 * minutes)} left.`;
+}
+
+/** @param {number} seconds */
+function durationOf(seconds) {
+  const minutes = Math.round(seconds / 60);
+  if (seconds < 60) return `${Math.ceil(seconds)} s`;
+  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+/**
+ * Shows the model's latest samples or, until there are any, what training sees.
+ * @param {Run} run
+ */
+function showSheet({ id, fit, survey, sampled_step: step }) {
+  const figure = find("#run_sheet", HTMLElement);
+  const src = step === null ? `runs/${id}/check?fit=${fit}` : `runs/${id}/samples?step=${step}`;
+  const caption = step === null ? "What training sees" : `The model's own pictures at step ${step}`;
+  if (!survey?.pictures) figure.replaceChildren();
+  else if (figure.firstElementChild?.getAttribute("src") !== src) {
+    figure.replaceChildren(create("img", { src, alt: caption }), create("figcaption", { ariaHidden: "true" }, caption));
+  }
+}

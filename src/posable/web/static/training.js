@@ -1,0 +1,172 @@
+/** @import { Data } from "./dropped.js" */
+/** @import { Run, Runs, Uploaded } from "./protocol.js" */
+import { chosenData } from "./dropped.js";
+import { find, onClick } from "./elements.js";
+import { goTo } from "./place.js";
+import { request, showRun } from "./runs.js";
+
+const POLL_MS = 1000;
+const UPLOADS_AT_ONCE = 4;
+
+/** The Train dialog. It uploads pictures, and starts, follows and stops a run, which goes on without the page. */
+export class Training {
+  #dialog = find("#training", HTMLDialogElement);
+  #problem = find("#training_problem", HTMLElement);
+  /** @type {Run | null} */
+  #run = null;
+  /** @type {AbortController | null} It is set while the page waits for an upload, a check or another request. */
+  #task = null;
+  #poll = 0;
+  #limit;
+
+  /** @param {number} limit  the largest file, in bytes */
+  constructor(limit) {
+    this.#limit = limit;
+    const minutes = find("#minutes", HTMLInputElement);
+    onClick("#open_training", () => this.#openLatest());
+    for (const id of ["#choose_folder", "#choose_files"]) {
+      const chooser = find(`${id}_input`, HTMLInputElement);
+      onClick(id, () => Object.assign(chooser, { value: "" }).click());
+      chooser.addEventListener("change", () => this.upload(async () => chosenData([...(chooser.files ?? [])])));
+    }
+    find("#framing", HTMLSelectElement).addEventListener("change", () => this.#do("Reading the pictures", (signal) => this.#check(signal)));
+    find("#run_form", HTMLFormElement).addEventListener("submit", (event) => {
+      event.preventDefault();
+      this.#post("start", { minutes: minutes.value, mirror: String(find("#mirror", HTMLInputElement).checked) });
+    });
+    onClick("#resume_run", () => this.#post("start"));
+    onClick("#stop_run", () => this.#post("stop"));
+    onClick("#new_run", () => this.open(null));
+    onClick("#cancel_task", () => this.#task?.abort());
+    onClick("#open_result", () =>
+      this.#do("Opening the model", async (signal) => {
+        /** @type {Uploaded} */
+        const { id } = await request("POST", `runs/${this.#run?.id}/model`, { signal });
+        goTo({ model: id });
+      }),
+    );
+    this.#dialog.addEventListener("close", () => clearTimeout(this.#poll));
+  }
+
+  /** @param {Run | null} run  null offers to begin a new one. A task in progress keeps its own run in the dialog. */
+  open(run) {
+    find("#library", HTMLDialogElement).close();
+    if (!this.#dialog.open) this.#dialog.showModal();
+    if (this.#task) return;
+    this.#problem.textContent = "";
+    this.#show(run);
+  }
+
+  /**
+   * Begins a new run: it sends the files to the editor, and has them checked.
+   * @param {() => Promise<Data>} list
+   */
+  upload(list) {
+    this.open(null);
+    this.#do("Listing the files", async (signal) => {
+      const { title, files } = await list().catch(() => Promise.reject(new Error("Some of those files cannot be read.")));
+      const large = files.find(({ file }) => file.size > this.#limit);
+      if (large) throw new Error(`${large.file.name} is too large: the limit for one file is ${this.#limit / 2 ** 30} GB.`);
+      if (!files.length) throw new Error("That folder is empty.");
+      /** @type {Run} */
+      const run = await request("POST", "runs", { query: { name: title } });
+      try {
+        await this.#send(run, files, signal);
+        this.#run = run;
+        await this.#check(signal);
+      } catch (error) {
+        // Or a part of the pictures could be taken for all of them.
+        this.#task?.abort();
+        this.#run = null;
+        await request("DELETE", `runs/${run.id}`);
+        throw error;
+      }
+    });
+  }
+
+  /**
+   * @param {Run} run
+   * @param {Data["files"]} files
+   * @param {AbortSignal} signal
+   */
+  async #send(run, files, signal) {
+    const waiting = files.values();
+    let sent = 0;
+    const sendSome = async () => {
+      for (const { path, file } of waiting) {
+        this.#say(`Copying the files: ${sent} of ${files.length}`);
+        await request("PUT", `runs/${run.id}/data`, { query: { name: path }, body: file, signal });
+        sent += 1;
+      }
+    };
+    await Promise.all(Array.from({ length: UPLOADS_AT_ONCE }, sendSome));
+  }
+
+  /** @param {AbortSignal} signal */
+  async #check(signal) {
+    this.#say("Reading the pictures");
+    const query = { fit: find("#framing", HTMLSelectElement).value };
+    this.#run = await request("POST", `runs/${this.#run?.id}/check`, { query, signal });
+  }
+
+  /** Opens the run that is training, or else the one that the dialog showed last. */
+  async #openLatest() {
+    this.open(this.#run);
+    await this.#do("Looking for runs", async (signal) => {
+      /** @type {Runs} */
+      const { runs } = await request("GET", "runs", { signal });
+      const all = runs.map(({ run }) => run);
+      this.#run = all.find(({ state }) => state === "training") ?? all.find(({ id }) => id === this.#run?.id) ?? null;
+    });
+  }
+
+  /**
+   * @param {"start" | "stop"} action
+   * @param {Record<string, string>} [query]
+   */
+  #post(action, query) {
+    this.#do("Asking the editor", async (signal) => {
+      this.#run = await request("POST", `runs/${this.#run?.id}/${action}`, { query, signal });
+    });
+  }
+
+  /**
+   * Runs one task at a time. The controls are locked meanwhile, and a failure is told in the dialog.
+   * @param {string} title
+   * @param {(signal: AbortSignal) => Promise<void>} task
+   */
+  async #do(title, task) {
+    if (this.#task) return;
+    this.#task = new AbortController();
+    this.#problem.textContent = "";
+    this.#say(title);
+    try {
+      await task(this.#task.signal);
+    } catch (error) {
+      if (error instanceof Error && error.name !== "AbortError") this.#problem.textContent = error.message;
+    }
+    this.#task = null;
+    this.#say("");
+    this.#show(this.#run);
+  }
+
+  /** @param {string} title  of the task in progress, or empty if there is none */
+  #say(title) {
+    find("#task_title", HTMLElement).textContent = title;
+    find("#task", HTMLElement).hidden = !title;
+    find("#training_controls", HTMLElement).inert = Boolean(title);
+  }
+
+  /** @param {Run | null} run */
+  #show(run) {
+    this.#run = run;
+    showRun(run);
+    clearTimeout(this.#poll);
+    if (!this.#dialog.open || !run || !["training", "stopping"].includes(run.state)) return;
+    this.#poll = setTimeout(async () => {
+      /** @type {Run} */
+      const latest = await request("GET", `runs/${run.id}`).catch(() => ({ ...run, activity: "The editor is out of reach" }));
+      if (this.#run === run && !this.#task) this.#show(latest);
+    }, POLL_MS);
+  }
+}

@@ -1,0 +1,107 @@
+"""The files of one training job, through which the editor and the training process speak. See docs/formats.md."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from posable.core.errors import PosableError
+from posable.core.files import replacing
+
+_NOT_IN_NAMES = re.compile(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')  # on one system or another
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Survey(BaseModel):
+    """What `posable check` found in the job's data. Only the first of the skipped files have their reason here."""
+
+    pictures: int
+    skipped: int
+    reasons: list[str]
+    notes: list[str]
+
+
+class Order(BaseModel):
+    """What the user asked for. Only the editor writes it."""
+
+    version: int = 1
+    title: str  # also the name of the data, and of the run folder
+    fit: str = "crop"
+    survey: Survey | None = None
+    mirror: bool = False
+    minutes: float = 0  # in all, over every time that it was trained further; 0 until it is started
+
+
+class Status(BaseModel):
+    """How far training has come. The training process writes it while it runs."""
+
+    activity: str = ""
+    seconds_left: float | None = None
+    sampled_step: int | None = None  # the generator's step that the sheet of samples shows
+    warnings: list[str] = []
+    problem: str | None = None
+    is_finished: bool = False
+
+
+class Job:
+    """One job's folder, which holds the uploaded data and an ordinary run folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.id = folder.name
+        self.folder = folder
+        self.sheet = folder / "check.png"
+        self.wanted = folder / "wanted"  # it exists for as long as the user wants training to go on
+        self.lock = folder / ".lock"
+        self.errors = folder / "errors.txt"
+        self._order = folder / "order.json"
+        self._status = folder / "status.json"
+
+    def exists(self) -> bool:
+        return self._order.exists()
+
+    def order(self) -> Order:
+        return _read(self._order, Order) or Order(title="Damaged run")
+
+    def status(self) -> Status:
+        return _read(self._status, Status) or Status()
+
+    def write(self, record: Order | Status) -> None:
+        with replacing(self._order if isinstance(record, Order) else self._status, private=True) as file:
+            file.write(record.model_dump_json().encode())
+
+    @property
+    def data(self) -> Path:
+        return self.folder / "data" / safe_name(self.order().title)
+
+    @property
+    def run(self) -> Path:
+        return self.folder / "run" / safe_name(self.order().title)
+
+    def size(self) -> int:
+        """Return the bytes that the data and the run take on disk."""
+        total = 0
+        for file in self.folder.rglob("*"):
+            with suppress(FileNotFoundError):  # training is replacing it just now
+                total += file.stat().st_size
+        return total
+
+    def for_page(self, message: str) -> str:
+        """Return a command's message without the server's paths, and without its second line, which names options."""
+        title = self.order().title
+        return message.strip().partition("\n")[0].replace(str(self.data), title).replace(str(self.run), title)
+
+
+def safe_name(name: str) -> str:
+    """Turn one part of a name from the page into a file's name that cannot lead out of its folder."""
+    if not name.strip(". "):
+        raise PosableError(f"A file cannot be called {name!r}.")
+    return _NOT_IN_NAMES.sub("_", name)
+
+
+def _read(file: Path, kind: type[Record]) -> Record | None:
+    with suppress(OSError, ValidationError):
+        return kind.model_validate_json(file.read_bytes())
+    return None

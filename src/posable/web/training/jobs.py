@@ -1,0 +1,171 @@
+"""The editor's side of training: it checks a job's data, and starts, watches and stops its process."""
+
+import asyncio
+import json
+import re
+import secrets
+import shutil
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from posable.core.errors import PosableError
+from posable.core.files import MODEL_NAME, replacing
+from posable.web.protocol import replies
+from posable.web.training.job import Job, Order, Survey, safe_name
+
+_JOB_ID = re.compile(r"[0-9a-f]{32}")
+_PYTHON = sys.executable, "-P", "-m"  # -P keeps the current folder's files from being imported
+_MOST_REASONS = 100
+
+
+class TrainingJobs:
+    """Holds the jobs in one folder. One trains at a time, in a process of its own, whether or not a tab is open."""
+
+    def __init__(self, folder: Path, options: Mapping[str, object]) -> None:
+        """`options` are further keywords of `posable.train`, such as the device."""
+        self._folder = folder.absolute()
+        self._options = options
+        self._processes: dict[str, Process] = {}  # by the jobs' ids
+        self._watchers: set[asyncio.Task[None]] = set()
+        self._changing = asyncio.Lock()
+        self._is_ending = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Resume what was training when the editor last ended. When the context ends, let it save and pause."""
+        for job in self.all():
+            if job.wanted.exists():
+                with suppress(PosableError):
+                    await self._launch(job)
+        try:
+            yield
+        finally:
+            self._is_ending = True
+            for process in self._processes.values():
+                assert process.stdin is not None
+                process.stdin.close()
+            await asyncio.gather(*self._watchers)
+
+    def all(self) -> list[Job]:
+        jobs = (Job(folder) for folder in self._folder.glob("*/") if _JOB_ID.fullmatch(folder.name))
+        return [job for job in jobs if job.exists()]
+
+    def find(self, job_id: str) -> Job:
+        if not _JOB_ID.fullmatch(job_id) or not (job := Job(self._folder / job_id)).exists():
+            raise PosableError("That run is no longer in Library.")
+        return job
+
+    def create(self, title: str) -> Job:
+        job = Job(self._folder / secrets.token_hex(16))
+        job.write(Order(title=safe_name(title)))
+        return job
+
+    def describe(self, job: Job) -> replies.Run:
+        is_wanted = job.wanted.exists()  # first, as the process writes its last status before it removes this
+        order = job.order()
+        status = job.status()
+        state: replies.RunState = "new"
+        if is_wanted:
+            state = "training"
+        elif job.id in self._processes:
+            state = "stopping"
+        elif order.minutes:
+            state = "finished" if status.is_finished else "stopped"
+        return replies.Run(
+            id=job.id,
+            state=state,
+            folder=str(job.run).encode(errors="replace").decode(),
+            has_model=(job.run / MODEL_NAME).exists(),
+            **order.model_dump(exclude={"version"}),
+            **status.model_dump(exclude={"is_finished"}),
+        )
+
+    def file_for(self, job: Job, name: str) -> Path:
+        """Return where an uploaded file goes. `name` is its path in a dropped folder, or empty for a lone file."""
+        _refuse_if_started(job)
+        return job.data.joinpath(*map(safe_name, name.split("/"))) if name else job.data
+
+    async def check(self, job: Job, fit: str) -> None:
+        """Find out what training would use and skip, and draw what it would see, by running `posable check`."""
+        _refuse_if_started(job)
+        arguments = "check", job.data, f"--fit={fit}", "--json", "--sheet", job.sheet, "--overwrite"
+        process = await asyncio.create_subprocess_exec(*_PYTHON, "posable", *arguments, stdout=PIPE, stderr=PIPE)
+        try:
+            output, errors = await process.communicate()
+        finally:
+            if process.returncode is None:  # the editor is ending
+                process.kill()
+        if not output:
+            raise PosableError(job.for_page(errors.decode(errors="replace")) or "The pictures could not be checked.")
+        found = json.loads(output)
+        notes = [job.for_page(found["warning"])] if "warning" in found else []
+        if clips := found.get("videos"):
+            kept, frames = (sum(clip[key] for clip in clips) for key in ("kept", "frames"))
+            notes.append(f"{kept} of {frames} video frames are used. Near-duplicates are left out.")
+        reasons = [each["reason"].encode(errors="replace").decode() for each in found["skipped"][:_MOST_REASONS]]
+        survey = Survey(pictures=found["images"], skipped=len(found["skipped"]), reasons=reasons, notes=notes)
+        _refuse_if_started(self.find(job.id))
+        job.write(job.order().model_copy(update={"fit": fit, "survey": survey}))
+
+    async def start(self, job: Job, minutes: float, *, mirror: bool) -> None:
+        """Start or resume a job, with this many more minutes. `mirror` counts only the first time."""
+        async with self._changing:
+            busy = next((each for each in self.all() if each.wanted.exists() or each.id in self._processes), None)
+            if busy:
+                raise PosableError(f"{busy.order().title} is training, and one run trains at a time. Stop it first.")
+            order = job.order()
+            if not order.survey or not order.survey.pictures or not order.minutes + minutes:
+                raise PosableError("Training needs usable pictures, and some minutes.")
+            mirror = order.mirror if order.minutes else mirror
+            job.write(order.model_copy(update={"minutes": order.minutes + minutes, "mirror": mirror}))
+            status = job.status()
+            left = 0 if status.is_finished else status.seconds_left or 60 * order.minutes
+            job.write(status.model_copy(update={"seconds_left": left + 60 * minutes}))
+            await self._launch(job)
+
+    def stop(self, job: Job) -> None:
+        job.wanted.unlink(missing_ok=True)
+
+    def delete(self, job: Job) -> None:
+        """Delete a job with its data and its run folder, unless it is training."""
+        with suppress(filelock.Timeout), filelock.FileLock(job.lock, timeout=0):
+            if not job.wanted.exists() and job.id not in self._processes:
+                shutil.rmtree(job.folder, ignore_errors=True)  # Windows cannot delete the lock while it is held
+                return
+        raise PosableError("That run is training. Stop it first.")
+
+    async def _launch(self, job: Job) -> None:
+        job.write(job.status().model_copy(update={"activity": "Starting", "problem": None, "is_finished": False}))
+        with replacing(job.wanted):
+            pass
+        with job.errors.open("wb") as errors:
+            process = await asyncio.create_subprocess_exec(
+                *(*_PYTHON, "posable.cli.train_job", job.folder, json.dumps(self._options)),
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=errors,
+                start_new_session=True,  # so that Ctrl-C reaches the editor alone
+            )
+        self._processes[job.id] = process
+        watcher = asyncio.create_task(self._watch(job, process))
+        self._watchers.add(watcher)
+        watcher.add_done_callback(self._watchers.discard)
+
+    async def _watch(self, job: Job, process: Process) -> None:
+        """Wait for a job's process to end. If it crashed, say so, and do not resume the job unasked."""
+        if await process.wait() and not self._is_ending:
+            problem = f"Training ended unexpectedly, perhaps for lack of memory. {job.errors} may say why."
+            with suppress(PosableError):
+                job.write(job.status().model_copy(update={"problem": problem}))
+            self.stop(job)
+        del self._processes[job.id]
+
+
+def _refuse_if_started(job: Job) -> None:
+    if job.order().minutes:
+        raise PosableError("A run's pictures cannot change once it has started. Begin another.")
