@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from posable.core.generator import Activations, Directions, Generator, Kind, LatentStats, Slot, Stage
 from posable.models.layers import RELU_GAIN, Conv, Dense
+from posable.models.ops.weight_cache import WeightCache
 from posable.models.sizes import Width
 
 _FIRST_SIZE = 4
@@ -34,9 +35,13 @@ class Subspace(nn.Module):
         self.vectors = nn.Parameter(torch.empty(axes, channels * size**2).normal_())
         self.lengths = nn.Parameter(torch.tensor([3.0 * rank for rank in range(axes, 0, -1)]))  # L
         self.origin = nn.Parameter(torch.zeros(channels, size, size))  # mu
+        self._basis = WeightCache[Tensor]()
 
     def basis(self) -> Tensor:
         """Compute the rows of U by Gram-Schmidt, as the authors' code does, so that training needs no penalty."""
+        return self._basis.get([self.vectors], self._orthonormalised)
+
+    def _orthonormalised(self) -> Tensor:
         rows: list[Tensor] = []
         for vector in self.vectors:
             rows.append(F.normalize(vector - sum((vector * row).sum() * row for row in rows), dim=0))
@@ -54,9 +59,10 @@ class Upsampling(nn.Module):
         self.weight = nn.Parameter(torch.empty(inputs, outputs, 3, 3).normal_())
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.scale = gain / math.sqrt(inputs * 9 / 4)  # a quarter of the taps reach each pixel
+        self._kernel = WeightCache[Tensor]()
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = (self.weight * self.scale).to(x.dtype)
+        weight = self._kernel.get([self.weight], lambda: (self.weight * self.scale).to(x.dtype), x.dtype)
         bias = self.bias.to(x.dtype)
         return F.conv_transpose2d(x, weight, bias, stride=2, padding=1, output_padding=1)
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from posable.core.generator import LatentStats
 from posable.core.reference import uses_reference_operations
 from posable.models.layers import Dense
+from posable.models.ops.weight_cache import WeightCache
 
 
 class LinearMapping(nn.Module):
@@ -25,6 +26,7 @@ class LinearMapping(nn.Module):
         self.lengths = nn.Parameter(torch.empty(widths[0]).normal_())  # d
         self._layers = [Dense(inputs, outputs, lr_multiplier=lr_multiplier) for inputs, outputs in pairwise(widths)]
         self.layers = nn.Sequential(*self._layers)
+        self._basis = WeightCache[Tensor]()
 
     def basis(self) -> Tensor:
         """Compute U, the Gram-Schmidt basis of V's columns.
@@ -35,6 +37,9 @@ class LinearMapping(nn.Module):
             return self.folded_basis
         if uses_reference_operations():
             return _gram_schmidt(self.vectors)
+        return self._basis.get([self.vectors], self._basis_by_qr)
+
+    def _basis_by_qr(self) -> Tensor:
         # Apple's MPS has no QR.
         q, r = torch.linalg.qr(self.vectors.cpu() if self.vectors.is_mps else self.vectors)
         return torch.where(r.diagonal() < 0, -q, q).to(self.vectors.device)
