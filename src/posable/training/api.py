@@ -61,6 +61,7 @@ class Plan(NamedTuple):
 def train(options: TrainOptions) -> Model:
     """Train a generator on pictures, and then its latent transformer and its encoder, or resume the run in `out`."""
     began = time.monotonic()
+    _check_preset(options)
     folder = RunFolder(Path(options.out).expanduser(), "generator")
     with _calling(options) as placement, _opened(options.data, folder) as source, ExitStack() as stack:
         origin_file = None if options.from_model is None else locate(options.from_model)
@@ -104,6 +105,7 @@ def train_encoder(options: TrainEncoderOptions) -> Model:
 @with_keywords(TrainOptions)
 def plan_training(options: TrainOptions) -> Plan:
     """Return the settings and budgets that `train` would use with the same arguments. It writes nothing."""
+    _check_preset(options)
     folder = RunFolder(Path(options.out).expanduser(), "generator")
     with _calling(options) as placement, _opened(options.data, folder) as source:
         origin_file = None if options.from_model is None else locate(options.from_model)
@@ -129,6 +131,12 @@ def plan_added_network(stage: str, options: AddNetworkOptions) -> Plan:
 def _chosen(settings: StageSettings) -> dict[str, Any]:
     measured = {"pictures", "fingerprint", "unpacks", "subject_coverage"}
     return settings.model_dump(mode="json", exclude={*measured, "budget", "later_budgets"})
+
+
+def _check_preset(options: TrainOptions) -> None:
+    """Refuse an unknown preset before any pictures are listed, which can take long."""
+    if options.preset:
+        find_preset(options.preset)
 
 
 @contextmanager
