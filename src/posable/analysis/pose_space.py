@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.analysis.cost import is_large
 from posable.analysis.disk_cache import cache_path, read_cached, write_cached
 from posable.analysis.pose_measurement import VERSION, PoseMeasurement, PoseMeter
 from posable.core.generator import Generator
@@ -21,7 +22,9 @@ from posable.core.terminal import progress_bar
 
 _SLOT_FREEDOM = 0.5  # the prior variance of each slot on its own, where that of a change shared by all slots is 1
 _CONTENT_COST = 30.0
-_CHANGE_COST = 1e4
+_DOMINANCE = 0.3  # how much drags favour the larger natural motions, as a power of their strength
+_CHANGE_COST = 6e3
+_MOST_EVENING = 5.0  # times its own deviation: the most room that a minor axis gets in a local change
 _SLIDERS = 12
 _SLIDER_UNIT = 1.6  # in units of cost: about one standard deviation of the generator's own poses
 
@@ -58,8 +61,14 @@ class PoseSpace:
         self._duals = (mixing @ jacobian).to(self._axes)  # how much of each motion a unit offset causes
         self.strengths = (energies / energies[0]).sqrt().to(self._axes)
 
-        self._visible = F.normalize(measurement.change_metric, dim=1)
-        self._shrinkage = 1 - (1 + _CHANGE_COST * measurement.change_metric.square().sum(1)).rsqrt()
+        # Local changes lie mostly along the minor axes, so their prior gives every direction of a row the same room.
+        deviations = self._axes.norm(dim=1)
+        evened = (deviations.square().mean().sqrt() / deviations).nan_to_num(0).clamp(max=_MOST_EVENING)
+        self._room = evened.repeat(self._slots)
+        metric = measurement.change_metric * self._room
+        costs, mixing = torch.linalg.eigh((metric @ metric.T).cpu().double())
+        self._visible = F.normalize(mixing.T.to(metric) @ metric, dim=1)
+        self._shrinkage = (1 - (1 + _CHANGE_COST * costs.clamp(min=0)).rsqrt()).to(metric)
 
     @cached_property
     def sliders(self) -> PoseSliders:
@@ -82,14 +91,25 @@ class PoseSpace:
             left = left - mixtures[-1][:, None] * (mixtures[-1] @ left)
             pattern = left[:, left.norm(dim=0).argmax()]
         mixing = torch.stack(mixtures)
-        readout = self._duals.new_zeros(len(self._columns), len(mixing))
-        readout[self._columns] = (self._by_slot(mixing @ self._duals) @ self._inverse_axes.T).flatten(1).T
+        readout = self.per_column(mixing @ self._duals).T
         directions = self.change(mixing @ self.motions)
         return PoseSliders(_SLIDER_UNIT * directions, readout / _SLIDER_UNIT, torch.stack(strengths).cummin(0).values)
 
-    def localised(self, offsets: Tensor) -> Tensor:
-        """Shrink the parts of offsets that change the picture much: multiply by (I + c B'B)^-1/2, for the metric B."""
-        return offsets - (offsets @ self._visible.T * self._shrinkage) @ self._visible
+    def natural_responses(self, jacobian: Tensor) -> Tensor:
+        """Multiply the rows of a Jacobian by the covariance of natural offsets, which favours the larger motions."""
+        return (jacobian @ self.motions.T * self.strengths ** (2 * _DOMINANCE)) @ self.motions
+
+    def local_responses(self, jacobian: Tensor) -> Tensor:
+        """Multiply the rows of a Jacobian by the covariance of local offsets."""
+        return self.local_offsets(self._shrunk(self._room * jacobian))
+
+    def local_offsets(self, amounts: Tensor) -> Tensor:
+        """Multiply by a square root of that covariance, so that amounts of equal length make offsets of equal cost."""
+        return self._room * self._shrunk(amounts)
+
+    def _shrunk(self, amounts: Tensor) -> Tensor:
+        """Shrink the parts that change the picture much: multiply by (I + c B'B)^-1/2, for the change metric B."""
+        return amounts - (amounts @ self._visible.T * self._shrinkage) @ self._visible
 
     def change(self, offsets: Tensor) -> Tensor:
         """Return the changes [N, latent_dim] of the latent that offsets [N, dimensions] stand for."""
@@ -105,9 +125,15 @@ class PoseSpace:
         """Convert slopes [N, latent_dim] per unit of the latent to slopes per unit of offset."""
         return (self._by_slot(slopes[:, self._columns]) @ self._axes.T).flatten(1).nan_to_num(0, 0, 0)
 
+    def per_column(self, slopes: Tensor) -> Tensor:
+        """Convert slopes [N, dimensions] per unit of offset to slopes per unit of the latent."""
+        result = slopes.new_zeros(len(slopes), len(self._columns))
+        result[:, self._columns] = (self._by_slot(slopes) @ self._inverse_axes.T).flatten(1)
+        return result
+
     def length(self, offsets: Tensor) -> Tensor:
-        """Return how many standard deviations each offset moves a slot, as the root mean square over the slots."""
-        return offsets.norm(dim=-1) / math.sqrt(self._slots)
+        """Return about how many standard deviations each offset moves a slot. The minor axes count for less."""
+        return (offsets / self._room.clamp(min=1)).norm(dim=-1) / math.sqrt(self._slots)
 
     def _prior(self, offsets: Tensor) -> Tensor:
         """Multiply by the prior covariance of natural offsets, in which the slots mostly agree."""
@@ -130,6 +156,11 @@ _in_progress: WeakKeyDictionary[Generator, tuple[PoseMeter, Iterator[float]]] = 
 def has_pose_space(generator: Generator) -> bool:
     """Return whether the generator is posed through a measured pose space, as it has no geometry code of its own."""
     return generator.geometry_dim == 0
+
+
+def is_large_stylegan(generator: Generator) -> bool:
+    """Return whether the generator has a pose space and is large, so that photos are handled on its features."""
+    return has_pose_space(generator) and is_large(generator)
 
 
 def pose_space(generator: Generator) -> PoseSpace:

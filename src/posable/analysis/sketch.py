@@ -1,13 +1,20 @@
 """A small picture read straight from early features, for models that are too large to follow the pointer."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.analysis.cache import once_per_generator
+from posable.analysis.cost import sketch_size
+from posable.core.generator import Generator
 from posable.core.grid import adaptive_pool
+from posable.core.pictures import without_alpha
 
 _CELL = 4  # pixels along the side of one cell of the features
 _RIDGE = 0.05
+_GENERAL_PICTURES = 8
 
 
 class Sketcher:
@@ -31,6 +38,22 @@ class Sketcher:
         """Return the sketch of one feature map."""
         pixels = torch.addmm(self._bias, _cells(features), self.readout)
         return F.pixel_shuffle(pixels.T.reshape(1, -1, *features.shape[2:]), _CELL)
+
+
+def general_sketches(generator: Generator) -> Callable[[Tensor], Tensor]:
+    """Return a cheap stand-in for `synthesize`, which shows the geometry of any latents in the average colours."""
+    sketcher = _general_sketcher(generator)
+    size = sketch_size(generator)
+    return lambda latents: torch.cat([sketcher(generator.features(latent, size)) for latent in latents.split(1)])
+
+
+@once_per_generator
+def _general_sketcher(generator: Generator) -> Sketcher:
+    latents = generator.sample_latents(_GENERAL_PICTURES, torch.Generator().manual_seed(0))
+    latents = latents.where(generator.columns_of("geometry"), generator.mean_latent())
+    features = generator.features(latents, sketch_size(generator))
+    pictures = (Sketcher.reduced(without_alpha(generator.synthesize(latent)), features) for latent in latents.split(1))
+    return Sketcher(torch.cat([*pictures]), features)
 
 
 def _cells(maps: Tensor) -> Tensor:

@@ -6,8 +6,10 @@ from itertools import islice
 from typing import TypeVar
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn import functional as F
 
 from posable.analysis.directions import sefa
 from posable.core.errors import PosableError
@@ -17,6 +19,7 @@ from posable.core.pictures import to_images, without_alpha
 
 SEFA_DIRECTIONS = 50  # as in the transformer paper
 _BATCH = 16
+_COMPARED_SIDE = 256
 
 Item = TypeVar("Item")
 
@@ -71,6 +74,14 @@ def latents_of(model: Model, seeds: Sequence[int] | np.ndarray, truncation: floa
 def pictures_of(model: Model, latents: Tensor) -> Tensor:
     """Synthesise latents as every measure sees them: clamped to -1..1, with any transparency laid on white."""
     return without_alpha(model.synthesize(latents).clamp(-1, 1))
+
+
+def compared_pictures(model: Model, latents: Tensor) -> Tensor:
+    """Return `pictures_of` the latents, reduced to 256 px if they are larger, which is the size that LPIPS expects."""
+    factor = max(1, model.resolution // _COMPARED_SIDE)
+    return torch.cat(
+        [F.avg_pool2d(pictures_of(model, part), factor) for part in latents.split(max(1, _BATCH // factor**2))]
+    )
 
 
 def images_of(model: Model, latents: Tensor) -> list[Image.Image]:

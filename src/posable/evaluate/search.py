@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.analysis.cost import is_large
+from posable.analysis.sketch import general_sketches
 from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import without_alpha
-from posable.evaluate.sampling import pictures_of
+from posable.evaluate.sampling import compared_pictures
 from posable.perception.lpips import Lpips
 
 _RANDOM_TRIES = 100
@@ -39,7 +41,7 @@ class Search:
     exhaustive: bool = False
 
     def __call__(self, latent: Tensor, wanted: Tensor, reach: float, random: torch.Generator) -> Found:
-        """Search for a target from `pictures_of`, keeping each slider within `reach` standard deviations."""
+        """Search for a target from `compared_pictures`, keeping each slider within `reach` standard deviations."""
         anywhere = reach * (2 * torch.rand(_RANDOM_TRIES, len(self.moves), generator=random) - 1)
         return Found(*self._best_of([anywhere, self._one_at_a_time(reach)], latent, wanted, reach))
 
@@ -59,16 +61,20 @@ class Search:
             # To first order, a small copy of the picture changes by amounts @ slopes.
             before = self._small(latent)
             slopes = (self._small(latent + reach / 2 * self.moves) - before) / (reach / 2)
-            gap = adaptive_pool(wanted, _FORECAST_SIZE).flatten(1) - before
+            gap = adaptive_pool(wanted - compared_pictures(self.model, latent), _FORECAST_SIZE).flatten(1)
             tries = [amounts[(amounts @ slopes - gap).norm(dim=1).argsort()[:_SHORTLIST]] for amounts in tries]
         target = self.lpips.embed(wanted)
         return [self._nearest(latent + amounts @ self.moves, target) for amounts in tries]
 
     def _nearest(self, latents: Tensor, target: list[Tensor]) -> Tensor:
         batch = max(1, 512 // self.model.resolution)
-        distances = [self.lpips.distance_to(target, pictures_of(self.model, each)) for each in latents.split(batch)]
+        distances = [
+            self.lpips.distance_to(target, compared_pictures(self.model, each)) for each in latents.split(batch)
+        ]
         return latents[torch.cat(distances).argmin()][None]
 
     def _small(self, latents: Tensor) -> Tensor:
-        batches = (without_alpha(self.model.synthesize(batch)) for batch in latents.split(8))
+        generator = self.model.generator
+        draw = general_sketches(generator) if is_large(generator) else self.model.synthesize
+        batches = (without_alpha(draw(batch)) for batch in latents.split(8))
         return torch.cat([adaptive_pool(pictures, _FORECAST_SIZE) for pictures in batches]).flatten(1)

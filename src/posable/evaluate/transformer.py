@@ -21,7 +21,7 @@ from posable.evaluate import figures
 from posable.evaluate.distances import frechet_distance
 from posable.evaluate.features import Features, Network
 from posable.evaluate.report import Report, Row, means_of
-from posable.evaluate.sampling import SEFA_DIRECTIONS, draw_seeds, images_of, label_for, latents_of, pictures_of
+from posable.evaluate.sampling import SEFA_DIRECTIONS, compared_pictures, draw_seeds, images_of, label_for, latents_of
 from posable.evaluate.search import Search
 from posable.perception.flow import WORKING_SIZE, dis_flow, sample
 from posable.perception.lpips import Lpips
@@ -85,13 +85,13 @@ def transformer_table(
     with progress_bar("pairs", samples) as advance:
         for of_pair in seeds:
             before, after = perturbed_pair(model, of_pair, psi, phi)
-            wanted = pictures_of(model, after)
+            wanted = compared_pictures(model, after)
             random = torch.Generator().manual_seed(int(of_pair[0]))
             latents = {Entry("none", ""): before, **transformed(variants, before, after, random)}
             for name, search in searches.items():
                 found = search(before, wanted, _REACH * phi, random)
                 latents |= {Entry(name, variant): latent for variant, latent in found._asdict().items()}
-            pictures = pictures_of(model, torch.cat([*latents.values()]))
+            pictures = compared_pictures(model, torch.cat([*latents.values()]))
             target = lpips.embed(wanted)
             for entry, picture in zip(latents, pictures.split(1), strict=True):
                 mse = float((picture - wanted).square().mean())
@@ -194,7 +194,7 @@ def _imitations(model: Model, searches: Mapping[str, Search], seeds: list[int]) 
     rows = []
     for seed, gesture in zip(seeds, _GESTURES, strict=False):
         marked, latent, editor = _dragged(model, seed, *np.multiply(gesture, model.size))
-        wanted = pictures_of(model, editor.latent)
+        wanted = compared_pictures(model, editor.latent)
         found = [search.greedy(latent, wanted, _REACH) for search in searches.values()]
         rows.append(("", [marked, *map(figures.Tile, [editor.image, *images_of(model, torch.cat(found))])]))
     return figures.Sheet("Drags, and the nearest that one slider comes", rows, ["input", "transformer", *searches])

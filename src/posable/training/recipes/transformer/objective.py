@@ -8,13 +8,14 @@ from functools import cached_property, partial
 
 import numpy as np
 import torch
-from PIL import Image
 from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional as F
 
 from posable.analysis.cost import motion_size
 from posable.analysis.motion import motion_jacobian
+from posable.analysis.pose_space import has_pose_space, pose_space
+from posable.analysis.sketch import general_sketches
 from posable.core.grid import pixel_centres
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images
@@ -54,6 +55,7 @@ class TransformerHyperparameters(BaseModel, frozen=True, extra="forbid"):
     blend: float = 0.0
     # The fraction of the loss that weighs each error by how far it would move the picture.
     motion_fraction: float = 0.0
+    sketches: bool = False  # the flow is measured on sketches, since a large generator draws too few pairs
     measured_latents: int = 200  # for sigma_f and sigma_e
     trial_drags: int = 16  # for beta
 
@@ -71,6 +73,7 @@ class TransformerObjective(Objective):
         self._estimator: Estimator = partial(dis_flow, size=min(model.resolution, WORKING_SIZE))
         if hp.flow == "raft":
             self._estimator = Raft(model.generator.device)
+        self._draw = general_sketches(model.generator) if hp.sketches else model.synthesize
         self._extent = torch.tensor(model.size) / model.resolution
         self._pool = Pool(hp.pool, like=self._new_pairs(torch.Generator()))
         self._sizes = hp.subset_sizes if hp.inputs == "subsets" else (_GRID**2,) * len(hp.subset_sizes)
@@ -123,11 +126,11 @@ class TransformerObjective(Objective):
         random = torch.Generator().manual_seed(0)
         scales.beta.copy_(1 / scales.sigma_f)
         scales.gamma.copy_(1 / scales.sigma_e)
-        gains, pictures = zip(*(self._trial(transformer, random) for _ in range(self.hp.trial_drags)), strict=True)
+        gains, latents = zip(*(self._trial(transformer, random) for _ in range(self.hp.trial_drags)), strict=True)
         # Bounded, because a transformer that has learned nothing yet moves nothing.
         for scale, gain in zip((scales.beta, scales.gamma), np.mean(gains, axis=0).clip(0.25, 4), strict=True):
             scale /= float(gain)
-        shown = pictures[: 8 if self.model.resolution <= 128 else 4]
+        shown = [to_images(self.model.synthesize(each)) for each in latents[: 8 if self.model.resolution <= 128 else 4]]
         self.trial_sheet = sheet([picture for row in zip(*shown, strict=True) for picture in row], len(shown))
         return transformer
 
@@ -154,9 +157,8 @@ class TransformerObjective(Objective):
         start, label = random_start(generator, hp.psi, random)
         changes = perturbations(generator, start, label, hp.perturbations, hp.phi, random)
         points = _grid(_GRID) if hp.inputs == "grid" else torch.rand(_RANDOM_POINTS, 2, generator=random)
-        return observe(
-            self.model, start, changes, points * self._extent, self._estimator, self.transformer.feature_size
-        )
+        size = self.transformer.feature_size
+        return observe(generator, self._draw, start, changes, points * self._extent, self._estimator, size)
 
     def _examples(self, pool: Pool, size: int, random: torch.Generator) -> tuple[Tensor, ...]:
         """Return a batch of the transformer's four inputs at `size` points, followed by the changes to predict."""
@@ -185,16 +187,28 @@ class TransformerObjective(Objective):
     def _motion_metric(self) -> Tensor:
         """Return the mean picture's motion Jacobian [measures, slots, width], scaled to 1 for a random change."""
         generator = self.model.generator
+        if self.hp.sketches and has_pose_space(generator):
+            return self._pose_space_metric()
         points = ((0.1 + 0.8 * _grid(_METRIC_GRID)) * self._extent).to(generator.device)
         slopes = motion_jacobian(generator, generator.mean_latent(), points, motion_size(generator))
         slopes = generator.geometry_rows(slopes).nan_to_num(0, 0, 0)
         typical = (slopes @ generator.latent_stats("geometry").axes.T).square().sum((1, 2)).mean().sqrt()
         return slopes / typical.clamp(min=1e-12)
 
-    def _trial(
-        self, transformer: LatentTransformer, random: torch.Generator
-    ) -> tuple[tuple[float, float], list[Image.Image]]:
-        """Try one drag and one zoom. Returns the fraction of each that came about, and the three pictures."""
+    def _pose_space_metric(self) -> Tensor:
+        """Return the same for the pose space's modes of motion. One picture's Jacobian is mostly noise there."""
+        generator = self.model.generator
+        axes = generator.latent_stats("geometry").axes
+        space = pose_space(generator)
+        slopes = generator.geometry_rows(space.per_column(space.measurement.jacobian))
+        # In equation 3 the other latents differ from slot to slot, but all slots leave the same start.
+        apart = (slopes @ axes.T).square().sum((1, 2)).mean()
+        together = (slopes.sum(1) @ axes.T).square().sum(1).mean()
+        typical = ((apart + self.hp.psi**2 * together) / (1 + self.hp.psi**2)).sqrt()
+        return slopes / typical.clamp(min=1e-12)
+
+    def _trial(self, transformer: LatentTransformer, random: torch.Generator) -> tuple[tuple[float, float], Tensor]:
+        """Try one drag and one zoom. Returns the fraction of each that came about, and the three latents."""
         generator = self.model.generator
         latent, _ = random_start(generator, self.hp.psi, random)
         point = (0.25 + 0.5 * torch.rand(1, 2, generator=random)) * self._extent
@@ -208,10 +222,10 @@ class TransformerObjective(Objective):
             ]
         )
         latents = torch.cat([latent, latent + generator.geometry_change(changes)])
-        before, moved, zoomed = to_images(self.model.synthesize(latents))
+        before, moved, zoomed = to_images(self._draw(latents))
         along = sample(self._estimator(before, moved), point.numpy())[0] @ move.numpy()[0] / _TRIAL_MOVE**2
         grown = sample(log_expansion(self._estimator(before, zoomed)), point.numpy())[0] / math.log(_TRIAL_ZOOM)
-        return (along, grown), [before, moved, zoomed]
+        return (along, grown), latents
 
 
 def _grid(side: int) -> Tensor:

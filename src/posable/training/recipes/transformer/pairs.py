@@ -1,5 +1,6 @@
 """The transformer's training data (section 3.2): pairs of latents, and the motion between their pictures."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from posable.core.generator import Generator
-from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.models.transformer.network import features_at
 from posable.perception.flow import Estimator, log_expansion, sample
@@ -63,11 +63,16 @@ def perturbations(
 
 @torch.no_grad()
 def observe(
-    model: Model, start: Tensor, changes: Tensor, points: Tensor, estimator: Estimator, feature_size: int
+    generator: Generator,
+    draw: Callable[[Tensor], Tensor],
+    start: Tensor,
+    changes: Tensor,
+    points: Tensor,
+    estimator: Estimator,
+    feature_size: int,
 ) -> Pairs:
     """Draw the pictures before and after each change, and sample the optical flow between them at `points`."""
-    generator = model.generator
-    first, *seconds = to_images(model.synthesize(torch.cat([start, start + generator.geometry_change(changes)])))
+    first, *seconds = to_images(draw(torch.cat([start, start + generator.geometry_change(changes)])))
     flows = [estimator(first, second) for second in seconds]
     fields = np.stack([np.dstack([flow, -log_expansion(flow)]) for flow in flows], axis=2)
     peaks = np.stack([np.linalg.norm(fields[..., :2], axis=3), np.abs(fields[..., 2])], axis=3).max((0, 1))

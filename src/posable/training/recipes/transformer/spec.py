@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from posable.analysis.cost import is_large
 from posable.core.card import TrainingRecord
 from posable.core.generator import Generator
 from posable.core.identity import identity_of
@@ -24,6 +25,7 @@ class TransformerPreset(NamedTuple):
     hyperparameters: TransformerHyperparameters
     budget: Budget
     saves: SaveSchedule
+    sketches_large_generators: bool = False
 
 
 PRESETS = {
@@ -56,6 +58,7 @@ PRESETS = {
         ),
         Budget(minutes=5),
         SaveSchedule(),
+        sketches_large_generators=True,
     ),
     "paper": TransformerPreset(
         Architecture(), TransformerHyperparameters(), Budget(steps=60_000), SaveSchedule(seconds=600, validate_every=1)
@@ -99,10 +102,13 @@ def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSetti
     inputs = choices.inputs or preset.hyperparameters.inputs
     ablations = {"features": choices.features, "position_embeddings": choices.position_embeddings}
     sizes = sizes_for(generator, preset.architecture.feature_size)
+    sketches = preset.sketches_large_generators and is_large(generator)
     return TransformerSettings(
         **given_choices(choices.model_copy(update={"inputs": inputs}), TransformerChoices),
         network=TransformerConfig.model_validate(preset.architecture.model_dump() | ablations | sizes),
-        hyperparameters=preset.hyperparameters.model_copy(update={"flow": choices.flow, "inputs": inputs}),
+        hyperparameters=preset.hyperparameters.model_copy(
+            update={"flow": choices.flow, "inputs": inputs, "sketches": sketches}
+        ),
         budget=preset.budget,
         generator=identity_of(generator),
     )
