@@ -35,3 +35,8 @@ def motion_size(generator: Generator) -> int:
 def sketch_size(generator: Generator) -> int:
     """Return the size of the features that sketches are read from: the fine ones, if they can follow a pointer."""
     return max(motion_size(generator), FINE_SIZE if work_up_to(generator, FINE_SIZE) < _LARGE_WORK else 0)
+
+
+def landing_size(generator: Generator) -> int:
+    """Return the size of the features on which a local drag's last steps are tracked: finer still, if affordable."""
+    return max(sketch_size(generator), 2 * FINE_SIZE if work_up_to(generator, 2 * FINE_SIZE) < 2 * _LARGE_WORK else 0)

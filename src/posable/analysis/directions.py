@@ -11,7 +11,8 @@ from posable.core.generator import Directions, Generator, Kind
 from posable.core.grid import adaptive_pool
 
 _LATENTS = 12
-_LEAST_AXES, _MOST_AXES = 32, 128
+_LEAST_AXES = 32
+_MOST_AXES = 128
 _FEATURE_VALUES = 1 << 14  # larger maps are averaged down
 _PROBE = 0.5  # standard deviations
 _TEMPERATURE = 0.5
@@ -19,20 +20,22 @@ _TEMPERATURE = 0.5
 
 @torch.no_grad()
 def sefa(generator: Generator, kind: Kind, count: int = 24) -> Directions:
-    """Shen and Zhou, CVPR 2021. There are never more directions than a slot has columns."""
+    """Find directions by SeFa (Shen and Zhou, CVPR 2021). There are never more than a slot has columns."""
     return generator.factorise(generator.slots_of(kind), count)
 
 
 @torch.inference_mode(False)
 @torch.no_grad()
 def latentclr(generator: Generator, kind: Kind, count: int = 24, *, seed: int = 0, steps: int = 200) -> Directions:
-    """Yüksel et al., ICCV 2021, with global directions: each should change the features of all pictures alike, and
-    unlike any other direction. There are never more directions than a slot has columns.
+    """Find global directions by LatentCLR (Yüksel et al., ICCV 2021). There are never more than a slot has columns.
+
+    Each direction should change the features of all pictures alike, and unlike any other direction.
 
     The change of features is linear in a small move. So it is measured once along each axis, and training needs only
     the inner products of those changes: no step runs the generator.
     """
-    random, axes = torch.Generator().manual_seed(seed), generator.latent_stats(kind).axes
+    random = torch.Generator().manual_seed(seed)
+    axes = generator.latent_stats(kind).axes
     axes = axes[axes.norm(dim=1).argsort(descending=True)[: max(count, min(2 * count, _MOST_AXES), _LEAST_AXES)]]
     moves = generator.in_slots(axes, generator.slots_of(kind))
     changes = feature_changes(generator, kind, generator.sample_latents(_LATENTS, random), moves).cpu()
@@ -50,7 +53,7 @@ def latentclr(generator: Generator, kind: Kind, count: int = 24, *, seed: int = 
 
 
 def contrastive_loss(products: Tensor) -> Tensor:
-    """LatentCLR's loss, from the inner products [latent, latent, direction, direction] of changes of features.
+    """Return LatentCLR's loss, from the inner products [latent, latent, direction, direction] of changes of features.
 
     Cosines count without their sign, or else opposite directions would pass for different ones.
     """
@@ -63,7 +66,7 @@ def contrastive_loss(products: Tensor) -> Tensor:
 
 
 def feature_changes(generator: Generator, kind: Kind, latents: Tensor, moves: Tensor) -> Tensor:
-    """[latents, moves, values], at the last cheap stage that reads this kind, or else at the first."""
+    """Return the changes [latents, moves, values] of features, at the last cheap stage that reads this kind."""
     slots = generator.slots_of(kind)
     first, whole = (
         next(index for index, stage in enumerate(generator.stages) if stage.reads >= slot.columns.stop)

@@ -18,11 +18,18 @@ _WINDOW = 1.0  # cells
 
 
 def motion_jacobian(
-    generator: Generator, latent: Tensor, points: Tensor, size: int, *, radius: int | None = None
+    generator: Generator,
+    latent: Tensor,
+    points: Tensor,
+    size: int,
+    *,
+    radius: int | None = None,
+    weights: Tensor | None = None,
 ) -> Tensor:
     """Return the motion [2K, latent_dim] of each point [K, 2] per unit of each latent column, by backpropagation.
 
-    With a `radius`, each patch reaches that many cells from its point, and its channels are standardised.
+    With a `radius`, each patch reaches that many cells from its point, and its channels are standardised. With
+    `weights` [K, 2], the result has one row, for the weighted sum of the motions.
     """
     # Callers may well have switched gradients off.
     with torch.inference_mode(False), torch.enable_grad():
@@ -33,6 +40,8 @@ def motion_jacobian(
         else:
             patches = patches_at(features, points.clone(), radius + 1)[0] * channel_scale(features.detach())
         motions = torch.einsum("kav,kv->ka", _readout(patches.detach(), features), _inner(patches))
+        if weights is not None:
+            motions = (motions * weights.clone()).sum()
         return torch.cat([torch.autograd.grad(motion, latent, retain_graph=True)[0] for motion in motions.flatten()])
 
 

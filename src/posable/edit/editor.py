@@ -176,8 +176,8 @@ class Editor:
 
     @mask.setter
     def mask(self, area: Area | None) -> None:
-        self.commit()
         self.session.paint(area)
+        self.commit()
 
     def drag(
         self, moves: Sequence[tuple[Point, Point]], pins: Sequence[Point] = (), method: str = "auto", zoom: float = 1.0

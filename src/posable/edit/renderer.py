@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -9,14 +10,22 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.cost import sketch_size
+from posable.analysis.cost import COARSE_SIZE, sketch_size
+from posable.analysis.feature_flow import chained_flow
+from posable.analysis.pose_space import is_large_stylegan
 from posable.analysis.sketch import Sketcher
 from posable.core.generator import Generator
 from posable.core.pictures import to_images, without_alpha
 from posable.edit.drawing import PictureCache, StageRunner
-from posable.edit.photo.compositing import Change, LayerPictures, change_between, composite
+from posable.edit.photo.change import Change, LayerPictures, change_between
+from posable.edit.photo.compositing import composite
+from posable.edit.photo.features import to_picture
+from posable.edit.photo.frame import cut
 from posable.edit.state import Edit, Layer
 from posable.perception.flow import dis_flow
+
+_FLOW_STEPS = 6
+_SKETCH_FLOW_STEPS = 3
 
 
 class Renderer:
@@ -73,7 +82,8 @@ class Renderer:
         posed = replace(edit, latent=edit.latent.where(geometry, fitted), layers=tuple(layers))
         draw = sketch or self.picture
         with draw.drawing_edit():
-            poses = looks = list(self._layered(posed, draw))
+            poses = list(self._layered(posed, draw))
+            looks = poses
             # A sketch knows only one appearance.
             if sketch is None and any(((latent - fitted) * ~geometry).any() for latent in _latents(edit)):
                 # Tuning spoils every look but the photo's own.
@@ -81,7 +91,32 @@ class Renderer:
                 pairs = zip(self._layered(edit, plain), self._layered(posed, plain), strict=True)
                 looks = [pose + (new - old) for pose, (new, old) in zip(poses, pairs, strict=True)]
             unedited = _values(draw(fitted))
-        return change_between(unedited, [*map(LayerPictures, map(_values, poses), map(_values, looks))])
+            if not is_large_stylegan(self.generator):
+                return change_between(unedited, [*map(LayerPictures, map(_values, poses), map(_values, looks))])
+            flows = list(self._flows(posed, fitted, draw, is_sketch=sketch is not None))
+        photo = edit.inversion.photo
+        pixels = photo.preview if sketch else photo.pixels
+        frame = edit.inversion.frame.scaled(photo.size, (pixels.shape[1], pixels.shape[0]))
+        seen = to_picture(cut(pixels, frame, (unedited.shape[1], unedited.shape[0])), unedited.shape[2], fitted.device)
+        layered = [*map(LayerPictures, map(_values, poses), map(_values, looks), flows)]
+        return change_between(unedited, layered, _values(seen))
+
+    def _flows(self, edit: Edit, fitted: Tensor, draw: PictureCache, *, is_sketch: bool) -> Iterator[np.ndarray]:
+        """Yield the flow, in pixels, from each of the pictures of `_layered` back to the fitted picture."""
+        height, width = draw(fitted).shape[2:]
+        features = partial(self.generator.features, size=COARSE_SIZE if is_sketch else sketch_size(self.generator))
+
+        def flow_of(change: Tensor | float) -> np.ndarray:
+            if torch.equal(latent := edit.latent + change, fitted):
+                return np.zeros((height, width, 2), np.float32)
+            flow = chained_flow(features, latent, fitted, _SKETCH_FLOW_STEPS if is_sketch else _FLOW_STEPS)
+            flow = flow.nan_to_num(0, 0, 0).contiguous().cpu() * max(height, width)
+            return cv2.resize(flow.numpy(), (width, height), interpolation=cv2.INTER_CUBIC)
+
+        yield (result := flow_of(0))
+        for layer in edit.layers:
+            weights = self._weights(layer, edit.latent, draw)[..., None]
+            yield (result := result + weights * (flow_of(layer.after) - flow_of(layer.before)))
 
     def _layered(self, edit: Edit, draw: PictureCache) -> Iterator[Tensor]:
         """Yield the edit's picture without layers, and then with each further layer."""

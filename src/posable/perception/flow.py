@@ -1,4 +1,4 @@
-"""Dense optical flow. A flow is [h, w, 2], and a point is x then y, both as shares of the picture's longer side."""
+"""Dense optical flow. A flow is [h, w, 2], and a point is x then y, both in normalised coordinates."""
 
 from collections.abc import Callable
 
@@ -13,22 +13,23 @@ _LEAST_SIDE = 32  # DIS needs room for its patches
 
 
 def dis_flow(before: Image.Image, after: Image.Image, size: int = WORKING_SIZE) -> np.ndarray:
-    """By dense inverse search, which needs no weights, on copies whose longer side is `size`."""
+    """Return the flow between two pictures by dense inverse search (DIS), on copies whose longer side is `size`."""
     return _search(_grey(before, size), _grey(after, size)) * _pixel(before, size)
 
 
 def sample(field: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """A field [h, w, ...] at points [K, 2], by linear interpolation."""
+    """Read a field [h, w, ...] at points [K, 2], by bilinear interpolation."""
     height, width = field.shape[:2]
     at = np.clip(points * max(height, width) - 0.5, 0, (width - 1, height - 1))
-    (left, top), (right, bottom) = np.floor(at).astype(int).T, np.ceil(at).astype(int).T
+    left, top = np.floor(at).astype(int).T
+    right, bottom = np.ceil(at).astype(int).T
     across, down = (at % 1).T.reshape(2, -1, *[1] * (field.ndim - 2))
     upper, lower = (field[row, left] * (1 - across) + field[row, right] * across for row in (top, bottom))
     return upper * (1 - down) + lower * down
 
 
 def log_expansion(flow: np.ndarray) -> np.ndarray:
-    """[h, w]: the logarithm of the local change of scale, which is the square root of det(I + grad flow)."""
+    """Return the logarithm [h, w] of the local change of scale, which is the square root of det(I + grad flow)."""
     side = max(flow.shape[:2])
     smooth = cv2.GaussianBlur(flow, (0, 0), side / 24)  # differences of a raw flow are mostly noise
     down, across = np.gradient(smooth, 1 / side, axis=(0, 1))
@@ -37,14 +38,16 @@ def log_expansion(flow: np.ndarray) -> np.ndarray:
 
 
 class PointTracker:
-    """Every picture is matched against the first, so errors do not add up.
+    """Follows a series of pictures by optical flow. Each is matched against the first, so errors do not add up.
 
     Patches match only under small shifts, and not when turned or scaled. So the bulk of the last motion is undone
     first, and points may travel far as long as each step is small.
     """
 
     def __init__(self, first: Image.Image, guess: np.ndarray | None = None, size: int = WORKING_SIZE) -> None:
-        self._first, self._size, self._pixel = _grey(first, size), size, _pixel(first, size)
+        self._first = _grey(first, size)
+        self._size = size
+        self._pixel = _pixel(first, size)
         height, width = self._first.shape
         self._places = np.dstack([*np.meshgrid(np.arange(width), np.arange(height)), np.ones_like(self._first)])
         self._places = self._places.astype(np.float32)
@@ -53,8 +56,9 @@ class PointTracker:
             self._fit_bulk(cv2.resize(guess, (width, height)) / self._pixel)
 
     def follow(self, picture: Image.Image) -> np.ndarray:
-        """The flow from the first picture to this one."""
-        flags, size = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP, self._first.shape[::-1]
+        """Return the flow from the first picture to this one."""
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        size = self._first.shape[::-1]
         undone = cv2.warpAffine(_grey(picture, self._size), self._bulk, size, None, flags, cv2.BORDER_REPLICATE)
         found = self._places[..., :2] + _search(self._first, undone)
         flow = cv2.transform(found, self._bulk) - self._places[..., :2]
@@ -62,9 +66,10 @@ class PointTracker:
         return flow * self._pixel
 
     def _fit_bulk(self, flow: np.ndarray) -> None:
-        """To the middle, because the rim may have left the picture."""
+        """Fit an affine map to the middle of a flow. The rim may have left the picture."""
         middle = tuple(slice(side // 5, -side // 5, 4) for side in flow.shape[:2])
-        places, moves = self._places[middle].reshape(-1, 3), flow[middle].reshape(-1, 2)
+        places = self._places[middle].reshape(-1, 3)
+        moves = flow[middle].reshape(-1, 2)
         self._bulk = np.eye(2, 3, dtype=np.float32) + np.linalg.lstsq(places, moves)[0].T
 
 
@@ -87,5 +92,5 @@ def _grey(picture: Image.Image, size: int) -> np.ndarray:
 
 
 def _pixel(picture: Image.Image, size: int) -> np.ndarray:
-    """The width and height of a working pixel, as shares of the longer side."""
+    """Return the width and height of a working pixel, as fractions of the longer side."""
     return (np.divide(picture.size, _working_size(picture, size)) / max(picture.size)).astype(np.float32)

@@ -8,34 +8,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from posable.analysis.cost import COARSE_SIZE, FINE_SIZE, sketch_size
+from posable.analysis.cost import COARSE_SIZE, FINE_SIZE, landing_size, sketch_size
 from posable.analysis.feature_maps import patches_at
 from posable.analysis.motion import motion_jacobian
 from posable.analysis.pose_space import PoseSpace
-from posable.core.pictures import to_images, without_alpha
+from posable.edit.drag.closing import closing_gaps, closing_steps
 from posable.edit.drag.constraints import Goal
 from posable.edit.drag.restoration import restoring_offsets
-from posable.edit.drag.tracker import FeatureTracker
+from posable.edit.drag.tracker import FeatureTracker, surface_moves
 from posable.edit.renderer import Renderer
 from posable.edit.state import Scope
-from posable.perception.flow import dis_flow, sample
 
 _COMMON_MOVE = (0.016, 0.026)  # between these lengths of the points' mean move, a drag turns from local to natural
 _LONGEST_MOVE = (0.045, 0.06)  # and likewise for the longest move
-_DOMINANCE = 0.3  # how strongly the larger natural motions are preferred
-_SURROUNDINGS = 0.12  # of the picture: the standard deviation of the window that they are averaged in
-_PARALLAX = 0.5
+_NATURAL_GAIN = 1.4  # points go about this much further than first-order feature motion says
 _FEW_POINTS = 8
 _CLOSE_ENOUGH = 0.001
 _WORTH_A_LOCAL_STAGE = 0.006
 _LEAST_GAIN = 0.15  # of the distance: a drag that gains less has only repainted the subject
 _LONGEST_STEP = 0.03  # of the picture: about as far as the tracker searches
-_RELINEARISE = 1.5
+_RELINEARISE = 1.5  # the length of offset over which a local Jacobian holds
 _TOTAL_LENGTH = 9.0  # of all drags on one pose together; beyond it, pictures melt
 
 
@@ -55,7 +51,21 @@ _LOCAL = _Stage(is_natural=False, steps=6, step_length=1.0, total_length=4.5, da
 _CORRECTION = _Stage(is_natural=False, steps=2, step_length=0.6, total_length=1.0, damping=0.1)
 
 
+class _Restoration(NamedTuple):
+    """How a local change is confined to its points."""
+
+    reach: float  # how far around the points the change is kept, in lengths of the longest move
+    steps: int
+
+
+# A part that moves takes its surroundings along, but a gap closes by itself.
+_AFTER_MOVING = _Restoration(reach=9.0, steps=3)
+_AFTER_CLOSING = _Restoration(reach=1.8, steps=8)
+
+
 class Pose(NamedTuple):
+    """One point of the search, with where it has taken the constrained points."""
+
     offset: Tensor  # [dimensions]: what this drag has added
     tracked: Tensor  # [K, 2]: where the tracker finds the constrained points
     parallax: Tensor  # [K, 2]: how much further they are taken to have moved
@@ -76,7 +86,6 @@ class PoseSolver:
         self._space = space
         self._start = latent
         self._earlier = space.offsets_of(scope.drag_offset if scope.drag_offset is not None else 0 * latent)[0]
-        self._size = sketch_size(renderer.generator)
         self._sketch = renderer.sketcher(latent)
         self._points = latent.new_zeros(0, 2)
         self._linearised: dict[bool, tuple[Tensor, Tensor, Tensor]] = {}
@@ -105,7 +114,7 @@ class PoseSolver:
         self._steps_since_aim = 0
         if not torch.equal(points, self._points):
             self._points = points
-            self._tracker = FeatureTracker(self._renderer.features(self._start, self._size), points)
+            self._track_at(sketch_size(self._renderer.generator))
             self._linearised = {}
             self._return_to_start()
 
@@ -126,12 +135,17 @@ class PoseSolver:
         start = self._pose
         if self._natural_part > 0:
             yield from self._approach(_NATURAL, self._points + self._natural_part * self._moves)
-        left = float(((targets - self._pose.places) * self._weights).norm(dim=1).max())
-        if self._natural_part < 1 or left > _WORTH_A_LOCAL_STAGE:
-            before = self._pose
+        before = self._pose
+        left = float(((targets - before.places) * self._weights).norm(dim=1).max())
+        if closing_gaps(self._points, self._moves).any():
+            yield from self._close()
+            yield from self._restore(before, left, _AFTER_CLOSING)
+        elif self._natural_part < 1 or left > _WORTH_A_LOCAL_STAGE:
             yield from self._approach(_LOCAL, targets)
             if self._pose is not before:
-                yield from self._restore(before, left)
+                yield from self._restore(before, left, _AFTER_MOVING)
+                self._track_at(landing_size(self._renderer.generator))
+                self._pose = self._measured(self._pose.offset, self._pose.tracked, is_natural=False)
                 yield from self._approach(_CORRECTION, targets)
         if self._distance(self._pose, targets) > (1 - _LEAST_GAIN) * self._distance(start, targets):
             self._pose = start
@@ -152,15 +166,27 @@ class PoseSolver:
             yield
         self._pose = best
 
-    def _restore(self, before: Pose, longest_move: float) -> Iterator[None]:
+    def _close(self) -> Iterator[None]:
+        """Close the gaps between the points. Their places are reckoned to first order, and not tracked."""
+        steps = closing_steps(self._renderer.generator, self._space, self._start, self._points, self._moves)
+        for step, closed in steps:
+            offset, tracked, parallax = self._pose
+            allowed = self._bounded(step, offset + self._earlier, _TOTAL_LENGTH)
+            closed = closed * allowed.norm() / step.norm().clamp(min=1e-20)
+            self._pose = Pose(offset + allowed, tracked + closed * self._moves, parallax)
+            yield
+
+    def _restore(self, before: Pose, longest_move: float, how: _Restoration) -> Iterator[None]:
         places = torch.cat([before.tracked, self._pose.tracked])
         offset = torch.zeros_like(before.offset)
         old = self._latent_of(before.offset)
-        for better in restoring_offsets(self._renderer.generator, self._space, old, self.latent, places, longest_move):
+        generator = self._renderer.generator
+        reach = how.reach * longest_move
+        for better in restoring_offsets(generator, self._space, old, self.latent, places, reach, how.steps):
             offset = better
             yield
         offset = self._pose.offset + self._bounded(offset, self._pose.offset + self._earlier, _TOTAL_LENGTH)
-        self._pose = self._measured(offset, self._pose.tracked, is_natural=False)
+        self._pose = self._pose._replace(offset=offset)
 
     def _step(self, stage: _Stage, targets: Tensor, origin: Tensor, *, relinearise: bool) -> Pose:
         """Return the pose after one step. The stage began at the offset `origin`."""
@@ -169,7 +195,7 @@ class PoseSolver:
         errors = (targets - pose.places) * self._weights
         errors *= _LONGEST_STEP / errors.norm(dim=1).max().clamp(min=_LONGEST_STEP)
         weights = self._weights.repeat_interleave(2, dim=0)
-        gain = 1 + _PARALLAX if stage.is_natural else 1
+        gain = _NATURAL_GAIN if stage.is_natural else 1
         gram = (gain * weights * jacobian @ (weights * responses).T).double()
         gram += (stage.damping * gram.diagonal().mean() + 1e-16) * torch.eye(len(gram), device=gram.device)
         step = torch.linalg.solve(gram, errors.flatten().double()).float() @ (weights * responses)
@@ -199,37 +225,38 @@ class PoseSolver:
         if len(self._points) <= _FEW_POINTS:
             jacobian = self._jacobian(COARSE_SIZE, radius=1)
         else:  # many points tell the motions apart even by how those move the average picture
-            modes = patches_at(space.measurement.modes, self._pose.tracked, 0).flatten(1)
-            jacobian = modes.T @ space.measurement.jacobian
-        return jacobian, (jacobian @ space.motions.T * space.strengths ** (2 * _DOMINANCE)) @ space.motions
+            jacobian = self._usual_jacobian(self._pose.tracked)
+        return jacobian, space.natural_responses(jacobian)
 
     def _local_matrices(self) -> tuple[Tensor, Tensor]:
         size = FINE_SIZE if len(self._points) <= _FEW_POINTS else COARSE_SIZE
         # The patches of two points that are close together would overlap, and could not move apart.
         gaps = torch.pdist(self._points) * size
-        jacobian = self._jacobian(size, radius=0 if len(gaps) and gaps.min() < 2.5 else 1)
-        return jacobian, self._space.localised(self._space.localised(jacobian))
+        radius = 0 if len(gaps) and gaps.min() < 2.5 else 1
+        jacobian = self._jacobian(size, radius=radius)
+        return jacobian, self._space.local_responses(jacobian)
+
+    def _usual_jacobian(self, places: Tensor) -> Tensor:
+        measurement = self._space.measurement
+        return patches_at(measurement.modes, places, 0).flatten(1).T @ measurement.jacobian
 
     def _jacobian(self, size: int, radius: int) -> Tensor:
         slopes = motion_jacobian(self._renderer.generator, self.latent, self._pose.tracked, size, radius=radius)
         return self._space.per_unit(slopes)
 
     def _measured(self, offset: Tensor, guesses: Tensor, *, is_natural: bool) -> Pose:
-        latent = self._latent_of(offset)
-        tracked = self._tracker.find(self._renderer.features(latent, self._size), guesses)
-        return Pose(offset, tracked, self._parallax(latent, tracked) if is_natural else self._pose.parallax)
+        tracked = self._tracker.find(self._renderer.features(self._latent_of(offset), self._tracked_size), guesses)
+        return Pose(offset, tracked, self._parallax(offset, tracked) if is_natural else self._pose.parallax)
 
-    def _parallax(self, latent: Tensor, tracked: Tensor) -> Tensor:
-        """Estimate the motion that the tracker misses.
+    def _parallax(self, offset: Tensor, tracked: Tensor) -> Tensor:
+        """Estimate how much further than their patches the points have gone under a natural motion."""
+        before, after = (self._sketch(latent) for latent in (self._start, self._latent_of(offset)))
+        usual = (self._usual_jacobian((self._points + tracked) / 2) @ offset).view(-1, 2)
+        return surface_moves(before, after, self._points, tracked - self._points, usual) - (tracked - self._points)
 
-        A patch moves as the average of what it holds, so a part that stands out from a turning subject moves further
-        than its patch. Unsharp masking of the motion adds back a fraction of its lead over its surroundings.
-        """
-        before, after = (to_images(without_alpha(self._sketch(each)))[0] for each in (self._start, latent))
-        flow = dis_flow(before, after)
-        smooth = cv2.GaussianBlur(flow, (0, 0), _SURROUNDINGS * max(flow.shape[:2]))
-        surroundings = tracked.new_tensor(sample(smooth, self._points.cpu().numpy()))
-        return _PARALLAX * (tracked - self._points - surroundings)
+    def _track_at(self, size: int) -> None:
+        self._tracked_size = size
+        self._tracker = FeatureTracker(self._renderer.features(self._start, size), self._points)
 
     def _latent_of(self, offset: Tensor) -> Tensor:
         return self._start + self._space.change(offset[None])
@@ -240,9 +267,9 @@ class PoseSolver:
 
 def _natural_part(goal: Goal) -> float:
     """Return how much of a drag, from 0 to 1, is made by natural motions. A masked drag is all local."""
-    if goal.mask is not None:
+    points, moves, weights = goal.constraints
+    if goal.mask is not None or closing_gaps(torch.from_numpy(points), torch.from_numpy(moves)).any():
         return 0.0
-    _, moves, weights = goal.constraints
     common = np.linalg.norm(np.average(moves, axis=0, weights=weights))
     longest = np.linalg.norm(moves, axis=1).max()
     return float(max(np.interp(common, _COMMON_MOVE, (0, 1)), np.interp(longest, _LONGEST_MOVE, (0, 1))))

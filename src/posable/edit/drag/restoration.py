@@ -10,9 +10,7 @@ from posable.analysis.feature_maps import cell_centres
 from posable.analysis.pose_space import PoseSpace
 from posable.core.generator import Generator
 
-_STEPS = 8
 _FIRST_STEP = 2.0
-_KEPT_REACH = 2.5  # how far around the points the drag's change is kept, in lengths of the longest move
 _LEAST_REACH = 0.04  # of the picture
 _POINT_WEIGHT = 20.0
 _SUBJECT_WEIGHT = 3.0  # what lies near the points is probably the subject, whose changes matter more
@@ -22,33 +20,33 @@ _PRIOR_WEIGHT = 1e-5
 
 
 def restoring_offsets(
-    generator: Generator, space: PoseSpace, before: Tensor, after: Tensor, places: Tensor, longest_move: float
+    generator: Generator, space: PoseSpace, before: Tensor, after: Tensor, places: Tensor, reach: float, steps: int
 ) -> Iterator[Tensor]:
-    """Yield ever better offsets from the latent `after`, which keep its features near `places` and restore the rest.
+    """Yield ever better offsets from the latent `after`, which keep it within `reach` of `places` and restore the rest.
 
     The target is a blend of the two latents' coarse features. It is fitted by L-BFGS, preconditioned by the local
     prior of the pose space, which is close to the Hessian.
     """
     old, new = (generator.features(latent, COARSE_SIZE)[0] for latent in (before, after))
     distances = torch.cdist(cell_centres((old.shape[1], old.shape[2]), old.device), places).amin(1)
-    reach = max(_KEPT_REACH * longest_move, _LEAST_REACH)
+    reach = max(reach, _LEAST_REACH)
     target = old.flatten(1).lerp(new.flatten(1), torch.exp(-((distances / reach) ** 4)))
     weights = 1 + _POINT_WEIGHT * torch.exp(-((2 * distances / reach) ** 2))
     weights += _SUBJECT_WEIGHT * torch.exp(-((distances / _SUBJECT_REACH) ** 2))
     scale = space.measurement.scale.flatten()
 
     def loss(amounts: Tensor) -> Tensor:
-        features = generator.features(after + space.change(space.localised(amounts[None])), COARSE_SIZE)
+        features = generator.features(after + space.change(space.local_offsets(amounts[None])), COARSE_SIZE)
         errors = (features[0].flatten(1) - target).T
         pixel_errors = errors @ space.measurement.to_pixels
         mismatch = (errors * scale).square().mean(1) + _PIXEL_WEIGHT * pixel_errors.square().mean(1)
         return (weights * mismatch).mean() + _PRIOR_WEIGHT * amounts.square().sum()
 
-    for amounts in _lbfgs(loss, space.dimensions, after.device):
-        yield space.localised(amounts[None])[0]
+    for amounts in _lbfgs(loss, space.dimensions, after.device, steps):
+        yield space.local_offsets(amounts[None])[0]
 
 
-def _lbfgs(loss: Callable[[Tensor], Tensor], dimensions: int, device: torch.device) -> Iterator[Tensor]:
+def _lbfgs(loss: Callable[[Tensor], Tensor], dimensions: int, device: torch.device, steps: int) -> Iterator[Tensor]:
     """Yield the best point so far after each evaluation of the loss, starting from zero.
 
     Unlike torch's L-BFGS, it can pause after any evaluation, bounds its steps, and learns from those it rejects.
@@ -63,7 +61,7 @@ def _lbfgs(loss: Callable[[Tensor], Tensor], dimensions: int, device: torch.devi
     value, gradient = evaluate(point)
     history: list[tuple[Tensor, Tensor]] = []
     caution = 1.0
-    for _ in range(_STEPS):
+    for _ in range(steps):
         step = -_inverse_hessian_times(gradient, history)
         step *= caution * min(1, 2 * _FIRST_STEP / (float(step.norm()) + 1e-12))
         new_value, new_gradient = evaluate(point + step)

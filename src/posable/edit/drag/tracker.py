@@ -1,15 +1,23 @@
 """Point tracking on a generator's own features, which follow a part even where its texture sticks to the screen."""
 
+import cv2
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from posable.analysis.feature_maps import gaussian_window, patches_at
+from posable.core.pictures import to_images, without_alpha
+from posable.perception.flow import dis_flow, sample
 
-_PATCH_SIGMA = 1.0  # cells
-_PATCH_RADIUS = 2
-_SEARCH_RADIUS = 2
+_PATCH_SIGMA = 1 / 64  # of the picture
 _SUBDIVISIONS = 16  # of a cell
+
+_FLOW_SIZE = 256
+_NEAR = 0.03  # of the picture: the standard deviations of the windows in which flow is averaged
+_WIDE = 0.12
+_FLOW_REACH = 0.012  # of the picture: a flow that is further than this from the features' match has lost the point
+_SHARPENING = 0.45
+_USUAL_WEIGHT = 0.4
 
 
 class FeatureTracker:
@@ -17,16 +25,37 @@ class FeatureTracker:
 
     def __init__(self, features: Tensor, points: Tensor) -> None:
         self._centre = features.mean((2, 3), keepdim=True)
-        window = gaussian_window(_PATCH_SIGMA, _PATCH_RADIUS, features.device)
-        self._templates = patches_at(F.normalize(features - self._centre), points, _PATCH_RADIUS)[0] * window
+        sigma = max(1.0, _PATCH_SIGMA * max(features.shape[2:]))
+        self._radius = round(2 * sigma)  # in cells, of a patch and of the search
+        window = gaussian_window(sigma, self._radius, features.device)
+        self._templates = patches_at(F.normalize(features - self._centre), points, self._radius)[0] * window
 
     def find(self, features: Tensor, guesses: Tensor) -> Tensor:
-        """Return where the points [K, 2] are in these features, within two cells of their guessed places."""
+        """Return where the points [K, 2] are in these features, near their guessed places."""
         side = max(features.shape[2:])
         # Searching from a cell's centre reads the features without interpolation, which would blur them.
         centres = ((guesses * side - 0.5).round() + 0.5) / side
-        areas = patches_at(features - self._centre, centres, _PATCH_RADIUS + _SEARCH_RADIUS)[0]
+        areas = patches_at(features - self._centre, centres, 2 * self._radius)[0]
         likeness = F.conv2d(F.normalize(areas).flatten(0, 1)[None], self._templates, groups=len(areas))
-        steps = 2 * _SEARCH_RADIUS * _SUBDIVISIONS + 1
+        steps = 2 * self._radius * _SUBDIVISIONS + 1
         best = F.interpolate(likeness, steps, mode="bicubic", align_corners=True)[0].flatten(1).argmax(1)
-        return centres + (torch.stack([best % steps, best // steps], dim=1) / _SUBDIVISIONS - _SEARCH_RADIUS) / side
+        return centres + (torch.stack([best % steps, best // steps], dim=1) / _SUBDIVISIONS - self._radius) / side
+
+
+def surface_moves(before: Tensor, after: Tensor, points: Tensor, matched: Tensor, usual: Tensor) -> Tensor:
+    """Estimate how far points [K, 2] on a turning subject have moved between two pictures.
+
+    A patch moves as the average of what it holds, so a part that stands out moves further than its patch does.
+    Unsharp masking of the optical flow adds back a fraction of its lead over its surroundings. `matched` are the
+    moves that `FeatureTracker` found, and `usual` those of the average picture, which steady the estimate. If all of
+    these agree, as they do under a plain shift, nothing is added.
+    """
+    size = min(_FLOW_SIZE, max(before.shape[2:]))
+    first, second = to_images(without_alpha(torch.cat([before, after])))
+    flow = cv2.resize(dis_flow(first, second, size), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    near, wide = (
+        points.new_tensor(sample(cv2.GaussianBlur(flow, (0, 0), sigma * max(flow.shape[:2])), points.cpu().numpy()))
+        for sigma in (_NEAR, _WIDE)
+    )
+    near = matched + (near - matched).clamp(-_FLOW_REACH, _FLOW_REACH)
+    return near + _SHARPENING * (near - wide) + _USUAL_WEIGHT * (usual - near)

@@ -74,14 +74,14 @@ class CropFinder:
             described = self._cells(self._tensor(cut(pixels, frame, self._window))).flatten(1)
             *shift, growth = ((described - self._centre) @ self._corrector)[0].clamp(-0.3, 0.3).tolist()
             extent = np.minimum(frame.extent * np.exp(growth), 1.15 * largest)
-            frame = _mostly_inside(Frame.around(frame.centre + frame.extent * shift, extent), size)
-        frame = _mostly_inside(Frame.around(frame.centre, np.minimum(_ROOM * frame.extent, 1.1 * largest)), size)
+            frame = mostly_inside(Frame.around(frame.centre + frame.extent * shift, extent), size)
+        frame = mostly_inside(Frame.around(frame.centre, np.minimum(_ROOM * frame.extent, 1.1 * largest)), size)
         whole = Frame.around(size / 2, largest)
         if frame.overlap(whole) > _NEARLY_WHOLE and (largest > 0.9 * size).all():
             return Frame.around(np.divide(photo.size, 2), self._largest(photo.size))  # someone has framed it already
         frame = frame.scaled((size[0], size[1]), photo.size)  # the preview's sides were rounded, which bends the shape
         side = min(frame.extent.max(), 1.1 * self._largest(photo.size).max())
-        return _mostly_inside(Frame.around(frame.centre, side * self._proportions), np.array(photo.size))
+        return mostly_inside(Frame.around(frame.centre, side * self._proportions), np.array(photo.size))
 
     def _largest(self, size: Sequence[int]) -> np.ndarray:
         """Return the sides of the largest frame that fits in a picture of this size."""
@@ -103,7 +103,7 @@ class CropFinder:
             row, column = divmod(int(scores.argmax()), finer[1])
             corner = (np.array([column, row]) / 4 - 1) * _STRIDE / zoom
             best = max(best, (float(scores.max()), Frame.around(corner + scale * largest / 2, scale * largest)))
-        return _mostly_inside(best[1], size)
+        return mostly_inside(best[1], size)
 
     def _tensor(self, pixels: np.ndarray) -> Tensor:
         return to_picture(pixels, self._channels, self._centre.device)
@@ -151,7 +151,7 @@ def _jittered(samples: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(is_replaced, surroundings, moved), errors.to(device)
 
 
-def _mostly_inside(frame: Frame, size: np.ndarray) -> Frame:
+def mostly_inside(frame: Frame, size: np.ndarray) -> Frame:
     """Move a frame so that at most a tenth of it overhangs the photo, and enlarge it if it is too small."""
     extent = frame.extent * max(1, MIN_SIDE / frame.extent.max())
     reach = np.minimum(0.4 * extent, size / 2)

@@ -1,24 +1,28 @@
 """Inverting a photo in three stages: ReStyle's encoder, gradient descent on the latent, and optional tuning."""
 
 from collections.abc import Callable, Iterator
+from collections.abc import Generator as Steps
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from posable.analysis.cost import is_large
+from posable.analysis.pose_space import is_large_stylegan, measure_pose_space
 from posable.core.generator import KINDS, Generator
 from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import without_alpha
 from posable.edit.ids import new_id
 from posable.edit.offloading import Offloadable
-from posable.edit.photo.crop import crop_finder_for
+from posable.edit.photo.crop import crop_finder_for, mostly_inside
 from posable.edit.photo.features import resnet_for, to_picture
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.raster import fitted_size
+from posable.edit.photo.sketched_fit import SketchedDrawing
 from posable.edit.photo.source import Photo
 from posable.edit.photo.tuning import finished_tuning, with_weights
 from posable.perception.reconstruction import reconstruction_loss
@@ -27,9 +31,14 @@ StageName = Literal["encoder", "latent", "tuning"]
 
 _COMPARED_SIDE = 256  # larger pictures are compared at this size
 _LATENT_STEPS = 30
-_LATENT_STEPS_WITHOUT_ENCODER = 60
+_STEPS_WITHOUT_ENCODER = 60
 _LATENT_LR = 0.15
-_PRIOR_WEIGHT = 0.1
+_PRIOR_WEIGHTS = (0.1, 0.1)  # of geometry and of appearance
+# A large StyleGAN is held near its own latents, which it poses well. Paste-back supplies what the fit then lacks.
+_SKETCHED_SIDE = 160
+_SKETCHED_STEPS = 48
+_SKETCHED_LR = 0.06
+_SKETCHED_PRIOR_WEIGHTS = (1.5, 0.2)
 _TUNING_STEPS = 150
 _TUNING_LR = 0.1
 _LARGE_TUNING_LR = 0.01
@@ -71,19 +80,20 @@ class Progress(NamedTuple):
 def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool = False) -> Iterator[Progress]:
     """Invert a photo, yielding after each small piece of work. The last item of each stage holds its result."""
     generator = model.generator
+    is_sketched = is_large_stylegan(generator)
+    if is_sketched:
+        yield from (Progress("encoder", done) for done in measure_pose_space(generator))
+    may_move = frame is None
     frame = frame or crop_finder_for(generator).find(photo)
     target = _Target(generator, framed(generator, photo, frame, fitted_size(model.size, _COMPARED_SIDE)))
     latent = encode(model, photo, frame)
     yield Progress("encoder", 1, Inversion(photo, frame, generator, latent, "encoder", 0.0))
 
-    offsets = _Offsets(generator)
-
-    def latent_loss() -> Tensor:
-        return target.likeness_loss(generator.synthesize(latent + offsets.change())) + _PRIOR_WEIGHT * offsets.size()
-
-    steps = _LATENT_STEPS if model.encoder else _LATENT_STEPS_WITHOUT_ENCODER
-    yield from _descend("latent", latent_loss, offsets.weights, _LATENT_LR, steps)
-    latent = latent + offsets.change().detach()
+    if is_sketched:
+        latent, frame = yield from _fit_on_sketches(generator, photo, frame, latent, may_move=may_move)
+        target = _Target(generator, framed(generator, photo, frame, fitted_size(model.size, _COMPARED_SIDE)))
+    else:
+        latent = yield from _fit(generator, target, latent, _LATENT_STEPS if model.encoder else _STEPS_WITHOUT_ENCODER)
     inversion = Inversion(photo, frame, generator, latent, "latent", target.mismatch(generator.synthesize(latent)))
     yield Progress("latent", 1, inversion)
 
@@ -95,6 +105,35 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
             "tuning", lambda: target.detail_loss(tuned.synthesize(latent.clone())), weights, lr, _TUNING_STEPS
         )
         yield Progress("tuning", 1, replace(inversion, tuned=finished_tuning(generator, tuned), stage="tuning"))
+
+
+def _fit(generator: Generator, target: "_Target", start: Tensor, steps: int) -> Steps[Progress, None, Tensor]:
+    """Optimise the latent from `start`, and return it."""
+    offsets = _Offsets(generator)
+
+    def loss() -> Tensor:
+        return target.likeness_loss(generator.synthesize(start + offsets.change())) + offsets.cost(_PRIOR_WEIGHTS)
+
+    yield from _descend("latent", loss, offsets.weights, _LATENT_LR, steps)
+    return start + offsets.change().detach()
+
+
+def _fit_on_sketches(
+    generator: Generator, photo: Photo, frame: Frame, start: Tensor, *, may_move: bool
+) -> Steps[Progress, None, tuple[Tensor, Frame]]:
+    """Optimise the latent of a large generator, and the frame too if it may move, and return both."""
+    wanted = framed(generator, photo, frame, fitted_size((generator.shape[1], generator.shape[0]), _SKETCHED_SIDE))
+    drawing = SketchedDrawing(generator, wanted)
+    target = _Target(generator, wanted)
+    offsets = _Offsets(generator)
+
+    def loss() -> Tensor:
+        return target.likeness_loss(drawing(start + offsets.change())) + offsets.cost(_SKETCHED_PRIOR_WEIGHTS)
+
+    unknowns = [*offsets.weights, drawing.alignment] if may_move else offsets.weights
+    yield from _descend("latent", loss, unknowns, _SKETCHED_LR, _SKETCHED_STEPS)
+    aligned = mostly_inside(drawing.aligned(frame), np.array(photo.size)) if may_move else frame
+    return start + offsets.change().detach(), aligned
 
 
 def framed(generator: Generator, photo: Photo, frame: Frame, size: tuple[int, int]) -> Tensor:
@@ -176,8 +215,10 @@ class _Offsets:
         rows = {kind: iter((amounts[:1] / 2 + amounts[1:]) @ axes) for kind, amounts, axes in parts}
         return torch.cat([next(rows[kind]) for kind in self._kinds])[None]
 
-    def size(self) -> Tensor:
-        return torch.stack([amounts.square().mean() for amounts in self.weights]).sum()
+    def cost(self, per_kind: tuple[float, float]) -> Tensor:
+        """Return the weighted sum of each kind's mean squared offset."""
+        parts = zip(per_kind, self.weights, strict=True)
+        return torch.stack([weight * amounts.square().mean() for weight, amounts in parts]).sum()
 
 
 def _descend(

@@ -1,0 +1,78 @@
+"""Dense flow between the pictures of two latents, followed on the generator's features along the way between them.
+
+Optical flow between the two pictures alone loses a large motion, such as a turn, and is blind in dark or plain areas.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from posable.analysis.feature_maps import blurred, channel_scale
+from posable.core.grid import pixel_centres, sides
+
+_FEATURE_BLUR = 0.7  # cells: coarse features are aliased
+_CHANNELS = 96  # a random projection to this many keeps the motion, and is quicker
+_SMOOTHNESS = 0.6  # against the features' mean squared gradient
+_ITERATIONS = 40
+
+
+@torch.no_grad()
+def chained_flow(features: Callable[[Tensor], Tensor], start: Tensor, end: Tensor, steps: int) -> Tensor:
+    """Return the flow [h, w, 2] from the picture of `start` to that of `end`, in normalised coordinates.
+
+    `features` gives a latent's map [1, C, h, w]. Each step should move things by about one cell of it, or less.
+    """
+    first = features(start).float()
+    random = torch.randn(_CHANNELS, first.shape[1], 1, 1, generator=torch.Generator().manual_seed(0))
+    projection = random.to(first) * channel_scale(first)
+
+    def reduced(maps: Tensor) -> Tensor:
+        return blurred(F.conv2d(maps.float(), projection), _FEATURE_BLUR).contiguous()
+
+    before = reduced(first)
+    total = torch.zeros_like(before[:, :2])
+    step = total
+    for index in range(1, steps + 1):
+        after = reduced(features(start.lerp(end, index / steps)))
+        # Each step is much like the one before, so only its correction needs to be small.
+        for _ in range(1 if index > 1 else 2):
+            step = _horn_schunck(before, _warped(after, step), step)
+        total = total + _warped(step, total)
+        before = after
+    return total[0].permute(1, 2, 0) / max(total.shape[2:])
+
+
+def _warped(maps: Tensor, flow: Tensor) -> Tensor:
+    """Read maps [1, C, h, w] where a flow [1, 2, h, w], in cells, leads."""
+    shape = maps.shape[2:]
+    grid = pixel_centres(shape, maps.device) + 2 * flow / sides(shape, maps.device)
+    return F.grid_sample(maps, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
+
+
+def _horn_schunck(before: Tensor, after: Tensor, flow: Tensor) -> Tensor:
+    """Refine a flow, by which `after` was warped, by the method of Horn and Schunck over all channels."""
+    down, across = torch.gradient((before + after) / 2, dim=(2, 3))
+    slopes = torch.cat([across, down])
+    normal = torch.stack([(slope * slopes).sum(1) for slope in slopes])
+    weight = 2 / (normal[0, 0] + normal[1, 1]).mean().clamp(min=1e-20)
+
+    def apply(field: Tensor) -> Tensor:
+        return weight * (normal * field).sum(1)[None]
+
+    def system(field: Tensor) -> Tensor:
+        padded = F.pad(field, (1, 1, 1, 1), "replicate")
+        around = padded[..., :-2, 1:-1] + padded[..., 2:, 1:-1] + padded[..., 1:-1, :-2] + padded[..., 1:-1, 2:]
+        return apply(field) + _SMOOTHNESS * (4 * field - around)
+
+    residual = apply(flow) - weight * (slopes * (after - before)).sum(1)[None] - system(flow)
+    direction = residual
+    for _ in range(_ITERATIONS):  # conjugate gradients
+        image = system(direction)
+        energy = residual.square().sum().clamp(min=1e-30)
+        length = energy / (direction * image).sum().clamp(min=1e-30)
+        flow = flow + length * direction
+        residual = residual - length * image
+        direction = residual + residual.square().sum() / energy * direction
+    return flow

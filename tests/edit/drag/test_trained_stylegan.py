@@ -1,0 +1,98 @@
+"""Poses the trained MobileStyleGAN, and checks the pictures with the benchmarks' face mesh."""
+
+import importlib
+
+import numpy as np
+import pytest
+import torch
+from foreign import mobilestylegan_wheel
+from PIL import Image
+from support import REPOSITORY, difference
+
+import posable
+from posable.analysis import pose_measurement
+from posable.analysis.feature_flow import chained_flow
+from posable.analysis.preparation import prepare
+from posable.edit.photo import inversion
+
+SEED = 104  # a closed mouth, facing ahead
+
+
+@pytest.fixture(scope="module")
+def judge():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(REPOSITORY / "benchmarks")
+        return importlib.import_module("face_judge")
+
+
+@pytest.fixture(scope="module")
+def faces(tmp_path_factory):
+    """The model, with a pose space that is measured on a sixth of the usual pictures."""
+    model = posable.load(mobilestylegan_wheel())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POSABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(pose_measurement, "_FULL_EFFORT_CHANNELS", 6 * 512)
+        list(prepare(model.generator))
+    return model
+
+
+def perform(judge, editor, name, width=1024):
+    """Make a gesture, and return the faces before and after, and the fraction of the distance that is gone."""
+    old = judge.find(editor.image)
+    gesture = judge.gestures(old, width)[name]
+    editor.drag(gesture.moves, gesture.pins)
+    new = judge.find(editor.image)
+    starts, targets = np.array(gesture.moves).transpose(1, 0, 2)
+    left = np.linalg.norm(targets - new.points[gesture.landmarks, :2], axis=1).sum()
+    return old, new, 1 - left / np.linalg.norm(targets - starts, axis=1).sum()
+
+
+def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, monkeypatch):
+    """One test, so that only one of the test processes measures the pose space."""
+    editor = posable.Editor(faces, SEED)
+    before = editor.image
+    old, new, removed = perform(judge, editor, "turn")
+    assert removed > 0.65 and abs(new.yaw - old.yaw) > 15
+    editor.undo()
+
+    hair = (0, 0, 1024, 250)
+    old, new, removed = perform(judge, editor, "smile")
+    assert removed > 0.6 and abs(new.yaw - old.yaw) < 3
+    smile_outside = difference(before.crop(hair), editor.image.crop(hair))
+    editor.undo()
+
+    old, new, _ = perform(judge, editor, "blink")
+    assert new.eyes_open < 0.8 * old.eyes_open and abs(new.pitch - old.pitch) < 5
+    editor.undo()
+
+    editor.set_slider("pose 0", editor.slider_values["pose 0"] + 1.5)
+    assert abs(judge.find(editor.image).yaw - old.yaw) > 10
+    assert smile_outside < difference(before.crop(hair), editor.image.crop(hair)) / 4
+
+    # The photo is a face that the model has drawn, with a red mark on its cheek that the model cannot draw.
+    monkeypatch.setattr(inversion, "_SKETCHED_STEPS", 12)
+    photo = Image.new("RGB", (700, 640), (90, 140, 90))
+    photo.paste(before.resize((512, 512)), (90, 70))
+    photo.paste((255, 0, 0), (270, 372, 282, 384))
+    editor = posable.Editor(faces, photo=photo, crop=(90, 70, 602, 582))
+    assert editor.image == photo
+    old, new, removed = perform(judge, editor, "turn", 512)
+    assert removed > 0.5 and abs(new.yaw - old.yaw) > 12
+    red, green, _ = np.asarray(editor.image, float).transpose(2, 0, 1)
+    mark = np.argwhere(red - green > 180).mean(0)[::-1]
+    nearest = np.linalg.norm(old.points[:, :2] - (276, 378), axis=1).argmin()
+    assert mark - (276, 378) == pytest.approx((new.points - old.points)[nearest, :2], abs=12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chained_flow_follows_a_shift_of_many_cells(seed):
+    random = torch.Generator().manual_seed(seed)
+    waves = 12 * torch.randn(24, 2, generator=random)
+    places = torch.stack(torch.meshgrid(*[torch.arange(32) / 32] * 2, indexing="xy"), dim=-1)
+    shift = 0.15 * torch.nn.functional.normalize(torch.randn(1, 2, generator=random))
+
+    def features(latent):
+        return ((places - latent[0]) @ waves.T).sin().permute(2, 0, 1)[None]
+
+    flow = chained_flow(features, 0 * shift, shift, steps=6)
+    torch.testing.assert_close(flow[10:22, 10:22], shift.expand(12, 12, 2), atol=0.006, rtol=0)
