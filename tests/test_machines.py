@@ -18,7 +18,11 @@ from support import REPOSITORY, difference, tiny_model
 import posable
 from posable.analysis.directions import feature_changes
 from posable.core import devices, files
+from posable.core.card import Card
 from posable.core.extras import install_command
+from posable.core.reference import reference_operations
+from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
+from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.training.callbacks.events import Notice, StepTaken
 
 
@@ -36,6 +40,17 @@ def test_latentclr_pools_uneven_sizes_on_apple():
     found, expected = (feature_changes(each, "appearance", each.mean_latent(), moves) for each in (apple, plain))
     assert expected.shape[2] == 8 * 45**2
     torch.testing.assert_close(found, expected)
+
+
+@reference_operations()  # the stand-in's results are views, which a custom gradient cannot return
+def test_a_stylegan_is_measured_and_dragged_on_apple():
+    torch.manual_seed(0)
+    config = StyleGAN2Config(mapping=MappingConfig(z_dim=4, widths=(4,)), widths=(4, 4, 4))
+    editor = posable.Editor(moved_to(OnApple, posable.Model(StyleGAN2(config).requires_grad_(False), Card())))
+    before = editor.image
+    editor.drag([((8, 8), (10, 8))])
+    assert editor.latent.is_mps
+    assert difference(editor.image, before) > 0
 
 
 def test_on_apple_only_the_worker_touches_the_device_while_tabs_are_served(tmp_path):

@@ -57,12 +57,12 @@ def read_one_latent(source: LatentSource, model: Model, name: str | None = None)
 def holds_latents(path: Path) -> bool:
     """Tell whether a file holds latents, of whichever model."""
     try:
-        return _read_file(path, "").ndim in (1, 2, 3)
+        return _read_file(path, "", least_budget=0).ndim in (1, 2, 3)
     except PosableError:
         return False
 
 
-def _read_file(path: Path, name: str) -> Tensor:
+def _read_file(path: Path, name: str, least_budget: int = _LEAST_BUDGET) -> Tensor:
     try:
         if not path.is_file():
             raise PosableError(f"There is no file {name}.")
@@ -71,7 +71,7 @@ def _read_file(path: Path, name: str) -> Tensor:
         with path.open("rb") as file:
             if file.read(6) == np.lib.format.MAGIC_PREFIX:
                 return _from_npy(path.read_bytes())
-        budget = ReadBudget(max(size, _LEAST_BUDGET))
+        budget = ReadBudget(max(size, least_budget))
         with opened(path, budget) as root:
             return _find(root, budget)
     except OSError as error:

@@ -196,9 +196,9 @@ class PoseSolver:
         errors *= _LONGEST_STEP / errors.norm(dim=1).max().clamp(min=_LONGEST_STEP)
         weights = self._weights.repeat_interleave(2, dim=0)
         gain = _NATURAL_GAIN if stage.is_natural else 1
-        gram = (gain * weights * jacobian @ (weights * responses).T).double()
-        gram += (stage.damping * gram.diagonal().mean() + 1e-16) * torch.eye(len(gram), device=gram.device)
-        step = torch.linalg.solve(gram, errors.flatten().double()).float() @ (weights * responses)
+        gram = (gain * weights * jacobian @ (weights * responses).T).cpu().double()  # MPS has no float64
+        gram += (stage.damping * gram.diagonal().mean() + 1e-16) * torch.eye(len(gram))
+        step = torch.linalg.solve(gram, errors.flatten().cpu().double()).to(responses) @ (weights * responses)
         step *= stage.step_length / self._space.length(step).clamp(min=stage.step_length)
         step = self._bounded(step, pose.offset - origin, stage.total_length)
         step = self._bounded(step, pose.offset + self._earlier, _TOTAL_LENGTH)
