@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from posable.analysis.sliders import Slider, SliderBank, Source, slider_bank
+from posable.analysis.sliders import Slider, SliderBank, Source, slider_bank, titled
 from posable.core.card import MAX_TITLE
 from posable.core.errors import PosableError
 from posable.core.model import SEED_COUNT, Model
@@ -159,8 +159,7 @@ class Session:
     @property
     def sliders(self) -> tuple[Slider, ...]:
         """The bank's sliders, with the titles that the model or the user gave them."""
-        titles = self.model.card.slider_titles | self.titles
-        return tuple(replace(each, title=titles.get(each.name, each.title)) for each in self.bank.sliders)
+        return titled(self.bank, self.model.card.slider_titles | self.titles)
 
     def rename_slider(self, name: str, title: str) -> None:
         """Give the slider of this name or title a new title. An empty one gives it its first title back."""
