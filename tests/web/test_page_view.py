@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from browsing import open_photo
 from PIL import Image
 from playwright.sync_api import expect
 from support import difference
@@ -124,3 +125,5 @@ def test_on_a_phone_the_picture_stays_in_sight_and_only_meant_touches_edit(tiny_
     tab.panel("Gallery")
     page.locator("#seeds .tile").last.scroll_into_view_if_needed()
     expect(page.locator("#stage")).to_be_in_viewport(ratio=1)
+    open_photo(tab)  # which adds a tool
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]

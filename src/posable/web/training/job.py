@@ -60,7 +60,7 @@ class Job:
         self._status = folder / "status.json"
 
     def exists(self) -> bool:
-        return self._order.exists()
+        return self.folder.is_dir()
 
     def order(self) -> Order:
         return _read(self._order, Order) or Order(title="Damaged run")

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from posable.web.training.job import Job, Order, Survey, safe_name
 _JOB_ID = re.compile(r"[0-9a-f]{32}")
 _PYTHON = sys.executable, "-P", "-m"  # -P keeps the current folder's files from being imported
 _MOST_REASONS = 100
+_POLL_SECONDS = 0.1
 
 
 class TrainingJobs:
@@ -52,8 +53,7 @@ class TrainingJobs:
             await asyncio.gather(*self._watchers)
 
     def all(self) -> list[Job]:
-        jobs = (Job(folder) for folder in self._folder.glob("*/") if _JOB_ID.fullmatch(folder.name))
-        return [job for job in jobs if job.exists()]
+        return [Job(folder) for folder in self._folder.glob("*/") if _JOB_ID.fullmatch(folder.name)]
 
     def find(self, job_id: str) -> Job:
         if not _JOB_ID.fullmatch(job_id) or not (job := Job(self._folder / job_id)).exists():
@@ -90,16 +90,24 @@ class TrainingJobs:
         _refuse_if_started(job)
         return job.data.joinpath(*map(safe_name, name.split("/"))) if name else job.data
 
-    async def check(self, job: Job, fit: str) -> None:
-        """Find out what training would use and skip, and draw what it would see, by running `posable check`."""
+    async def check(self, job: Job, fit: str, is_awaited: Callable[[], bool]) -> None:
+        """Find out what training would use and skip, and draw what it would see, by running `posable check`.
+
+        It gives up, and changes nothing, once `is_awaited` says that the page has cancelled it.
+        """
         _refuse_if_started(job)
         arguments = "check", job.data, f"--fit={fit}", "--json", "--sheet", job.sheet, "--overwrite"
         process = await asyncio.create_subprocess_exec(*_PYTHON, "posable", *arguments, stdout=PIPE, stderr=PIPE)
+        reading = asyncio.ensure_future(process.communicate())
         try:
-            output, errors = await process.communicate()
+            while not reading.done() and is_awaited():
+                await asyncio.wait([reading], timeout=_POLL_SECONDS)
         finally:
-            if process.returncode is None:  # the editor is ending
+            with suppress(ProcessLookupError):
                 process.kill()
+        output, errors = await reading
+        if not is_awaited():
+            return
         if not output:
             raise PosableError(job.for_page(errors.decode(errors="replace")) or "The pictures could not be checked.")
         found = json.loads(output)

@@ -69,7 +69,7 @@ class TrainingRoutes:
         fit = request.query.get("fit", "crop")
         if not fit.isalpha():
             raise PosableError("There is no such framing.")
-        await self._jobs.check(self._job(request), fit)
+        await self._jobs.check(self._job(request), fit, lambda: request.transport is not None)
         return await self._describe(request)
 
     async def _start(self, request: web.Request) -> web.Response:
