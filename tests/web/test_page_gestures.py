@@ -8,7 +8,7 @@ import pytest
 from browsing import open_photo
 from PIL import Image
 from playwright.sync_api import expect
-from support import tiny_model
+from support import locate_patch, tiny_model
 
 from posable.core.model_file import write_model
 from posable.edit.photo.inversion import Inversion
@@ -140,7 +140,11 @@ def test_a_double_click_acts_once_and_escape_takes_a_drag_back(tab):
 def test_the_page_says_where_a_zoom_a_pin_and_one_arrow_fell_short(tab):
     page = tab.page
     status = page.get_by_role("status")
-    tab.press("Zoom in")
+    before = tab.picture()
+    nearer = tab.press("Zoom in")
+    for ear in np.array([(0.2, 0.25), (0.8, 0.25)]):  # a bulge would leave the ears where they are
+        moved = locate_patch(before, nearer, ear * before.width) / before.width
+        assert np.linalg.norm(moved - 0.5) > 1.06 * np.linalg.norm(ear - 0.5)
     expect(status).to_be_empty()
     assert tab.steps() == ["Seed 0", "Zoom"]
     for _ in range(12):
