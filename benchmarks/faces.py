@@ -28,7 +28,7 @@ def main():
     arguments.add_argument(
         "--methods", nargs="+", choices=("auto", "solver", "transformer", "draggan"), default=["auto"]
     )
-    arguments.add_argument("--draggan-lr", type=float, default=0.01)
+    arguments.add_argument("--draggan-lr", type=float, default=0.005)
     arguments.add_argument("--draggan-features", type=int, default=64)
     arguments.add_argument("--draggan-steps", type=int, default=100)
     arguments.add_argument("--sheets", type=Path, help="draw every result in this folder, beneath its start")

@@ -31,7 +31,7 @@ _CLOSE_ENOUGH = 0.001
 _WORTH_A_LOCAL_STAGE = 0.006
 _LEAST_GAIN = 0.15  # of the distance: a drag that gains less has only repainted the subject
 _LONGEST_STEP = 0.03  # of the picture: about as far as the tracker searches
-_RELINEARISE = 1.5  # the length of offset over which a local Jacobian holds
+_RELINEARISE = 2.5  # the length of offset over which a local Jacobian holds
 _TOTAL_LENGTH = 9.0  # of all drags on one pose together; beyond it, pictures melt
 
 
@@ -44,10 +44,11 @@ class _Stage:
     step_length: float
     total_length: float
     damping: float  # as a fraction of the mean squared gain
+    tolerance: float = 0.0  # the fraction of its distance that the stage may leave
 
 
-_NATURAL = _Stage(is_natural=True, steps=8, step_length=0.9, total_length=4.0, damping=0.02)
-_LOCAL = _Stage(is_natural=False, steps=6, step_length=1.0, total_length=4.5, damping=0.1)
+_NATURAL = _Stage(is_natural=True, steps=8, step_length=0.9, total_length=4.0, damping=0.02, tolerance=0.03)
+_LOCAL = _Stage(is_natural=False, steps=6, step_length=1.0, total_length=4.5, damping=0.1, tolerance=0.2)
 _CORRECTION = _Stage(is_natural=False, steps=2, step_length=0.6, total_length=1.0, damping=0.1)
 
 
@@ -158,8 +159,9 @@ class PoseSolver:
         """Step towards the targets, and end at the nearest pose that was found."""
         origin = self._pose.offset
         best = self._pose
+        close_enough = max(_CLOSE_ENOUGH, stage.tolerance * self._distance(best, targets))
         for _ in range(stage.steps):
-            if self._distance(best, targets) < _CLOSE_ENOUGH:
+            if self._distance(best, targets) < close_enough:
                 break
             self._pose = self._step(stage, targets, origin, relinearise=stage is not _CORRECTION)
             best = min(best, self._pose, key=lambda pose: self._distance(pose, targets))

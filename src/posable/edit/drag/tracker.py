@@ -16,8 +16,8 @@ _FLOW_SIZE = 256
 _NEAR = 0.03  # of the picture: the standard deviations of the windows in which flow is averaged
 _WIDE = 0.12
 _FLOW_REACH = 0.012  # of the picture: a flow that is further than this from the features' match has lost the point
-_SHARPENING = 0.45
-_USUAL_WEIGHT = 0.4
+_SHARPENING = 0.62
+_USUAL_WEIGHT = 0.52
 
 
 class FeatureTracker:
