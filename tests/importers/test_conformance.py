@@ -126,12 +126,10 @@ def test_an_lcgan_run_gives_its_flow_scale(tmp_path):
         assert posable.load(run).card.origin.assumptions
 
 
-def test_training_goes_on_from_an_authors_lcgan_but_not_from_a_stylegan(pictures, tmp_path):
+def test_training_goes_on_from_an_authors_lcgan(pictures, tmp_path):
     model = posable.train(pictures, tmp_path / "run", from_model=CASES["lcgan"], preset="debug", steps=1)
     z = expected("lcgan")["z"]
     assert 0 < (model.generate(z, 1).cpu() - expected("lcgan")["image"]).abs().mean() < 0.05
-    with pytest.raises(posable.PosableError, match="takes an LC-GAN"):
-        posable.train(pictures, tmp_path / "other", from_model=checkpoint("tf-stylegan2"), steps=1)
 
 
 @pytest.mark.parametrize("case", ["restyle-psp", "restyle-e4e"])

@@ -79,7 +79,10 @@ def test_models_that_cannot_go_on_are_refused(pictures, finished, tmp_path):
         ({"from_model": tmp_path / "grey"}, "square colour model"),
         ({"from_model": tmp_path / "large", "resolution": 32}, "cannot shrink"),
         ({"from_model": finished, "preset": "quick"}, "cannot train the --from model's architecture"),
-        ({"from_model": checkpoint("tf-stylegan2")}, "--from takes"),
+        ({"from_model": checkpoint("nvidia-sg3-r")}, "--from takes an LC-GAN, a StyleGAN2 or"),
+        ({"from_model": checkpoint("tf-stylegan2"), "resolution": 64}, "cannot train the --from model's architecture"),
+        ({"preset": "finetune-stylegan2"}, "Give one with --from"),
+        ({"preset": "finetune-mobilestylegan", "resolution": 32}, "Give one with --from"),
     ):
         with pytest.raises(posable.PosableError, match=cause):
             plan_training(pictures, tmp_path / "run", **options)

@@ -170,9 +170,9 @@ class Generator(nn.Module, ABC):
     def fold_constants(self) -> None:
         """Store what a graph would be slow to derive from the weights, which must not change after this."""
 
-    def inherit_weights(self, smaller: "Generator") -> None:
+    def inherit_weights(self, origin: "Generator", /) -> None:
         """Copy the weights that a generator of this family shares with this one. Added layers keep their own."""
-        self.load_state_dict(smaller.state_dict(), strict=False)
+        self.load_state_dict(origin.state_dict(), strict=False)
 
     # Synthesis.
 

@@ -7,15 +7,19 @@ from posable.core.model_file import damaged, load_weights
 from posable.loading import load_aux_networks
 from posable.training.migrations import migrate_aux_networks
 from posable.training.objective import GeneratorObjective
+from posable.training.recipes.registry import all_presets, find_preset
 
 
-def inherit_weights(objective: GeneratorObjective, model: Model, path: Path) -> bool:
+def inherit_weights(objective: GeneratorObjective, preset: str, model: Model, path: Path) -> bool:
     """Copy a model's weights into an objective. Layers that a larger resolution adds keep their fresh weights.
 
-    Returns whether the file at `path` also held the auxiliary networks that trained the model.
+    Returns whether the file at `path` also held the auxiliary networks of the recipe that `preset` belongs to.
     """
     objective.generator.inherit_weights(model.generator)
     objective.ema.load_state_dict(objective.generator.state_dict())
+    of_other_recipes = all_presets().keys() - find_preset(preset)[0].presets.keys()
+    if model.card.training and model.card.training[-1].preset in of_other_recipes:
+        return False
     if weights := migrate_aux_networks(load_aux_networks(path)):
         if added := len(objective.generator.stages) - len(model.generator.stages):
             try:

@@ -63,7 +63,7 @@ class GeneratorChoices(Choices, frozen=True):
     preset: str | None = Field(
         default=None,
         description="The recipe and its size, such as quick (default), quick-stylegan2, quick-eigengan, scratch, "
-        "paper-256, paper-512, paper-1024 or debug.",
+        "paper-256, paper-512, paper-1024 or debug. With --from, the default is the one that suits the model.",
     )
     schedule: str | None = Field(default=None, description="For the paper presets: ffhq (default), celeba-hq or afhq.")
     resolution: Resolution | None = Field(
@@ -128,7 +128,7 @@ class TrainOptions(CallOptions, GeneratorChoices, frozen=True):
         default=False, description="Stop before the transformer and the encoder."
     )
     from_model: Annotated[AnyPath | None, OnCommandLine("--from", "MODEL")] = Field(
-        default=None, description="Start from this model's weights."
+        default=None, description="Start from this LC-GAN, StyleGAN2 or MobileStyleGAN."
     )
     license: str | None = Field(default=None, description="The licence to record in the model file.")
     credit: str | None = Field(default=None, description="Whom to credit, in the model file.")

@@ -120,12 +120,14 @@ def _preset_for(origin: Model) -> str:
         is_large_enough = preset.resolution is None or preset.resolution >= origin.resolution
         if is_large_enough and preset.networks.config_from(origin.generator, origin.resolution):
             return name
-    raise PosableError(f"No preset can train this {origin.generator.family}. --from takes an LC-GAN; leave it out.")
+    raise PosableError(
+        f"No preset can train this {origin.generator.family}. --from takes an LC-GAN, a StyleGAN2 or a MobileStyleGAN."
+    )
 
 
 def _inherited_config(origin: Model, preset: Preset[Any], name: str, resolution: int) -> BaseModel:
     _check_resolution(origin)
-    if resolution < origin.resolution:
+    if resolution < origin.resolution and not preset.networks.can_shrink:
         raise PosableError(
             f"The --from model draws {origin.resolution} px and cannot shrink to {resolution}. Leave out --resolution."
         )
@@ -141,3 +143,5 @@ def _check_resolution(origin: Model) -> None:
     is_square = len(set(origin.size)) == 1
     if origin.generator.channels != 3 or not is_square or origin.resolution not in get_args(Resolution):
         raise PosableError("--from takes a square colour model of 32 to 1024 px. Leave out --from.")
+    if origin.classes:
+        raise PosableError("--from takes a model without classes. Leave out --from.")

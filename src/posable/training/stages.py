@@ -142,7 +142,7 @@ def build_generator_stage(
         objective.compile()
 
     def prepare() -> None:
-        has_aux_networks = origin is not None and inherit_weights(objective, *origin)
+        has_aux_networks = origin is not None and inherit_weights(objective, settings.preset, *origin)
         objective.prepare(make_step(settings.seed, 0), settings.pictures, is_inherited=has_aux_networks)
 
     def model_at(state: TrainState) -> Model:

@@ -7,6 +7,7 @@ from posable.models.generators.families import FAMILIES
 from posable.training.config import RunSettings
 from posable.training.objective import GeneratorObjective, RealSampler
 from posable.training.recipes.encoder.spec import ENCODER
+from posable.training.recipes.finetune.spec import FINETUNE
 from posable.training.recipes.paper.spec import PAPER
 from posable.training.recipes.quick.spec import QUICK
 from posable.training.recipes.spec import Preset, Recipe, StageRecipe, choose_preset
@@ -47,3 +48,4 @@ def build_objective(settings: RunSettings, placement: Placement, sample_real: Re
 
 register_recipe(QUICK)
 register_recipe(PAPER)
+register_recipe(FINETUNE)

@@ -43,6 +43,7 @@ class Networks:
     config_at: Callable[[int], BaseModel]
     # Fits another configuration of the family to a resolution for --from, or returns None if it cannot be trained.
     grow: Callable[[Any, int], BaseModel | None] = lambda config, resolution: None
+    can_shrink: bool = False  # whether `config_from` takes a resolution below that of the --from model
 
     def build(self, resolution: int) -> Generator:
         return FAMILIES[self.family](self.config_at(resolution))

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.core.generator import Activations, Stage
+from posable.core.generator import Activations, Generator, Stage
 from posable.core.reference import uses_reference_operations
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import MOBILE_FIRST_SIZE, MobileStyleGANConfig
 from posable.models.generators.stylegan.noise import names_if_seeded
+from posable.models.generators.stylegan.shrinking import regress_missing_picture, silence
 from posable.models.layers import Dense
 from posable.models.ops.bands import Rows, checkpointed_bands, through
 from posable.models.ops.channels import scale_channels
@@ -217,6 +218,18 @@ class MobileStyleGAN(StyleGAN):
     def derived_tensors(self) -> set[str]:
         maps = {f"{name}.noise": layer.noise for name, layer in self._layers().items()}
         return super().derived_tensors() | names_if_seeded(maps)
+
+    @torch.no_grad()
+    def inherit_weights(self, origin: Generator) -> None:
+        """Copy the shared weights. If `origin` is larger, fit the toRGB layer to its pictures."""
+        super().inherit_weights(origin)
+        if origin.resolution > self.resolution and (to_rgb := self._blocks[-1].to_rgb):
+            silence(to_rgb, to_rgb.style)
+            weight, bias = regress_missing_picture(self, origin)
+            # The Haar transform is orthonormal, so this matrix also takes a cell's pixels to their bands.
+            haar = F.pixel_unshuffle(inverse_haar(torch.eye(_PICTURE_BANDS)[:, :, None, None]), 2).flatten(1)
+            to_rgb.weight.copy_((haar @ weight)[:, :, None, None] / to_rgb.scale)
+            to_rgb.bias.copy_(haar @ bias)
 
     def _layers(self) -> dict[str, Layer]:
         return {name: layer for name, layer in self.named_modules() if isinstance(layer, Layer)}

@@ -5,12 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from posable.core.generator import Activations, LrGroup, Stage
+from posable.core.generator import Activations, Generator, LrGroup, Stage
 from posable.core.grid import Shape
 from posable.models.generators.stylegan.activations import ACTIVATIONS
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import StyleGAN2Config
 from posable.models.generators.stylegan.noise import names_if_seeded
+from posable.models.generators.stylegan.shrinking import regress_missing_picture, silence
 from posable.models.layers import Conv, Dense, ModulatedConv, clamped, parameters_of
 from posable.models.ops.bands import Rows, assemble, band_height, rows_of, suits_bands, through
 from posable.models.ops.filters import blur, double
@@ -159,6 +160,17 @@ class StyleGAN2(StyleGAN):
         for block in self._blocks:
             if block.to_rgb is not None:
                 block.to_rgb.weight.mul_(0.1 * (max(block.shape) <= size))
+
+    @torch.no_grad()
+    def inherit_weights(self, origin: Generator) -> None:
+        """Copy the shared weights. If `origin` is larger, fit the last toRGB layer to its pictures."""
+        super().inherit_weights(origin)
+        if origin.resolution > self.resolution:
+            to_rgb = self._to_rgb_layers()[-1]
+            silence(to_rgb, to_rgb.style)
+            weight, bias = regress_missing_picture(self, origin)
+            to_rgb.weight.copy_(weight[:, :, None, None] / to_rgb.scale)
+            to_rgb.bias.copy_(bias)
 
     def _convolutions(self) -> list[Layer]:
         return [layer for block in self._blocks for layer in block.convolutions()]

@@ -1,0 +1,1 @@
+"""The finetune recipe, which adapts a trained StyleGAN2 or MobileStyleGAN to other pictures."""
