@@ -42,7 +42,7 @@ def write_pictures(folder, count, size=(48, 40)):
     return folder
 
 
-def tiny_model(blocks="compact", levels=4, channels=3):
+def tiny_model(blocks="compact", levels=4, channels=3, gated_size=0):
     torch.manual_seed(0)
     config = LCGANConfig(
         blocks=blocks,
@@ -52,6 +52,7 @@ def tiny_model(blocks="compact", levels=4, channels=3):
         mapping_lr_multiplier=0.5,
         max_flow=0.1,
         channels=channels,
+        gated_size=gated_size,
     )
     return Model(LCGAN(config).requires_grad_(False), Card())
 

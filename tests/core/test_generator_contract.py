@@ -23,6 +23,7 @@ MODELS = {
     "paper": lambda: tiny_model("paper"),
     "compact": lambda: tiny_model("compact"),
     "compact-128": lambda: tiny_model("compact", levels=6),
+    "gated": lambda: tiny_model("compact", gated_size=16),
     "grey": lambda: tiny_model("compact", channels=1),
     "bundled": lambda: posable.load(device="cpu", precision="float32"),
     "eigengan": tiny_eigengan,

@@ -52,7 +52,7 @@ def test_onnxruntime_draws_the_float32_picture_at_any_batch_size(family, tmp_pat
 
 def test_the_example_turns_a_slider_that_the_user_named_with_onnxruntime_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("POSABLE_WORK", str(tmp_path / "work"))
-    model = replace(tiny_model(levels=3), card=Card(license="CC0", credit="Zoë"))
+    model = replace(tiny_model(levels=3, gated_size=8), card=Card(license="CC0", credit="Zoë"))
     write_model(tmp_path / "model", model)
     editor = posable.Editor(model, seed=7)
     slider = editor.sliders[-1]

@@ -48,16 +48,16 @@ def test_a_fresh_level_only_enlarges_the_picture():
 @pytest.mark.parametrize("count", [1, 5, 600])
 def test_appearance_codes_are_standard_normal_for_any_number_of_pictures(count):
     torch.manual_seed(0)
-    coder = WarmStartEncoder([8, 8, 8], geometry_dim=4, appearance_dim=16)
-    descriptions = 3 + torch.randn(count, sum(coder.groups)) * torch.rand(sum(coder.groups))
-    coder.choose_components(descriptions)
-    coder.whiten(descriptions)
-    codes = (descriptions - coder.centre) @ coder.projection
-    covariance = codes.T.cov(correction=0) + coder.unused.T @ coder.unused
+    encoder = WarmStartEncoder([8, 8, 8], geometry_dim=4, appearance_dim=16)
+    descriptions = 3 + torch.randn(count, sum(encoder.groups)) * torch.rand(sum(encoder.groups))
+    encoder.choose_components(descriptions, count)
+    encoder.whiten(descriptions, count)
+    codes = (descriptions - encoder.centre) @ encoder.projection
+    covariance = codes.T.cov(correction=0) + encoder.unused.T @ encoder.unused
     torch.testing.assert_close(covariance, torch.eye(16), atol=1e-2, rtol=0)
-    before = coder.projection.clone()
-    coder.whiten(descriptions)
-    torch.testing.assert_close(coder.projection, before, atol=1e-2, rtol=1e-2)
+    before = encoder.projection.clone()
+    encoder.whiten(descriptions, count)
+    torch.testing.assert_close(encoder.projection, before, atol=1e-2, rtol=1e-2)
 
 
 def test_a_larger_generator_inherits_the_pose_field_in_another_block():
@@ -75,3 +75,16 @@ def test_a_discriminator_inherits_stored_weights_behind_its_added_blocks(added):
     larger.inherit_weights(stored_state(smaller), added)
     torch.testing.assert_close(larger.blocks[added].state_dict(), smaller.blocks[0].state_dict())
     assert torch.equal(larger.from_rgb.weight, smaller.from_rgb.weight) == (not added)
+
+
+@pytest.mark.parametrize(("gated_size", "draws"), [(0, False), (16, True)])
+def test_geometry_draws_only_through_gates(gated_size, draws):
+    config = tiny_model("compact", gated_size=gated_size).generator.config.model_copy(update={"max_flow": 0})
+    generator = LCGAN(config).requires_grad_(False)
+    generator.synthesis.block32.pose.amounts.weight.zero_()
+    z = torch.randn(1, generator.z_dim).repeat(2, 1)
+    z[1, : generator.geometry_dim] += 1
+    first, second = generator(z)
+    assert ((first - second).abs().max() > 1e-3) == draws
+    gated = [(slot.name, slot.kind) for slot in generator.slots if slot.name.endswith("gates")]
+    assert gated == [("block8.gates", "geometry"), ("block16.gates", "geometry")] * draws

@@ -62,8 +62,9 @@ class Choices(BaseModel, frozen=True):
 class GeneratorChoices(Choices, frozen=True):
     preset: str | None = Field(
         default=None,
-        description="The recipe and its size, such as quick (default), quick-stylegan2, quick-eigengan, scratch, "
-        "paper-256, paper-512, paper-1024 or debug. With --from, the default is the one that suits the model.",
+        description="The recipe and its size, such as quick (default), quick-gated, quick-ungated, quick-stylegan2, "
+        "quick-eigengan, scratch, paper-256, paper-512, paper-1024 or debug. "
+        "With --from, the default is the one that suits the model.",
     )
     schedule: str | None = Field(default=None, description="For the paper presets: ffhq (default), celeba-hq or afhq.")
     resolution: Resolution | None = Field(

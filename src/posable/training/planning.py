@@ -1,8 +1,11 @@
 """Resolves the options of `posable train` and a preset into the settings of a run."""
 
+import random
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+from PIL import Image
 from pydantic import BaseModel
 
 from posable.core.card import Card
@@ -11,7 +14,7 @@ from posable.core.errors import PosableError
 from posable.core.files import digest_of
 from posable.core.model import Model
 from posable.data.sources import Source
-from posable.data.survey import typical_side
+from posable.data.survey import Fit, Picture, read_squares, typical_side
 from posable.training.budget import Budget
 from posable.training.config import RunSettings
 from posable.training.options import GeneratorChoices, Resolution, TrainOptions, given_choices
@@ -50,8 +53,13 @@ def plan_generator(
     if inherited:
         resolution = options.resolution or inherited.resolution
         config = _inherited_config(inherited, preset, name, resolution)
-    conditions = Conditions(resolution, budget, placement, bool(inherited), lambda: typical_side(source, options.fit))
+    generator = inherited.generator if inherited else None
+    picture_side = partial(typical_side, source, options.fit)
+    some_pictures = partial(_read_some, source, options.fit)
+    conditions = Conditions(resolution, budget, placement, generator, picture_side, some_pictures)
     resolution, hyperparameters = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
+    if config is None and preset.size_networks:
+        config = preset.size_networks(hyperparameters, conditions._replace(resolution=resolution)).config_at(resolution)
     resolved: dict[str, Any] = {"preset": name, "schedule": schedule, "resolution": resolution, "augment": augment}
     return RunSettings(
         **given_choices(options, GeneratorChoices) | resolved,
@@ -88,6 +96,13 @@ def with_run_budget(stored: RunSettings, run_budget: Budget | None) -> RunSettin
         return stored
     budget, later_budgets = split_budget(run_budget, find_preset(stored.preset)[1], stored.schedule)
     return stored.model_copy(update={"run_budget": run_budget, "budget": budget, "later_budgets": later_budgets})
+
+
+def _read_some(source: Source, fit: Fit, count: int, size: int) -> list[Image.Image]:
+    """Read a fixed random choice of the pictures as squares. The subject's crops are not known yet, so none is used."""
+    chosen = random.Random(0).sample(range(len(source.names)), min(count, len(source.names)))
+    squares = read_squares(source, sorted(chosen), size, "pad" if fit == "pad" else "crop")
+    return [each.image for each in squares if isinstance(each, Picture)]
 
 
 def _choose_schedule(asked: str | None, preset: Preset[Any], name: str) -> str | None:

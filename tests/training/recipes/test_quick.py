@@ -1,23 +1,38 @@
+import pytest
 import torch
 from short_runs import CPU, changed_by, sample_real, step
 from support import tiny_model
 
-from posable.training.recipes.quick.losses import color_histogram_loss
+from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss
 from posable.training.recipes.quick.objective import QuickObjective
 from posable.training.recipes.quick.spec import QUICK
 
 
-def quick():
-    generator = tiny_model("compact").generator.requires_grad_().place(CPU)
-    objective = QuickObjective(generator, QUICK.presets["quick"].hyperparameters, CPU, sample_real)
+def quick(*, is_gated=False):
+    generator = tiny_model("compact", gated_size=16 * is_gated).generator.requires_grad_().place(CPU)
+    changes = {"pose_first": True, "gate_weight": 10.0} if is_gated else {}
+    hp = QUICK.presets["quick"].hyperparameters.model_copy(update=changes)
+    objective = QuickObjective(generator, hp, CPU, sample_real)
     objective.prepare(step(0), 2, is_inherited=False)
     return objective
 
 
-def test_the_warm_start_learns_to_rebuild():
-    objective = quick()
-    errors = [objective.train_step(step(number))["reconstruction"].item() for number in range(60)]
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_the_warm_start_learns_to_rebuild(is_gated):
+    objective = quick(is_gated=is_gated)
+    reports = [objective.train_step(step(number)) for number in range(60)]
+    errors = [report["reconstruction"].item() for report in reports]
     assert sum(errors[-5:]) < 0.85 * sum(errors[:5])
+    if is_gated:
+        assert reports[-1]["gates"] < 0.5 * reports[0]["gates"]
+
+
+def test_the_gate_loss_is_the_variance_that_the_later_columns_give_the_gates():
+    generator = tiny_model("compact", gated_size=8).generator
+    z = torch.randn(20_000, generator.geometry_dim)
+    z[:, :2] = 1
+    gates = generator.synthesis.block8.gates.style(generator.geometry(z))
+    assert gate_loss(generator, 2).item() == pytest.approx(gates.var(0).mean().item(), rel=0.05)
 
 
 def test_quick_keeps_equations_1_6_and_7_and_never_warms_again():

@@ -1,4 +1,4 @@
-"""The encoder of the warm start, which gives real pictures codes that are about standard normal.
+"""The encoders of the warm start, which give real pictures codes that are about standard normal.
 
 A generator that learns to reconstruct pictures from them can draw from random codes within its first minute.
 """
@@ -9,18 +9,24 @@ import torch
 from torch import Tensor, nn
 
 from posable.core.grid import adaptive_pool
+from posable.models.encoder.layout import (
+    WAVES,
+    Descriptors,
+    Pose,
+    PoseCoordinates,
+    describe_layout,
+    layout_width,
+    regression,
+    with_intercept,
+)
 
-CODER_SIZE = 64  # the encoder sees every picture at this size, whatever size is being trained
+ENCODER_SIZE = 64  # the encoder sees every picture at this size, whatever size is being trained
 _THUMBNAIL = 6
 THUMBNAIL_SOURCE_SIZE = 4 * _THUMBNAIL
 _GROUP_WEIGHTS = (2.0, 1.0, 0.7, 0.5)  # the thumbnail, then the mean of each feature layer
 _GEOMETRY_NOISE = 0.3
-
-
-def describe(pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
-    """Compute the descriptors [N, D] behind the appearance code: a thumbnail and the mean of each feature layer."""
-    thumbnail = adaptive_pool(pictures, _THUMBNAIL)
-    return torch.cat([thumbnail.flatten(1), *(layer.float().mean((2, 3)) for layer in features)], dim=1)
+_COLOUR_QUANTILES = 4  # for each channel
+_DECORRELATED_WAVES = 8
 
 
 class WarmStartEncoder(nn.Module):
@@ -48,29 +54,38 @@ class WarmStartEncoder(nn.Module):
             nn.BatchNorm1d(geometry_dim, affine=False, track_running_stats=False),
         )
 
+    def describe(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
+        """Compute the descriptors [N, D] behind the fixed codes: a thumbnail and the mean of each feature layer."""
+        thumbnail = adaptive_pool(pictures, _THUMBNAIL)
+        return torch.cat([thumbnail.flatten(1), *(layer.float().mean((2, 3)) for layer in features)], dim=1)
+
     def forward(self, pictures: Tensor, features: Sequence[Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
         """Return z [N, z_dim] and a decorrelation loss.
 
-        It takes small pictures, the features of the pictures at `CODER_SIZE`, and normal noise of z's shape.
+        It takes small pictures, the features of the pictures at `ENCODER_SIZE`, and normal noise of z's shape.
         """
         geometry = self.geometry(features[1].float())
         geometry_noise, appearance_noise = noise.tensor_split([geometry.shape[1]], dim=1)
-        appearance = (describe(pictures, features) - self.centre) @ self.projection + appearance_noise @ self.unused
-        noisy = (1 - _GEOMETRY_NOISE**2) ** 0.5 * geometry + _GEOMETRY_NOISE * geometry_noise
-        return torch.cat([noisy, appearance], dim=1), self._decorrelation_loss(geometry)
+        appearance = self._appearance(self.describe(pictures, features), appearance_noise)
+        z = torch.cat([_noisy(geometry, geometry_noise), appearance], dim=1)
+        return z, self._decorrelation_loss(geometry, geometry)
 
-    def _decorrelation_loss(self, geometry: Tensor) -> Tensor:
+    def _appearance(self, descriptions: Tensor, noise: Tensor) -> Tensor:
+        return (descriptions - self.centre) @ self.projection + noise @ self.unused
+
+    def _decorrelation_loss(self, learned: Tensor, codes: Tensor) -> Tensor:
         """Compute a loss with the gradient of |correlation - I|^2, from a running estimate of the correlation.
 
         One batch is too small to estimate it. Without this loss the code repeats a few poses in many columns, and
-        random codes, whose columns do not agree, get only a fraction of the real range of pose.
+        random codes, whose columns do not agree, get only a fraction of the real range of pose. `codes` begins with
+        the columns of `learned`.
         """
-        of_batch = geometry.T @ geometry / len(geometry)
-        excess = self.correlation - torch.eye(len(of_batch), device=geometry.device)
+        of_batch = learned.T @ codes / len(learned)
+        excess = self.correlation - torch.eye(*of_batch.shape, device=learned.device)
         self.correlation.lerp_(of_batch.detach(), 0.05)
         return 2 * (excess * of_batch).sum()
 
-    def choose_components(self, descriptions: Tensor) -> Tensor:
+    def choose_components(self, descriptions: Tensor, picture_count: int) -> Tensor:
         """Fit the projection to these descriptors by PCA, and return the standard deviation along each component."""
         centred = (descriptions - descriptions.mean(0)).cpu().double()
         scale = torch.cat(
@@ -85,7 +100,7 @@ class WarmStartEncoder(nn.Module):
         self.projection.copy_(scale[:, None] * components.flip(1)[:, :kept] / deviations)
         return deviations.float()
 
-    def whiten(self, descriptions: Tensor) -> None:
+    def whiten(self, descriptions: Tensor, picture_count: int) -> None:
         """Make the codes of these pictures standard normal by ZCA whitening, which rotates them least.
 
         So a model keeps its looks when it is fine-tuned on other pictures. A small set cannot fill every direction;
@@ -99,3 +114,73 @@ class WarmStartEncoder(nn.Module):
         whitening = filled * variances[variances > 1e-2].rsqrt() @ filled.T
         self.projection.copy_(self.projection.cpu().double() @ whitening)
         self.unused.copy_(empty @ empty.T)
+
+
+class PoseFirstEncoder(WarmStartEncoder):
+    """This encoder takes the pose out of a picture before it describes the look.
+
+    The geometry code begins with fixed `PoseCoordinates`, and the appearance code describes only what a regression on
+    those leaves. The rest of the geometry code is learned, and is kept uncorrelated with both.
+    """
+
+    explained: Tensor
+
+    def __init__(self, feature_widths: Sequence[int], geometry_dim: int, appearance_dim: int) -> None:
+        fixed = max(2, geometry_dim // 4)
+        learned = geometry_dim - fixed
+        super().__init__(feature_widths, learned, appearance_dim)
+        self._parts = [sum(self.groups), layout_width(feature_widths), 3 * _COLOUR_QUANTILES]
+        self.pose = PoseCoordinates(self._parts[1], self._parts[2], sum(feature_widths), fixed)
+        self.fixed_columns = fixed
+        self.register_buffer("explained", torch.zeros(WAVES + fixed, sum(self.groups)))
+        self.correlation = torch.eye(learned, learned + _DECORRELATED_WAVES + fixed - 1 + appearance_dim)
+
+    def describe(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
+        """Compute descriptors [N, D] of the look, whose thumbnail is symmetric, then of the layout and the colours."""
+        look = super().describe((pictures + pictures.flip(3)) / 2, features)
+        colours = pictures.flatten(2).sort().values.unflatten(2, (_COLOUR_QUANTILES, -1)).mean(3)
+        return torch.cat([look, describe_layout(features), colours.flatten(1)], dim=1)
+
+    def forward(self, pictures: Tensor, features: Sequence[Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
+        look, descriptors = self._split(self.describe(pictures, features))
+        pose = self.pose(descriptors)
+        first, others = pose.codes.tensor_split([1], dim=1)
+        learned = self.geometry(features[1].float())
+        geometry = torch.cat([others, learned], dim=1)
+        _, geometry_noise, appearance_noise = noise.tensor_split([1, 1 + geometry.shape[1]], dim=1)
+        appearance = self._appearance(self._without_pose(look, pose), appearance_noise)
+        # The first coordinate gets no noise, so that the generator finds it nowhere else as clearly.
+        z = torch.cat([first, _noisy(geometry, geometry_noise), appearance], dim=1)
+        codes = torch.cat([learned, pose.waves[:, :_DECORRELATED_WAVES], others, appearance], dim=1)
+        return z, self._decorrelation_loss(learned, codes)
+
+    def choose_pose(self, descriptions: Tensor, mirrored_layouts: Tensor, picture_count: int) -> None:
+        """Fit the pose coordinates, which `choose_components` needs. The arguments are as in `PoseCoordinates.fit`."""
+        self.pose.fit(self._split(descriptions)[1], mirrored_layouts, picture_count)
+
+    def choose_components(self, descriptions: Tensor, picture_count: int) -> Tensor:
+        return super().choose_components(self._regress_out_pose(descriptions, picture_count), picture_count)
+
+    def whiten(self, descriptions: Tensor, picture_count: int) -> None:
+        self.pose.calibrate(self._split(descriptions)[1], picture_count)
+        super().whiten(self._regress_out_pose(descriptions, picture_count), picture_count)
+
+    def _regress_out_pose(self, descriptions: Tensor, picture_count: int) -> Tensor:
+        """Fit the regression of the look's descriptors on the pose, and return its residuals."""
+        look, descriptors = self._split(descriptions)
+        pose = self.pose(descriptors)
+        self.explained.copy_(regression(with_intercept(pose.regressors(picture_count)), look))
+        return self._without_pose(look, pose)
+
+    def _split(self, descriptions: Tensor) -> tuple[Tensor, Descriptors]:
+        """Return the descriptors of the look, and those that the pose coordinates read."""
+        look, layouts, colours = descriptions.split(self._parts, dim=1)
+        return look, Descriptors(layouts, colours, mean_features=look[:, self.groups[0] :])
+
+    def _without_pose(self, look: Tensor, pose: Pose) -> Tensor:
+        return look - with_intercept(pose.regressors()) @ self.explained
+
+
+def _noisy(codes: Tensor, noise: Tensor) -> Tensor:
+    """Mix noise into standard normal codes, so that they stay standard normal."""
+    return (1 - _GEOMETRY_NOISE**2) ** 0.5 * codes + _GEOMETRY_NOISE * noise

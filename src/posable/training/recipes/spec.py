@@ -75,8 +75,9 @@ class Conditions(NamedTuple):
     resolution: int | None  # None if neither the options, nor the preset, nor the --from model set it
     budget: Budget  # the generator's
     placement: Placement
-    is_finetuning: bool
+    origin: Generator | None  # that of the --from model
     picture_side: Callable[[], int]  # measures the typical side of the training pictures
+    some_pictures: Callable[[int, int], list[Image.Image]]  # reads at most so many of them, as squares of this size
 
 
 def unchanged(hyperparameters: H, conditions: Conditions) -> tuple[int, H]:
@@ -100,6 +101,8 @@ class Preset(Generic[H]):
     schedules: Mapping[str, Schedule] = field(default_factory=dict)  # the first is the default
     saves: SaveSchedule = field(default_factory=SaveSchedule)
     adapt: Callable[[H, Conditions], tuple[int, H]] = unchanged  # returns a new run's resolution and hyperparameters
+    # Returns the networks for a new run without --from, once `adapt` has set the resolution, in place of `networks`.
+    size_networks: Callable[[H, Conditions], Networks] | None = None
 
 
 @dataclass(frozen=True)

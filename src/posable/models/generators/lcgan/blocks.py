@@ -109,8 +109,24 @@ def _pose_shapes(size: int, device: torch.device) -> Tensor:
 _cached_pose_shapes = functools.cache(torch.inference_mode(False)(_pose_shapes))
 
 
+class Gates(nn.Module):
+    """Geometry's gains on the input channels of a block's two convolutions, each set with a mean square of 1.
+
+    They let a pose show what no warp can, such as the far side of a head.
+    """
+
+    def __init__(self, row_width: int, channels: tuple[int, int]) -> None:
+        super().__init__()
+        self.style = Dense(row_width, sum(channels), bias=1.0)
+        self.channels = list(channels)
+
+    def forward(self, row: Tensor) -> list[Tensor]:
+        parts = self.style(row).split(self.channels, dim=1)
+        return [gains * (gains.square().mean(1, keepdim=True) + 1e-8).rsqrt() for gains in parts]
+
+
 class CompactBlock(Part):
-    """A lighter block without a skip connection. Only the small ones have a flow field, and one has the pose field."""
+    """A lighter block without a skip connection. Small ones have a flow field and gates, and one has the pose field."""
 
     def __init__(self, inputs: int, outputs: int, size: int, config: LCGANConfig) -> None:
         super().__init__()
@@ -124,18 +140,25 @@ class CompactBlock(Part):
             self.reads["flow"] = "geometry"
             self.flow = ModulatedConv(inputs, 2, geometry, demodulate=False, gain=0.3)
             nn.init.normal_(self.flow.weight, std=0.3)
+        if size <= config.gated_size:
+            self.reads["gates"] = "geometry"
+            self.gates = Gates(geometry, (inputs, outputs))
         if size == min(config.pose_size, max(config.resolution, COMPACT_LAST_FLOW)):
             self.reads["pose"] = "geometry"
             self.pose = PoseField(geometry)
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
-        y = leaky(self.conv1(leaky(self.conv0(x, rows[0])), rows[1]))
+        row = dict(zip(self.reads, rows, strict=True))
+        gains = self.gates(row["gates"]) if "gates" in row else (1.0, 1.0)
+        y = x
+        for conv, style, gain in zip((self.conv0, self.conv1), rows, gains, strict=False):
+            y = leaky(conv.styled(style, y.dtype, y.shape[2] * y.shape[3], input_gain=gain)(y))
         flows = []
-        if "flow" in self.reads:
-            read = F.interpolate(self.flow(x, rows[2]).float(), scale_factor=2, mode="bilinear")
+        if "flow" in row:
+            read = F.interpolate(self.flow(x, row["flow"]).float(), scale_factor=2, mode="bilinear")
             flows.append(self.max_flow * read.tanh())
-        if "pose" in self.reads:
-            flows.append(self.pose(rows[-1], y.shape[-1]))
+        if "pose" in row:
+            flows.append(self.pose(row["pose"], y.shape[-1]))
         return warp(y, sum(flows[1:], flows[0]), "bilinear") if flows else y
 
 

@@ -25,6 +25,8 @@ class LCGANConfig(BaseModel, frozen=True, extra="forbid", populate_by_name=True,
     max_flow: Annotated[float, Field(ge=0, le=2)]
     channels: Literal[1, 3] = 3
     pose_size: Literal[32, 64] = 32  # of the features that a compact generator's pose field moves
+    # In a compact generator's blocks up to this size, geometry also scales the channels. With 0 it only warps.
+    gated_size: Literal[0, 8, 16, 32] = 0
     constant: tuple[Side, Side] = (4, 4)  # height, width
     # The authors' code samples on a grid that is off by up to half a pixel, and their weights expect it.
     corner_grid: bool = False

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, LatentStats, LrGroup, Slot, Stage
-from posable.models.generators.lcgan.blocks import PoseField, build_level
+from posable.models.generators.lcgan.blocks import Gates, PoseField, build_level
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.generators.lcgan.mapping import LinearMapping
 from posable.models.layers import Conv, Dense, ModulatedConv, parameters_of
@@ -81,19 +81,25 @@ class LCGAN(Generator):
     def style_weights(self, slots: Sequence[Slot]) -> Tensor:
         return torch.cat([self._style_layers[slot].weight for slot in slots])
 
+    def gate_weights(self) -> Tensor:
+        """Return the linear map [gates, row width] from a row of geometry to the gates, before they are normalised."""
+        return torch.cat([each.style.weight * each.style.scale for each in self.modules() if isinstance(each, Gates)])
+
     def tunable_parameters(self) -> list[nn.Parameter]:
         return [self.constant, *(layer.weight for layer in self.modules() if isinstance(layer, Conv | ModulatedConv))]
 
     def lr_groups(self) -> dict[LrGroup, list[nn.Parameter]]:
         return {
             "mapping": parameters_of([self.geometry, self.appearance]),
-            "style": parameters_of(layer.style for layer in self.modules() if isinstance(layer, ModulatedConv)),
+            "style": parameters_of(layer.style for layer in self.modules() if isinstance(layer, ModulatedConv | Gates)),
         }
 
     @torch.no_grad()
     def init_for_warm_start(self, geometry_lengths: Tensor, appearance_lengths: Tensor, size: int) -> None:
         self.geometry.lengths.copy_(geometry_lengths)
         self.appearance.lengths.copy_(appearance_lengths)
+        if self.config.gated_size:  # the gates can then read some columns of z and ignore the others
+            self.geometry.orthogonalise()
 
     def fold_constants(self) -> None:
         for mapping in (self.geometry, self.appearance):

@@ -48,6 +48,13 @@ class LinearMapping(nn.Module):
         return self.layers((z * self.lengths.abs()) @ self.basis().T)
 
     @torch.no_grad()
+    def orthogonalise(self) -> None:
+        """Give each layer random orthogonal weights of the usual size, so that the axes start out perpendicular."""
+        for layer in self._layers:
+            weight = torch.empty(layer.weight.shape)  # on the CPU, as Apple's MPS has no QR
+            layer.weight.copy_(nn.init.orthogonal_(weight, max(weight.shape) ** 0.5 / layer.lr_multiplier))
+
+    @torch.no_grad()
     def mix_codes(self, mixing: Tensor) -> None:
         """Change the first layer so that z maps to what z @ mixing mapped to. Axes of zero length stay unused."""
         weight = self._layers[0].weight

@@ -1,10 +1,11 @@
-"""The quick recipe's two losses that measure directly what LC-GAN's equation 6 asks for."""
+"""The quick recipe's own losses, which ask directly for the separation that LC-GAN's equation 6 is after."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.grid import adaptive_pool, pixel_centres
+from posable.models.generators.lcgan.generator import LCGAN
 
 _HISTOGRAM_SIZE = 32
 
@@ -26,6 +27,12 @@ def alignment_loss(first: Tensor, second: Tensor) -> Tensor:
 def color_histogram_loss(first: Tensor, second: Tensor) -> Tensor:
     """Return the earth mover's distance between two pictures' values, averaged over the channels."""
     return F.l1_loss(sorted_colors(first), sorted_colors(second))
+
+
+def gate_loss(generator: LCGAN, free_columns: int) -> Tensor:
+    """Return the mean variance that the geometry code gives a gate, apart from that of its first `free_columns`."""
+    axes = generator.latent_stats("geometry").axes[free_columns:]
+    return (generator.gate_weights() @ axes.T).square().sum(1).mean()
 
 
 def sorted_colors(pictures: Tensor) -> Tensor:

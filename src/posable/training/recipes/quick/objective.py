@@ -15,7 +15,8 @@ from posable.core.encoder import View
 from posable.core.generator import Generator
 from posable.data.augment import random_perspective, random_shift, random_similarity, recolour
 from posable.models.discriminators.projected import ProjectedDiscriminator
-from posable.models.encoder.warm_start import CODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder, describe
+from posable.models.encoder.layout import describe_layout
+from posable.models.encoder.warm_start import ENCODER_SIZE, THUMBNAIL_SOURCE_SIZE, PoseFirstEncoder, WarmStartEncoder
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.generators.lcgan.generator import LCGAN
 from posable.perception.reconstruction import FEATURE_WEIGHTS, PIXEL_WEIGHT, reconstruction_loss
@@ -24,14 +25,15 @@ from posable.training import distributed
 from posable.training.callbacks.dispatch import task
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
-from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss
+from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss
 from posable.training.recipes.spec import Hyperparameters
 
 WARM_START_SIZE = COMPACT_FIRST_PICTURE
 
 _SMALLEST_PASS = 8  # pictures; half of them make one group of 2 by 2 codes
 _HEAD_PICTURES = 6  # real pictures for equation 1
-_PCA_PICTURES = 4096  # the most that the appearance code is fitted on
+_PCA_PICTURES = 4096  # the most that the fixed codes are fitted on
+_MIRRORED_PICTURES = 1024  # the most of those whose mirror images are described too
 
 
 class QuickHyperparameters(Hyperparameters, frozen=True):
@@ -48,6 +50,8 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     projection_lr: float = 5e-3
     pixel_weight: float = PIXEL_WEIGHT
     feature_weights: tuple[float, float, float] = FEATURE_WEIGHTS
+    pose_first: bool = False  # whether the codes come from a `PoseFirstEncoder`
+    gate_weight: float = 0.0  # with that encoder, the learned columns of geometry should warp and not draw
     redundancy_weight: float = 0.01
     adversarial_weight: float = 0.1
     lcgan_losses: bool = False  # whether to take equation 1 and the four losses below, which need an LC-GAN
@@ -56,7 +60,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     spectral_weight: float = 1e-3
     alignment_weight: float = 0.0  # a new appearance should move nothing
     color_histogram_weight: float = 0.0  # a new geometry should keep the colours
-    # Early targets are moved, and so is the appearance code's thumbnail, so that only geometry knows the layout.
+    # Early targets are moved, and so is the appearance code's thumbnail, so that only geometry knows small motions.
     target_nudge: float = 0.6
     thumbnail_nudge: float = 0.7
     # Over the second half of the budget, the learning rate and the weight of reconstruction fall to these fractions.
@@ -74,9 +78,8 @@ class QuickObjective(GeneratorObjective):
         self.is_warm_start = True
         self.resnet = ResNetFeatures(placement)
         geometry_dim = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
-        self.encoder = placement.take(
-            WarmStartEncoder(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim)
-        )
+        encoder_type = PoseFirstEncoder if hp.pose_first else WarmStartEncoder
+        self.encoder = placement.take(encoder_type(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim))
         self.discriminator = placement.take(ProjectedDiscriminator(self.resnet.widths))
         self.aux_networks.update({"warm_start_encoder": self.encoder, "discriminator": self.discriminator})
         by_multiplier = _parameters_by_lr_multiplier(generator, hp)
@@ -92,22 +95,31 @@ class QuickObjective(GeneratorObjective):
 
     @torch.no_grad()
     def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:
-        """Fit the appearance code to the pictures by PCA, and start each mapping with its strongest axis first."""
+        """Fit the fixed codes to the pictures, and start each mapping with its strongest axis first."""
         wanted = min(_PCA_PICTURES, 16 * picture_count)
         batches = []
-        with task("fitting the appearance code", wanted) as advance:
-            for _ in range(0, wanted, self.hp.batch):
-                real = _resized(self.sample_real(step, self.hp.batch), CODER_SIZE)
-                batches.append(describe(self._thumbnails(real, step), self.resnet(real)))
+        mirrored = []
+        with task("fitting the codes", wanted) as advance:
+            for done in range(0, wanted, self.hp.batch):
+                real = _resized(self.sample_real(step, self.hp.batch), ENCODER_SIZE)
+                thumbnails = self._thumbnails(real, step)
+                if self.hp.pose_first and done // self.hp.batch % 2:  # the pose coordinates also see moved targets
+                    real = random_similarity(real, self.hp.target_nudge, step.random)
+                batches.append(self.encoder.describe(thumbnails, self.resnet(real)))
+                if self.hp.pose_first and not is_inherited and done < _MIRRORED_PICTURES:
+                    mirrored.append(describe_layout(self.resnet(real.flip(3))))
                 advance(self.hp.batch)
         descriptions = torch.cat(batches)
         if not is_inherited:
-            deviations = self.encoder.choose_components(descriptions)
-            falling = torch.arange(3, 3 + self.generator.z_dim - len(deviations)).rsqrt()
+            if isinstance(self.encoder, PoseFirstEncoder):
+                self.encoder.choose_pose(descriptions, torch.cat(mirrored), picture_count)
+            deviations = self.encoder.choose_components(descriptions, picture_count)
+            first = 1 if self.hp.pose_first else 3
+            falling = torch.arange(first, first + self.generator.z_dim - len(deviations)).rsqrt()
             geometry = _with_unit_rms(falling).to(self.generator.device)
             appearance = _with_unit_rms(deviations**0.7).to(self.generator.device)
             self.generator.init_for_warm_start(geometry, appearance, WARM_START_SIZE)
-        self.encoder.whiten(descriptions)
+        self.encoder.whiten(descriptions, picture_count)
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         # A larger budget on resuming lowers the progress, which must not bring the warm start back.
@@ -143,6 +155,9 @@ class QuickObjective(GeneratorObjective):
         minimised = {}
         total = step.linear_decay(hp.final_reconstruction_fraction) * reconstruction
         total = total + hp.redundancy_weight * redundancy
+        if isinstance(self.encoder, PoseFirstEncoder):
+            terms["gates"] = gate_loss(cast(LCGAN, self.generator), self.encoder.fixed_columns)
+            total = total + hp.gate_weight * terms["gates"]
         if is_regularised:
             terms |= self._separation_terms(fake, drawn, rebuilt)
             total = total + hp.contrast_weight * terms["contrast"] + hp.spectral_weight * terms["spectral"]
@@ -168,7 +183,7 @@ class QuickObjective(GeneratorObjective):
         if self.is_warm_start:
             strength = np.interp(step.progress / self.hp.warm_until, [0.5, 0.9], [self.hp.target_nudge, 0])
             real = random_similarity(real, float(strength), step.random)
-        features = self.resnet(_resized(real, CODER_SIZE))
+        features = self.resnet(_resized(real, ENCODER_SIZE))
         codes, redundancy = self.encoder(thumbnails, features, self.sample_z(step, count))
         return View(real, features), codes, redundancy
 
@@ -180,7 +195,7 @@ class QuickObjective(GeneratorObjective):
 
         Both get the same random shift, which hides the ResNet's strides from the generator.
         """
-        if self.is_warm_start and real.pictures.shape[-1] == CODER_SIZE:
+        if self.is_warm_start and real.pictures.shape[-1] == ENCODER_SIZE:
             return real, View(fake, self.resnet(fake))
         targets = real.pictures
         if self.augmentation is not None and not self.is_warm_start:

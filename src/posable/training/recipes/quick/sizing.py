@@ -1,8 +1,9 @@
-"""Fits a quick run's resolution and warm start to its budget, by timing a few steps on the device."""
+"""Fits a quick run's resolution, width and warm start to its budget, by timing a few steps on the device."""
 
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -13,6 +14,8 @@ from posable.training.recipes.spec import Conditions, Networks, unchanged
 
 # A larger picture is worth its cost only when the budget buys this many steps at that size.
 _STEPS_NEEDED = {128: 1_800, 256: 20_000}
+# Likewise for a generator that is so many times as wide, at the run's resolution.
+STEPS_NEEDED_TO_WIDEN = {2: 20_000, 4: 100_000}
 _MOST_WARM_STEPS = 2_000
 _MOST_WARM_FRACTION = 0.45
 
@@ -21,17 +24,25 @@ def fit_to_budget(
     networks: Networks, hp: QuickHyperparameters, conditions: Conditions
 ) -> tuple[int, QuickHyperparameters]:
     """Return the resolution, and the hyperparameters with the warm start's length. Fine-tuning has no warm start."""
-    if conditions.is_finetuning:
+    if conditions.origin:
         return unchanged(hp.model_copy(update={"warm_until": 0.0}), conditions)
-
-    def affordable_steps(size: int) -> float:
-        minutes = conditions.budget.minutes
-        by_time = 60 * minutes / seconds_per_step(networks, hp, size, conditions.placement) if minutes else math.inf
-        return min(by_time, conditions.budget.steps or math.inf)
-
+    affordable_steps = partial(_affordable_steps, networks, hp, conditions)
     small_steps = affordable_steps(min(conditions.resolution or WARM_START_SIZE, WARM_START_SIZE))
     resolution = conditions.resolution or _choose_resolution(small_steps, affordable_steps, conditions.picture_side())
     return resolution, hp.model_copy(update={"warm_until": min(_MOST_WARM_FRACTION, _MOST_WARM_STEPS / small_steps)})
+
+
+def choose_width(widened: Callable[[int], Networks], hp: QuickHyperparameters, conditions: Conditions) -> Networks:
+    """Return the widest networks for which the budget buys enough steps at the resolution already chosen."""
+    size = conditions.resolution or WARM_START_SIZE
+    networks = widened(1)
+    steps = _affordable_steps(networks, hp, conditions, size)
+    for factor, needed in STEPS_NEEDED_TO_WIDEN.items():
+        # A width is only timed if the one below could afford it.
+        if steps < needed or (steps := _affordable_steps(widened(factor), hp, conditions, size)) < needed:
+            break
+        networks = widened(factor)
+    return networks
 
 
 def seconds_per_step(networks: Networks, hp: QuickHyperparameters, size: int, placement: Placement) -> float:
@@ -48,6 +59,12 @@ def seconds_per_step(networks: Networks, hp: QuickHyperparameters, size: int, pl
         objective.train_step(Step(number, 1.0, torch.Generator()))["reconstruction"].item()  # waits for the device
         durations.append(time.perf_counter() - began)
     return min(durations)  # the first steps also pay for choosing kernels
+
+
+def _affordable_steps(networks: Networks, hp: QuickHyperparameters, conditions: Conditions, size: int) -> float:
+    minutes = conditions.budget.minutes
+    by_time = 60 * minutes / seconds_per_step(networks, hp, size, conditions.placement) if minutes else math.inf
+    return min(by_time, conditions.budget.steps or math.inf)
 
 
 def _choose_resolution(small_steps: float, affordable_steps: Callable[[int], float], picture_side: int) -> int:

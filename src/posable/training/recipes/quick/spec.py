@@ -1,7 +1,10 @@
 """The quick recipe's presets: a compact LC-GAN, and a StyleGAN2 and an EigenGAN of the same widths as baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+
+from pydantic import BaseModel
 
 from posable.models.generators.eigengan import EigenGAN, EigenGANConfig
 from posable.models.generators.lcgan.config import LCGANConfig
@@ -10,8 +13,9 @@ from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.training.budget import Budget
 from posable.training.recipes.networks import cut_to, lcgan_networks
 from posable.training.recipes.quick.objective import QuickHyperparameters, QuickObjective
-from posable.training.recipes.quick.sizing import fit_to_budget
-from posable.training.recipes.spec import Augmentation, Networks, Preset, Recipe
+from posable.training.recipes.quick.sizing import STEPS_NEEDED_TO_WIDEN, choose_width, fit_to_budget
+from posable.training.recipes.quick.turning import subjects_turn
+from posable.training.recipes.spec import Augmentation, Conditions, Networks, Preset, Recipe
 
 _LCGAN = LCGANConfig(
     blocks="compact",
@@ -22,6 +26,8 @@ _LCGAN = LCGANConfig(
     max_flow=0.05,
     pose_size=64,
 )
+_GATED_SIZE = 16
+_GATED = {"pose_first": True, "gate_weight": 10.0, "target_nudge": 0.3}  # the hyperparameters that go with gates
 _STYLEGAN2 = StyleGAN2Config(
     mapping=MappingConfig(z_dim=96, widths=(128, 128)),
     widths=_LCGAN.widths,
@@ -29,11 +35,10 @@ _STYLEGAN2 = StyleGAN2Config(
     feature_taps=(0.5, 0.5),  # behind the usual four taps, detail is learned too slowly for a run of minutes
 )
 _EIGENGAN = EigenGANConfig(widths=_LCGAN.widths, axes=8)
+_MOST_CHANNELS = 512
 
 
-def _preset(
-    networks: Networks, hp: QuickHyperparameters, optional_losses: Mapping[str, str] | None = None
-) -> Preset[QuickHyperparameters]:
+def _preset(networks: Networks, hp: QuickHyperparameters) -> Preset[QuickHyperparameters]:
     return Preset(
         networks=networks,
         hyperparameters=hp,
@@ -41,8 +46,46 @@ def _preset(
         budget=Budget(minutes=10),
         augmentation=Augmentation(default_below=1_000, adapts_over=4_000),
         later_stages={"transformer": "quick", "encoder": "quick"},
-        optional_losses=optional_losses or {},
         adapt=partial(fit_to_budget, networks),
+    )
+
+
+def _lcgans(factor: int = 1, *, is_gated: bool = False) -> Networks:
+    """Return the compact LC-GANs with so many times the usual channels."""
+    widths = tuple(min(factor * width, _MOST_CHANNELS) for width in _LCGAN.widths)
+    return lcgan_networks(_LCGAN.model_copy(update={"widths": widths, "gated_size": _GATED_SIZE if is_gated else 0}))
+
+
+def _grow_lcgan(config: LCGANConfig, resolution: int) -> BaseModel | None:
+    """Enlarge a --from model by blocks of the width that it was trained at."""
+    factor_of = {min(factor * _LCGAN.widths[0], _MOST_CHANNELS): factor for factor in STEPS_NEEDED_TO_WIDEN}
+    return _lcgans(factor_of.get(config.widths[0], 1)).grow(config, resolution)
+
+
+def _lcgan_preset(wants_gates: Callable[[Conditions], bool]) -> Preset[QuickHyperparameters]:
+    """Return an LC-GAN preset. A --from model keeps its own gates, or its lack of them, and the codes that go along."""
+
+    def adapt(hp: QuickHyperparameters, conditions: Conditions) -> tuple[int, QuickHyperparameters]:
+        origin = conditions.origin
+        is_gated = bool(dict(origin.config)["gated_size"]) if origin else wants_gates(conditions)
+        return fit_to_budget(_lcgans(is_gated=is_gated), hp.model_copy(update=_GATED if is_gated else {}), conditions)
+
+    def size_networks(hp: QuickHyperparameters, conditions: Conditions) -> Networks:
+        return choose_width(partial(_lcgans, is_gated=hp.pose_first), hp, conditions)
+
+    hp = QuickHyperparameters(
+        mapping_lr_multiplier=0.05, lcgan_losses=True, alignment_weight=3.0, color_histogram_weight=2.0
+    )
+    return replace(
+        _preset(replace(_lcgans(), grow=_grow_lcgan), hp),
+        optional_losses={
+            "contrast": "contrast_weight",
+            "spectral": "spectral_weight",
+            "alignment": "alignment_weight",
+            "color-histogram": "color_histogram_weight",
+        },
+        adapt=adapt,
+        size_networks=size_networks,
     )
 
 
@@ -51,18 +94,9 @@ QUICK = Recipe(
     hyperparameters=QuickHyperparameters,
     objective=QuickObjective,
     presets={
-        "quick": _preset(
-            lcgan_networks(_LCGAN),
-            QuickHyperparameters(
-                mapping_lr_multiplier=0.05, lcgan_losses=True, alignment_weight=3.0, color_histogram_weight=2.0
-            ),
-            optional_losses={
-                "contrast": "contrast_weight",
-                "spectral": "spectral_weight",
-                "alignment": "alignment_weight",
-                "color-histogram": "color_histogram_weight",
-            },
-        ),
+        "quick": _lcgan_preset(subjects_turn),
+        "quick-gated": _lcgan_preset(lambda _: True),
+        "quick-ungated": _lcgan_preset(lambda _: False),
         "quick-stylegan2": _preset(
             Networks(StyleGAN2.family, partial(cut_to, _STYLEGAN2)),
             # Its mapping is slowed a hundredfold already, and its toRGB layers add up, which makes the colours swing.

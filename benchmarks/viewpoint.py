@@ -1,0 +1,59 @@
+"""Measure which of an LC-GAN's codes holds a head's viewpoint, and which its identity, with no truncation."""
+
+import face_judge
+import numpy as np
+import torch
+from harness import parser
+from quality import ratio
+
+import posable
+from posable.core.pictures import to_images
+from posable.evaluate.report import Report, mean_of
+
+
+def viewpoint(model, pairs):
+    """Return a row with the fraction of pictures in which a face is found, their yaw's deviation, and four ratios.
+
+    A ratio divides the mean change under a new look or a new pose by the mean change between unrelated pictures. It
+    is over the pairs in which the mesh finds the original, the changed picture and the unrelated one.
+    """
+    ours, others = model.z_for(range(2 * pairs)).chunk(2)
+    is_geometry = torch.arange(model.z_dim) < model.geometry_dim
+    originals, strangers = (_find_faces(model, z) for z in (ours, others))
+    changed = {
+        "new_look": _find_faces(model, torch.where(is_geometry, ours, others)),
+        "new_pose": _find_faces(model, torch.where(is_geometry, others, ours)),
+    }
+    yaws = [face.yaw for face, _ in filter(None, originals + strangers)]
+    row = {"face_found": mean_of(np.array([each is not None for each in originals + strangers], float))}
+    if len(yaws) < 2:
+        return row
+    row["yaw_deviation"] = round(float(np.std(yaws)), 1)
+    distances = {
+        "yaw": lambda a, b: abs(a[0].yaw - b[0].yaw),
+        "landmarks": lambda a, b: face_judge.landmark_distance(a[0], b[0], model.resolution),
+        "identity": lambda a, b: np.linalg.norm(a[1] - b[1]),
+    }
+    for name, change in (("yaw", "new_look"), ("yaw", "new_pose"), ("landmarks", "new_look"), ("identity", "new_pose")):
+        triples = [*filter(all, zip(originals, changed[change], strangers, strict=True))]
+        if len(triples) > 1:
+            distance = distances[name]
+            near, far = np.array(
+                [(distance(first, second), distance(first, third)) for first, second, third in triples]
+            ).T
+            row[f"{name}_{change}"] = ratio(near, far)
+    return row
+
+
+def _find_faces(model, z):
+    """Return each code's face and its identity descriptor, or None where the mesh sees no face."""
+    pictures = to_images(model.generate(z, truncation=1))
+    faces = zip(pictures, map(face_judge.find, pictures), strict=True)
+    return [face and (face, face_judge.identity(picture, face)) for picture, face in faces]
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__, datasets=False)
+    arguments.add_argument("--pairs", type=int, default=150)
+    options = arguments.parse_args()
+    print(Report([viewpoint(posable.load(options.model), options.pairs)], None).text())

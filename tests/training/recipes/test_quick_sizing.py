@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+
+import posable
+from posable.core.card import Card
+from posable.core.model import Model
+from posable.core.model_file import write_model
+from posable.models.generators.lcgan.generator import LCGAN
+from posable.training.api import plan_training
+from posable.training.recipes.quick import sizing
+from posable.training.recipes.quick.spec import QUICK
+
+
+@pytest.mark.parametrize(
+    ("budget", "widths"),
+    [
+        ({"minutes": 10}, [192, 192, 128, 64, 32]),
+        ({"minutes": 60}, [192, 192, 128, 64, 32]),  # 33,000 steps, but a quarter of those at twice the width
+        ({"minutes": 240}, [384, 384, 256, 128, 64]),
+        ({"minutes": 2400}, [512, 512, 512, 256, 128]),
+        ({"minutes": 2400, "steps": 5_000}, [192, 192, 128, 64, 32]),
+        ({"steps": 20_000}, [384, 384, 256, 128, 64]),
+    ],
+)
+def test_the_width_follows_the_budget(pictures, tmp_path, monkeypatch, budget, widths):
+    def seconds(networks, hp, size, placement):
+        return 0.1 * (networks.config_at(size).widths[0] / 192) ** 2
+
+    monkeypatch.setattr(sizing, "seconds_per_step", seconds)
+    assert plan_training(pictures, tmp_path / "run", resolution=64, **budget).settings["generator"]["widths"] == widths
+
+
+@pytest.mark.parametrize(("first_width", "gated_size", "added_width"), [(192, 0, 16), (192, 16, 16), (384, 16, 32)])
+def test_a_model_goes_on_with_its_own_width_and_codes(pictures, tmp_path, first_width, gated_size, added_width):
+    widths = (first_width, 8, 8, 8, 8)
+    config = QUICK.presets["quick"].networks.config_at(64)
+    with torch.no_grad():
+        generator = LCGAN(config.model_copy(update={"widths": widths, "gated_size": gated_size}))
+    write_model(tmp_path / "model", Model(generator, Card()))
+    plan = plan_training(pictures, tmp_path / "run", from_model=tmp_path / "model", resolution=128, steps=10**6)
+    assert plan.settings["generator"]["widths"] == [*widths, added_width]
+    assert plan.settings["generator"]["gated_size"] == gated_size
+    assert plan.settings["hyperparameters"]["pose_first"] == bool(gated_size)
+
+
+def write_faces(folder, count, axis):
+    """Draw faces of random colours, whose features are shifted at random along x (a turn) or along y (a nod)."""
+    random = np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(count):
+        picture = Image.new("RGB", (64, 64), "white")
+        pen = ImageDraw.Draw(picture)
+        pen.circle((32, 32), 28, fill=tuple(random.integers(150, 230, 3).tolist()))
+        shift = random.uniform(-12, 12) * np.eye(2)[axis]
+        for place in ((24, 27), (40, 27), (32, 40)):
+            pen.circle((place + shift).tolist(), 4, fill="black")
+        picture.save(folder / f"{number}.png")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("preset", "count", "axis", "is_gated"),
+    [("quick", 64, 0, True), ("quick", 64, 1, False), ("quick", 8, 0, False), ("quick-ungated", 64, 0, False)],
+)
+def test_the_default_has_gates_only_where_the_subjects_turn(tmp_path, preset, count, axis, is_gated):
+    faces = write_faces(tmp_path / "faces", count, axis)
+    settings = plan_training(faces, tmp_path / "run", preset=preset, steps=5).settings
+    assert bool(settings["generator"]["gated_size"]) == settings["hyperparameters"]["pose_first"] == is_gated
+
+
+def test_a_gated_run_trains_resumes_and_goes_on_from_its_model(tmp_path):
+    faces = write_faces(tmp_path / "faces", 2, 0)
+    options = {"only_generator": True, "callbacks": []}
+    for steps in (1, 2):
+        first = posable.train(faces, tmp_path / "a", preset="quick-gated", resolution=32, steps=steps, **options)
+    second = posable.train(faces, tmp_path / "b", from_model=tmp_path / "a", steps=1, **options)
+    assert [(record.preset, record.steps) for record in second.card.training] == [
+        ("quick-gated", 2),
+        ("quick-gated", 1),
+    ]
+    before, after = (model.generator.gate_weights() for model in (first, second))
+    assert 0 < (before - after).abs().max() < 0.01
