@@ -111,7 +111,8 @@ class TrainingJobs:
         if not output:
             raise PosableError(job.for_page(errors.decode(errors="replace")) or "The pictures could not be checked.")
         found = json.loads(output)
-        notes = [job.for_page(found["warning"])] if "warning" in found else []
+        way_out = "" if fit == "subject" else " Set Framing to crop to the subject."
+        notes = [job.for_page(found["warning"]) + way_out] if "warning" in found else []
         if clips := found.get("videos"):
             kept, frames = (sum(clip[key] for clip in clips) for key in ("kept", "frames"))
             notes.append(f"{kept} of {frames} video frames are used. Near-duplicates are left out.")
