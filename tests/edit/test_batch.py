@@ -26,7 +26,7 @@ def model():
 @pytest.fixture
 def slid(model, monkeypatch):
     """An editor with one slider moved. Its photos are hardly fitted, as these tests are about files."""
-    monkeypatch.setattr(inversion, "_LATENT_STEPS_WITHOUT_ENCODER", 1)
+    monkeypatch.setattr(inversion, "_STEPS_WITHOUT_ENCODER", 1)
     editor = posable.Editor(model)
     editor.set_slider(editor.sliders[0].name, 5)
     return editor

@@ -1,12 +1,14 @@
 """A generator's directions, in order of how much each changes the picture."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from posable.analysis.cache import once_per_generator
 from posable.analysis.cost import is_large
@@ -55,6 +57,23 @@ class SliderBank:
     def direction(self, name: str) -> Tensor:
         """Return what one unit of a slider adds to the latent."""
         return self.directions[[slider.name for slider in self.sliders].index(name)]
+
+
+def example_slider(title: str, kind: Kind, direction: Tensor) -> Slider:
+    """Return a slider that was made from examples. Its name comes from its direction, so it never means another."""
+    digest = hashlib.sha256(direction.cpu().numpy().tobytes()).hexdigest()
+    return Slider(f"examples {digest[:12]}", kind, 1.0, title, direction)
+
+
+def extended(bank: SliderBank, added: Sequence[Slider]) -> SliderBank:
+    """Return a bank in which more sliders lead those of their kind. They stand at zero for every latent."""
+    if not added:
+        return bank
+    sliders = *added, *bank.sliders
+    order = sorted(range(len(sliders)), key=lambda index: KINDS.index(sliders[index].kind))
+    directions = torch.cat([torch.stack([slider.direction for slider in added]), bank.directions])
+    readout = F.pad(bank.readout, (len(added), 0))
+    return SliderBank(tuple(sliders[index] for index in order), directions[order], readout[:, order], bank.centre)
 
 
 def titled(bank: SliderBank, titles: Mapping[str, str]) -> tuple[Slider, ...]:

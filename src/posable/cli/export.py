@@ -19,8 +19,9 @@ def export(
     device: Device = None,
 ) -> None:
     """Write a model as an ONNX file, with its licence, credit and sliders."""
-    from posable.analysis.sliders import check_source, slider_bank, titled
+    from posable.analysis.sliders import check_source, extended, slider_bank, titled
     from posable.core.files import work_folder
+    from posable.edit.session.kept_sliders import KeptSliders
     from posable.exporters.onnx import check_onnx_output, export_onnx
     from posable.loading import load
     from posable.web.work_folder import WorkFolder
@@ -28,6 +29,7 @@ def export(
     loaded = load(model, device=device)
     check_onnx_output(loaded, out.expanduser(), overwrite=overwrite)
     bank = slider_bank(loaded.generator, check_source(sliders, loaded.generator))
+    bank = extended(bank, KeptSliders(work_folder(), loaded.generator).read())
     titles = loaded.card.slider_titles | WorkFolder(work_folder()).with_slider_titles(loaded, {})
     export_onnx(loaded, out, sliders=titled(bank, titles), overwrite=overwrite)
     say(f"wrote {out}")

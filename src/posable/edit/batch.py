@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 from posable.core.errors import PoorFitWarning, PosableError
 from posable.core.outputs import check_output
-from posable.data.entries import READ_ERRORS
-from posable.data.reading import open_image
 from posable.data.sources import Source, open_source
 from posable.edit.editor import Editor, FilePath
 from posable.edit.export import PICTURES
-from posable.edit.photo.raster import MAX_MEGAPIXELS
-from posable.edit.photo.source import Photo, decode_photo
+from posable.edit.photo.source import Photo
+from posable.edit.picture_sets import read_photo
 from posable.edit.session.session import Session
 from posable.edit.transfer import is_untouched, transferred
 
@@ -58,7 +56,7 @@ def apply(
             try:
                 target = _checked_target(source, folder, output)
                 check_output(target, overwrite=overwrite)
-                is_poor = _edit_photo(work, _read(source, index), target, overwrite=overwrite)
+                is_poor = _edit_photo(work, read_photo(source, index), target, overwrite=overwrite)
                 results.append(Applied(name, target, is_poor_fit=is_poor))
             except PosableError as error:
                 results.append(Applied(name, None, str(error)))
@@ -76,19 +74,6 @@ def _edit_photo(work: Session, photo: Photo, target: Path, *, overwrite: bool) -
     editor.session.inputs |= work.inputs
     editor.save(target, overwrite=overwrite)
     return fitted.inversion is not None and fitted.inversion.is_poor
-
-
-def _read(source: Source, index: int) -> Photo:
-    name = source.names[index]
-    try:
-        with source.open(index) as file:
-            open_image(file, name, MAX_MEGAPIXELS)  # refuses a huge file of another kind before it is read
-            file.seek(0)
-            return decode_photo(file.read(), name)
-    except PosableError:
-        raise
-    except READ_ERRORS as error:
-        raise PosableError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
 
 
 def _without_outputs(source: Source, folder: Path) -> list[int]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor, nn
 
-from posable.analysis.sliders import Slider, check_source
+from posable.analysis.sliders import Slider, check_source, example_slider
 from posable.core.errors import OmissionWarning, PoorFitWarning, PosableError
-from posable.core.files import digest_of
+from posable.core.files import digest_of, work_folder
 from posable.core.generator import KINDS, Kind
 from posable.core.model import DEFAULT_TRUNCATION, Model, check_seed
 from posable.core.outputs import check_output, write_output
@@ -22,6 +22,7 @@ from posable.edit.display import Display
 from posable.edit.drag.constraints import Goal
 from posable.edit.drag.gesture import Drag, DragResult
 from posable.edit.drag.regions import Similarity
+from posable.edit.examples import direction_between
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.gestures import GestureController
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
@@ -29,11 +30,13 @@ from posable.edit.masks import Area
 from posable.edit.photo.fitting import POOR_FIT, Fitting
 from posable.edit.photo.frame import Frame
 from posable.edit.photo.source import Photo, PhotoSource
+from posable.edit.picture_sets import Pictures
 from posable.edit.points import Box, Point, Size, checked_zoom
 from posable.edit.session.files import load_session, save_session
 from posable.edit.session.history import History
+from posable.edit.session.kept_sliders import KeptSliders
 from posable.edit.session.session import Session
-from posable.edit.sliders import shown_values
+from posable.edit.sliders import find_slider, shown_values
 from posable.edit.state import Seeds
 from posable.importers.latents import LatentSource, read_one_latent
 
@@ -221,7 +224,7 @@ class Editor:
 
     @property
     def sliders(self) -> tuple[Slider, ...]:
-        """The geometry sliders and then the appearance sliders, each in order of effect."""
+        """The geometry sliders and then the appearance sliders, each in order of effect, after any added ones."""
         return self.session.sliders
 
     @property
@@ -238,6 +241,33 @@ class Editor:
     def name_slider(self, name: str, title: str) -> None:
         """Give a slider a title. An empty title gives it its first one back."""
         self.session.rename_slider(name, title)
+
+    def add_slider(self, title: str, low: Pictures, high: Pictures) -> Slider:
+        """Make a slider that leads from one set of example pictures to another, each a folder, an archive or a list.
+
+        It stands at 0 on every new picture, and 2 adds the whole difference between the sets. It is stored in the
+        session, and kept for the page's work on this model.
+        """
+        title = self.session.unused_title(title)
+        slider = example_slider(title, *direction_between(self.model, low, high))
+        self.session.add_slider(slider)
+        try:
+            KeptSliders(work_folder(), self.model.generator).keep(slider)
+        except PosableError as error:
+            warnings.warn(f"{error} Only this session has it.", OmissionWarning, stacklevel=2)
+        return slider
+
+    def remove_slider(self, name: str) -> None:
+        """Remove a slider that `add_slider` made, here and from those kept for the model. The picture stays."""
+        kept = KeptSliders(work_folder(), self.model.generator)
+        added = self.session.added_sliders
+        shown = self.sliders
+        is_shown = any(name in (each.name, each.title) for each in shown)
+        slider = find_slider(shown if is_shown else kept.read(), name)
+        if is_shown and all(each.name != slider.name for each in added):
+            raise PosableError(f"{name!r} is one of the model's own sliders. Only added ones can be removed.")
+        kept.remove(slider)
+        self.session.added_sliders = tuple(each for each in added if each.name != slider.name)
 
     # Seeds
 

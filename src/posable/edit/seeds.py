@@ -67,7 +67,7 @@ def reseeded(model: Model, bank: SliderBank, edit: Edit, truncation: float, labe
         latent=seeded + (edit.latent - edit.seeded),
         seeded=seeded,
         seeds=seeds,
-        slider_values={key: value + new[key] - old[key] for key, value in edit.slider_values.items()},
+        slider_values={key: value + new[key] - old[key] for key, value in edit.slider_values.items() if key in new},
         action="Variety" if label == edit.seeds.label else f"Class {label}",
     )
 

@@ -23,7 +23,7 @@ def find_slider(sliders: Sequence[Slider], name: str) -> Slider:
 
 def unmasked_values(bank: SliderBank, edit: Edit) -> SliderValues:
     """Return every slider's value for the edit beneath its layers."""
-    return bank.values_of(edit.seeded) | edit.slider_values
+    return {key: edit.slider_values.get(key, value) for key, value in bank.values_of(edit.seeded).items()}
 
 
 def shown_values(bank: SliderBank, edit: Edit, mask: Mask | None) -> dict[str, float]:

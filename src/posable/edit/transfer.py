@@ -33,7 +33,9 @@ def transferred(session: Session, untouched: Edit) -> Edit:
     return replace(
         edit,
         latent=edit.latent + (source.latent - source.seeded),
-        slider_values={key: ours[key] + value - theirs[key] for key, value in source.slider_values.items()},
+        slider_values={
+            key: ours[key] + value - theirs[key] for key, value in source.slider_values.items() if key in ours
+        },
         drag_offset=source.drag_offset,
         layers=source.layers,  # each keeps its anchor, from which the renderer carries its mask to the new pose
         action="Apply",

@@ -101,7 +101,7 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
         tuned = with_weights(generator, {})
         weights: list[Tensor] = [weight.requires_grad_() for weight in tuned.tunable_weights().values()]
         lr = _LARGE_TUNING_LR if is_large(generator) else _TUNING_LR
-        yield from _descend(
+        yield from descend(
             "tuning", lambda: target.detail_loss(tuned.synthesize(latent.clone())), weights, lr, _TUNING_STEPS
         )
         yield Progress("tuning", 1, replace(inversion, tuned=finished_tuning(generator, tuned), stage="tuning"))
@@ -109,12 +109,12 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
 
 def _fit(generator: Generator, target: "_Target", start: Tensor, steps: int) -> Steps[Progress, None, Tensor]:
     """Optimise the latent from `start`, and return it."""
-    offsets = _Offsets(generator)
+    offsets = Offsets(generator)
 
     def loss() -> Tensor:
         return target.likeness_loss(generator.synthesize(start + offsets.change())) + offsets.cost(_PRIOR_WEIGHTS)
 
-    yield from _descend("latent", loss, offsets.weights, _LATENT_LR, steps)
+    yield from descend("latent", loss, offsets.weights, _LATENT_LR, steps)
     return start + offsets.change().detach()
 
 
@@ -125,13 +125,13 @@ def _fit_on_sketches(
     wanted = framed(generator, photo, frame, fitted_size((generator.shape[1], generator.shape[0]), _SKETCHED_SIDE))
     drawing = SketchedDrawing(generator, wanted)
     target = _Target(generator, wanted)
-    offsets = _Offsets(generator)
+    offsets = Offsets(generator)
 
     def loss() -> Tensor:
         return target.likeness_loss(drawing(start + offsets.change())) + offsets.cost(_SKETCHED_PRIOR_WEIGHTS)
 
     unknowns = [*offsets.weights, drawing.alignment] if may_move else offsets.weights
-    yield from _descend("latent", loss, unknowns, _SKETCHED_LR, _SKETCHED_STEPS)
+    yield from descend("latent", loss, unknowns, _SKETCHED_LR, _SKETCHED_STEPS)
     aligned = mostly_inside(drawing.aligned(frame), np.array(photo.size)) if may_move else frame
     return start + offsets.change().detach(), aligned
 
@@ -198,7 +198,7 @@ def _structure_loss(drawn: Tensor, wanted: Tensor) -> Tensor:
     return 1 - ((2 * (product - ours * theirs) + 2e-3) / (squares - ours.square() - theirs.square() + 2e-3)).mean()
 
 
-class _Offsets:
+class Offsets:
     """The unknowns of the descent, in standard deviations: an offset for each kind of slot, and one for each slot."""
 
     @torch.inference_mode(False)
@@ -221,7 +221,7 @@ class _Offsets:
         return torch.stack([weight * amounts.square().mean() for weight, amounts in parts]).sum()
 
 
-def _descend(
+def descend(
     stage: StageName, loss: Callable[[], Tensor], weights: list[Tensor], lr: float, steps: int
 ) -> Iterator[Progress]:
     """Minimise a loss with Adam, under a learning rate that warms up and then decays to zero."""

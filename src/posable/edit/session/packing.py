@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from posable.analysis.sliders import Slider
 from posable.core.identity import identity_of
 from posable.core.pictures import encoded
 from posable.edit.masks import Mask
@@ -66,6 +67,7 @@ class Packer:
                 for index, step in enumerate(session.history.steps)
                 if step in session.history.marks
             ],
+            added_sliders=[*map(self._slider, session.added_sliders)],
         )
         self._known = self._used
         return record.model_dump_json().encode()
@@ -99,6 +101,10 @@ class Packer:
             for pins, arrows, mask in marks.states
         ]
         return schema.MarkHistoryRecord(step=step, states=states, position=marks.position)
+
+    def _slider(self, slider: Slider) -> schema.SliderRecord:
+        direction = self._name(slider, "npy", lambda each: array_file(each.direction[None].cpu().numpy()))
+        return schema.SliderRecord(title=slider.title, kind=slider.kind, direction=direction)
 
     def _layer(self, layer: Layer) -> schema.LayerRecord:
         return schema.LayerRecord(

@@ -79,6 +79,12 @@ class EditRecord(BaseModel):
     inversion: Index | None
 
 
+class SliderRecord(BaseModel):
+    title: Title
+    kind: Kind
+    direction: Blob
+
+
 class SessionRecord(Stamp):
     model: ModelReference
     sliders: Source
@@ -92,3 +98,4 @@ class SessionRecord(Stamp):
     position: Index
     keyframes: Annotated[list[EditRecord], Field(max_length=MAX_KEYFRAMES)]
     marks: list[MarkHistoryRecord] = []
+    added_sliders: list[SliderRecord] = []

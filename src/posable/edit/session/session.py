@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from posable.analysis.sliders import Slider, SliderBank, Source, slider_bank, titled
+from posable.analysis.sliders import Slider, SliderBank, Source, extended, slider_bank, titled
 from posable.core.card import MAX_TITLE
 from posable.core.errors import PosableError
 from posable.core.model import SEED_COUNT, Model
@@ -52,6 +52,7 @@ class Session:
     masks: dict[Inversion | None, PaintedMask] = field(default_factory=dict)  # by the photo and crop, if any
     inputs: frozenset[str] = frozenset()  # the SHA-256 of each photo or mask file, which exports must not replace
     files: dict[Path, SessionFile] = field(default_factory=dict)  # those that it was read from or saved to
+    added_sliders: tuple[Slider, ...] = ()  # those made from examples
 
     def snapshot(self) -> "Session":
         """Return a copy that later changes do not reach. A draft becomes its last step."""
@@ -64,7 +65,8 @@ class Session:
 
         def summary(each: Session) -> tuple[object, ...]:
             history = each.history
-            return history.steps, history.position, history.marks, each.keyframes, each.titles, each.masks, each.inputs
+            sliders = each.titles, each.added_sliders
+            return history.steps, history.position, history.marks, each.keyframes, sliders, each.masks, each.inputs
 
         return other is not None and summary(self) == summary(other)
 
@@ -154,7 +156,7 @@ class Session:
 
     @property
     def bank(self) -> SliderBank:
-        return slider_bank(self.model.generator, self.slider_source)
+        return extended(slider_bank(self.model.generator, self.slider_source), self.added_sliders)
 
     @property
     def sliders(self) -> tuple[Slider, ...]:
@@ -164,9 +166,21 @@ class Session:
     def rename_slider(self, name: str, title: str) -> None:
         """Give the slider of this name or title a new title. An empty one gives it its first title back."""
         name = find_slider(self.sliders, name).name
-        if not isinstance(title, str) or len(title) > MAX_TITLE or title != title.encode(errors="ignore").decode():
-            raise PosableError(f"A slider's title is text of at most {MAX_TITLE} characters.")
-        self.titles = {key: text for key, text in (self.titles | {name: title.strip()}).items() if text}
+        self.titles = {key: text for key, text in (self.titles | {name: _checked_title(title)}).items() if text}
+
+    def unused_title(self, title: str) -> str:
+        """Return a title for a new slider, without surrounding spaces, or raise an error if it cannot have it."""
+        if not (title := _checked_title(title)):
+            raise PosableError("Give the new slider a title.")
+        if any(title in (slider.name, slider.title) for slider in (*self.sliders, *self.added_sliders)):
+            raise PosableError(f"The title {title!r} belongs to another slider. Choose another one.")
+        return title
+
+    def add_slider(self, slider: Slider) -> None:
+        """Add a slider that was made from examples."""
+        if twin := next((each for each in self.sliders if each.name == slider.name), None):
+            raise PosableError(f"These examples have given the slider {twin.title!r} already. Use that one.")
+        self.added_sliders += (slider,)
 
     def sweep(self, name: str) -> list[Edit]:
         """Return the current edit at the two ends of a slider."""
@@ -200,3 +214,9 @@ class Session:
             if shown is None or inversion.photo is not shown.photo:
                 inversion.photo.storage.offload()
         self.masks = {key: painted for key, painted in self.masks.items() if key is None or key in inversions}
+
+
+def _checked_title(title: str) -> str:
+    if not isinstance(title, str) or len(title) > MAX_TITLE or title != title.encode(errors="ignore").decode():
+        raise PosableError(f"A slider's title is text of at most {MAX_TITLE} characters.")
+    return title.strip()

@@ -13,7 +13,7 @@ from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
-from posable.analysis.sliders import slider_bank
+from posable.analysis.sliders import example_slider, slider_bank
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import Model
 from posable.edit.masks import Mask, PaintedMask
@@ -90,6 +90,9 @@ class _Unpacker:
         self._mask_file = cache(self._read_mask_file)
         self._photo = cache(lambda name, original: Photo(read(name), original))
         self._inversions = [self._inversion(each) for each in record.inversions]
+        self._added_sliders = tuple(
+            example_slider(each.title, each.kind, self._latent(each.direction)[0]) for each in record.added_sliders
+        )
 
     def session(self) -> Session:
         record = self._record
@@ -99,6 +102,8 @@ class _Unpacker:
         _require(len({edit.inversion for edit in keyframes}) <= 1, "its keyframes are of several photos")
         if shown := history.current.inversion:
             _require(shown.photo.raster.size == shown.photo.size, "its photo is not upright")
+        names = {slider.name for slider in self._added_sliders}
+        _require(len(names) == len(self._added_sliders), "it holds a slider twice")
         masks = dict(map(self._painted, record.masks))
         return Session(
             self._model,
@@ -110,6 +115,7 @@ class _Unpacker:
             record.titles,
             masks,
             frozenset(record.inputs),
+            added_sliders=self._added_sliders,
         )
 
     def _inversion(self, record: schema.InversionRecord) -> Inversion:
@@ -162,7 +168,7 @@ class _Unpacker:
     def _slider_values(self, listed: list[schema.SliderValue]) -> SliderValues:
         """Return the values of the sliders that the model still has. What any other did stays in the latent."""
         sliders = slider_bank(self._model.generator, self._record.sliders).sliders if listed else ()
-        known = {(slider.kind, slider.name) for slider in sliders}
+        known = {(slider.kind, slider.name) for slider in (*sliders, *self._added_sliders)}
         return {(kind, name): value for kind, name, value in listed if (kind, name) in known}
 
     def _read_latent(self, name: str) -> Tensor:

@@ -1,0 +1,67 @@
+"""The sliders that a user made from examples, kept in the work folder beside the titles of that model's sliders."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from posable.analysis.sliders import Slider, example_slider
+from posable.core.card import Title
+from posable.core.errors import PosableError
+from posable.core.files import make_private_folder, replacing
+from posable.core.generator import Generator, Kind
+from posable.core.identity import identity_of
+
+
+class _Record(BaseModel):
+    title: Title
+    kind: Kind
+    direction: list[FiniteFloat]
+
+
+class KeptSliders:
+    """Holds one model's sliders, each in a file of its own, so that two programs never undo each other's work."""
+
+    def __init__(self, work: Path, generator: Generator) -> None:
+        self._generator = generator
+        self._folder = work / "titles" / identity_of(generator).picture
+
+    def read(self) -> tuple[Slider, ...]:
+        """Return the kept sliders in the order of their titles. A damaged file is passed over."""
+        sliders = []
+        for file in self._folder.glob("*.json"):
+            with suppress(OSError, ValidationError):
+                record = _Record.model_validate_json(file.read_bytes())
+                if len(record.direction) == self._generator.latent_dim:
+                    direction = self._generator.mean_latent().new_tensor(record.direction)
+                    sliders.append(example_slider(record.title, record.kind, direction))
+        return tuple(sorted(sliders, key=lambda slider: (slider.title, slider.name)))
+
+    def joined_to(self, own: tuple[Slider, ...]) -> tuple[Slider, ...]:
+        """Return a session's own sliders, followed by the kept ones that share no name or title with them."""
+        taken = {text for slider in own for text in (slider.name, slider.title)}
+        return (*own, *(slider for slider in self.read() if not taken & {slider.name, slider.title}))
+
+    def keep(self, slider: Slider) -> None:
+        """Store a slider, in place of any that has its title."""
+        earlier = [each for each in self.read() if each.title == slider.title and each.name != slider.name]
+        record = _Record(title=slider.title, kind=slider.kind, direction=slider.direction.tolist())
+        try:
+            for folder in (self._folder.parents[1], self._folder.parent, self._folder):
+                make_private_folder(folder)
+        except OSError as error:
+            raise PosableError(f"Cannot keep the slider in {self._folder}: {error.strerror}.") from error
+        with replacing(self._file(slider), private=True) as file:
+            file.write(record.model_dump_json().encode())
+        for each in earlier:
+            self.remove(each)
+
+    def remove(self, slider: Slider) -> None:
+        """Delete a slider's file, if it has one."""
+        try:
+            self._file(slider).unlink(missing_ok=True)
+        except OSError as error:
+            raise PosableError(f"Cannot remove the slider from {self._folder}: {error.strerror}.") from error
+
+    def _file(self, slider: Slider) -> Path:
+        return self._folder / f"{slider.name.replace(' ', '-')}.json"
