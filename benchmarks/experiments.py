@@ -43,7 +43,6 @@ class Experiments:
 
     def __init__(self, options):
         self._out = options.out.resolve()
-        self._datasets = options.datasets.resolve()
         self._data = dataset(options.datasets, "cats-256.zip")
         self._photos = dataset(options.datasets, "cat-photos")
         self._finished = set()
@@ -76,15 +75,6 @@ class Experiments:
         write_figure(report.draw(), self._out / "latents.png")
         self._keep("latents", report.text())
 
-    def stylegan2(self):
-        """Measure drags, the transformer and photos on the compact StyleGAN2."""
-        source = self._transformer("stylegan2", "subsets")
-        model = self._trained("stylegan2-encoder", f"train-encoder {source} --steps 200 --mirror --data", self._data)
-        self._benchmark("drag", f"{model} --cases 16 --draggan-rate 0.03 --draggan-features 32 --sheet drag.png")
-        self._eval("inversion", f"{model} --samples 8", "--data", self._photos)
-        self._benchmark("photos", f"{model} --only drags crops", "--datasets", self._datasets)
-        self._eval("transformer", f"{model} --samples 16", title="transformer-stylegan2")
-
     def _compare(self, title, names):
         rows = []
         spectra = []
@@ -116,15 +106,10 @@ class Experiments:
             self._finished.add(name)
         return name
 
-    def _eval(self, command, words, *paths, title=None):
-        title = title or command
-        (self._out / f"{title}.png").unlink(missing_ok=True)
-        words = f"-m posable eval {command} --figure {title}.png {words}"
-        self._keep(title, self._run(words, *paths, stdout=subprocess.PIPE))
-
-    def _benchmark(self, name, words, *paths):
-        script = shlex.quote(str(Path(__file__).resolve().with_name(f"{name}.py")))
-        self._keep(name, self._run(f"{script} {words}", *paths, stdout=subprocess.PIPE))
+    def _eval(self, command, words, *paths):
+        (self._out / f"{command}.png").unlink(missing_ok=True)
+        words = f"-m posable eval {command} --figure {command}.png {words}"
+        self._keep(command, self._run(words, *paths, stdout=subprocess.PIPE))
 
     def _run(self, words, *paths, stdout=None):
         command = [sys.executable, *shlex.split(words), *map(str, paths)]

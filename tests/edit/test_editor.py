@@ -14,7 +14,7 @@ from posable.edit.drag.solver import DragSolver
 from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 
-# As shares of the width, on the bundled cats.
+# As fractions of the width, on the bundled cats.
 NOSE, LEFT_EYE, RIGHT_EYE = np.array([(0.5, 0.68), (0.36, 0.48), (0.64, 0.48)])
 
 
