@@ -1,7 +1,7 @@
 """Turns a slider of an exported model, with only onnxruntime, NumPy and Pillow.
 
 posable export --out cats.onnx
-python examples/onnx_slider.py cats.onnx --slider "Pose 1" --out strip.png
+python examples/onnx_slider.py cats.onnx --out strip.png
 """
 
 import argparse
@@ -21,6 +21,8 @@ parser.add_argument("--slider", help="a name or a title; default: the first")
 parser.add_argument("--seed", type=int, default=7)
 parser.add_argument("--out", type=Path, default="strip.png", help="a new file")
 options = parser.parse_args()
+if options.out.exists():
+    parser.error(f"{options.out} exists; give another --out")
 
 onnxruntime.set_default_logger_severity(3)  # or it remarks that the optional input has a default
 session = onnxruntime.InferenceSession(options.model)

@@ -61,15 +61,13 @@ def test_pose_sliders_are_the_default_and_each_reads_only_its_own_direction(mode
     assert not sliders.directions[:, model.generator.columns_of("appearance")].any()
 
 
-def test_a_new_pose_takes_the_other_seeds_slider_values_and_nothing_else(model):
+def test_a_new_pose_takes_the_other_seeds_main_motions_and_nothing_else(model):
     editor = posable.Editor(model, seed=1)
     before = editor.latent
     editor.new_pose(2)
-    wanted = posable.Editor(model, seed=2)
-    names = [slider.name for slider in editor.sliders if slider.kind == "geometry"]
-    assert [editor.slider_values[name] for name in names] == pytest.approx(
-        [wanted.slider_values[name] for name in names], abs=0.02
-    )
+    space = pose_space(model.generator)
     change = editor.latent - before
-    sliders = pose_space(model.generator).sliders
-    assert F.cosine_similarity(change @ sliders.readout @ sliders.directions, change) > 0.999
+    left = posable.Editor(model, seed=2).latent - editor.latent
+    assert space.pose_of(left).norm() < 0.01 * change.norm()
+    assert F.cosine_similarity(space.pose_of(change), change) > 0.999
+    assert torch.linalg.matrix_rank(space.pose_of(model.map(model.z_for(range(8)))), rtol=1e-3) == 3

@@ -26,7 +26,8 @@ _DOMINANCE = 0.3  # how much drags favour the larger natural motions, as a power
 _CHANGE_COST = 6e3
 _MOST_EVENING = 5.0  # times its own deviation: the most room that a minor axis gets in a local change
 _SLIDERS = 12
-_SLIDER_UNIT = 1.6  # in units of cost: about one standard deviation of the generator's own poses
+_BORROWED_MOTIONS = 3  # the later ones also restyle the subject
+_SLIDER_UNIT = 1.7  # in units of cost: about one standard deviation of the generator's own poses
 
 
 class PoseSliders(NamedTuple):
@@ -77,9 +78,7 @@ class PoseSpace:
         The first is the subject's principal motion. Each later one moves the place that can still move most, and the
         rest leave that place alone: a pivoted Cholesky factorisation of the covariance of the motion.
         """
-        measurement = self.measurement
-        fields = torch.tensordot(self.motions @ measurement.jacobian.T, measurement.modes, 1)
-        left = (fields * measurement.steadiness).flatten(1)
+        left = self._fields(self.motions, self.measurement.steadiness)
         pattern = left @ torch.linalg.svd(left, full_matrices=False).Vh[0]
         mixtures = []
         strengths = []
@@ -94,6 +93,18 @@ class PoseSpace:
         readout = self.per_column(mixing @ self._duals).T
         directions = self.change(mixing @ self.motions)
         return PoseSliders(_SLIDER_UNIT * directions, readout / _SLIDER_UNIT, torch.stack(strengths).cummin(0).values)
+
+    def pose_of(self, changes: Tensor) -> Tensor:
+        """Return the cheapest changes [N, latent_dim] that make the main motions of the subject as `changes` do."""
+        weights = self.measurement.steadiness.square()
+        mixing, sizes, patterns = torch.linalg.svd(self._fields(self.motions, weights).cpu(), full_matrices=False)
+        main = slice(_BORROWED_MOTIONS)
+        readout = (patterns[main].T / sizes[main].clamp(min=1e-12)) @ mixing[:, main].T
+        return self.change(self._fields(self.offsets_of(changes), weights) @ readout.to(changes) @ self.motions)
+
+    def _fields(self, offsets: Tensor, weights: Tensor) -> Tensor:
+        """Return the motion that each offset causes on the average picture, times weights [h, w], flattened."""
+        return (torch.tensordot(offsets @ self.measurement.jacobian.T, self.measurement.modes, 1) * weights).flatten(1)
 
     def natural_responses(self, jacobian: Tensor) -> Tensor:
         """Multiply the rows of a Jacobian by the covariance of natural offsets, which favours the larger motions."""

@@ -40,6 +40,16 @@ class Sketcher:
         return F.pixel_shuffle(pixels.T.reshape(1, -1, *features.shape[2:]), _CELL)
 
 
+def without_grid(sketch: Tensor) -> Tensor:
+    """Remove from a sketch the pattern that repeats in each cell, which shows once its pose has changed."""
+
+    def local_mean(maps: Tensor, side: int) -> Tensor:
+        return F.avg_pool2d(maps, side, stride=1, padding=side // 2, count_include_pad=False)
+
+    detail = F.pixel_unshuffle(sketch - local_mean(local_mean(sketch, 3), 3), _CELL)
+    return sketch - F.pixel_shuffle(local_mean(detail, 3), _CELL)
+
+
 def general_sketches(generator: Generator) -> Callable[[Tensor], Tensor]:
     """Return a cheap stand-in for `synthesize`, which shows the geometry of any latents in the average colours."""
     sketcher = _general_sketcher(generator)

@@ -77,7 +77,7 @@ def sample(
     if sheet:
         whole = pictures.sheet(on_sheet, max(8, round(len(wanted) ** 0.5)))
         write_output(out / "sheet.png", encoded_sheet(whole), overwrite=overwrite)
-    say(f"wrote {len(wanted)} pictures to {out / 'sheet.png' if sheet else out}")
+    say(f"wrote {len(wanted)} picture{'s' * (len(wanted) != 1)} to {out / 'sheet.png' if sheet else out}")
 
 
 def _of_seeds(model: "Model", seeds: list[int], truncation: float | None, label: int | None) -> list[_Wanted]:

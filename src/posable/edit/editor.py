@@ -199,7 +199,7 @@ class Editor:
         return self._land(self.gestures.begin_goal(goal, method))
 
     def zoom(self, point: Point, factor: float, pins: Sequence[Point] = (), method: str = "auto") -> DragResult:
-        """Bring what is at a point nearer (a factor above 1) or send it away, as the mouse wheel does."""
+        """Bring what is at a point nearer (a factor above 1) or send it away, as Shift and the wheel do."""
         return self.drag([(point, point)], pins, method, factor)
 
     def transform(

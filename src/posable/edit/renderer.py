@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from posable.analysis.cost import COARSE_SIZE, sketch_size
 from posable.analysis.feature_flow import chained_flow
 from posable.analysis.pose_space import is_large_stylegan
-from posable.analysis.sketch import Sketcher
+from posable.analysis.sketch import Sketcher, without_grid
 from posable.core.generator import Generator
 from posable.core.pictures import to_images, without_alpha
 from posable.edit.drawing import PictureCache, StageRunner
@@ -66,7 +67,7 @@ class Renderer:
             draw = sketch or self.picture
             with draw.drawing_edit():
                 *_, picture = self._layered(edit, draw)
-            return to_images(picture)[0]
+            return to_images(without_grid(picture) if sketch else picture)[0]
         photo = edit.inversion.photo
         pixels = photo.preview if preview else photo.pixels
         size = pixels.shape[1], pixels.shape[0]
@@ -91,14 +92,17 @@ class Renderer:
                 pairs = zip(self._layered(edit, plain), self._layered(posed, plain), strict=True)
                 looks = [pose + (new - old) for pose, (new, old) in zip(poses, pairs, strict=True)]
             unedited = _values(draw(fitted))
-            if not is_large_stylegan(self.generator):
-                return change_between(unedited, [*map(LayerPictures, map(_values, poses), map(_values, looks))])
-            flows = list(self._flows(posed, fitted, draw, is_sketch=sketch is not None))
+            masks = (self._weights(layer, posed.latent, draw) > 0 for layer in posed.layers)
+            areas = [area[..., None] for area in (np.ones(unedited.shape[:2], bool), *masks)]
+            is_redrawn = is_large_stylegan(self.generator)
+            flows = self._flows(posed, fitted, draw, is_sketch=sketch is not None) if is_redrawn else repeat(None)
+            layered = [*map(LayerPictures, map(_values, poses), map(_values, looks), areas, flows)]
+        if not is_redrawn:
+            return change_between(unedited, layered)
         photo = edit.inversion.photo
         pixels = photo.preview if sketch else photo.pixels
         frame = edit.inversion.frame.scaled(photo.size, (pixels.shape[1], pixels.shape[0]))
         seen = to_picture(cut(pixels, frame, (unedited.shape[1], unedited.shape[0])), unedited.shape[2], fitted.device)
-        layered = [*map(LayerPictures, map(_values, poses), map(_values, looks), flows)]
         return change_between(unedited, layered, _values(seen))
 
     def _flows(self, edit: Edit, fitted: Tensor, draw: PictureCache, *, is_sketch: bool) -> Iterator[np.ndarray]:

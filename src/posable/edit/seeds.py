@@ -36,9 +36,8 @@ def redrawn(
     columns = torch.stack([model.generator.columns_of(kind) for kind in kinds]).any(dim=0)
     action = "New picture" if kinds == KINDS else f"New {_NOUNS[kinds[0]]}"
     if kinds == ("geometry",) and has_pose_space(model.generator):
-        # Here the geometry slots also say who the subject is, so only the pose sliders' values are taken.
-        sliders = pose_space(model.generator).sliders
-        fresh = edit.seeded + (fresh - edit.seeded) @ sliders.readout @ sliders.directions
+        # Here the geometry slots also say who the subject is, so only the main motions are taken.
+        fresh = edit.seeded + pose_space(model.generator).pose_of(fresh - edit.seeded)
     whole = edit.redrawn(fresh, kinds, columns)
     if mask is None:
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))

@@ -65,6 +65,10 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, mo
     assert new.eyes_open < 0.8 * old.eyes_open and abs(new.pitch - old.pitch) < 5
     editor.undo()
 
+    # The model has only seen aligned faces, so a shift of the whole face could only repaint it.
+    assert editor.transform((280, 350, 780, 930), move=(40, 0)).error > 30
+    assert editor.image == before
+
     editor.set_slider("pose 0", editor.slider_values["pose 0"] + 1.5)
     assert abs(judge.find(editor.image).yaw - old.yaw) > 10
     assert smile_outside < difference(before.crop(hair), editor.image.crop(hair)) / 4

@@ -26,6 +26,7 @@ from posable.edit.state import Scope
 _COMMON_MOVE = (0.016, 0.026)  # between these lengths of the points' mean move, a drag turns from local to natural
 _LONGEST_MOVE = (0.045, 0.06)  # and likewise for the longest move
 _NATURAL_GAIN = 1.4  # points go about this much further than first-order feature motion says
+_USUAL_STEERING = 0.5
 _FEW_POINTS = 8
 _CLOSE_ENOUGH = 0.001
 _WORTH_A_LOCAL_STAGE = 0.006
@@ -45,10 +46,15 @@ class _Stage:
     total_length: float
     damping: float  # as a fraction of the mean squared gain
     tolerance: float = 0.0  # the fraction of its distance that the stage may leave
+    least_rate: float = 0.0  # the least distance that a unit of length must gain; a slower stage only repaints
 
 
-_NATURAL = _Stage(is_natural=True, steps=8, step_length=0.9, total_length=4.0, damping=0.02, tolerance=0.03)
-_LOCAL = _Stage(is_natural=False, steps=6, step_length=1.0, total_length=4.5, damping=0.1, tolerance=0.2)
+_NATURAL = _Stage(
+    is_natural=True, steps=8, step_length=0.9, total_length=4.0, damping=0.02, tolerance=0.03, least_rate=0.012
+)
+_LOCAL = _Stage(
+    is_natural=False, steps=6, step_length=1.0, total_length=4.5, damping=0.1, tolerance=0.2, least_rate=0.003
+)
 _CORRECTION = _Stage(is_natural=False, steps=2, step_length=0.6, total_length=1.0, damping=0.1)
 
 
@@ -156,16 +162,23 @@ class PoseSolver:
         self._stage = None
 
     def _approach(self, stage: _Stage, targets: Tensor) -> Iterator[None]:
-        """Step towards the targets, and end at the nearest pose that was found."""
-        origin = self._pose.offset
-        best = self._pose
+        """Step towards the targets, and end at the nearest pose that was worth its length."""
+        start = self._pose
+        origin = start.offset
+        best = start
+        moving = self._weights[self._moves.any(1)].sum().clamp(min=1) / self._weights.sum()
         close_enough = max(_CLOSE_ENOUGH, stage.tolerance * self._distance(best, targets))
         for _ in range(stage.steps):
             if self._distance(best, targets) < close_enough:
                 break
             self._pose = self._step(stage, targets, origin, relinearise=stage is not _CORRECTION)
-            best = min(best, self._pose, key=lambda pose: self._distance(pose, targets))
             yield
+            length = float(self._space.length(self._pose.offset - origin))
+            gain = (self._distance(start, targets) - self._distance(self._pose, targets)) / moving
+            if gain >= stage.least_rate * length:
+                best = min(best, self._pose, key=lambda pose: self._distance(pose, targets))
+            elif length > stage.total_length / 2:
+                break
         self._pose = best
 
     def _close(self) -> Iterator[None]:
@@ -224,11 +237,13 @@ class PoseSolver:
 
     def _natural_matrices(self) -> tuple[Tensor, Tensor]:
         space = self._space
-        if len(self._points) <= _FEW_POINTS:
-            jacobian = self._jacobian(COARSE_SIZE, radius=1)
-        else:  # many points tell the motions apart even by how those move the average picture
-            jacobian = self._usual_jacobian(self._pose.tracked)
-        return jacobian, space.natural_responses(jacobian)
+        usual = self._usual_jacobian(self._pose.tracked)
+        if len(self._points) > _FEW_POINTS:  # many points tell the motions apart even on the average picture
+            return usual, space.natural_responses(usual)
+        # An unusual picture's own Jacobian can point to where the picture breaks up, so the average one steers too.
+        own = self._jacobian(COARSE_SIZE, radius=1)
+        steering = own.lerp(usual, _USUAL_STEERING)
+        return steering, space.natural_responses(steering)
 
     def _local_matrices(self) -> tuple[Tensor, Tensor]:
         size = FINE_SIZE if len(self._points) <= _FEW_POINTS else COARSE_SIZE

@@ -19,9 +19,8 @@ class LayerPictures(NamedTuple):
 
     posed: np.ndarray  # with the photo's own appearance, so that optical flow can follow it
     whole: np.ndarray
-    flow: np.ndarray | None = (
-        None  # back to the fitted picture, in pixels, if it is known better than optical flow does
-    )
+    area: np.ndarray  # [h, w, 1]: true where this layer shows
+    flow: np.ndarray | None  # back to the fitted picture, in pixels; None leaves it to optical flow
 
 
 class Change(NamedTuple):
@@ -38,27 +37,28 @@ class Change(NamedTuple):
 def change_between(fitted: np.ndarray, looks: Sequence[LayerPictures], photo: np.ndarray | None = None) -> Change:
     """Split the difference between the fitted picture and an edit into optical flow and added colour.
 
-    Each of `looks` counts only where it differs from the one before, so nothing moves outside a mask. `photo`
+    Each of `looks` counts only in its area, so nothing moves outside a mask. `photo`
     is what the picture was fitted to, at the same size. Give it if the generator is sharp enough to stand in for it.
     """
     change = Change(np.zeros((*fitted.shape[:2], 2), np.float32), np.zeros_like(fitted))
-    below = LayerPictures(fitted, fitted)
+    posed = fitted
+    whole = fitted
     flow = change.flow
     for look in looks:
-        moved = (look.posed != below.posed).any(2, keepdims=True)
-        differs = (look.whole != below.whole).any(2, keepdims=True)
-        if not (moved.any() or differs.any()):
+        has_moved = not np.array_equal(look.posed, posed)
+        if not has_moved and np.array_equal(look.whole, whole):
             continue
-        if moved.any():
-            flow = np.where(moved, _flow_back(look.posed, fitted) if look.flow is None else look.flow, flow)
+        if has_moved:
+            flow = np.where(look.area, _flow_back(look.posed, fitted) if look.flow is None else look.flow, flow)
         carried = _warped(fitted, flow)
         if photo is None:
             revealed = _unexplained(look.posed, carried)
         else:
             revealed = _redrawn(look.posed, carried, _warped(photo, flow))
         colour = look.whole - look.posed + revealed
-        change = Change(flow, np.where(moved | differs, colour, change.colour))
-        below = look
+        change = Change(flow, np.where(look.area, colour, change.colour))
+        posed = look.posed
+        whole = look.whole
     return change
 
 
