@@ -93,9 +93,9 @@ def _redrawn(posed: np.ndarray, carried: np.ndarray, photo: np.ndarray) -> np.nd
     weights = smoothstep((strength - _REVEALED[0]) / (_REVEALED[1] - _REVEALED[0]))
     weights = (1.5 * _smoothed(weights, side / 150)).clip(max=1)[..., None]
     # The fit's error of colour is taken from the surroundings, where the two pictures show the same thing.
-    trust = 1.02 - weights
-    errors, amounts = (_smoothed(each, _COLOUR_BLUR * side) for each in (trust * (photo - carried), trust))
-    errors = errors.reshape(posed.shape) / amounts.reshape(trust.shape)
+    known = np.dstack([(1 - weights) * (photo - carried), 1 - weights])
+    known = _smoothed(known, _COLOUR_BLUR * side) + 0.05 * _smoothed(known, 4 * _COLOUR_BLUR * side)
+    errors = known[..., :-1] / (known[..., -1:] + 1e-6)
     return weights * (posed + errors - photo)
 
 
