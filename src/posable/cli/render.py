@@ -16,7 +16,8 @@ def render(
     out: Annotated[Path, Option(help="A .png or .jpg, a .gif, .webp or .mp4, or an .npz latent.", show_default=False)],
     model: Annotated[str | None, Option(help=f"Where to look for its model, beyond the Library. {MODEL_HELP}")] = None,
     of: Annotated[str | None, Option(help="To animate: keyframes, step (the last one), or a slider.")] = None,
-    seconds: Annotated[float, Option(help="The length of an animation.")] = 3.0,
+    drive: Annotated[Path | None, Option(help="A video, or a folder of pictures, whose pose to follow.")] = None,
+    seconds: Annotated[float | None, Option(help="The length of an animation: by default 3, or --drive's.")] = None,
     overwrite: Overwrite = False,
     device: Device = None,
     precision: Precision = "auto",
@@ -30,7 +31,7 @@ def render(
     from posable.edit.session.model_store import name_of
     from posable.loading import load
 
-    kind = format_of(out, PICTURES | ANIMATIONS | LATENTS)
+    kind = format_of(out, ANIMATIONS if drive else PICTURES | ANIMATIONS | LATENTS)
     load_model = partial(load, device=device, precision=precision)
     given = load_model(model) if model else None
     editor = Editor.resume(None, load_session(session.expanduser(), given, load_model))
@@ -43,5 +44,5 @@ def render(
         editor.save_latent(out, overwrite=overwrite)
     else:
         with progress_bar("drawing", 1) as advance:
-            editor.save_animation(out, of, seconds=seconds, overwrite=overwrite, on_progress=advance)
+            editor.save_animation(out, of, drive=drive, seconds=seconds, overwrite=overwrite, on_progress=advance)
     say(f"wrote {out}")

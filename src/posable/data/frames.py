@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from posable.data.video import THUMBNAIL_SIDE, Frame, video_format, video_frames
 
 _BLOCK = 8  # pixels of a thumbnail
 _LEAST_CHANGE = 6  # of 255: the mean difference, in the block that differs most, that makes a frame new
+_DEFAULT_MILLISECONDS = 100  # for which browsers show an animation's frame that gives no time
 _REMEMBERED = 100  # kept frames with which each new one is compared
 
 
@@ -36,6 +37,19 @@ def is_animation(file: IO[bytes], name: str, start: bytes) -> bool:
             return getattr(open_image(file, name, MAX_MEGAPIXELS), "is_animated", False)
     except UnreadablePictureError:
         return False  # it is reported when it is read as a picture
+
+
+def is_clip(file: IO[bytes], name: str) -> bool:
+    """Return whether a file is a video or an animation."""
+    start = file.read(512)
+    return video_format(start) is not None or is_animation(file, name, start)
+
+
+def clip_frames(file: IO[bytes], name: str) -> Generator[Frame, None, None]:
+    """Yield every frame of a video or an animation."""
+    demuxer = video_format(file.read(512))
+    file.seek(0)
+    yield from video_frames(file, name, demuxer) if demuxer else _animation_frames(file, name)
 
 
 def frame_entries(
@@ -60,7 +74,7 @@ def frame_entries(
     entries: list[Entry] = []
     count = 0
     try:
-        for frame in video_frames(file, clip.name, demuxer) if demuxer else _animation_frames(file, clip.name):
+        for frame in clip_frames(file, clip.name):
             on_progress()
             if was_used(count) if is_resumed else not any(is_near(frame.thumbnail, each) for each in recent):
                 recent.appendleft(frame.thumbnail.copy())
@@ -91,11 +105,13 @@ def describe_thinning(clips: Collection[Clip]) -> str:
 
 def _animation_frames(file: IO[bytes], name: str) -> Iterator[Frame]:
     image = open_image(file, name, MAX_MEGAPIXELS)
+    time = 0.0
     with explaining_damage(name):
         for number in range(getattr(image, "n_frames", 1)):
             image.seek(number)
             picture = to_srgb(image, name, MAX_MEGAPIXELS)
-            yield Frame(np.asarray(picture.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX)), picture.copy)
+            yield Frame(np.asarray(picture.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX)), picture.copy, time)
+            time += (image.info.get("duration") or _DEFAULT_MILLISECONDS) / 1000
 
 
 def _stored(picture: Image.Image, *, is_lossless: bool) -> bytes:

@@ -50,6 +50,7 @@ class Frame(NamedTuple):
 
     thumbnail: np.ndarray  # uint8 [THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3]
     picture: Callable[[], Image.Image]
+    time: float | None  # in seconds, if the file says
 
 
 def video_format(start: bytes) -> str | None:
@@ -77,7 +78,7 @@ def video_frames(file: IO[bytes], name: str, demuxer: str) -> Iterator[Frame]:
             if side_data := frame.side_data.get("DISPLAYMATRIX"):
                 matrix = np.frombuffer(bytes(side_data), np.int32)
             thumbnail = scaler.reformat(frame, THUMBNAIL_SIDE, THUMBNAIL_SIDE, "rgb24", interpolation=_EXACT_AREA)
-            yield Frame(thumbnail.to_ndarray(), partial(_as_displayed, frame, matrix, pixel_aspect))
+            yield Frame(thumbnail.to_ndarray(), partial(_as_displayed, frame, matrix, pixel_aspect), frame.time)
 
 
 def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStream") -> Iterator["av.VideoFrame"]:

@@ -9,6 +9,7 @@ from PIL import Image
 
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
+from posable.core.model import Model
 from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.points import checked_number
 from posable.edit.renderer import Renderer
@@ -51,11 +52,20 @@ def animation_of(session: Session, of: str | None = None, seconds: float = DEFAU
         stops = session.sweep(of)
     elif len(stops) < 2:
         raise PosableError("An animation of keyframes needs two or more. Add another.")
-    size = fitted_size(stops[0].inversion.photo.size, PREVIEW_SIDE) if stops[0].inversion else session.model.size
-    longest = min(MAX_SECONDS, math.floor(10 * _MAX_PIXELS / math.prod(size) / FRAME_RATE) / 10)
-    seconds = checked_number(seconds, "At this size, an animation's length in seconds", 0.2, longest)
+    seconds = checked_seconds(seconds, longest_seconds(session.model, stops[0]))
     count = len(stops) * max(1, round(seconds * FRAME_RATE / len(stops)))  # so that each stop is a frame
     return Animation(session.model.generator, stops, count)
+
+
+def longest_seconds(model: Model, edit: Edit) -> float:
+    """Return how long an animation of an edit may last."""
+    size = fitted_size(edit.inversion.photo.size, PREVIEW_SIDE) if edit.inversion else model.size
+    return min(MAX_SECONDS, math.floor(10 * _MAX_PIXELS / math.prod(size) / FRAME_RATE) / 10)
+
+
+def checked_seconds(seconds: float, longest: float) -> float:
+    """Return an animation's length, or raise an error if it is out of range."""
+    return checked_number(seconds, "At this size, an animation's length in seconds", 0.2, longest)
 
 
 def interpolate(start: Edit, end: Edit, fraction: float) -> Edit:

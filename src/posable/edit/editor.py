@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 
 from PIL import Image
@@ -17,11 +18,13 @@ from posable.core.model import DEFAULT_TRUNCATION, Model, check_seed
 from posable.core.outputs import check_output, write_output
 from posable.core.pictures import encoded
 from posable.edit import seeds
-from posable.edit.animation import DEFAULT_SECONDS, animation_of
+from posable.edit.animation import DEFAULT_SECONDS, Animation, animation_of, longest_seconds
 from posable.edit.display import Display
 from posable.edit.drag.constraints import Goal
 from posable.edit.drag.gesture import Drag, DragResult
 from posable.edit.drag.regions import Similarity
+from posable.edit.driving.animation import DrivenAnimation
+from posable.edit.driving.footage import open_footage
 from posable.edit.examples import direction_between
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.gestures import GestureController
@@ -41,6 +44,8 @@ from posable.edit.state import Seeds
 from posable.importers.latents import LatentSource, read_one_latent
 
 FilePath = str | os.PathLike[str]
+
+_TRACKING_PART = 0.5  # of the progress of a driven animation
 
 
 class Editor:
@@ -372,23 +377,35 @@ class Editor:
         path: FilePath,
         of: str | None = None,
         *,
-        seconds: float = DEFAULT_SECONDS,
+        drive: Pictures | None = None,
+        seconds: float | None = None,
         overwrite: bool = False,
         on_progress: Callable[[float], None] = lambda fraction: None,
     ) -> None:
         """Write a GIF, WebP or MP4 of "keyframes", of the last "step", such as a drag, or of a slider's sweep.
 
-        By default it is of the keyframes, if there are two or more. `on_progress` gets each frame's part of the work.
+        By default it is of the keyframes, if there are two or more. With `drive`, the pose follows a video or a
+        sequence of pictures instead. `seconds` is by default 3, or the length of `drive`. `on_progress` gets each
+        piece's part of the work.
         """
         kind = format_of(path, ANIMATIONS)
         target = Path(path).expanduser()
+        if drive is not None and of is not None:
+            raise PosableError("Give something to animate or footage to follow, not both.")
+        if isinstance(drive, str | os.PathLike) and (digest := digest_of(Path(drive).expanduser())):
+            self.session.inputs |= {digest}
         check_output(target, overwrite=overwrite, inputs=self.session.inputs)
         self.commit()
-        animation = animation_of(self.session, of, seconds)
+        animation: Animation | DrivenAnimation
+        if drive is None:
+            animation = animation_of(self.session, of, DEFAULT_SECONDS if seconds is None else seconds)
+        else:
+            animation = self._tracked(drive, seconds, lambda part: on_progress(part * _TRACKING_PART))
+        drawing_part = 1 if drive is None else 1 - _TRACKING_PART
         frames = []
         for frame in animation.frames():
             frames.append(frame)
-            on_progress(1 / animation.count)
+            on_progress(drawing_part / animation.count)
         write_output(target, animation_bytes(frames, kind), overwrite=overwrite, inputs=self.session.inputs)
 
     def save_session(self, path: FilePath, *, whole: bool = False, overwrite: bool = False) -> None:
@@ -398,6 +415,15 @@ class Editor:
         """
         self.commit()
         save_session(self.session, Path(path).expanduser(), whole=whole, overwrite=overwrite)
+
+    def _tracked(self, drive: Pictures, seconds: float | None, on_progress: Callable[[float], None]) -> DrivenAnimation:
+        edit = self.session.edit
+        animation = DrivenAnimation(self.model, edit, open_footage(drive, seconds, longest_seconds(self.model, edit)))
+        for before, after in pairwise(chain([0.0], animation.track())):
+            on_progress(after - before)
+        if animation.warning:
+            warnings.warn(animation.warning, PoorFitWarning, stacklevel=3)
+        return animation
 
     def _land(self, drag: Drag) -> DragResult:
         drag.land()
