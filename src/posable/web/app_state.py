@@ -145,8 +145,7 @@ class AppState:
         try:
             key = label.model if (label := saved.about()) else None
             editor, about = await self._resume(saved.read(), key, on_progress)
-            session = editor.session
-            session.titles = await self.worker.run(self.library.folder.with_slider_titles, editor.model, session.titles)
+            await self.worker.run(self.library.folder.add_kept_sliders, editor.session)
         except BaseException:
             saved.unlock()
             raise
@@ -182,7 +181,7 @@ class AppState:
     async def _new_editor(self, key: str, on_progress: OnProgress) -> Editor:
         model = await self._prepared_model(key, on_progress)
         editor = await self.worker.run(self._first_editor if key == self._first_key else Editor, model)
-        editor.session.titles = await self.worker.run(self.library.folder.with_slider_titles, model, {})
+        await self.worker.run(self.library.folder.add_kept_sliders, editor.session)
         return editor
 
     async def _resume(self, stored: StoredSession, prefer: str | None, on_progress: OnProgress) -> tuple[Editor, About]:

@@ -1,5 +1,6 @@
 """One tab's exports, from the command that asks for a file to the request that downloads it."""
 
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import assert_never
@@ -7,7 +8,10 @@ from typing import assert_never
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.edit.animation import animation_of
+from posable.data.frames import is_clip
+from posable.edit.animation import Animation, animation_of, longest_seconds
+from posable.edit.driving.animation import DrivenAnimation
+from posable.edit.driving.footage import clip_footage
 from posable.edit.editor import Editor
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.ids import new_id
@@ -17,6 +21,7 @@ from posable.edit.session.session import Session
 from posable.web.protocol import commands, replies
 
 MAX_PENDING = 8
+_DRAWING = "Drawing the animation"
 
 Encoder = Callable[[], bytes]  # it does not run the model, so any thread may call it
 
@@ -25,9 +30,28 @@ Encoder = Callable[[], bytes]  # it does not run the model, so any thread may ca
 class _AnimationJob:
     name: str
     kind: str
-    count: int
-    source: Iterator[Image.Image]
+    animation: Animation | DrivenAnimation
+    title: str = _DRAWING
+    progress: float = 0.0  # of the stage that the title names
+    warning: str | None = None
     frames: list[Image.Image] = field(default_factory=list)
+    steps: Iterator[None] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.steps = self._steps()
+
+    def _steps(self) -> Iterator[None]:
+        if isinstance(self.animation, DrivenAnimation):
+            self.title = "Following the video"
+            for done in self.animation.track():
+                self.progress = done
+                yield
+            self.title = _DRAWING
+            self.warning = self.animation.warning
+        for frame in self.animation.frames():
+            self.frames.append(frame)
+            self.progress = len(self.frames) / self.animation.count
+            yield
 
 
 class Exports:
@@ -38,11 +62,20 @@ class Exports:
         self._animations: dict[str, _AnimationJob] = {}  # by job id, the oldest first
         self._encoders: dict[str, Encoder] = {}  # by download id
         self._unannounced: list[replies.Download] = []
+        self._videos: dict[str, tuple[bytes, str]] = {}  # the last upload and its name, by its id
 
     @property
     def is_busy(self) -> bool:
         """Whether `step` has frames to draw."""
         return bool(self._animations)
+
+    def add_video(self, content: bytes, name: str) -> str:
+        """Hold a video in place of any other until an export names it, and return its id."""
+        if not is_clip(io.BytesIO(content), name):
+            raise PosableError(f"{name} is not a video or an animated picture. Choose one, such as an MP4 or a GIF.")
+        key = new_id()
+        self._videos = {key: (content, name)}
+        return key
 
     def start(self, command: commands.ExportCommand) -> None:
         """Begin an export. A picture or a session is ready at once, and an animation once `step` has drawn it."""
@@ -61,22 +94,21 @@ class Exports:
             case commands.ExportAnimation(suffix=suffix):
                 name = f"posable{suffix}"
                 kind = format_of(name, ANIMATIONS)
-                animation = animation_of(self._editor.session, command.of, command.seconds)
-                self._animations[new_id()] = _AnimationJob(name, kind, animation.count, animation.frames())
+                self._animations[new_id()] = _AnimationJob(name, kind, self._animation(command))
             case _:
                 assert_never(command)
 
     def step(self) -> None:
-        """Draw one frame of the oldest animation."""
+        """Track or draw one frame of the oldest animation."""
         job_id, job = next(iter(self._animations.items()))
         try:
-            job.frames.append(next(job.source))
+            next(job.steps)
         except PosableError:
             self.cancel(job_id)
             raise
-        if len(job.frames) == job.count:
+        if len(job.frames) == job.animation.count:
             del self._animations[job_id]
-            self._offer(job.name, lambda: animation_bytes(job.frames, job.kind))
+            self._offer(job.name, lambda: animation_bytes(job.frames, job.kind), warning=job.warning)
 
     def cancel(self, job_id: str) -> None:
         self._animations.pop(job_id, None)
@@ -84,8 +116,7 @@ class Exports:
     def jobs(self) -> list[replies.Job]:
         """Describe the animations that are not finished yet."""
         return [
-            replies.Job(id=job_id, title="Drawing the animation", progress=len(job.frames) / job.count)
-            for job_id, job in self._animations.items()
+            replies.Job(id=job_id, title=job.title, progress=job.progress) for job_id, job in self._animations.items()
         ]
 
     def announce(self) -> list[replies.Download]:
@@ -98,8 +129,19 @@ class Exports:
         """Hand over the function that encodes a download. Each can be taken once."""
         return self._encoders.pop(download_id, None)
 
-    def _offer(self, name: str, encode: Encoder, omitted: str | None = None) -> None:
-        download = replies.Download(id=new_id(), name=name, omitted=omitted)
+    def _animation(self, command: commands.ExportAnimation) -> Animation | DrivenAnimation:
+        session = self._editor.session
+        if command.drive is None:
+            return animation_of(session, command.of, command.seconds)
+        if command.drive not in self._videos:
+            raise PosableError("That video did not arrive. Choose it again.")
+        content, name = self._videos.pop(command.drive)
+        longest = longest_seconds(session.model, session.edit)
+        footage = clip_footage(lambda: io.BytesIO(content), name, command.seconds, longest)
+        return DrivenAnimation(session.model, session.edit, footage)
+
+    def _offer(self, name: str, encode: Encoder, omitted: str | None = None, warning: str | None = None) -> None:
+        download = replies.Download(id=new_id(), name=name, omitted=omitted, warning=warning)
         self._encoders[download.id] = encode
         self._unannounced.append(download)
 

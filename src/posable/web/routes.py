@@ -19,7 +19,7 @@ from posable.web.app_state import AppState
 from posable.web.controller import EditorController
 from posable.web.protocol.replies import Uploaded, UploadLimits
 
-UPLOAD_LIMITS = UploadLimits(photo=128 << 20, session=512 << 20, model=2048 << 20, data=16 << 30)
+UPLOAD_LIMITS = UploadLimits(photo=128 << 20, video=256 << 20, session=512 << 20, model=2048 << 20, data=16 << 30)
 _MAX_NAME = 120
 
 
@@ -49,6 +49,7 @@ class Routes:
             web.post("/model", self._receive_model),
             web.post("/session", self._receive_session),
             web.post("/tabs/{work}/photo", self._receive_photo),
+            web.post("/tabs/{work}/video", self._receive_video),
             web.get("/tabs/{work}/downloads/{id}", self._download),
             self._preview_route(
                 "seeds/{seed:[0-9]{1,10}}",
@@ -94,6 +95,12 @@ class Routes:
         async with self._upload(request, "photo", UPLOAD_LIMITS.photo) as (path, name):
             photo = await asyncio.to_thread(lambda: decode_photo(path.read_bytes(), name))
         return json_response(Uploaded(id=await self._state.worker.run(controller.add_upload, photo)))
+
+    async def _receive_video(self, request: web.Request) -> web.Response:
+        controller = self._controller(request)
+        async with self._upload(request, "video", UPLOAD_LIMITS.video) as (path, name):
+            content = await asyncio.to_thread(path.read_bytes)
+        return json_response(Uploaded(id=await self._state.worker.run(controller.exports.add_video, content, name)))
 
     async def _receive_model(self, request: web.Request) -> web.Response:
         """Keep a model. Latents come in files of the same kinds, and go to the tab that the query names as `work`."""

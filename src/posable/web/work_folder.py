@@ -13,6 +13,8 @@ from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
 from posable.core.identity import convolution_digest, identity_of
 from posable.core.model import Model
+from posable.edit.session.kept_sliders import KeptSliders
+from posable.edit.session.session import Session
 from posable.web.auth import MIN_TOKEN_LENGTH, new_token
 from posable.web.saved_session import SavedSession
 
@@ -72,6 +74,11 @@ class WorkFolder:
     def saved_sessions(self) -> list[SavedSession]:
         """Return every piece of work on disk."""
         return [SavedSession(folder) for folder in self.path.glob("work/*/") if is_work_id(folder.name)]
+
+    def add_kept_sliders(self, session: Session) -> None:
+        """Give a session the titles and the sliders from examples that are kept for its model."""
+        session.titles = self.with_slider_titles(session.model, session.titles)
+        session.added_sliders = KeptSliders(self.path, session.model.generator).joined_to(session.added_sliders)
 
     def with_slider_titles(self, model: Model, titles: dict[str, str]) -> dict[str, str]:
         """Return a session's titles, brought up to date with those that the user has given or removed in any work."""

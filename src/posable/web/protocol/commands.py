@@ -195,11 +195,15 @@ class ExportPicture(BaseModel):
 
 
 class ExportAnimation(BaseModel):
-    """Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name."""
+    """Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name.
+
+    With `drive`, the id of an uploaded video, the pose follows that for at most `seconds` instead.
+    """
 
     type: Literal["export_animation"]
     suffix: Literal[".gif", ".webp", ".mp4"]
     of: str | None = None
+    drive: str | None = None
     seconds: float = DEFAULT_SECONDS
 
 

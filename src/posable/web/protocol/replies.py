@@ -41,6 +41,7 @@ class UploadLimits(_Message):
     """The largest upload of each kind, in bytes."""
 
     photo: int
+    video: int
     session: int
     model: int
     data: int
@@ -140,6 +141,7 @@ class Download(_Message):
     id: str
     name: str
     omitted: str | None
+    warning: str | None
 
 
 class Frame(_Message):
@@ -243,7 +245,7 @@ class Runs(_Message):
 
 
 class Uploaded(_Message):
-    """The id under which the server holds an uploaded photo, model, latent or session."""
+    """The id under which the server holds an uploaded photo, video, model, latent or session."""
 
     id: str
     is_latent: bool = False  # only its content tells a latent's file from a model's

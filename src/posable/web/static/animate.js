@@ -1,4 +1,5 @@
 /** @import { Send } from "./connection.js" */
+/** @import { Files } from "./files.js" */
 /** @import { ExportAnimation, Hello, State } from "./protocol.js" */
 import { find, onClick, tile } from "./elements.js";
 import { addressOf } from "./place.js";
@@ -10,11 +11,12 @@ export class Animate {
 
   /**
    * @param {Send} send
+   * @param {Files} files
    * @param {Hello} hello
    */
-  constructor(send, hello) {
+  constructor(send, files, hello) {
     this.#send = send;
-    this.#of.append(new Option("The last step", "step"), new Option("The keyframes", "keyframes"));
+    this.#of.append(new Option("The last step", "step"), new Option("The keyframes", "keyframes"), new Option("Follow a video", "video"));
     this.#of.append(...hello.model.sliders.map(({ name }) => new Option(name, name)));
     if (!hello.has_mp4) Object.assign(find("#mp4", HTMLOptionElement), { disabled: true, text: "MP4 (needs the video extra)" });
     onClick("#add_keyframe", () => send({ type: "add_keyframe" }));
@@ -22,7 +24,9 @@ export class Animate {
       event.preventDefault();
       const seconds = find("#seconds", HTMLInputElement).valueAsNumber;
       const suffix = /** @type {ExportAnimation["suffix"]} */ (find("#format", HTMLSelectElement).value);
-      send({ type: "export_animation", suffix, of: this.#of.value, seconds });
+      const of = this.#of.value;
+      if (of === "video") files.chooseVideo((drive) => send({ type: "export_animation", suffix, drive, seconds }));
+      else send({ type: "export_animation", suffix, of, seconds });
     });
   }
 
@@ -41,6 +45,6 @@ export class Animate {
       ),
     );
     find("#keyframes", HTMLElement).replaceChildren(...tiles);
-    this.#of.value = keyframes.length > 1 ? "keyframes" : "step";
+    if (this.#of.value !== "video") this.#of.value = keyframes.length > 1 ? "keyframes" : "step";
   }
 }

@@ -52,6 +52,17 @@ export class Files {
   }
 
   /**
+   * Asks for a video, uploads it, and passes on its id.
+   * @param {(id: string) => void} use
+   */
+  chooseVideo(use) {
+    choose("video/*,.gif,.webp", async (file) => {
+      const uploaded = await this.#upload("video", addressOf("video"), file);
+      if (uploaded) use(uploaded.id);
+    });
+  }
+
+  /**
    * Opens a file as a session, a model or a photo, according to its name or its first bytes.
    * @param {File} file
    */
@@ -83,10 +94,11 @@ export class Files {
    * Fetches a finished export, hands it to the browser to save, and says what it leaves out.
    * @param {Download} download
    */
-  async download({ id, name, omitted }) {
+  async download({ id, name, omitted, warning }) {
     const content = await this.#fetch(`Saving ${name}`, addressOf(`downloads/${id}`), {}, (response) => response.blob());
     if (!content) return;
     saveAs(content, name);
+    if (warning) notify(warning, "warning");
     if (!omitted) return;
     const onclick = () => this.#send({ type: "export_session", whole: true });
     notify(omitted, "warning", create("button", { onclick }, "Save everything"));

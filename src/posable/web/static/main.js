@@ -96,7 +96,7 @@ function build(hello) {
     gallery,
     tools: new Tools(stage, send, hello),
     sliders: new Sliders(hello, send),
-    animate: new Animate(send, hello),
+    animate: new Animate(send, files, hello),
   };
 }
 

@@ -24,11 +24,13 @@ export interface ClearMask {
   type: "clear_mask";
 }
 
-/** Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name. */
+/** Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name. With `drive`,
+ * the id of an uploaded video, the pose follows that for at most `seconds` instead. */
 export interface ExportAnimation {
   type: "export_animation";
   suffix: ".gif" | ".webp" | ".mp4";
   of?: string | null;
+  drive?: string | null;
   seconds?: number;
 }
 
@@ -217,6 +219,7 @@ export interface Download {
   id: string;
   name: string;
   omitted: string | null;
+  warning: string | null;
 }
 
 /** Where a drag's points are now, how they scaled and turned, and the worst miss of a point and of a pin. */
@@ -349,6 +352,7 @@ export interface State {
 /** The largest upload of each kind, in bytes. */
 export interface UploadLimits {
   photo: number;
+  video: number;
   session: number;
   model: number;
   data: number;
@@ -421,7 +425,7 @@ export interface Survey {
   notes: Array<string>;
 }
 
-/** The id under which the server holds an uploaded photo, model, latent or session. */
+/** The id under which the server holds an uploaded photo, video, model, latent or session. */
 export interface Uploaded {
   id: string;
   is_latent: boolean;

@@ -1,0 +1,49 @@
+"""Following a video, and sliders from examples, in a real Chromium."""
+
+from browsing import Tab
+from clips import write_video
+from editor_client import serving_here
+from PIL import Image
+from playwright.sync_api import expect
+from support import difference
+
+import posable
+from posable.analysis.sliders import example_slider
+from posable.edit.photo import inversion
+from posable.edit.session.kept_sliders import KeptSliders
+
+
+def test_a_kept_slider_is_listed_and_the_picture_follows_a_video(context, cats, tmp_path, monkeypatch):
+    work = tmp_path / "work"
+    monkeypatch.setattr(inversion, "_LATENT_STEPS", 2)
+    driver = posable.Editor(cats, seed=11)
+    direction = driver.sliders[2].direction
+    KeptSliders(work, cats.generator).keep(example_slider("Mine", "geometry", direction))
+    frames = []
+    for _ in range(4):
+        frames.append(driver.image)
+        driver.open_latent(driver.latent + direction)
+    (tmp_path / "notes.mp4").write_text("no video")
+    with serving_here(work, cats) as address:
+        tab = Tab(context, address)
+        page = tab.page
+        before = tab.picture()
+        page.get_by_role("tab", name="Animate").click()
+        expect(page.locator("#animate_of")).to_contain_text("Slider: Mine")
+        page.select_option("#animate_of", label="Follow a video")
+        page.select_option("#format", ".webp")
+
+        def follow(file):
+            with page.expect_file_chooser() as chooser:
+                page.get_by_role("button", name="Save animation").click()
+            chooser.value.set_files(file)
+
+        follow(tmp_path / "notes.mp4")
+        expect(page.get_by_role("alert")).to_contain_text("notes.mp4 is not a video")
+        with page.expect_download(timeout=120_000) as download:
+            follow(write_video(tmp_path / "turn.mp4", frames))
+        assert tab.picture() == before
+        with Image.open(download.value.path()) as driven:
+            assert difference(driven.convert("RGB"), before) < 4
+            driven.seek(driven.n_frames - 1)
+            assert difference(driven.convert("RGB"), before) > 7
