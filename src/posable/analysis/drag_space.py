@@ -77,7 +77,7 @@ class DragSpace:
         def measure() -> tuple[Tensor]:
             return (motion_fields(generator, generator.mean_latent(), self.change(np.eye(self.dimensions)), _CELLS),)
 
-        (fields,) = cached_on_disk(generator, "usual-motion", 1, measure)
+        (fields,) = cached_on_disk(generator, f"usual-motion-{self.dimensions}", 1, measure)
         fields = fields.nan_to_num(0, 0, 0).cpu().double()
         cells = _strain(fields)
         strain = cells.flatten(1)
