@@ -15,7 +15,6 @@ from torch.nn import functional as F
 from posable.analysis.cost import motion_size
 from posable.analysis.motion import motion_jacobian
 from posable.analysis.pose_space import has_pose_space, pose_space
-from posable.analysis.sketch import general_sketches
 from posable.core.grid import pixel_centres
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images
@@ -26,7 +25,16 @@ from posable.training import distributed
 from posable.training.callbacks.dispatch import task
 from posable.training.objective import Losses, Objective, Stateful, Step, seeded
 from posable.training.options import Flow, Inputs
-from posable.training.recipes.transformer.pairs import Pairs, Pool, observe, perturbations, random_start
+from posable.training.recipes.transformer.pairs import (
+    Flows,
+    Pairs,
+    Pool,
+    feature_flows,
+    observe,
+    optical_flows,
+    perturbations,
+    random_start,
+)
 
 _GRID = 16
 _RANDOM_POINTS = 64  # for each latent, to choose subsets from
@@ -55,7 +63,7 @@ class TransformerHyperparameters(BaseModel, frozen=True, extra="forbid"):
     blend: float = 0.0
     # The fraction of the loss that weighs each error by how far it would move the picture.
     motion_fraction: float = 0.0
-    sketches: bool = False  # the flow is measured on sketches, since a large generator draws too few pairs
+    feature_flow: bool = False  # the flow is read from features, since a large generator draws too few pairs
     measured_latents: int = 200  # for sigma_f and sigma_e
     trial_drags: int = 16  # for beta
 
@@ -70,10 +78,12 @@ class TransformerObjective(Objective):
         self.transformer = transformer
         self.hp = hp
         self.optimizer = Ranger(transformer.parameters(), hp.lr, hp.betas, foreach=True)
-        self._estimator: Estimator = partial(dis_flow, size=min(model.resolution, WORKING_SIZE))
+        estimator: Estimator = partial(dis_flow, size=min(model.resolution, WORKING_SIZE))
         if hp.flow == "raft":
-            self._estimator = Raft(model.generator.device)
-        self._draw = general_sketches(model.generator) if hp.sketches else model.synthesize
+            estimator = Raft(model.generator.device)
+        self._flows: Flows = partial(optical_flows, model, estimator)
+        if hp.feature_flow:
+            self._flows = partial(feature_flows, model.generator)
         self._extent = torch.tensor(model.size) / model.resolution
         self._pool = Pool(hp.pool, like=self._new_pairs(torch.Generator()))
         self._sizes = hp.subset_sizes if hp.inputs == "subsets" else (_GRID**2,) * len(hp.subset_sizes)
@@ -128,7 +138,9 @@ class TransformerObjective(Objective):
         scales.gamma.copy_(1 / scales.sigma_e)
         gains, latents = zip(*(self._trial(transformer, random) for _ in range(self.hp.trial_drags)), strict=True)
         # Bounded, because a transformer that has learned nothing yet moves nothing.
-        for scale, gain in zip((scales.beta, scales.gamma), np.mean(gains, axis=0).clip(0.25, 4), strict=True):
+        # On a StyleGAN one point says little, and making up for that would make several points overshoot.
+        least = 0.75 if has_pose_space(self.model.generator) else 0.25
+        for scale, gain in zip((scales.beta, scales.gamma), np.mean(gains, axis=0).clip(least, 4), strict=True):
             scale /= float(gain)
         shown = [to_images(self.model.synthesize(each)) for each in latents[: 8 if self.model.resolution <= 128 else 4]]
         self.trial_sheet = sheet([picture for row in zip(*shown, strict=True) for picture in row], len(shown))
@@ -158,7 +170,7 @@ class TransformerObjective(Objective):
         changes = perturbations(generator, start, label, hp.perturbations, hp.phi, random)
         points = _grid(_GRID) if hp.inputs == "grid" else torch.rand(_RANDOM_POINTS, 2, generator=random)
         size = self.transformer.feature_size
-        return observe(generator, self._draw, start, changes, points * self._extent, self._estimator, size)
+        return observe(generator, self._flows, start, changes, points * self._extent, size)
 
     def _examples(self, pool: Pool, size: int, random: torch.Generator) -> tuple[Tensor, ...]:
         """Return a batch of the transformer's four inputs at `size` points, followed by the changes to predict."""
@@ -187,7 +199,7 @@ class TransformerObjective(Objective):
     def _motion_metric(self) -> Tensor:
         """Return the mean picture's motion Jacobian [measures, slots, width], scaled to 1 for a random change."""
         generator = self.model.generator
-        if self.hp.sketches and has_pose_space(generator):
+        if self.hp.feature_flow and has_pose_space(generator):
             return self._pose_space_metric()
         points = ((0.1 + 0.8 * _grid(_METRIC_GRID)) * self._extent).to(generator.device)
         slopes = motion_jacobian(generator, generator.mean_latent(), points, motion_size(generator))
@@ -222,9 +234,9 @@ class TransformerObjective(Objective):
             ]
         )
         latents = torch.cat([latent, latent + generator.geometry_change(changes)])
-        before, moved, zoomed = to_images(self._draw(latents))
-        along = sample(self._estimator(before, moved), point.numpy())[0] @ move.numpy()[0] / _TRIAL_MOVE**2
-        grown = sample(log_expansion(self._estimator(before, zoomed)), point.numpy())[0] / math.log(_TRIAL_ZOOM)
+        moved, zoomed = self._flows(latent, latents[1:])
+        along = sample(moved, point.numpy())[0] @ move.numpy()[0] / _TRIAL_MOVE**2
+        grown = sample(log_expansion(zoomed), point.numpy())[0] / math.log(_TRIAL_ZOOM)
         return (along, grown), latents
 
 

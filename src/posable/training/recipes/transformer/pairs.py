@@ -1,16 +1,24 @@
 """The transformer's training data (section 3.2): pairs of latents, and the motion between their pictures."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from posable.analysis.cost import COARSE_SIZE
+from posable.analysis.feature_flow import chained_flow
 from posable.core.generator import Generator
+from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.models.transformer.network import features_at
 from posable.perception.flow import Estimator, log_expansion, sample
+
+_FLOW_STEPS = 2
+
+Flows = Callable[[Tensor, Tensor], list[np.ndarray]]  # from a start latent to each of several others
 
 
 class Pairs(NamedTuple):
@@ -61,19 +69,25 @@ def perturbations(
     return phi * (others.unflatten(0, (count, len(rows))) - rows)
 
 
+def optical_flows(model: Model, estimator: Estimator, start: Tensor, ends: Tensor) -> list[np.ndarray]:
+    """Return the optical flow from the picture of one latent to those of others."""
+    first, *seconds = to_images(model.synthesize(torch.cat([start, ends])))
+    return [estimator(first, second) for second in seconds]
+
+
+def feature_flows(generator: Generator, start: Tensor, ends: Tensor) -> list[np.ndarray]:
+    """Return the same flows as the generator's coarse features show them, which needs no pictures."""
+    features = partial(generator.features, size=COARSE_SIZE)
+    flows = (chained_flow(features, start, end, _FLOW_STEPS) for end in ends.split(1))
+    return [flow.nan_to_num(0, 0, 0).contiguous().cpu().numpy() for flow in flows]
+
+
 @torch.no_grad()
 def observe(
-    generator: Generator,
-    draw: Callable[[Tensor], Tensor],
-    start: Tensor,
-    changes: Tensor,
-    points: Tensor,
-    estimator: Estimator,
-    feature_size: int,
+    generator: Generator, flows_from: Flows, start: Tensor, changes: Tensor, points: Tensor, feature_size: int
 ) -> Pairs:
-    """Draw the pictures before and after each change, and sample the optical flow between them at `points`."""
-    first, *seconds = to_images(draw(torch.cat([start, start + generator.geometry_change(changes)])))
-    flows = [estimator(first, second) for second in seconds]
+    """Measure the flow that each change causes, and sample it at `points`."""
+    flows = flows_from(start, start + generator.geometry_change(changes))
     fields = np.stack([np.dstack([flow, -log_expansion(flow)]) for flow in flows], axis=2)
     peaks = np.stack([np.linalg.norm(fields[..., :2], axis=3), np.abs(fields[..., 2])], axis=3).max((0, 1))
     motion = start.new_tensor(sample(fields, points.numpy()))

@@ -25,7 +25,7 @@ class TransformerPreset(NamedTuple):
     hyperparameters: TransformerHyperparameters
     budget: Budget
     saves: SaveSchedule
-    sketches_large_generators: bool = False
+    allows_feature_flow: bool = False
 
 
 PRESETS = {
@@ -58,7 +58,7 @@ PRESETS = {
         ),
         Budget(minutes=5),
         SaveSchedule(),
-        sketches_large_generators=True,
+        allows_feature_flow=True,
     ),
     "paper": TransformerPreset(
         Architecture(), TransformerHyperparameters(), Budget(steps=60_000), SaveSchedule(seconds=600, validate_every=1)
@@ -102,12 +102,12 @@ def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSetti
     inputs = choices.inputs or preset.hyperparameters.inputs
     ablations = {"features": choices.features, "position_embeddings": choices.position_embeddings}
     sizes = sizes_for(generator, preset.architecture.feature_size)
-    sketches = preset.sketches_large_generators and is_large(generator)
+    feature_flow = preset.allows_feature_flow and choices.flow == "dis" and is_large(generator)
     return TransformerSettings(
         **given_choices(choices.model_copy(update={"inputs": inputs}), TransformerChoices),
         network=TransformerConfig.model_validate(preset.architecture.model_dump() | ablations | sizes),
         hyperparameters=preset.hyperparameters.model_copy(
-            update={"flow": choices.flow, "inputs": inputs, "sketches": sketches}
+            update={"flow": choices.flow, "inputs": inputs, "feature_flow": feature_flow}
         ),
         budget=preset.budget,
         generator=identity_of(generator),
