@@ -174,7 +174,7 @@ def test_a_file_that_stays_open_is_named_and_unchanged(tmp_path, held_open):
 
 def make(folder, *arguments):
     (folder / "pyproject.toml").touch()
-    command = ["make", "--file", REPOSITORY / "Makefile", *arguments]
+    command = ["make", "--no-print-directory", "--file", REPOSITORY / "Makefile", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, env=os.environ | {"MAKEFLAGS": ""})
 
 

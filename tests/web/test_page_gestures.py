@@ -94,6 +94,7 @@ def test_sliders_by_key_by_name_and_when_refused(tiny_tab):
         tab.press("Library")
         with page.expect_event("load"):
             page.locator("#models button").first.click()
+        expect(name).to_have_value(first_name if typed else "Smile")
         name.fill(typed)
         tab.wait_until_kept()
         with page.expect_event("load"):

@@ -19,7 +19,7 @@ from posable.analysis.pose_space import PoseSpace
 from posable.edit.drag.closing import closing_gaps, closing_steps
 from posable.edit.drag.constraints import Goal
 from posable.edit.drag.restoration import restoring_offsets
-from posable.edit.drag.tracker import FeatureTracker, surface_moves
+from posable.edit.drag.tracker import FeatureTracker, has_stayed, surface_moves
 from posable.edit.renderer import Renderer
 from posable.edit.state import Scope
 
@@ -144,7 +144,8 @@ class PoseSolver:
             yield from self._approach(_NATURAL, self._points + self._natural_part * self._moves)
         before = self._pose
         left = float(((targets - before.places) * self._weights).norm(dim=1).max())
-        if closing_gaps(self._points, self._moves).any():
+        is_closing = bool(closing_gaps(self._points, self._moves).any())
+        if is_closing:
             yield from self._close()
             yield from self._restore(before, left, _AFTER_CLOSING)
         elif self._natural_part < 1 or left > _WORTH_A_LOCAL_STAGE:
@@ -154,8 +155,15 @@ class PoseSolver:
                 self._track_at(landing_size(self._renderer.generator))
                 self._pose = self._measured(self._pose.offset, self._pose.tracked, is_natural=False)
                 yield from self._approach(_CORRECTION, targets)
-        if self._distance(self._pose, targets) > (1 - _LEAST_GAIN) * self._distance(start, targets):
+        has_gained = self._distance(self._pose, targets) <= (1 - _LEAST_GAIN) * self._distance(start, targets)
+        if not (has_gained and (is_closing or self._is_visible())):
             self._pose = start
+
+    def _is_visible(self) -> bool:
+        """Return whether the full picture shows the motion that was tracked."""
+        is_moving = self._moves.any(1)
+        first, last = (self._renderer.picture(latent) for latent in (self._start, self.latent))
+        return not has_stayed(first, last, self._points[is_moving], (self._pose.places - self._points)[is_moving])
 
     def _return_to_start(self) -> None:
         self._pose = Pose(torch.zeros_like(self._earlier), self._points, torch.zeros_like(self._points))

@@ -7,10 +7,13 @@ from torch.nn import functional as F
 
 from posable.analysis.feature_maps import gaussian_window, patches_at
 from posable.core.pictures import to_images, without_alpha
-from posable.perception.flow import dis_flow, sample
+from posable.perception.flow import WORKING_SIZE, dis_flow, sample
 
 _PATCH_SIGMA = 1 / 64  # of the picture
 _SUBDIVISIONS = 16  # of a cell
+
+_CHECKED_RADIUS = 4  # pixels
+_LEAST_SEEN = 0.15  # of the tracked move
 
 _FLOW_SIZE = 256
 _NEAR = 0.03  # of the picture: the standard deviations of the windows in which flow is averaged
@@ -40,6 +43,21 @@ class FeatureTracker:
         steps = 2 * self._radius * _SUBDIVISIONS + 1
         best = F.interpolate(likeness, steps, mode="bicubic", align_corners=True)[0].flatten(1).argmax(1)
         return centres + (torch.stack([best % steps, best // steps], dim=1) / _SUBDIVISIONS - self._radius) / side
+
+
+def has_stayed(before: Tensor, after: Tensor, points: Tensor, moves: Tensor) -> bool:
+    """Return whether two pictures show none of the points' tracked moves, by patches and by optical flow alike.
+
+    Features can move beneath a texture that is fixed to the screen, and then the picture is only repainted.
+    """
+    pictures = F.avg_pool2d(without_alpha(torch.cat([before, after])), max(1, max(before.shape[2:]) // WORKING_SIZE))
+    here, there = (patches_at(pictures, places, _CHECKED_RADIUS) for places in (points, points + moves))
+    first, stayed, moved = ((each - each.mean((2, 3), keepdim=True)).flatten(1) for each in (*here, there[1]))
+    if F.cosine_similarity(first, moved).mean() >= F.cosine_similarity(first, stayed).mean():
+        return False
+    old, new = to_images(pictures)
+    seen = points.new_tensor(sample(dis_flow(old, new, max(old.size)), points.cpu().numpy()))
+    return bool((seen * moves).sum() < _LEAST_SEEN * moves.square().sum())
 
 
 def surface_moves(before: Tensor, after: Tensor, points: Tensor, matched: Tensor, usual: Tensor) -> Tensor:
