@@ -27,6 +27,8 @@ _COMMON_MOVE = (0.016, 0.026)  # between these lengths of the points' mean move,
 _LONGEST_MOVE = (0.045, 0.06)  # and likewise for the longest move
 _NATURAL_GAIN = 1.4  # points go about this much further than first-order feature motion says
 _USUAL_STEERING = 0.5
+_FLOW_SIZE = 256
+_FOLLOWING_FLOW_SIZE = 96
 _FEW_POINTS = 8
 _CLOSE_ENOUGH = 0.001
 _WORTH_A_LOCAL_STAGE = 0.006
@@ -96,6 +98,7 @@ class PoseSolver:
         self._sketch = renderer.sketcher(latent)
         self._points = latent.new_zeros(0, 2)
         self._linearised: dict[bool, tuple[Tensor, Tensor, Tensor]] = {}
+        self._flow_size = _FOLLOWING_FLOW_SIZE
         self.settled = False
         self.aim(goal)
 
@@ -140,6 +143,7 @@ class PoseSolver:
         """Solve the drag, and yield after each small piece of work."""
         targets = self._points + self._moves
         start = self._pose
+        self._flow_size = _FLOW_SIZE
         if self._natural_part > 0:
             yield from self._approach(_NATURAL, self._points + self._natural_part * self._moves)
         before = self._pose
@@ -277,7 +281,8 @@ class PoseSolver:
         """Estimate how much further than their patches the points have gone under a natural motion."""
         before, after = (self._sketch(latent) for latent in (self._start, self._latent_of(offset)))
         usual = (self._usual_jacobian((self._points + tracked) / 2) @ offset).view(-1, 2)
-        return surface_moves(before, after, self._points, tracked - self._points, usual) - (tracked - self._points)
+        matched = tracked - self._points
+        return surface_moves(before, after, self._points, matched, usual, self._flow_size) - matched
 
     def _track_at(self, size: int) -> None:
         self._tracked_size = size

@@ -15,7 +15,6 @@ _SUBDIVISIONS = 16  # of a cell
 _CHECKED_RADIUS = 4  # pixels
 _LEAST_SEEN = 0.15  # of the tracked move
 
-_FLOW_SIZE = 256
 _NEAR = 0.03  # of the picture: the standard deviations of the windows in which flow is averaged
 _WIDE = 0.12
 _FLOW_REACH = 0.012  # of the picture: a flow that is further than this from the features' match has lost the point
@@ -60,15 +59,15 @@ def has_stayed(before: Tensor, after: Tensor, points: Tensor, moves: Tensor) -> 
     return bool((seen * moves).sum() < _LEAST_SEEN * moves.square().sum())
 
 
-def surface_moves(before: Tensor, after: Tensor, points: Tensor, matched: Tensor, usual: Tensor) -> Tensor:
+def surface_moves(before: Tensor, after: Tensor, points: Tensor, matched: Tensor, usual: Tensor, size: int) -> Tensor:
     """Estimate how far points [K, 2] on a turning subject have moved between two pictures.
 
     A patch moves as the average of what it holds, so a part that stands out moves further than its patch does.
     Unsharp masking of the optical flow adds back a fraction of its lead over its surroundings. `matched` are the
     moves that `FeatureTracker` found, and `usual` those of the average picture, which steady the estimate. If all of
-    these agree, as they do under a plain shift, nothing is added.
+    these agree, as they do under a plain shift, nothing is added. The flow is measured at `size` pixels.
     """
-    size = min(_FLOW_SIZE, max(before.shape[2:]))
+    size = min(size, max(before.shape[2:]))
     first, second = to_images(without_alpha(torch.cat([before, after])))
     flow = cv2.resize(dis_flow(first, second, size), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
     near, wide = (
