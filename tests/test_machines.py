@@ -48,9 +48,12 @@ def test_a_stylegan_is_measured_and_dragged_on_apple():
     config = StyleGAN2Config(mapping=MappingConfig(z_dim=4, widths=(4,)), widths=(4, 4, 4))
     editor = posable.Editor(moved_to(OnApple, posable.Model(StyleGAN2(config).requires_grad_(False), Card())))
     before = editor.image
-    editor.drag([((8, 8), (10, 8))])
-    assert editor.latent.is_mps
+    drag = editor.begin_drag([(8, 8)])
+    drag.aim([(10, 8)])
+    drag.step()
     assert difference(editor.image, before) > 0
+    editor.commit()  # random weights cannot follow, so landing may give the first picture back
+    assert editor.latent.is_mps
 
 
 def test_on_apple_only_the_worker_touches_the_device_while_tabs_are_served(tmp_path):

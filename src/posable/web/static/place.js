@@ -3,6 +3,7 @@ export const place = new URLSearchParams(location.hash.slice(1) || sessionStorag
 window.addEventListener("hashchange", () => location.reload());
 // The token is in a cookie by now, and would otherwise be passed on with a copied address or a screenshot.
 history.replaceState(null, "", location.pathname + location.hash);
+let shownHash = location.hash;
 
 /**
  * Writes the tab's work and model into the address.
@@ -11,11 +12,14 @@ history.replaceState(null, "", location.pathname + location.hash);
  * @param {boolean} isNew  whether the work is not on disk yet, so that a reload must not report it as missing
  */
 export function rememberPlace(work, model, isNew) {
+  // The user is leaving for other work, and writing the address now would cancel that.
+  if (location.hash !== shownHash) return;
   place.set("work", work);
   place.set("model", model);
   if (isNew) place.set("new", "1");
   else place.delete("new");
   if (location.hash !== `#${place}`) history.replaceState(null, "", `#${place}`);
+  shownHash = location.hash;
   sessionStorage.setItem("place", String(place));
 }
 
