@@ -106,6 +106,19 @@ def test_features_stop_early_and_carry_gradients(model):
     assert not latent.grad[0, model.generator.slots[-1].columns].any()
 
 
+def test_a_fixed_appearance_draws_any_pose_alike_and_leaves_the_generator_alone(model):
+    generator = model.generator
+    latent, other = model.map(model.z_for([1, 2]), label=label(model)).split(1)
+    before = generator.synthesize(other)
+    is_geometry = generator.columns_of("geometry")
+    posed = torch.where(is_geometry, other, latent).requires_grad_()
+    twins = [each.synthesize(posed) for each in (generator.with_fixed_appearance(latent), generator)]
+    torch.testing.assert_close(*twins, atol=1e-4, rtol=1e-4)
+    slopes = [torch.autograd.grad(picture.square().mean(), posed)[0] * is_geometry for picture in twins]
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-3)
+    assert torch.equal(generator.synthesize(other), before)
+
+
 def test_each_stage_reads_and_gives_what_it_says(model):
     generator = model.generator
     latent = model.map(model.z_for([1]), label=label(model))

@@ -1,5 +1,6 @@
 """Each fast operation against its plain twin, in values and in gradients."""
 
+import copy
 from unittest import mock
 
 import pytest
@@ -14,6 +15,8 @@ from posable.models.generators.stylegan.filtered_activation import FilteredActiv
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.models.layers import ModulatedConv
 from posable.models.ops import bands
+from posable.models.ops.channels import scale_channels, scale_channels_plain
+from posable.models.ops.convolution import Convolution
 from posable.models.ops.filters import blur, box_blur, double, fir_plain, rounded_keeping_sums
 from posable.models.ops.warp import warp, warp_by_rows, warp_plain
 
@@ -43,6 +46,47 @@ def test_zero_flow_is_the_identity_and_the_first_channel_is_x(interpolation):
     torch.testing.assert_close(warp(x, flow, interpolation), x)
     flow[:, 0] = 2 / 8
     torch.testing.assert_close(warp(x, flow, interpolation)[..., :-1], x[..., 1:])
+
+
+def test_a_flow_that_is_not_a_number_shows_where_it_is():
+    flow = torch.zeros(1, 2, 4, 4)
+    flow[0, 0, 1, 2] = torch.nan
+    flow[0, 1, 3, 3] = torch.inf
+    assert torch.equal(warp(torch.ones(1, 1, 4, 4), flow, "bilinear").isnan(), flow[:, :1].isnan())
+
+
+@pytest.mark.parametrize("channels", [3, 64])
+def test_scale_channels(channels):
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((2, channels, 3, 5), (2, channels), (channels,))]
+    assert_twins(scale_channels(*inputs), scale_channels_plain(*inputs), inputs)
+
+
+@pytest.mark.parametrize(
+    ("side", "settings"),
+    [(3, (1,)), (3, (2,)), (1, (0,)), (4, (1, 2, True)), (3, (1, 2, True, 1)), (3, (0, 2, True))],
+)
+def test_a_packed_convolution_and_its_second_derivative_at_any_size(side, settings):
+    torch.manual_seed(0)
+    convolution = Convolution(torch.randn(48, 40, side, side) / 20, *settings)
+    inputs, outputs = (48, 40) if convolution.is_transposed else (40, 48)
+    bias = torch.randn(outputs)
+    for count, height in ((1, 2), (3, 4), (1, 60)):
+        x = torch.randn(count, inputs, height, 3, requires_grad=True)
+        twins = convolution(x, bias), convolution.plain(x, bias)
+        torch.testing.assert_close(*twins)
+        assert torch.equal(convolution(x.detach(), bias), twins[0])
+        assert_twins(*(torch.autograd.grad(y.square().sum(), x, create_graph=True)[0] for y in twins), [x])
+
+
+def test_a_frozen_layer_that_has_run_can_be_copied_and_trained():
+    layer = ModulatedConv(16, 16, 6).requires_grad_(False)
+    x = torch.randn(1, 16, 4, 4)
+    row = torch.randn(1, 6)
+    before = layer(x, row)
+    copied = copy.deepcopy(layer)
+    assert torch.equal(copied(x, row), before)
+    copied.bias.requires_grad_()
+    assert_twins(copied(x, row), modulate_weights(copied, x, row), [copied.bias])
 
 
 def modulate_weights(layer, x, row):

@@ -170,6 +170,10 @@ class Generator(nn.Module, ABC):
     def fold_constants(self) -> None:
         """Store what a graph would be slow to derive from the weights, which must not change after this."""
 
+    def with_fixed_appearance(self, latent: Tensor) -> Self:
+        """Return a generator that may be faster, but is right only for latents with this one's appearance slots."""
+        return self
+
     def inherit_weights(self, origin: "Generator", /) -> None:
         """Copy the weights that a generator of this family shares with this one. Added layers keep their own."""
         self.load_state_dict(origin.state_dict(), strict=False)
@@ -190,9 +194,12 @@ class Generator(nn.Module, ABC):
                 state = self.run_stage(index, state, latent)
             yield state
 
-    def synthesize(self, latent: Tensor) -> Tensor:
-        """Draw a latent's float32 pictures [N, channels, height, width], nominally in -1..1."""
-        (last,) = deque(self.run(latent), maxlen=1)
+    def synthesize(self, latent: Tensor, done: Sequence[Activations] = ()) -> Tensor:
+        """Draw a latent's float32 pictures [N, channels, height, width], nominally in -1..1.
+
+        As in `run`, it starts after any stages that are `done`.
+        """
+        (last,) = deque(self.run(latent, done), maxlen=1)
         assert last.picture is not None
         return last.picture
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.adam import Adam
 from posable.core.generator import Generator
-from posable.core.grid import sides
 
 _CANVAS = 512
 _SUPERVISED_RADIUS = 3
@@ -30,15 +30,17 @@ class DragGAN:
         """Move points [K, 2], in normalised coordinates, to their targets. Return the new latent and the step count."""
         handles, goals = (latent.new_tensor(places) * _CANVAS for places in (points, targets))
         near_enough = 1 if len(points) <= 5 else 2
-        rows = torch.zeros_like(generator.geometry_rows(latent), requires_grad=True)
-        optimizer = torch.optim.Adam([rows], self.lr)
+        generator = generator.with_fixed_appearance(latent)
+        is_geometry = generator.columns_of("geometry")
+        change = torch.zeros_like(latent, requires_grad=True)
+        optimizer = Adam([change])
         square = _offsets(_TRACKED_RADIUS, latent.device)
         disc = _offsets(_SUPERVISED_RADIUS, latent.device)
         disc = disc[disc.norm(dim=1) < _SUPERVISED_RADIUS]
         originals = _read(generator.features(latent, self.feature_size), handles[:, None])
         for step in range(self.max_steps + 1):
             with torch.enable_grad():
-                features = generator.features(latent + generator.geometry_change(rows), self.feature_size)
+                features = generator.features(latent + change * is_geometry, self.feature_size)
                 if step:  # equation 2
                     distances = _read(features.detach(), handles[:, None] + square).sub_(originals).abs_().sum(2)
                     handles = handles + square[distances.argmin(1)]
@@ -49,10 +51,8 @@ class DragGAN:
                 patches = handles[moving, None] + disc
                 ahead = F.normalize(goals - handles)[moving, None]
                 loss = (_read(features, patches + ahead) - _read(features.detach(), patches)).abs().sum()
-                optimizer.zero_grad()
-                loss.backward()
-            optimizer.step()
-        return latent + generator.geometry_change(rows.detach()), step
+                optimizer.step(loss, self.lr)
+        return latent + change.detach(), step
 
 
 def _offsets(radius: int, device: torch.device) -> Tensor:
@@ -62,6 +62,6 @@ def _offsets(radius: int, device: torch.device) -> Tensor:
 
 def _read(features: Tensor, places: Tensor) -> Tensor:
     """Sample a feature map bilinearly at places [K, P, 2] of the 512 px canvas, giving [K, P, C]."""
-    sizes = sides(features.shape[2:], features.device).flatten()
-    grid = 2 * places / (_CANVAS * sizes / sizes.max()) - 1
+    height, width = features.shape[2:]
+    grid = places * places.new_tensor([2 * max(height, width) / (_CANVAS * side) for side in (width, height)]) - 1
     return F.grid_sample(features, grid[None], padding_mode="border", align_corners=False)[0].permute(1, 2, 0)

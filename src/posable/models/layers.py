@@ -1,7 +1,9 @@
 """Layers with equalised learning rates: weights are stored at unit scale, and scaled where they are used."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal
 
 import torch
@@ -10,6 +12,7 @@ from torch.nn import functional as F
 
 from posable.core.reference import uses_reference_operations
 from posable.models.ops.channels import scale_channels
+from posable.models.ops.convolution import Convolution
 from posable.models.ops.weight_cache import WeightCache
 
 RELU_GAIN = math.sqrt(2)
@@ -94,7 +97,8 @@ class ModulatedConv(nn.Module):
         self.epsilon = epsilon
         self.padding = kernel // 2 if padding is None else padding
         self.scale = 1 / math.sqrt(inputs * kernel**2)
-        self._weights = WeightCache[tuple[Tensor, Tensor]]()
+        self._weights = WeightCache[tuple[Convolution, Tensor]]()
+        self._fixed: Callable[[Tensor], Tensor] | None = None
 
     def forward(self, x: Tensor, row: Tensor) -> Tensor:
         return self.styled(row, x.dtype, x.shape[2] * x.shape[3])(x)
@@ -107,55 +111,70 @@ class ModulatedConv(nn.Module):
         It convolves in `dtype`. The activations are scaled, so that a batch shares one plain convolution, except
         for one large picture, where it is cheaper to scale the weights.
         """
+        if (fixed := self._fixed) is not None:
+            if isinstance(input_gain, Tensor):
+                return lambda x: fixed(scale_channels(x, input_gain))
+            return fixed if input_gain == 1 else lambda x: fixed(x * input_gain)
         style = self.style(row) * self.scale
-        kernel, energy = self._weights.get([self.weight], lambda: self._derive_weights(dtype), dtype)
+        shared, energy = self._weights.get([self.weight], lambda: self._derive_weights(dtype), dtype)
         bias = self.bias * self.gain if biased else None
         after = self.gain * torch.rsqrt(style.square() @ energy + self.epsilon) if self.demodulate else None
         before = style * (input_gain if self.demodulate else input_gain * self.gain)
         if not uses_reference_operations() and len(row) == 1 and pixels > 2 * self.weight[:, 0].numel():
             scales = before if after is None else before * after.T
-            scaled = self._arranged(self.weight * scales[:, :, None, None], dtype)
-            return lambda x: self._convolve(x, scaled, bias)
+            return partial(_convolve, self._convolution(self.weight * scales[:, :, None, None], dtype), bias=bias)
 
         def convolved(x: Tensor, bias: Tensor | None) -> Tensor:
-            return self._convolve(scale_channels(x, before), kernel, bias)
+            return _convolve(shared, scale_channels(x, before), bias)
 
         if after is None:
             return lambda x: convolved(x, bias)
         return lambda x: scale_channels(convolved(x, None), after, bias)
 
+    def fix_style(self, row: Tensor, dtype: torch.dtype) -> None:
+        """Fold the style of one row [1, width] into the kernel. From then on the layer ignores the rows it is given."""
+        self._fixed = self.styled(row, dtype, pixels=sys.maxsize)
+
     def work(self, pixels: int) -> int:
         """Count the multiply-adds for an input of so many pixels."""
         return pixels * self.weight.numel()
 
-    def _derive_weights(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """Return the kernel in `dtype`, and what each input adds to each output's variance, for demodulation."""
+    def _derive_weights(self, dtype: torch.dtype) -> tuple[Convolution, Tensor]:
+        """Return the convolution in `dtype`, and what each input adds to each output's variance, for demodulation."""
         is_worth_care = dtype != self.weight.dtype and not self.weight.requires_grad and self.upsampling != "nearest"
         kernel = round_with_error_diffusion(self.weight, dtype) if is_worth_care else self.weight
-        return self._arranged(kernel, dtype), self.weight.square().sum((2, 3)).T
+        return self._convolution(kernel, dtype), self.weight.square().sum((2, 3)).T
 
-    def _arranged(self, kernel: Tensor, dtype: torch.dtype) -> Tensor:
-        """Put a kernel into the shape, type and memory layout that `_convolve` takes."""
-        if self.upsampling == "nearest":
-            # Repeating pixels and then a 3x3 kernel is one strided 4x4 kernel, at 4/9 of the arithmetic.
-            kernel = F.pad(kernel.flip(2, 3), (1, 1, 1, 1))
-            kernel = kernel[:, :, 1:] + kernel[:, :, :-1]
-            kernel = kernel[..., 1:] + kernel[..., :-1]
+    def _convolution(self, kernel: Tensor, dtype: torch.dtype) -> Convolution:
+        """Return this layer's convolution, in `dtype`, by a kernel [outputs, inputs, side, side]."""
         if self.upsampling:
             kernel = kernel.transpose(0, 1)
-        return kernel.to(dtype).contiguous(memory_format=torch.channels_last)
-
-    def _convolve(self, x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
-        """Convolve in the kernel's precision, and return the result in that of x."""
-        reduced = x.to(kernel.dtype)
-        bias = None if bias is None else bias.to(kernel.dtype)
+        if self.upsampling == "nearest":
+            kernel = _after_repeating_pixels(kernel)
+        kernel = kernel.to(dtype).contiguous(memory_format=torch.channels_last)
+        if self.upsampling is None:
+            return Convolution(kernel, self.padding)
         if self.upsampling == "unpadded":
-            y = F.conv_transpose2d(reduced, kernel, bias, stride=2)
-        elif self.upsampling:
-            y = F.conv_transpose2d(reduced, kernel, bias, stride=2, padding=1, output_padding=kernel.shape[-1] % 2)
-        else:
-            y = F.conv2d(reduced, kernel, bias, padding=self.padding)
-        return y.to(x.dtype)
+            return Convolution(kernel, 0, stride=2, is_transposed=True)
+        return Convolution(kernel, 1, stride=2, is_transposed=True, output_padding=kernel.shape[-1] % 2)
+
+
+def _convolve(convolution: Convolution, x: Tensor, bias: Tensor | None) -> Tensor:
+    """Convolve in the kernel's precision, and return the result in that of x."""
+    dtype = convolution.kernel.dtype
+    return convolution(x.to(dtype), None if bias is None else bias.to(dtype)).to(x.dtype)
+
+
+def _after_repeating_pixels(kernel: Tensor) -> Tensor:
+    """Return the 4x4 kernel whose transposed convolution equals repeating each pixel and then this 3x3 kernel.
+
+    It takes 4/9 of the arithmetic. Each of its taps is a sum of the old ones, so one matrix product makes them all.
+    """
+    inputs, outputs = kernel.shape[:2]
+    along_one_axis = kernel.new_tensor([[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]])
+    sums = (along_one_axis[:, None, :, None] * along_one_axis[:, None]).view(1, 16, 9).expand(inputs, -1, -1)
+    taps = torch.bmm(sums, kernel.permute(0, 2, 3, 1).reshape(inputs, 9, outputs).contiguous())
+    return taps.view(inputs, 4, 4, outputs).permute(0, 3, 1, 2)
 
 
 def round_with_error_diffusion(kernel: Tensor, dtype: torch.dtype) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from collections.abc import Generator as Steps
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn import functional as F
 
 from posable.analysis.cost import is_large
 from posable.analysis.pose_space import is_large_stylegan, measure_pose_space
+from posable.core.adam import Adam
 from posable.core.generator import KINDS, Generator
 from posable.core.grid import adaptive_pool
 from posable.core.model import Model
@@ -42,6 +44,7 @@ _SKETCHED_PRIOR_WEIGHTS = (1.5, 0.2)
 _TUNING_STEPS = 150
 _TUNING_LR = 0.1
 _LARGE_TUNING_LR = 0.01
+_UNTUNED_SIZE = 8  # of the largest feature map that tuning leaves alone
 _POOR_MISMATCH = 0.21  # on the bundled model, most cats score under 0.17 and human faces from 0.23
 
 
@@ -98,12 +101,7 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
     yield Progress("latent", 1, inversion)
 
     if tune:
-        tuned = with_weights(generator, {})
-        weights: list[Tensor] = [weight.requires_grad_() for weight in tuned.tunable_weights().values()]
-        lr = _LARGE_TUNING_LR if is_large(generator) else _TUNING_LR
-        yield from descend(
-            "tuning", lambda: target.detail_loss(tuned.synthesize(latent.clone())), weights, lr, _TUNING_STEPS
-        )
+        tuned = yield from _tune(generator, target, latent)
         yield Progress("tuning", 1, replace(inversion, tuned=finished_tuning(generator, tuned), stage="tuning"))
 
 
@@ -116,6 +114,22 @@ def _fit(generator: Generator, target: "_Target", start: Tensor, steps: int) -> 
 
     yield from descend("latent", loss, offsets.weights, _LATENT_LR, steps)
     return start + offsets.change().detach()
+
+
+def _tune(generator: Generator, target: "_Target", latent: Tensor) -> Steps[Progress, None, Generator]:
+    """Optimise the weights of a copy of the generator, and return it.
+
+    The coarsest stages run only once. They hold many of the weights, and tuning them brings the picture no nearer.
+    """
+    tuned = with_weights(generator, {})
+    weights: list[Tensor] = [weight.requires_grad_() for weight in tuned.tunable_weights().values()]
+    untuned = sum(stage.size <= min(_UNTUNED_SIZE, generator.resolution // 16) for stage in generator.stages)
+    with torch.inference_mode(False), torch.no_grad():
+        latent = latent.clone()
+        done = list(islice(generator.run(latent), untuned))
+    lr = _LARGE_TUNING_LR if is_large(generator) else _TUNING_LR
+    yield from descend("tuning", lambda: target.detail_loss(tuned.synthesize(latent, done)), weights, lr, _TUNING_STEPS)
+    return tuned
 
 
 def _fit_on_sketches(
@@ -192,6 +206,8 @@ class _Target:
 
 def _structure_loss(drawn: Tensor, wanted: Tensor) -> Tensor:
     """Return one minus SSIM's contrast and structure term, which counts faint fur as much as a strong edge."""
+    drawn = drawn.contiguous()  # a CPU is slow at three channels that are laid out last
+    wanted = wanted.contiguous()
     ours, theirs, product, squares = (
         F.avg_pool2d(x, 4, stride=2) for x in (drawn, wanted, drawn * wanted, drawn.square() + wanted.square())
     )
@@ -225,11 +241,10 @@ def descend(
     stage: StageName, loss: Callable[[], Tensor], weights: list[Tensor], lr: float, steps: int
 ) -> Iterator[Progress]:
     """Minimise a loss with Adam, under a learning rate that warms up and then decays to zero."""
-    optimizer = torch.optim.Adam(weights, betas=(0.8, 0.95), fused=True)
+    with torch.inference_mode(False):
+        optimizer = Adam(weights, betas=(0.8, 0.95))
     for step in range(steps):
-        optimizer.param_groups[0]["lr"] = lr * min(1, (step + 1) / (steps / 12), 3 * (1 - step / steps))
+        schedule = min(1, (step + 1) / (steps / 12), 3 * (1 - step / steps))
         with torch.inference_mode(False), torch.enable_grad():  # callers may well have switched gradients off
-            loss().backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizer.step(loss(), lr * schedule)
         yield Progress(stage, (step + 1) / (steps + 1))

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from posable.core.generator import Activations, Directions, Generator, Kind, LatentStats, Slot, Stage
 from posable.models.layers import RELU_GAIN, Conv, Dense
+from posable.models.ops.convolution import Convolution
 from posable.models.ops.weight_cache import WeightCache
 from posable.models.sizes import Width
 
@@ -59,12 +60,13 @@ class Upsampling(nn.Module):
         self.weight = nn.Parameter(torch.empty(inputs, outputs, 3, 3).normal_())
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.scale = gain / math.sqrt(inputs * 9 / 4)  # a quarter of the taps reach each pixel
-        self._kernel = WeightCache[Tensor]()
+        self._convolution = WeightCache[Convolution]()
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self._kernel.get([self.weight], lambda: (self.weight * self.scale).to(x.dtype), x.dtype)
-        bias = self.bias.to(x.dtype)
-        return F.conv_transpose2d(x, weight, bias, stride=2, padding=1, output_padding=1)
+        def derive() -> Convolution:
+            return Convolution((self.weight * self.scale).to(x.dtype), 1, 2, is_transposed=True, output_padding=1)
+
+        return self._convolution.get([self.weight], derive, x.dtype)(x, self.bias.to(x.dtype))
 
 
 class Layer(nn.Module):

@@ -17,6 +17,10 @@ class WeightCache(Generic[Value]):
     def __init__(self) -> None:
         self._kept: tuple[object, Value] | None = None
 
+    def __getstate__(self) -> dict[str, None]:
+        """Leave a copy's cache empty: it has other sources, and a packed kernel cannot be copied."""
+        return {"_kept": None}
+
     def get(self, sources: Sequence[Tensor], derive: Callable[[], Value], variant: Hashable = None) -> Value:
         if uses_reference_operations():
             return derive()

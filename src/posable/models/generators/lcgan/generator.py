@@ -1,7 +1,9 @@
 """The generator: two mapping networks and the synthesis network (figure 3)."""
 
+import copy
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -104,6 +106,13 @@ class LCGAN(Generator):
     def fold_constants(self) -> None:
         for mapping in (self.geometry, self.appearance):
             mapping.folded_basis = mapping.basis()
+
+    def with_fixed_appearance(self, latent: Tensor) -> Self:
+        """Return a copy whose kernels hold the styles of this appearance."""
+        fixed = copy.deepcopy(self)
+        for slot in self.slots_of("appearance"):
+            fixed.synthesis.get_submodule(slot.name).fix_style(latent[:, slot.columns], self.compute_dtype)  # type: ignore[operator]
+        return fixed
 
     def inherit_weights(self, smaller: Generator) -> None:
         """Copy the shared weights, and the pose field's too, which serve at any size and may move to another block."""
