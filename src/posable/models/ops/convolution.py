@@ -62,7 +62,9 @@ class Convolution:
         return *([each, each] for each in (*paddings, self.stride, 1)), 1
 
     def _is_worth_packing(self, x: Tensor, bias: Tensor | None) -> bool:
-        if uses_reference_operations() or torch.compiler.is_compiling() or not (_HAS_ONEDNN and x.is_cpu):
+        if uses_reference_operations() or torch.compiler.is_compiling():
+            return False
+        if not (_HAS_ONEDNN and x.is_cpu and type(x) is Tensor):  # a subclass cannot wrap a packed kernel
             return False
         is_trained = self.kernel.requires_grad or (bias is not None and bias.requires_grad)
         keeps_type = x.dtype in _PACKED_TYPES and not torch.is_autocast_enabled("cpu")
