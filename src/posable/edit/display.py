@@ -10,8 +10,9 @@ from posable.edit.photo.raster import PREVIEW_SIDE
 from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
 from posable.edit.state import Edit
+from posable.edit.subject import subject_image
 
-_Form = Literal["image", "preview", "sketch"]
+_Form = Literal["image", "preview", "sketch", "subject", "subject preview"]
 
 
 class Display:
@@ -50,11 +51,24 @@ class Display:
         inversion = self.edit.inversion
         return to_images(self.renderer.picture(inversion.latent))[0] if inversion else None
 
+    def subject(self, *, preview: bool = False) -> Image.Image | None:
+        """Return the mask of a photo's subject where it now lies, at the size of `image` or of `preview`."""
+        if self.edit.inversion is None:
+            return None
+        form: _Form = "subject preview" if preview else "subject"
+        self._forget_other_edits()
+        if form not in self._images:
+            self._images[form] = subject_image(self.edit, self.renderer.change(self.edit), preview=preview)
+        return self._images[form]
+
+    def _forget_other_edits(self) -> None:
+        if self.edit.id != self._edit_id:
+            self._edit_id = self.edit.id
+            self._images = {}
+
     def _drawn(self, form: _Form, like: Tensor | None = None) -> Image.Image:
         edit = self.edit
-        if edit.id != self._edit_id:
-            self._edit_id = edit.id
-            self._images = {}
+        self._forget_other_edits()
         if form not in self._images:
             sketch = None if like is None else self.renderer.sketcher(like)
             self._images[form] = self.renderer.image(edit, sketch, preview=form != "image")

@@ -29,10 +29,10 @@ from posable.edit.examples import direction_between
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.gestures import GestureController
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
-from posable.edit.masks import Area
+from posable.edit.masks import Area, painted_area
 from posable.edit.photo.fitting import POOR_FIT, Fitting
 from posable.edit.photo.frame import Frame
-from posable.edit.photo.source import Photo, PhotoSource
+from posable.edit.photo.source import Photo, PhotoSource, file_digest
 from posable.edit.picture_sets import Pictures
 from posable.edit.points import Box, Point, Size, checked_zoom
 from posable.edit.session.files import load_session, save_session
@@ -41,6 +41,7 @@ from posable.edit.session.kept_sliders import KeptSliders
 from posable.edit.session.session import Session
 from posable.edit.sliders import find_slider, shown_values
 from posable.edit.state import Seeds
+from posable.edit.subject import Correction, with_correction, with_found_subject
 from posable.importers.latents import LatentSource, read_one_latent
 
 FilePath = str | os.PathLike[str]
@@ -173,6 +174,23 @@ class Editor:
     def reconstruction(self) -> Image.Image | None:
         """The model's own picture of the crop, before any edit."""
         return self.display.reconstruction()
+
+    @property
+    def subject(self) -> Image.Image | None:
+        """The photo's subject, in white: what takes a new look and follows a drag. The rest is background.
+
+        Set it to a picture, an array or a box, or to None for the one that was found. Each is a step of the history.
+        """
+        subject = self.display.subject()
+        return subject and subject.copy()
+
+    @subject.setter
+    def subject(self, area: Area | None) -> None:
+        self._correct_subject(area, "replace")
+
+    def paint_subject(self, area: Area, *, erase: bool = False) -> None:
+        """Add an area of `image` to the photo's subject, or take it away, as one step of the history."""
+        self._correct_subject(area, "erase" if erase else "add")
 
     # Drags and masks
 
@@ -425,6 +443,19 @@ class Editor:
             warnings.warn(animation.warning, PoorFitWarning, stacklevel=3)
         return animation
 
+    def _correct_subject(self, area: Area | None, how: Correction) -> None:
+        if self.session.edit.inversion is None:
+            raise PosableError("Only a photo has a subject and a background. Open one first.")
+        painted = None if area is None and how == "replace" else painted_area(area, self.size)
+        self.commit()
+        edit = self.session.edit
+        if painted is None:
+            corrected = with_found_subject(edit)
+        else:
+            corrected = with_correction(edit, self.display.renderer.change(edit), painted, how)
+        self.session.inputs |= {digest} if (digest := file_digest(area)) else set()
+        self.gestures.apply(replace(corrected, action="Subject"))
+
     def _land(self, drag: Drag) -> DragResult:
         drag.land()
         # A drag that had nowhere to go is a step too, so that one undo always undoes one drag.
@@ -450,7 +481,10 @@ class Editor:
         session = self.session
         seed = session.fresh_seed() if seed is None else check_seed(seed)
         self.commit()
-        self.gestures.apply(seeds.redrawn(self.model, session.bank, session.edit, session.mask, kinds, seed))
+        edit = seeds.redrawn(self.model, session.bank, session.edit, session.mask, kinds, seed)
+        if edit.inversion and edit.shown_subject is None and kinds == ("appearance",) and session.mask is None:
+            edit = with_found_subject(edit)  # the photo is from an old session, and its last look is being replaced
+        self.gestures.apply(edit)
 
 
 def _check_model(model: object) -> None:

@@ -63,7 +63,7 @@ def animation_bytes(frames: Sequence[Image.Image], kind: str) -> bytes:
 def _edited(raster: Raster, frame: Frame, change: Change) -> Raster:
     """Composite a change into a photo. A grey one stays grey, with its profile, unless the change adds colour."""
     channels = raster.values.shape[2]
-    if channels < 3 and not change.colour.any():
+    if channels < 3 and not change.adds_colour:
         moved = composite(Raster(raster.values).in_colour().values, frame, change)
         return replace(raster, values=moved[..., [0, 3][:channels]])
     raster = raster.in_colour()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 from torch import Tensor
@@ -17,6 +18,7 @@ from posable.edit.drag.regions import Similarity, region_goal
 from posable.edit.photo.fitting import Fitting
 from posable.edit.photo.frame import checked_frame
 from posable.edit.photo.inversion import Inversion, invert
+from posable.edit.photo.segmentation import find_subject
 from posable.edit.photo.source import Photo, PhotoSource, open_photo
 from posable.edit.points import Box, Point, checked_number
 from posable.edit.session.session import Session
@@ -115,7 +117,10 @@ class GestureController:
         unseeded = session.edit.seeds._replace(pose=None, look=None)
         action = "Crop" if session.edit.inversion and session.edit.inversion.photo is opened else "Photo"
 
+        subject_in = cache(partial(find_subject, session.model.generator, opened))
+
         def show(inversion: Inversion) -> None:
+            inversion = replace(inversion, subject=subject_in(inversion.frame))
             self._show(Edit(inversion.latent, inversion.latent, unseeded, inversion=inversion, action=action))
 
         self.active = Fitting(invert(session.model, opened, frame, tune=tune), show)

@@ -42,7 +42,8 @@ def redrawn(
     if mask is None:
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))
         seeds = edit.seeds._replace(pose=pose, look=look)
-        return replace(whole, seeds=seeds, inversion=None if kinds == KINDS else edit.inversion, action=action)
+        whole = replace(whole, inversion=None, subject=None) if kinds == KINDS else whole
+        return replace(whole, seeds=seeds, action=action)
     scope = Scope(edit, mask, action)
     old, new = (unmasked_values(bank, each) for each in (edit, whole))
     offsets = {key: new[key] - old[key] for key in new if key[0] in kinds}

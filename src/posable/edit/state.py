@@ -10,6 +10,7 @@ from posable.core.errors import PosableError
 from posable.core.generator import Kind
 from posable.edit.ids import new_id
 from posable.edit.masks import Mask
+from posable.edit.photo.fields import Field
 from posable.edit.photo.inversion import Inversion
 
 MAX_LAYERS = 16  # each costs a picture to draw
@@ -50,7 +51,13 @@ class Edit:
     layers: tuple[Layer, ...] = ()
     inversion: Inversion | None = None
     action: str = ""  # what led to it, as the history shows
+    subject: Field | None = None  # the mask of the photo's subject, if the user has corrected it
     id: str = field(default_factory=new_id, init=False)
+
+    @property
+    def shown_subject(self) -> Field | None:
+        """The mask of the photo's subject, on the untouched photo: as corrected, or else as found."""
+        return (self.subject or self.inversion.subject) if self.inversion else None
 
     def redrawn(self, fresh: Tensor, kinds: tuple[Kind, ...], columns: Tensor) -> "Edit":
         """Return this edit with the columns of these kinds taken from another latent, in every layer too."""

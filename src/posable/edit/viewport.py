@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from posable.core.errors import PosableError
-from posable.edit.photo.compositing import MARGIN
 from posable.edit.photo.frame import Frame
 from posable.edit.photo.inversion import Inversion
+from posable.edit.photo.surroundings import MARGIN
 from posable.edit.points import MAX_POINTS, Box, Point, Size, checked, checked_box
 
 

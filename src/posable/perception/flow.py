@@ -28,6 +28,21 @@ def sample(field: np.ndarray, points: np.ndarray) -> np.ndarray:
     return upper * (1 - down) + lower * down
 
 
+def remapped(values: np.ndarray, places: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """Read values [h, w, ...] at places [H, W, 2], in pixels. Beyond the edge, the edge is repeated."""
+    # The second map must be None: OpenCV 5 reads an empty array as if it held data.
+    result = cv2.remap(values, np.asarray(places, np.float32), None, interpolation, borderMode=cv2.BORDER_REPLICATE)
+    return result.reshape(places.shape[:2] + values.shape[2:])
+
+
+def warped(values: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """Read values [h, w, ...] where a flow of the same size leads. This flow is in pixels."""
+    places = flow.astype(np.float32)
+    places[..., 0] += np.arange(flow.shape[1], dtype=np.float32)
+    places[..., 1] += np.arange(flow.shape[0], dtype=np.float32)[:, None]
+    return remapped(values, places, interpolation)
+
+
 def log_expansion(flow: np.ndarray) -> np.ndarray:
     """Return the logarithm [h, w] of the local change of scale, which is the square root of det(I + grad flow)."""
     side = max(flow.shape[:2])

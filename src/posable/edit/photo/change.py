@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from posable.perception.flow import PointTracker
+from posable.edit.photo.fields import Field
+from posable.perception.flow import PointTracker, warped
 
 _UNEXPLAINED = (14, 40)  # of 255: below the first, a difference is the generator's own flicker
 _REVEALED = (9, 22)  # likewise, where the generator's picture replaces the photo's
@@ -28,10 +29,22 @@ class Change(NamedTuple):
 
     flow: np.ndarray  # [h, w, 2]: where each pixel comes from, in those pixels
     colour: np.ndarray  # [h, w, channels]: what is added after that
+    rim: tuple[int, int] = (0, 0)  # the columns and rows of both that lie beyond the frame, on each side
+    recolouring: Field | None = None  # a new look, as the coefficients of `recolouring.colour_change`
+
+    @property
+    def adds_colour(self) -> bool:
+        return self.recolouring is not None or bool(self.colour.any())
 
     @property
     def is_nothing(self) -> bool:
-        return not (self.flow.any() or self.colour.any())
+        return not (self.flow.any() or self.adds_colour)
+
+    def motion_at(self, field: Field) -> np.ndarray:
+        """Return the flow at the cells of a field, in those cells."""
+        cells = np.array(self.flow.shape[1::-1]) - 2 * np.array(self.rim)
+        flow = Field.around(self.flow, self.rim).on(field.box, field.size)
+        return flow * np.float32(field.density / cells.max())
 
 
 def change_between(fitted: np.ndarray, looks: Sequence[LayerPictures], photo: np.ndarray | None = None) -> Change:
@@ -50,11 +63,11 @@ def change_between(fitted: np.ndarray, looks: Sequence[LayerPictures], photo: np
             continue
         if has_moved:
             flow = np.where(look.area, _flow_back(look.posed, fitted) if look.flow is None else look.flow, flow)
-        carried = _warped(fitted, flow)
+        carried = warped(fitted, flow, cv2.INTER_CUBIC)
         if photo is None:
             revealed = _unexplained(look.posed, carried)
         else:
-            revealed = _redrawn(look.posed, carried, _warped(photo, flow))
+            revealed = _redrawn(look.posed, carried, warped(photo, flow, cv2.INTER_CUBIC))
         colour = look.whole - look.posed + revealed
         change = Change(flow, np.where(look.area, colour, change.colour))
         posed = look.posed
@@ -106,13 +119,6 @@ def _smoothed(flow: np.ndarray, deviation: float) -> np.ndarray:
         return cv2.GaussianBlur(flow, (0, 0), deviation, borderType=cv2.BORDER_REPLICATE)
     small = cv2.resize(flow, None, fx=1 / reduction, fy=1 / reduction, interpolation=cv2.INTER_AREA)
     return cv2.resize(_smoothed(small, deviation / reduction), flow.shape[1::-1])
-
-
-def _warped(picture: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    places = np.indices(flow.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
-    return cv2.remap(picture, flow + places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT).reshape(
-        picture.shape
-    )
 
 
 def smoothstep(x: np.ndarray) -> np.ndarray:

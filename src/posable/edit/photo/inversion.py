@@ -22,6 +22,7 @@ from posable.edit.ids import new_id
 from posable.edit.offloading import Offloadable
 from posable.edit.photo.crop import crop_finder_for, mostly_inside
 from posable.edit.photo.features import resnet_for, to_picture
+from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.raster import fitted_size
 from posable.edit.photo.sketched_fit import SketchedDrawing
@@ -59,6 +60,7 @@ class Inversion:
     stage: StageName  # the last that was finished
     mismatch: float  # measured before tuning, since a tuned generator can draw anything
     tuned: Offloadable[Generator] | None = None
+    subject: Field | None = None  # as it was found; a session from before version 3 has none
     id: str = field(default_factory=new_id, init=False)
 
     @property

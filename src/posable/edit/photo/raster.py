@@ -98,6 +98,13 @@ def read_raster(image: Image.Image, name: str, content: bytes | None = None) -> 
     return Raster(values, profile or None, chunks)
 
 
+def srgb_values(colours: np.ndarray, profile: bytes | None) -> np.ndarray:
+    """Return RGB values of any depth and profile as floats in sRGB's 0..255."""
+    if profile and (transforms := _transforms(profile, "RGB")):
+        return np.asarray(transforms[0].apply(_image(_narrowed(colours))), np.float32)
+    return colours * np.float32(255 / np.iinfo(colours.dtype).max)
+
+
 def add_srgb_change(colours: np.ndarray, change: np.ndarray, profile: bytes | None) -> np.ndarray:
     """Add a change [h, w, 3], given in sRGB's 0..255, to RGB values of any depth and profile.
 

@@ -85,4 +85,9 @@ def _from_version_1(record: Record, read: Callable[[str], bytes], model: Model, 
     }
 
 
-_MIGRATIONS = {1: _from_version_1}
+def _from_version_2(record: Record, read: Callable[[str], bytes], model: Model, added: Files) -> Record:
+    """Version 2 knew no subjects. Its photos get none, so that each step is drawn as it was."""
+    return record | {"version": 3}
+
+
+_MIGRATIONS = {1: _from_version_1, 2: _from_version_2}

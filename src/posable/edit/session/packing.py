@@ -14,6 +14,7 @@ from posable.core.identity import identity_of
 from posable.core.pictures import encoded
 from posable.edit.masks import Mask
 from posable.edit.offloading import Offloadable
+from posable.edit.photo.fields import Field
 from posable.edit.photo.inversion import Inversion
 from posable.edit.session import schema
 from posable.edit.session.marks import MarkHistory
@@ -81,7 +82,14 @@ class Packer:
             weights=self._name(inversion.tuned, "safetensors", Offloadable.encoded) if inversion.tuned else None,
             stage=inversion.stage,
             mismatch=inversion.mismatch,
+            subject=self._subject(inversion.subject),
         )
+
+    def _subject(self, subject: Field | None) -> schema.SubjectRecord | None:
+        if subject is None:
+            return None
+        weights = self._name(subject, "png", lambda each: encoded(Image.fromarray(each.values), "PNG"))
+        return schema.SubjectRecord(weights=weights, box=subject.box)
 
     def _edit(self, edit: Edit, inversion: int | None) -> schema.EditRecord:
         return schema.EditRecord(
@@ -93,6 +101,7 @@ class Packer:
             drag_offset=None if edit.drag_offset is None else self._latent(edit.drag_offset),
             layers=[self._layer(layer) for layer in edit.layers],
             inversion=inversion,
+            subject=self._subject(edit.subject),
         )
 
     def _marks(self, marks: MarkHistory, step: int) -> schema.MarkHistoryRecord:

@@ -15,7 +15,7 @@ from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
 
 FORMAT = "posable-session"
-VERSION = 2
+VERSION = 3
 RECORD_NAME = "session.json"
 
 Blob = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(npy|png|safetensors)$")]
@@ -32,6 +32,11 @@ class Stamp(BaseModel):
     version: int
 
 
+class SubjectRecord(BaseModel):
+    weights: Blob
+    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]  # what they cover, normalised as points in the crop
+
+
 class InversionRecord(BaseModel):
     photo: Blob
     original: str | None  # the SHA-256 of the user's own file
@@ -40,6 +45,7 @@ class InversionRecord(BaseModel):
     weights: Blob | None
     stage: StageName
     mismatch: FiniteFloat
+    subject: SubjectRecord | None = None
 
 
 class MaskRecord(BaseModel):
@@ -77,6 +83,7 @@ class EditRecord(BaseModel):
     drag_offset: Blob | None
     layers: Annotated[list[LayerRecord], Field(max_length=MAX_LAYERS)]
     inversion: Index | None
+    subject: SubjectRecord | None = None  # as the user corrected it
 
 
 class SliderRecord(BaseModel):

@@ -17,6 +17,7 @@ from posable.analysis.sliders import example_slider, slider_bank
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import Model
 from posable.edit.masks import Mask, PaintedMask
+from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import Frame, checked_frame
 from posable.edit.photo.inversion import Inversion
 from posable.edit.photo.source import Photo
@@ -34,6 +35,7 @@ from posable.edit.viewport import Viewport
 Read = Callable[[str], bytes]  # gives the content of a session's file by its name
 
 _BLOB = TypeAdapter(schema.Blob)
+_MAX_SUBJECT_SIDE = 2048
 
 
 class StoredSession:
@@ -88,6 +90,7 @@ class _Unpacker:
         self._latent = cache(self._read_latent)
         self._mask = cache(self._read_mask)
         self._mask_file = cache(self._read_mask_file)
+        self._subject_file = cache(self._read_subject)
         self._photo = cache(lambda name, original: Photo(read(name), original))
         self._inversions = [self._inversion(each) for each in record.inversions]
         self._added_sliders = tuple(
@@ -125,7 +128,24 @@ class _Unpacker:
         generator = self._model.generator
         tuned = stored_tuning(generator, self._read(record.weights)) if record.weights else None
         latent = self._latent(record.latent)
-        return Inversion(photo, Frame(*record.crop), generator, latent, record.stage, record.mismatch, tuned)
+        subject = self._subject(record.subject, photo, frame)
+        return Inversion(photo, Frame(*record.crop), generator, latent, record.stage, record.mismatch, tuned, subject)
+
+    def _subject(self, record: schema.SubjectRecord | None, photo: Photo, frame: Frame) -> Field | None:
+        if record is None:
+            return None
+        subject = self._subject_file(record.weights, Frame(*record.box))
+        box = subject.box_in(frame)
+        is_on_photo = min(box[:2]) > -2 and (np.subtract(box[2:], photo.size) < 2).all() and box.extent.min() > 0.5
+        _require(bool(is_on_photo), "a subject lies outside its photo")
+        return subject
+
+    def _read_subject(self, name: str, box: Frame) -> Field:
+        image = Image.open(io.BytesIO(self._read(name)), formats=["PNG"])
+        _require(image.mode == "L" and max(image.size) <= _MAX_SUBJECT_SIDE, "a subject's mask has the wrong size")
+        _require(0.25 <= box.extent.max() <= 8, "a subject's mask has the wrong size")
+        _require(bool((np.asarray(image) > 127).any()), "a subject's mask is empty")
+        return Field(np.asarray(image), box)
 
     def _painted(self, record: schema.MaskRecord) -> tuple[Inversion | None, PaintedMask]:
         inversion = None if record.inversion is None else self._inversions[record.inversion]
@@ -144,6 +164,7 @@ class _Unpacker:
     def _edit(self, record: schema.EditRecord) -> Edit:
         seeds = Seeds(*record.seeds)
         _require(seeds.label in (range(self._model.classes) or [None]), "it names a class that the model lacks")
+        inversion = None if record.inversion is None else self._inversions[record.inversion]
         return Edit(
             latent=self._latent(record.latent),
             seeded=self._latent(record.seeded),
@@ -151,8 +172,9 @@ class _Unpacker:
             slider_values=self._slider_values(record.slider_values),
             drag_offset=self._latent(record.drag_offset) if record.drag_offset else None,
             layers=tuple(map(self._layer, record.layers)),
-            inversion=None if record.inversion is None else self._inversions[record.inversion],
+            inversion=inversion,
             action=record.action,
+            subject=self._subject(record.subject, inversion.photo, inversion.frame) if inversion else None,
         )
 
     def _layer(self, record: schema.LayerRecord) -> Layer:
