@@ -157,6 +157,17 @@ def test_a_photo_of_something_else_is_called_a_poor_fit(cats):
         posable.Editor(cats, photo=Image.fromarray(tiles))
 
 
+def test_a_blank_picture_and_the_sky_are_poor_from_the_first_stage_and_a_dark_cat_is_not(cats):
+    sky = np.linspace((70, 130, 220), (180, 210, 240), 128)[:, None].repeat(128, axis=1).astype(np.uint8)
+    dark_cat = posable.Editor(cats, seed=11).image.point(lambda level: level // 4)
+    verdicts = []
+    for picture in (Image.new("RGB", (128, 128), "white"), Image.fromarray(sky), dark_cat):
+        fitting = posable.Editor(cats).begin_photo(picture, (0, 0, 128, 128))
+        fitting.step()
+        verdicts.append((fitting.stage, fitting.is_poor))
+    assert verdicts == [("encoder", True), ("encoder", True), ("encoder", False)]
+
+
 def test_bad_input_is_named_and_keeps_the_edit(editor, tmp_path):
     editor.new_pose(1)
     before = editor.image

@@ -25,6 +25,7 @@ from posable.edit.photo.features import resnet_for, to_picture
 from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.raster import fitted_size
+from posable.edit.photo.recognition import POOR_MISMATCH, mismatch
 from posable.edit.photo.sketched_fit import SketchedDrawing
 from posable.edit.photo.source import Photo
 from posable.edit.photo.tuning import finished_tuning, with_weights
@@ -46,7 +47,6 @@ _TUNING_STEPS = 150
 _TUNING_LR = 0.1
 _LARGE_TUNING_LR = 0.01
 _UNTUNED_SIZE = 8  # of the largest feature map that tuning leaves alone
-_POOR_MISMATCH = 0.21  # on the bundled model, most cats score under 0.17 and human faces from 0.23
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Inversion:
     untuned: Generator  # the model's own
     latent: Tensor
     stage: StageName  # the last that was finished
-    mismatch: float  # measured before tuning, since a tuned generator can draw anything
+    mismatch: float  # how unlike the model's own pictures the frame is
     tuned: Offloadable[Generator] | None = None
     subject: Field | None = None  # as it was found; a session from before version 3 has none
     id: str = field(default_factory=new_id, init=False)
@@ -71,7 +71,7 @@ class Inversion:
     @property
     def is_poor(self) -> bool:
         """Whether the model does not recognise what is in the frame, so that edits will make little sense."""
-        return self.mismatch > _POOR_MISMATCH
+        return self.mismatch > POOR_MISMATCH
 
 
 class Progress(NamedTuple):
@@ -92,14 +92,16 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
     frame = frame or crop_finder_for(generator).find(photo)
     target = _Target(generator, framed(generator, photo, frame, fitted_size(model.size, _COMPARED_SIDE)))
     latent = encode(model, photo, frame)
-    yield Progress("encoder", 1, Inversion(photo, frame, generator, latent, "encoder", 0.0))
+    yield Progress(
+        "encoder", 1, Inversion(photo, frame, generator, latent, "encoder", mismatch(generator, photo, frame))
+    )
 
     if is_sketched:
         latent, frame = yield from _fit_on_sketches(generator, photo, frame, latent, may_move=may_move)
         target = _Target(generator, framed(generator, photo, frame, fitted_size(model.size, _COMPARED_SIDE)))
     else:
         latent = yield from _fit(generator, target, latent, _LATENT_STEPS if model.encoder else _STEPS_WITHOUT_ENCODER)
-    inversion = Inversion(photo, frame, generator, latent, "latent", target.mismatch(generator.synthesize(latent)))
+    inversion = Inversion(photo, frame, generator, latent, "latent", mismatch(generator, photo, frame))
     yield Progress("latent", 1, inversion)
 
     if tune:
@@ -190,15 +192,6 @@ class _Target:
         seen = drawn, self._resnet(drawn, depth=1)
         loss = reconstruction_loss(seen, (self._picture, self._features), feature_weights=(2,))
         return loss + 3 * _structure_loss(drawn, self._picture)
-
-    def mismatch(self, drawn: Tensor) -> float:
-        """Return one minus the correlation of the deepest features, in the middle, where the subject is."""
-        ours, theirs = (layers[-1].float().sqrt() for layers in (self._resnet(self._sized(drawn)), self._features))
-        ours, theirs = (x - x.mean((2, 3), keepdim=True) for x in (ours, theirs))
-        rows, columns = (slice(side // 4, side - side // 4) for side in ours.shape[2:])
-        return 1 - float(
-            F.cosine_similarity(ours[..., rows, columns].flatten(1), theirs[..., rows, columns].flatten(1))
-        )
 
     def _sized(self, drawn: Tensor) -> Tensor:
         drawn = without_alpha(drawn)

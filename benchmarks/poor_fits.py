@@ -1,0 +1,50 @@
+"""Count the pictures of several kinds for which the editor warns of a poor fit, with their automatic crops."""
+
+import io
+import zipfile
+
+import numpy as np
+from harness import dataset, parser
+from PIL import Image
+
+import posable
+from posable.edit.photo.crop import crop_finder_for
+from posable.edit.photo.recognition import POOR_MISMATCH, mismatch
+from posable.edit.photo.source import open_photo
+
+COUNT = 16  # of each kind but the cats
+
+
+def from_zip(path, prefix=""):
+    with zipfile.ZipFile(path) as archive:
+        names = sorted(name for name in archive.namelist() if name.startswith(prefix) and not name.endswith("/"))
+        return [Image.open(io.BytesIO(archive.read(name))) for name in names[1 :: len(names) // COUNT][:COUNT]]
+
+
+def backdrops():
+    """Yield walls of one colour, and skies with clouds."""
+    random = np.random.default_rng(1)
+    for _ in range(COUNT // 2):
+        yield Image.new("RGB", (256, 256), tuple(random.integers(0, 256, 3)))
+        clouds = Image.fromarray(random.integers(0, 256, (8, 8), np.uint8)).resize((256, 256))
+        yield Image.composite(Image.new("RGB", (256, 256), "white"), Image.new("RGB", (256, 256), "#58d"), clouds)
+
+
+def main():
+    options = parser(__doc__).parse_args()
+    generator = posable.load(options.model).generator
+    kinds = {
+        "cats": sorted(dataset(options.datasets, "cat-photos").iterdir()),
+        "faces": from_zip(dataset(options.datasets, "heads-256.zip"), "smiling_front"),
+        "hands": from_zip(dataset(options.datasets, "hands-100.zip")),
+        "walls and skies": backdrops(),
+    }
+    for kind, pictures in kinds.items():
+        photos = map(open_photo, pictures)
+        scores = np.array([mismatch(generator, photo, crop_finder_for(generator).find(photo)) for photo in photos])
+        warned = (scores > POOR_MISMATCH).sum()
+        print(f"{kind}: {warned} of {len(scores)} warned of; mismatch {scores.min():.2f} to {scores.max():.2f}")
+
+
+if __name__ == "__main__":
+    main()
