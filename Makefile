@@ -10,13 +10,20 @@ BIN := .venv/bin
 endif
 INSTALL := $(BIN)/python -m pip install $(if $(TORCH),--extra-index-url https://download.pytorch.org/whl/$(TORCH))
 
-.PHONY: run test lint
+.PHONY: run test test-firefox lint
 
 run: .venv/.installed
 	$(BIN)/posable edit $(ARGS)
 
 test: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+test-firefox: .venv/.installed-dev .venv/playwright-for-firefox
+	PYTHONPATH=.venv/playwright-for-firefox $(BIN)/pytest tests/web --browser firefox -m main_flow $(ARGS)
+
+# Playwright 1.66 sends commands that Firefox ESR 153 does not know.
+.venv/playwright-for-firefox: | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --target $@ playwright==1.58.0
 
 # The last line needs Node.js.
 lint: .venv/.installed-dev

@@ -9,7 +9,7 @@ from harness import dataset, machine, parser
 from PIL import Image
 
 import posable
-from posable.edit.examples import direction_between
+from posable.edit.examples import fit_slider
 
 
 def main():
@@ -22,7 +22,9 @@ def main():
     with zipfile.ZipFile(dataset(options.datasets, "heads-256.zip")) as heads:
         views = (sorted(n for n in heads.namelist() if n.startswith(f"{k}_front/")) for k in ("neutral", "smiling"))
         chosen = (names[options.first_person :][: options.examples] for names in views)
-        kind, direction = direction_between(model, *([Image.open(heads.open(n)) for n in names] for names in chosen))
+        *_, last = fit_slider(model, "Smile", *([Image.open(heads.open(n)) for n in names] for names in chosen))
+    kind = last.finished.kind
+    direction = last.finished.direction
     editor = posable.Editor(model)
     rows = []
     for seed in count(10):

@@ -3,6 +3,9 @@
 import base64
 import io
 import re
+import tempfile
+import time
+from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import expect
@@ -10,6 +13,10 @@ from support import draw_picture
 
 from posable.core.pictures import encoded
 
+PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
+
+_DOWNLOAD_SECONDS = 120
+_firefox_downloads = tempfile.TemporaryDirectory()
 _DRAW = """async (element) => {
   if (element instanceof HTMLCanvasElement) return element.toDataURL();
   await element.decode();
@@ -17,18 +24,30 @@ _DRAW = """async (element) => {
   canvas.getContext("2d").drawImage(element, 0, 0);
   return canvas.toDataURL();
 }"""  # noqa: E501
-_HAND_OVER = """([type, name, data]) => {
+_HAND_OVER = """(element, [type, files]) => {
   const transfer = new DataTransfer();
-  transfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name));
-  const kind = type === "drop" ? DragEvent : ClipboardEvent;
-  document.dispatchEvent(new kind(type, { dataTransfer: transfer, clipboardData: transfer }));
+  for (const [name, data] of files) {
+    const type = name.endsWith(".png") ? "image/png" : "";
+    transfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name, { type }));
+  }
+  const event = new Event(type, { bubbles: true, cancelable: true });
+  element.dispatchEvent(Object.assign(event, { dataTransfer: transfer, clipboardData: transfer }));
 }"""
+
+
+def launch(playwright, name, program):
+    """Start Chromium, or Mozilla's own build of Firefox, which Playwright drives through WebDriver BiDi."""
+    if name == "chromium":
+        return playwright.chromium.launch(executable_path=program)
+    preferences = {"browser.download.folderList": 2, "browser.download.dir": _firefox_downloads.name}
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=program, firefox_user_prefs=preferences)
 
 
 class Tab:
     """One browser tab on an editor. Places on the picture are given as fractions of its width and height."""
 
     def __init__(self, context, address):
+        self.is_firefox = context.browser.browser_type.name != "chromium"
         self.page = context.new_page()
         self.page.goto(address)
         self.settle()
@@ -50,10 +69,10 @@ class Tab:
         """Return the picture on the stage, in RGB."""
         if settled:
             self.settle()
-        return self.pixels_of("canvas").convert("RGB")
+        return self.pixels_of("#picture").convert("RGB")
 
     def at(self, x, y):
-        box = self.page.locator("canvas").bounding_box()
+        box = self.page.locator("#picture").bounding_box()
         return box["x"] + x * box["width"], box["y"] + y * box["height"]
 
     def pull(self, start, target):
@@ -87,12 +106,33 @@ class Tab:
 
     def hand_over(self, event, name, content):
         """Give the page a file by a "drop" or a "paste" event."""
-        self.page.evaluate(_HAND_OVER, [event, name, base64.b64encode(content).decode()])
+        self.hand_over_all(event, {name: content}, "body")
+
+    def hand_over_all(self, event, contents, selector):
+        """Give one element several files, whose contents are given by their names."""
+        files = [[name, base64.b64encode(content).decode()] for name, content in contents.items()]
+        self.page.locator(selector).evaluate(_HAND_OVER, [event, files])
 
     def download(self, button):
-        with self.page.expect_download(timeout=120_000) as download:
-            self.page.get_by_role("button", name=button).click()
-        return download.value.path()
+        return self.downloaded_by(self.page.get_by_role("button", name=button).click)
+
+    def downloaded_by(self, action):
+        """Return the file that the browser saves after an action."""
+        if not self.is_firefox:
+            with self.page.expect_download(timeout=1000 * _DOWNLOAD_SECONDS) as download:
+                action()
+            return download.value.path()
+        # Playwright does not report Firefox's downloads. An empty file stands in for each until it is whole.
+        folder = Path(_firefox_downloads.name)
+        earlier = set(folder.iterdir())
+        action()
+        deadline = time.monotonic() + _DOWNLOAD_SECONDS
+        while time.monotonic() < deadline:
+            for file in set(folder.iterdir()) - earlier:
+                if file.suffix != ".part" and file.stat().st_size:
+                    return file
+            self.page.wait_for_timeout(100)
+        raise TimeoutError("Firefox saved no file.")
 
     def panel(self, name):
         self.page.get_by_role("tab", name=name).click()

@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium", help="for the page's tests")
+    parser.addoption("--large-model", help="a trained 1024 px model of faces, for one slow test of the page")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def kept_work(tmp_path_factory):
     """Point the work folder and the cache at temporary folders, so that no test writes into the user's own."""

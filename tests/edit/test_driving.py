@@ -21,14 +21,21 @@ def moved(before, after):
     return np.array([locate_patch(before, after, point) - point for point in (NOSE, EYE)])
 
 
+def turn_by(editor, change):
+    """Return how much further the nose goes than the eye when a change is added to an editor's latent.
+
+    A shift of the whole head counts as the camera's, so only this difference can be followed.
+    """
+    turned = posable.Editor(editor.model, latent=editor.latent + change).image
+    return np.subtract(*moved(editor.image, turned))
+
+
 def test_the_command_turns_one_cat_as_another_turns_and_ignores_the_camera(cats, tmp_path, monkeypatch):
     monkeypatch.setattr(inversion, "_LATENT_STEPS", 5)
     driver = posable.Editor(cats, seed=11)
     start = driver.latent
-    first = driver.image
     driver.drag([(NOSE, NOSE + np.array([10, 0]))])
     change = driver.latent - start
-    turned = driver.image
     frames = []
     for number, part in enumerate([0, 0.3, 0.6, 1, 1, 1, 0.6, 0.3, 0, 0, 0]):
         driver.open_latent(start + part * change)
@@ -44,10 +51,31 @@ def test_the_command_turns_one_cat_as_another_turns_and_ignores_the_camera(cats,
         moves = [moved(editor.image, frame) for frame in ImageSequence.Iterator(driven)]
     assert moves[0] == pytest.approx(np.zeros((2, 2)), abs=1)
     assert moves[-1] == pytest.approx(np.zeros((2, 2)), abs=2)
-    # A shift of the whole head counts as the camera's, so the turn is how much further the nose goes than the eye.
-    wanted = np.subtract(*moved(first, turned))
+    wanted = turn_by(editor, change)
     assert wanted[0] >= 4
     assert np.subtract(*moves[10]) == pytest.approx(wanted, abs=2)
+
+
+def test_stills_that_jump_are_followed_and_one_without_the_subject_is_left_out(cats, tmp_path, monkeypatch):
+    monkeypatch.setattr(inversion, "_LATENT_STEPS", 5)
+    driver = posable.Editor(cats, seed=11)
+    first = driver.image
+    start = driver.latent
+    driver.drag([(NOSE, NOSE + np.array([10, 0]))])
+    stills = [Image.new("RGB", (192, 192), (70, 110, 150)) for _ in range(2)]
+    stills[0].paste(first, (22, 40))
+    stills[1].paste(driver.image, (44, 20))
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (24, 24, 3), np.uint8)).resize((192, 192))
+    editor = posable.Editor(cats, seed=7)
+    with pytest.warns(posable.PoorFitWarning, match="not found in 2 of the 4 frames .* first in frame 2"):
+        editor.save_animation(
+            tmp_path / "driven.webp", drive=[stills[0], noise, Image.new("RGB", (192, 192)), stills[1]]
+        )
+    with Image.open(tmp_path / "driven.webp") as driven:
+        assert driven.n_frames > 10
+        driven.seek(driven.n_frames - 1)
+        wanted = turn_by(editor, driver.latent - start)
+        assert np.subtract(*moved(editor.image, driven)) == pytest.approx(wanted, abs=2)
 
 
 def test_smoothing_removes_jitter_and_a_wrong_frame_without_delay():

@@ -46,7 +46,10 @@ def test_examples_of_a_turn_give_a_pose_slider_that_turns_another_cat(cats):
         sets[1].append(editor.image)
     editor.new_picture(7)
     before = editor.image
-    assert editor.add_slider("Right", *sets).kind == "geometry"
+    parts = []
+    assert editor.add_slider("Right", *sets, on_progress=parts.append).kind == "geometry"
+    assert sum(parts) == pytest.approx(1)
+    assert 0 <= min(parts) < max(parts) < 0.1
     assert editor.image == before
     editor.set_slider("Right", 2)
     assert locate_patch(before, editor.image, NOSE) - NOSE == pytest.approx((10, 0), abs=4)

@@ -3,18 +3,22 @@ import re
 import shutil
 
 import pytest
-from browsing import Tab
+from browsing import Tab, launch
 from editor_client import serving_here
 from playwright.sync_api import expect, sync_playwright
 
+_PROGRAMS = {"chromium": ["chromium", "google-chrome"], "firefox": ["firefox-esr", "firefox"]}
+
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = os.environ.get("CHROMIUM") or next(filter(shutil.which, ["chromium", "google-chrome"]), None)
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium: install it, or name it in CHROMIUM")
+def browser(pytestconfig):
+    name = pytestconfig.getoption("browser")
+    program = os.environ.get(name.upper()) or next(filter(shutil.which, _PROGRAMS[name]), None)
+    if not program:
+        is_needed = os.environ.get("CI") or name == "firefox"
+        (pytest.fail if is_needed else pytest.skip)(f"no {name}: install it, or name it in {name.upper()}")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which(chromium))
+        browser = launch(playwright, name, shutil.which(program))
         yield browser
         browser.close()
 

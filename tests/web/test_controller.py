@@ -1,6 +1,8 @@
 """Commands that overlap one another, taken a step at a time so that their order is certain."""
 
+import gc
 import io
+import zipfile
 
 import numpy as np
 import pytest
@@ -9,10 +11,12 @@ from pydantic_core import to_json
 from support import draw_picture, tiny_model
 
 import posable
+from posable.core.pictures import encoded
 from posable.edit.photo.source import open_photo
 from posable.web.controller import FIT_JOB, EditorController
 from posable.web.exports import MAX_PENDING
 from posable.web.protocol.commands import parse
+from posable.web.uploads import UploadedPictures
 
 
 def send(controller, kind, **fields):
@@ -93,3 +97,29 @@ def test_a_fit_goes_on_through_a_stray_release_and_a_save():
     assert send(controller, "export_picture", suffix=".png").frame.jobs
     finish(controller)
     assert controller.editor.latent.equal(posable.Editor(model, photo=draw_picture(0)).latent)
+
+
+def test_a_slider_that_is_cancelled_or_refused_adds_nothing_and_its_uploads_are_deleted():
+    controller = EditorController(posable.Editor(tiny_model(levels=3)))
+    paths = []
+
+    def upload(name, count):
+        pictures = UploadedPictures(name)
+        with zipfile.ZipFile(pictures.path, "x") as archive:
+            for seed in range(count):
+                archive.writestr(f"{seed}.png", encoded(draw_picture(seed), "PNG"))
+        paths.append(pictures.path)
+        return controller.add_upload(pictures)
+
+    [job] = send(
+        controller, "add_slider", title="A", low=upload("low", 1), high=upload("../" + "猫" * 99, 2)
+    ).frame.jobs
+    assert controller.handle(None).frame.jobs[0].progress > 0
+    assert not send(controller, "cancel_job", job=job.id).frame.busy
+    send(controller, "add_slider", title="A", low=upload("low", 1), high=upload("a/b.zip", 0))
+    frame = controller.handle(None).frame
+    assert (frame.error, frame.busy) == ("a/b.zip holds no pictures.", False)
+    assert "model's own" in send(controller, "remove_slider", name=controller.editor.sliders[0].name).frame.error
+    assert controller.editor.session.added_sliders == ()
+    gc.collect()
+    assert not any(path.parent.exists() for path in paths)

@@ -22,6 +22,7 @@ def moved_to(before, after, point):
     return locate_patch(before, after, np.multiply(point, before.width)) / before.width
 
 
+@pytest.mark.main_flow
 def test_the_picture_follows_the_pointer_before_release_and_undo_restores_it(tab):
     before = tab.picture()
     tab.pull((0.36, 0.48), (0.44, 0.48))
@@ -34,6 +35,7 @@ def test_the_picture_follows_the_pointer_before_release_and_undo_restores_it(tab
     assert tab.picture() == after
 
 
+@pytest.mark.main_flow
 def test_pins_hold_and_come_off_again(tab):
     before = tab.picture()
     pins = tab.page.locator("#pins circle")
@@ -59,6 +61,7 @@ def test_a_drag_may_leave_the_picture(tab):
     expect(tab.page.get_by_role("alert")).to_be_hidden()
 
 
+@pytest.mark.main_flow
 def test_sliders_and_buttons_do_what_the_library_does(tab, cats):
     editor = posable.Editor(cats)
     strongest_look = next(slider for slider in editor.sliders if slider.kind == "appearance")
@@ -126,6 +129,7 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
         page.mouse.wheel(0, -150)
         page.keyboard.up("Shift")
         expect(page.get_by_role("button", name="Undo")).to_be_enabled()
+        assert tab.steps() == ["Seed 0", "Zoom"]
         return tab.picture()
 
     def holding(key):
@@ -145,6 +149,7 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
     assert pulled() == pictures[2]
 
 
+@pytest.mark.main_flow
 def test_arrows_move_together(tab):
     # On the eyes themselves: the head turns, and a template is found where its strongest feature went.
     before = tab.press("Arrows")
@@ -158,6 +163,7 @@ def test_arrows_move_together(tab):
         assert moved_to(before, after, start) == pytest.approx(target, abs=0.015)
 
 
+@pytest.mark.main_flow
 def test_a_painted_mask_limits_changes_until_it_is_cleared(tab):
     before = tab.press("Mask")
     tab.pull((0.3, 0.3), (0.3, 0.7))

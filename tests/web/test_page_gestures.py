@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from support import locate_patch, tiny_model
 
 from posable.core.model_file import write_model
-from posable.edit.photo.inversion import Inversion
+from posable.core.pictures import encoded
 
 
 def marks_on(tab):
@@ -25,6 +25,7 @@ def marks_on(tab):
     )
 
 
+@pytest.mark.main_flow
 def test_undo_and_redo_take_each_pin_arrow_stroke_and_step_in_turn(tiny_tab):
     tab = tiny_tab
     page = tab.page
@@ -168,9 +169,7 @@ def test_the_page_says_where_a_zoom_a_pin_and_one_arrow_fell_short(tab):
     assert miss > 128  # more than the model's whole picture, so it is in pixels of the screen and is no mean
 
 
-def test_a_poor_fit_is_told_even_after_an_early_drag(tiny_tab, monkeypatch):
-    monkeypatch.setattr(Inversion, "is_poor", True)
-    tab = tiny_tab
+def test_a_poor_fit_is_told_even_after_an_early_drag(tab):
     page = tab.page
     # A drag begins as soon as the fit's first stage shows the photo.
     page.evaluate("""() => new MutationObserver(() => setTimeout(() => {
@@ -178,7 +177,7 @@ def test_a_poor_fit_is_told_even_after_an_early_drag(tiny_tab, monkeypatch):
       for (const key of ['Enter', 'ArrowRight', 'Enter']) stage.dispatchEvent(new KeyboardEvent('keydown', { key }));
     })).observe(document.querySelector('#crop_tool'), { attributeFilter: ['hidden'] })""")
     width = tab.picture().width
-    open_photo(tab)
+    tab.hand_over("drop", "wall.png", encoded(Image.new("RGB", (160, 160), "white"), "PNG"))
     expect(page.get_by_role("alert")).to_contain_text("knows only pictures like these")
     expect(page.locator("#notice img").last).to_have_js_property("naturalWidth", width)
     assert page.evaluate("wasFitting")

@@ -101,13 +101,13 @@ def test_the_stage_the_tiles_the_previews_and_every_download_show_the_full_pictu
         if subject.photo:
             tab.hand_over("drop", "photo.png", encoded(subject.photo, "PNG"))
         tab.settle()
-        unedited_stage = tab.pixels_of("canvas")
+        unedited_stage = tab.pixels_of("#picture")
         tab.panel("Animate")
         tab.press("Add keyframe")
         x, y = subject.nose
         tab.pull((x, y), (x + 0.04, y))
         tab.settle()
-        in_motion = tab.pixels_of("canvas")
+        in_motion = tab.pixels_of("#picture")
         page.mouse.up()
         tab.press("New look, same pose")
         tab.press("Add keyframe")
@@ -132,7 +132,7 @@ def test_the_stage_the_tiles_the_previews_and_every_download_show_the_full_pictu
 
         exact = 0.5 if max(edited.size) > 1024 else 0.01
         assert_shows(unedited_stage, unedited, edited, exact)
-        assert_shows(tab.pixels_of("canvas"), edited, unedited, 3 * exact)
+        assert_shows(tab.pixels_of("#picture"), edited, unedited, 3 * exact)
         assert_shows(tab.pixels_of("#keyframes img >> nth=0"), unedited, edited)
         assert_shows(tab.pixels_of("#keyframes img >> nth=1"), edited, unedited)
         assert np.array_equal(Image.open(tab.download("Save PNG")), edited)
@@ -206,7 +206,7 @@ def test_a_large_wide_stylegan_is_sketched_until_release_and_saved_in_full(conte
     with serving_here(tmp_path, stylegan(widths=(8,) * 8, constant=(2, 4))) as address:
         tab = Tab(context, address)
         before = tab.picture()
-        box = tab.page.locator("canvas").bounding_box()
+        box = tab.page.locator("#picture").bounding_box()
         assert (before.size, round(box["width"] / box["height"], 1)) == ((512, 256), 2)
         sketch, after = sketch_and_picture(tab)
         assert before != after != sketch

@@ -109,3 +109,18 @@ def test_uploads_stay_in_their_run_and_a_failed_run_says_why(tmp_path):
         assert described["problem"].startswith(data.name)
         resumed = client.request("POST", f"{run}/start")[1]
         assert (resumed["state"], resumed["minutes"], resumed["problem"]) == ("training", 1, None)
+
+
+@pytest.mark.main_flow
+def test_chosen_files_are_checked_and_files_that_are_dropped_meanwhile_are_not_lost_silently(tiny_tab, tmp_path):
+    tab = tiny_tab
+    page = tab.page
+    (tmp_path / "notes.zip").write_text("just words")
+    tab.button("Train").click()
+    tab.choose_file("Choose files", tmp_path / "notes.zip")
+    expect(page.locator("#task_title")).to_have_text("Reading the pictures")
+    tab.hand_over("drop", "more.zip", b"")
+    expect(page.locator("#training_problem")).to_contain_text("Those files were not taken")
+    expect(page.locator("#training_problem")).to_contain_text(re.compile(r"^notes\.zip is not a folder"))
+    tab.choose_file("Choose files", sorted(write_pictures(tmp_path / "discs", 3).iterdir()))
+    expect(page.locator("#run_status")).to_have_text("Usable pictures: 3.")

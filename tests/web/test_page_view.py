@@ -2,20 +2,19 @@
 
 import numpy as np
 import pytest
-from browsing import open_photo
+from browsing import PHONE, open_photo
 from PIL import Image
 from playwright.sync_api import expect
 from support import difference
 
 from posable.core.pictures import encoded
 
-PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
-
 
 def zoom_of(tab):
-    return tab.page.locator("canvas").bounding_box()["width"] / tab.page.locator("#stage").bounding_box()["width"]
+    return tab.page.locator("#picture").bounding_box()["width"] / tab.page.locator("#stage").bounding_box()["width"]
 
 
+@pytest.mark.main_flow
 def test_the_wheel_never_edits_by_itself_and_scrolls_a_narrow_window(tiny_tab):
     tab = tiny_tab
     page = tab.page

@@ -21,6 +21,7 @@ def crop_of(tab):
     return [float(frame.get_attribute(name)) for name in ("x", "y", "width")]
 
 
+@pytest.mark.main_flow
 def test_a_photo_is_chosen_dragged_cropped_saved_and_kept(tab, photo):
     page = tab.page
     original = posable.read_image(photo)
@@ -67,6 +68,7 @@ def test_a_dropped_non_picture_keeps_the_edit_and_a_pasted_photo_can_be_cancelle
     assert tab.press("Undo") == before
 
 
+@pytest.mark.main_flow
 def test_the_gallery_mixes_and_the_history_goes_back(tab, cats):
     page = tab.page
     editor = posable.Editor(cats, seed=3)
@@ -104,6 +106,7 @@ def test_a_slider_previews_on_hover_and_its_name_stays_text_and_persists(tab, co
     other.wait_until_kept()
 
 
+@pytest.mark.main_flow
 def test_keyframes_export_and_a_session_file_reopens(tab, context, address, tmp_path):
     tab.panel("Animate")
     first = tab.press("Add keyframe")

@@ -10,13 +10,14 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor, nn
 
-from posable.analysis.sliders import Slider, check_source, example_slider
+from posable.analysis.sliders import Slider, check_source
 from posable.core.errors import OmissionWarning, PoorFitWarning, PosableError
 from posable.core.files import digest_of, work_folder
 from posable.core.generator import KINDS, Kind
 from posable.core.model import DEFAULT_TRUNCATION, Model, check_seed
 from posable.core.outputs import check_output, write_output
 from posable.core.pictures import encoded
+from posable.core.terminal import progress_bar
 from posable.edit import seeds
 from posable.edit.animation import DEFAULT_SECONDS, Animation, animation_of, longest_seconds
 from posable.edit.display import Display
@@ -25,7 +26,7 @@ from posable.edit.drag.gesture import Drag, DragResult
 from posable.edit.drag.regions import Similarity
 from posable.edit.driving.animation import DrivenAnimation
 from posable.edit.driving.footage import open_footage
-from posable.edit.examples import direction_between
+from posable.edit.examples import fit_slider
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.gestures import GestureController
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
@@ -265,14 +266,24 @@ class Editor:
         """Give a slider a title. An empty title gives it its first one back."""
         self.session.rename_slider(name, title)
 
-    def add_slider(self, title: str, low: Pictures, high: Pictures) -> Slider:
+    def add_slider(
+        self, title: str, low: Pictures, high: Pictures, *, on_progress: Callable[[float], None] = lambda fraction: None
+    ) -> Slider:
         """Make a slider that leads from one set of example pictures to another, each a folder, an archive or a list.
 
         It stands at 0 on every new picture, and 2 adds the whole difference between the sets. It is stored in the
-        session, and kept for the page's work on this model.
+        session, and kept for the page's work on this model. A terminal shows a progress bar meanwhile, and
+        `on_progress` gets each piece's part of the work.
         """
         title = self.session.unused_title(title)
-        slider = example_slider(title, *direction_between(self.model, low, high))
+        done = 0.0
+        with progress_bar("making the slider", 1) as advance:
+            for progress in fit_slider(self.model, title, low, high):
+                advance(progress.fraction - done)
+                on_progress(progress.fraction - done)
+                done = progress.fraction
+        slider = progress.finished
+        assert slider is not None
         self.session.add_slider(slider)
         try:
             KeptSliders(work_folder(), self.model.generator).keep(slider)
@@ -283,14 +294,11 @@ class Editor:
     def remove_slider(self, name: str) -> None:
         """Remove a slider that `add_slider` made, here and from those kept for the model. The picture stays."""
         kept = KeptSliders(work_folder(), self.model.generator)
-        added = self.session.added_sliders
-        shown = self.sliders
-        is_shown = any(name in (each.name, each.title) for each in shown)
-        slider = find_slider(shown if is_shown else kept.read(), name)
-        if is_shown and all(each.name != slider.name for each in added):
-            raise PosableError(f"{name!r} is one of the model's own sliders. Only added ones can be removed.")
-        kept.remove(slider)
-        self.session.added_sliders = tuple(each for each in added if each.name != slider.name)
+        if any(name in (each.name, each.title) for each in self.sliders):
+            kept.remove(self.session.added_slider(name))
+            self.session.remove_slider(name)
+        else:
+            kept.remove(find_slider(kept.read(), name))
 
     # Seeds
 
@@ -439,8 +447,8 @@ class Editor:
         animation = DrivenAnimation(self.model, edit, open_footage(drive, seconds, longest_seconds(self.model, edit)))
         for before, after in pairwise(chain([0.0], animation.track())):
             on_progress(after - before)
-        if animation.warning:
-            warnings.warn(animation.warning, PoorFitWarning, stacklevel=3)
+        for warning in animation.warnings:
+            warnings.warn(warning, PoorFitWarning, stacklevel=3)
         return animation
 
     def _correct_subject(self, area: Area | None, how: Correction) -> None:

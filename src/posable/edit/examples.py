@@ -5,8 +5,9 @@ picture, and the slider is the change of that latent which changes its features 
 draw, such as a studio's backdrop, is in both sets and cancels. The two fits cost the same for any number of pictures.
 """
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Generator as Steps
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from PIL import Image
 from torch import Tensor
 
 from posable.analysis.cost import is_large
+from posable.analysis.sliders import Slider, example_slider
 from posable.core.errors import PosableError
 from posable.core.generator import KINDS, Generator, Kind
 from posable.core.grid import adaptive_pool
@@ -37,25 +39,42 @@ _LARGE_LR = 0.05
 _CHANGE_WEIGHT = 0.03
 _PRIOR_WEIGHTS = (1.0, 1.0)
 _UNITS_BETWEEN_SETS = 2
+# The fractions of the whole work at which each stage begins and ends.
+_STAGES = {"cropping": (0, 0.25), "inverting": (0.25, 0.6), "averaging": (0.6, 0.65), "matching": (0.65, 1)}
 
 
-def direction_between(model: Model, low: Pictures, high: Pictures) -> tuple[Kind, Tensor]:
-    """Return the kind of slider that leads from one set of pictures to the other, and one unit of it [latent_dim]."""
-    generator = model.generator
+class SliderProgress(NamedTuple):
+    """The fraction of the work on a slider that is done. The last one also holds the slider."""
+
+    fraction: float
+    finished: Slider | None = None
+
+
+def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Iterator[SliderProgress]:
+    """Make the slider that leads from one set of pictures to the other, yielding after each small piece of work."""
     with opened_pictures(low) as lows, opened_pictures(high) as highs:
         if (count := max(len(lows), len(highs))) > MAX_EXAMPLES:
             raise PosableError(f"A set of examples holds {MAX_EXAMPLES} pictures at most, not {count}. Give fewer.")
-        low_crops = [_crop(model, read) for read in lows]
-        high_crops = [_crop(model, read) for read in highs]
-    average = _average(low_crops)
-    if np.array_equal(average, _average(high_crops)):
+        crops = []
+        for read in (*lows, *highs):
+            crops.append(_crop(model, read))
+            yield _progress("cropping", len(crops) / (len(lows) + len(highs)))
+    sets = crops[: len(lows)], crops[len(lows) :]
+    average = _average(sets[0])
+    if np.array_equal(average, _average(sets[1])):
         raise PosableError("The two sets of examples show the same. Give pictures that differ in what should change.")
-    (last,) = deque(invert(model, Photo(average)), maxlen=1)
-    assert last.finished is not None
-    starts, ends = (_mean_features(model, crops, last.finished.frame) for crops in (low_crops, high_crops))
-    wanted = [end - start for start, end in zip(starts, ends, strict=True)]
-    kind, change = _matching_change(generator, last.finished.latent, wanted)
-    return kind, change / _UNITS_BETWEEN_SETS
+    for progress in invert(model, Photo(average)):
+        yield _progress("inverting", 0 if progress.stage == "encoder" else progress.fraction)
+    fitted = progress.finished
+    assert fitted is not None
+    wanted = yield from _mean_difference(model, *sets, fitted.frame)
+    kind, change = yield from _matching_change(model.generator, fitted.latent, wanted)
+    yield SliderProgress(1, example_slider(title, kind, change / _UNITS_BETWEEN_SETS))
+
+
+def _progress(stage: str, fraction: float) -> SliderProgress:
+    start, end = _STAGES[stage]
+    return SliderProgress(start + fraction * (end - start))
 
 
 def _crop(model: Model, read: Reader) -> np.ndarray:
@@ -75,18 +94,25 @@ def _features(generator: Generator, picture: Tensor) -> list[Tensor]:
 
 
 @torch.no_grad()
-def _mean_features(model: Model, crops: Sequence[np.ndarray], frame: Frame) -> list[Tensor]:
+def _mean_difference(
+    model: Model, lows: Sequence[np.ndarray], highs: Sequence[np.ndarray], frame: Frame
+) -> Steps[SliderProgress, None, list[Tensor]]:
+    """Return the second set's mean features minus the first's, within a frame of their crops."""
     generator = model.generator
-    means: list[Tensor] = []
-    for count, crop in enumerate(crops, 1):
+    weights = [-1 / len(lows)] * len(lows) + [1 / len(highs)] * len(highs)
+    totals: list[Tensor] = []
+    for count, (crop, weight) in enumerate(zip((*lows, *highs), weights, strict=True), 1):
         picture = to_picture(cut(crop, frame, fitted_size(model.size, _SIDE)), generator.channels, generator.device)
-        layers = _features(generator, picture)
-        means = [mean.lerp(layer, 1 / count) for mean, layer in zip(means or layers, layers, strict=True)]
-    return means
+        terms = [weight * layer for layer in _features(generator, picture)]
+        totals = [total + term for total, term in zip(totals, terms, strict=True)] if totals else terms
+        yield _progress("averaging", count / len(weights))
+    return totals
 
 
 @torch.inference_mode(False)
-def _matching_change(generator: Generator, fitted: Tensor, wanted: Sequence[Tensor]) -> tuple[Kind, Tensor]:
+def _matching_change(
+    generator: Generator, fitted: Tensor, wanted: Sequence[Tensor]
+) -> Steps[SliderProgress, None, tuple[Kind, Tensor]]:
     """Fit the change of a latent that changes its features as wanted, and return the half of it that does most."""
     wanted = [layer.clone() for layer in wanted]
     shape = fitted_size((generator.shape[1], generator.shape[0]), _SIDE)[::-1]
@@ -117,7 +143,8 @@ def _matching_change(generator: Generator, fitted: Tensor, wanted: Sequence[Tens
         return shortfall(offsets.change()) + offsets.cost(_PRIOR_WEIGHTS)
 
     lr, steps = (_LARGE_LR, _LARGE_STEPS) if is_large(generator) else (_LR, _STEPS)
-    deque(descend("latent", loss, offsets.weights, lr, steps), maxlen=0)
+    for progress in descend("latent", loss, offsets.weights, lr, steps):
+        yield _progress("matching", progress.fraction)
     with torch.no_grad():
         halves = {kind: offsets.change() * generator.columns_of(kind) for kind in KINDS if generator.slots_of(kind)}
         kind = min(halves, key=lambda each: float(shortfall(halves[each])))

@@ -103,6 +103,6 @@ def _choose(names: list[PurePosixPath]) -> PurePosixPath:
     if snapshot := _newest_snapshot(models):
         return snapshot
     if not models:
-        raise UnreadableError("is a zip with no model file in it. If it holds pictures, run `posable train`.")
+        raise UnreadableError("is a zip with no model file in it. If it holds pictures, train a model on it.")
     shown = ", ".join(name.name[:60] for name in models[:_MOST_NAMED]) + ", ..." * (len(models) > _MOST_NAMED)
     raise UnreadableError(f"holds {len(models)} model files ({shown}). Unpack it, and name one.")

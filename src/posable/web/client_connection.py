@@ -13,9 +13,10 @@ from posable.core.errors import PosableError, first_problem
 from posable.core.transformer import KEY_ZOOM_RATE
 from posable.edit.points import MAX_ZOOM
 from posable.web.app_state import AppState
+from posable.web.frames import slider_info
 from posable.web.open_work import OpenWork
 from posable.web.protocol import commands, replies
-from posable.web.routes import UPLOAD_LIMITS
+from posable.web.receiving import UPLOAD_LIMITS
 
 _MAX_WAITING = 256
 
@@ -125,6 +126,7 @@ class ClientConnection:
 def _hello(work: OpenWork, problems: list[str]) -> replies.Hello:
     editor = work.controller.editor
     model = editor.model
+    added = {slider.name for slider in editor.session.added_sliders}
     return replies.Hello(
         work=work.id,
         model=replies.ModelInfo(
@@ -136,7 +138,7 @@ def _hello(work: OpenWork, problems: list[str]) -> replies.Hello:
             license=model.card.license,
             assumptions=list(model.card.origin.assumptions if model.card.origin else ()),
             has_transformer=model.transformer is not None,
-            sliders=[replies.SliderInfo(name=each.name, kind=each.kind, effect=each.effect) for each in editor.sliders],
+            sliders=[slider_info(each) for each in editor.sliders if each.name not in added],
         ),
         problems=problems,
         limits=UPLOAD_LIMITS,

@@ -1,6 +1,5 @@
 """One tab's exports, from the command that asks for a file to the request that downloads it."""
 
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import assert_never
@@ -8,10 +7,9 @@ from typing import assert_never
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.data.frames import is_clip
 from posable.edit.animation import Animation, animation_of, longest_seconds
 from posable.edit.driving.animation import DrivenAnimation
-from posable.edit.driving.footage import clip_footage
+from posable.edit.driving.footage import open_footage
 from posable.edit.editor import Editor
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.ids import new_id
@@ -19,6 +17,7 @@ from posable.edit.latents import latent_bytes, left_out_of_latent
 from posable.edit.session.files import session_bytes, shareable_part
 from posable.edit.session.session import Session
 from posable.web.protocol import commands, replies
+from posable.web.uploads import UploadedPictures, Uploads
 
 MAX_PENDING = 8
 _DRAWING = "Drawing the animation"
@@ -31,9 +30,10 @@ class _AnimationJob:
     name: str
     kind: str
     animation: Animation | DrivenAnimation
+    footage: UploadedPictures | None = None  # what a driven animation follows
     title: str = _DRAWING
     progress: float = 0.0  # of the stage that the title names
-    warning: str | None = None
+    warnings: list[str] = field(default_factory=list)
     frames: list[Image.Image] = field(default_factory=list)
     steps: Iterator[None] = field(init=False)
 
@@ -42,12 +42,14 @@ class _AnimationJob:
 
     def _steps(self) -> Iterator[None]:
         if isinstance(self.animation, DrivenAnimation):
-            self.title = "Following the video"
-            for done in self.animation.track():
-                self.progress = done
-                yield
+            assert self.footage is not None
+            self.title = f"Following {self.footage.name}"
+            with self.footage.named_in_errors():
+                for done in self.animation.track():
+                    self.progress = done
+                    yield
             self.title = _DRAWING
-            self.warning = self.animation.warning
+            self.warnings += map(self.footage.for_page, self.animation.warnings)
         for frame in self.animation.frames():
             self.frames.append(frame)
             self.progress = len(self.frames) / self.animation.count
@@ -57,25 +59,17 @@ class _AnimationJob:
 class Exports:
     """Holds any number of exports at once. Each is of the work as it was when asked for, whatever is edited after."""
 
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, uploads: Uploads) -> None:
         self._editor = editor
+        self._uploads = uploads
         self._animations: dict[str, _AnimationJob] = {}  # by job id, the oldest first
         self._encoders: dict[str, Encoder] = {}  # by download id
         self._unannounced: list[replies.Download] = []
-        self._videos: dict[str, tuple[bytes, str]] = {}  # the last upload and its name, by its id
 
     @property
     def is_busy(self) -> bool:
         """Whether `step` has frames to draw."""
         return bool(self._animations)
-
-    def add_video(self, content: bytes, name: str) -> str:
-        """Hold a video in place of any other until an export names it, and return its id."""
-        if not is_clip(io.BytesIO(content), name):
-            raise PosableError(f"{name} is not a video or an animated picture. Choose one, such as an MP4 or a GIF.")
-        key = new_id()
-        self._videos = {key: (content, name)}
-        return key
 
     def start(self, command: commands.ExportCommand) -> None:
         """Begin an export. A picture or a session is ready at once, and an animation once `step` has drawn it."""
@@ -91,10 +85,8 @@ class Exports:
             case commands.ExportLatent():
                 content = latent_bytes(self._editor.model.generator, self._editor.latent, "NPZ")
                 self._offer("posable.npz", lambda: content, left_out_of_latent(self._editor.session.edit))
-            case commands.ExportAnimation(suffix=suffix):
-                name = f"posable{suffix}"
-                kind = format_of(name, ANIMATIONS)
-                self._animations[new_id()] = _AnimationJob(name, kind, self._animation(command))
+            case commands.ExportAnimation():
+                self._animations[new_id()] = self._animation_job(command)
             case _:
                 assert_never(command)
 
@@ -108,7 +100,8 @@ class Exports:
             raise
         if len(job.frames) == job.animation.count:
             del self._animations[job_id]
-            self._offer(job.name, lambda: animation_bytes(job.frames, job.kind), warning=job.warning)
+            warning = "\n".join(job.warnings) or None
+            self._offer(job.name, lambda: animation_bytes(job.frames, job.kind), warning=warning)
 
     def cancel(self, job_id: str) -> None:
         self._animations.pop(job_id, None)
@@ -129,16 +122,19 @@ class Exports:
         """Hand over the function that encodes a download. Each can be taken once."""
         return self._encoders.pop(download_id, None)
 
-    def _animation(self, command: commands.ExportAnimation) -> Animation | DrivenAnimation:
+    def _animation_job(self, command: commands.ExportAnimation) -> _AnimationJob:
         session = self._editor.session
+        name = f"posable{command.suffix}"
+        kind = format_of(name, ANIMATIONS)
         if command.drive is None:
-            return animation_of(session, command.of, command.seconds)
-        if command.drive not in self._videos:
-            raise PosableError("That video did not arrive. Choose it again.")
-        content, name = self._videos.pop(command.drive)
-        longest = longest_seconds(session.model, session.edit)
-        footage = clip_footage(lambda: io.BytesIO(content), name, command.seconds, longest)
-        return DrivenAnimation(session.model, session.edit, footage)
+            return _AnimationJob(name, kind, animation_of(session, command.of, command.seconds))
+        upload = self._uploads.take(command.drive, UploadedPictures)
+        with upload.named_in_errors():
+            footage = open_footage(upload.path, command.seconds, longest_seconds(session.model, session.edit))
+        job = _AnimationJob(name, kind, DrivenAnimation(session.model, session.edit, footage), upload)
+        if footage.is_cut_short:
+            job.warnings.append(f"Only the first {command.seconds:g} s of {upload.name} were followed. Raise Seconds.")
+        return job
 
     def _offer(self, name: str, encode: Encoder, omitted: str | None = None, warning: str | None = None) -> None:
         download = replies.Download(id=new_id(), name=name, omitted=omitted, warning=warning)

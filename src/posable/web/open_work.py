@@ -50,6 +50,7 @@ class OpenWork:
         self._handled = 0
         self._saved_session = None if is_unsaved else editor.session.snapshot()
         self._saved_titles = editor.session.titles
+        self._saved_sliders = editor.session.added_sliders
 
     def attach(self) -> None:
         """Hand the work to another tab, after the last one was detached."""
@@ -131,5 +132,7 @@ class OpenWork:
         renamed = {name for name, _ in titles.items() ^ self._saved_titles.items()}
         if renamed:
             folder.rename_sliders(model, {name: titles.get(name, "") for name in renamed})
+        folder.keep_slider_changes(model, self._saved_sliders, snapshot.session.added_sliders)
+        self._saved_sliders = snapshot.session.added_sliders
         self._saved_session = snapshot.session
         self._saved_titles = titles

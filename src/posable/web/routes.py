@@ -13,14 +13,12 @@ from pydantic import BaseModel
 from posable.core.errors import PosableError
 from posable.edit.editor import Editor
 from posable.edit.photo.source import decode_photo
-from posable.importers.latents import holds_latents
+from posable.importers.latents import holds_latents, read_one_latent
 from posable.web import previews
 from posable.web.app_state import AppState
 from posable.web.controller import EditorController
-from posable.web.protocol.replies import Uploaded, UploadLimits
-
-UPLOAD_LIMITS = UploadLimits(photo=128 << 20, video=256 << 20, session=512 << 20, model=2048 << 20, data=16 << 30)
-_MAX_NAME = 120
+from posable.web.protocol.replies import Uploaded
+from posable.web.receiving import UPLOAD_LIMITS, receive_file, receive_pictures, uploaded_name
 
 
 @web.middleware
@@ -49,7 +47,7 @@ class Routes:
             web.post("/model", self._receive_model),
             web.post("/session", self._receive_session),
             web.post("/tabs/{work}/photo", self._receive_photo),
-            web.post("/tabs/{work}/video", self._receive_video),
+            web.post("/tabs/{work}/pictures", self._receive_pictures),
             web.get("/tabs/{work}/downloads/{id}", self._download),
             self._preview_route(
                 "seeds/{seed:[0-9]{1,10}}",
@@ -96,11 +94,10 @@ class Routes:
             photo = await asyncio.to_thread(lambda: decode_photo(path.read_bytes(), name))
         return json_response(Uploaded(id=await self._state.worker.run(controller.add_upload, photo)))
 
-    async def _receive_video(self, request: web.Request) -> web.Response:
+    async def _receive_pictures(self, request: web.Request) -> web.Response:
         controller = self._controller(request)
-        async with self._upload(request, "video", UPLOAD_LIMITS.video) as (path, name):
-            content = await asyncio.to_thread(path.read_bytes)
-        return json_response(Uploaded(id=await self._state.worker.run(controller.exports.add_video, content, name)))
+        pictures = await receive_pictures(request)
+        return json_response(Uploaded(id=await self._state.worker.run(controller.add_upload, pictures)))
 
     async def _receive_model(self, request: web.Request) -> web.Response:
         """Keep a model. Latents come in files of the same kinds, and go to the tab that the query names as `work`."""
@@ -108,7 +105,8 @@ class Routes:
         async with self._upload(request, "model", UPLOAD_LIMITS.model) as (path, name):
             work = self._state.open_work.get(request.query.get("work", ""))
             if work and (name.lower().endswith((".npz", ".npy")) or await asyncio.to_thread(holds_latents, path)):
-                key = await self._state.worker.run(work.controller.add_latent, path, name)
+                latent = await self._state.worker.run(read_one_latent, path, work.controller.editor.model, name)
+                key = await self._state.worker.run(work.controller.add_upload, latent)
                 return json_response(Uploaded(id=key, is_latent=True))
             library.folder.prepare()
             return json_response(Uploaded(id=await self._state.worker.run(library.models.add, path, name)))
@@ -148,25 +146,6 @@ class Routes:
             await receive_file(request, path, name, kind, limit)
             async with self._unpacking:
                 yield path, name
-
-
-def uploaded_name(request: web.Request, default: str) -> str:
-    """Return the user's name for what a request uploads."""
-    return request.query.get("name", default)[-_MAX_NAME:]
-
-
-async def receive_file(request: web.Request, path: Path, name: str, kind: str, limit: int) -> None:
-    """Write a request's body to a new file, unless it exceeds `limit` bytes. `name` and `kind` are for messages."""
-    if request.content_length is None or request.content_length > limit:
-        text = f"{name} is too large: the limit for a {kind} is {limit >> 20} MB."
-        raise web.HTTPRequestEntityTooLarge(limit, request.content_length or 0, text=text)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            async for chunk in request.content.iter_any():
-                file.write(chunk)
-    except OSError as error:
-        raise PosableError(f"Cannot receive {name}: {error.strerror or error}.") from error
 
 
 def _detail(editor: Editor, request: web.Request) -> bytes:

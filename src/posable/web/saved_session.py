@@ -17,6 +17,7 @@ from posable.edit.session.packing import Packer
 from posable.edit.session.schema import RECORD_NAME
 from posable.edit.session.session import Session
 from posable.edit.session.unpacking import StoredSession
+from posable.web.disk import folder_size
 
 _ABOUT_NAME = "about.json"
 _THUMBNAIL_NAME = "thumbnail.png"
@@ -61,11 +62,7 @@ class SavedSession:
 
     def size(self) -> int:
         """Return the bytes that the work takes on disk."""
-        total = 0
-        for file in self._folder.glob("*"):
-            with suppress(FileNotFoundError):  # a tab is saving it just now
-                total += file.stat().st_size
-        return total
+        return folder_size(self._folder)
 
     def about(self) -> About | None:
         """Return the work's label, or None if it is missing or damaged."""

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import filelock
 from pydantic import TypeAdapter, ValidationError
 
+from posable.analysis.sliders import Slider
 from posable.core.card import Title
 from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
@@ -79,6 +81,16 @@ class WorkFolder:
         """Give a session the titles and the sliders from examples that are kept for its model."""
         session.titles = self.with_slider_titles(session.model, session.titles)
         session.added_sliders = KeptSliders(self.path, session.model.generator).joined_to(session.added_sliders)
+
+    def keep_slider_changes(self, model: Model, before: Sequence[Slider], after: Sequence[Slider]) -> None:
+        """Keep the sliders from examples that a piece of work has gained, and forget those that it has lost."""
+        kept = KeptSliders(self.path, model.generator)
+        for slider in before:
+            if slider not in after:
+                kept.remove(slider)
+        for slider in after:
+            if slider not in before:
+                kept.keep(slider)
 
     def with_slider_titles(self, model: Model, titles: dict[str, str]) -> dict[str, str]:
         """Return a session's titles, brought up to date with those that the user has given or removed in any work."""

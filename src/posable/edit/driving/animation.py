@@ -7,15 +7,17 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.edit.animation import FRAME_RATE
 from posable.edit.driving.footage import Footage
-from posable.edit.driving.tracking import PoseTracker, pose_directions, slider_flows
+from posable.edit.driving.tracking import PoseTracker, TrackedPose, pose_directions, slider_flows
 from posable.edit.photo.inversion import invert
 from posable.edit.renderer import Renderer
 from posable.edit.state import Edit
 
 _SMOOTHING_SECONDS = 0.06  # the deviation of the Gaussian
+_JUMP_SECONDS = 0.6
 _MAX_CHANGE = 4.0  # of a slider, so that a lost subject does not melt the picture
 
 
@@ -27,19 +29,19 @@ class DrivenAnimation:
         self._edit = edit
         self._footage = footage
         self._poses = np.empty((0, 0))
-        self.count = max(2, round(footage.times[-1] * FRAME_RATE) + 1)
-        self.warning: str | None = None  # set by `track`
+        self.count = _frame_count(footage.times)  # `track` raises it if there are jumps to make time for
+        self.warnings: list[str] = []  # filled by `track`
 
     def track(self) -> Iterator[float]:
         """Read the pose of every frame, in small pieces of work, and yield the fraction that is done after each."""
         footage = self._footage
         frames = footage.frames()
         for progress in invert(self._model, next(frames)):
-            yield 0.5 * progress.fraction if progress.stage == "latent" else 0
+            yield 0 if progress.stage == "encoder" else 0.5 * progress.fraction
         first = progress.finished
         assert first is not None
         if first.is_poor:
-            self.warning = (
+            self.warnings.append(
                 f"The model does not recognise the first frame of {footage.name}, so the motion may be wrong. "
                 "Begin with a clear, close view of a subject like the model's own."
             )
@@ -48,11 +50,30 @@ class DrivenAnimation:
             flows.append(flow)
             yield 0.5
         tracker = PoseTracker(first, np.stack(flows))
-        poses = [np.zeros(len(flows))]
-        for frame in frames:
-            poses.append(tracker.follow(frame))
-            yield 0.5 + 0.5 * len(poses) / len(footage.times)
-        self._poses = smoothed(np.stack(poses).clip(-_MAX_CHANGE, _MAX_CHANGE), footage.times, self.count)
+        followed = {0: TrackedPose(np.zeros(len(flows)), is_jump=False)}  # by the frames' numbers
+        for number, frame in enumerate(frames, 1):
+            if pose := tracker.follow(frame):
+                followed[number] = pose
+            yield 0.5 + 0.5 * (number + 1) / len(footage.times)
+        self._check_lost([number for number in range(len(footage.times)) if number not in followed])
+        times = _paced(footage, [number for number, pose in followed.items() if pose.is_jump])
+        self.count = _frame_count(times)
+        followed[len(times) - 1] = followed[max(followed)]  # the last pose that was found is held to the end
+        poses = np.stack([pose.sliders for pose in followed.values()]).clip(-_MAX_CHANGE, _MAX_CHANGE)
+        self._poses = smoothed(poses, times[[*followed]], self.count)
+
+    def _check_lost(self, lost: list[int]) -> None:
+        """Warn of the frames in which the subject was not found, or raise an error if that is all but the first."""
+        name = self._footage.name
+        total = len(self._footage.times)
+        way_out = "Give views of one subject, each turned by at most 45 degrees from the first."
+        if len(lost) == total - 1:
+            raise PosableError(f"The subject of the first frame of {name} is not found in any other. {way_out}")
+        if lost:
+            self.warnings.append(
+                f"The subject is not found in {len(lost)} of the {total} frames of {name}, first in frame "
+                f"{lost[0] + 1}, so those are left out. {way_out}"
+            )
 
     def frames(self) -> Iterator[Image.Image]:
         edit = self._edit
@@ -60,6 +81,19 @@ class DrivenAnimation:
         directions = pose_directions(self._model.generator)
         for pose in directions.new_tensor(self._poses):
             yield renderer.image(replace(edit, latent=edit.latent + pose @ directions), preview=True)
+
+
+def _frame_count(times: np.ndarray) -> int:
+    return max(2, round(times[-1] * FRAME_RATE) + 1)
+
+
+def _paced(footage: Footage, jumps: list[int]) -> np.ndarray:
+    """Return the frames' times, with a while for the jump to each of these frames if the footage may be stretched."""
+    if footage.may_last is None or not jumps:
+        return footage.times
+    gaps = np.diff(footage.times, prepend=0)
+    gaps[jumps] = _JUMP_SECONDS
+    return gaps.cumsum() * min(1, footage.may_last / gaps.sum())
 
 
 def smoothed(poses: np.ndarray, times: np.ndarray, count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Footage(NamedTuple):
     name: str  # for messages
     times: np.ndarray  # of each frame, in seconds from the first
     frames: Callable[[], Iterator[Photo]]
+    is_cut_short: bool = False  # whether a clip goes on after these frames
+    may_last: float | None = None  # the seconds to which pictures may be stretched, unless the user gave their length
 
 
 def open_footage(source: Pictures, seconds: float | None, longest: float) -> Footage:
@@ -36,7 +38,7 @@ def open_footage(source: Pictures, seconds: float | None, longest: float) -> Foo
         path = Path(source).expanduser()
         name = str(path)
         if _is_clip(path):
-            return clip_footage(lambda: path.open("rb"), name, seconds, longest)
+            return _clip_footage(path, seconds, longest)
     with opened_pictures(source) as readers:
         count = len(readers)
 
@@ -46,29 +48,32 @@ def open_footage(source: Pictures, seconds: float | None, longest: float) -> Foo
 
     steps = count if seconds is None else round(checked_seconds(seconds, longest) * FRAME_RATE)
     times = np.linspace(0, (steps - 1) / FRAME_RATE, count)
-    return _checked(Footage(name, times, frames), longest)
+    return _checked(Footage(name, times, frames, may_last=longest if seconds is None else None), longest)
 
 
-def clip_footage(open_file: Callable[[], IO[bytes]], name: str, seconds: float | None, longest: float) -> Footage:
+def _clip_footage(path: Path, seconds: float | None, longest: float) -> Footage:
     """Open a video or an animated picture, as `open_footage` does."""
     seconds = None if seconds is None else checked_seconds(seconds, longest)
+    name = str(path)
     times: list[float] = []
-    with open_file() as file, closing(clip_frames(file, name)) as clip:
+    is_cut_short = False
+    with path.open("rb") as file, closing(clip_frames(file, name)) as clip:
         for number, frame in enumerate(islice(clip, MAX_FRAMES + 1)):
             time = number / FRAME_RATE if frame.time is None else frame.time
             elapsed = time - times[0] if times else 0
             if seconds is not None and elapsed >= seconds:
+                is_cut_short = True
                 break
             times.append(time)
             if elapsed > longest:
                 break
 
     def frames() -> Iterator[Photo]:
-        with open_file() as file, closing(clip_frames(file, name)) as clip:
+        with path.open("rb") as file, closing(clip_frames(file, name)) as clip:
             for frame in islice(clip, len(times)):
                 yield open_photo(frame.picture())
 
-    return _checked(Footage(name, np.maximum.accumulate(times) - times[:1], frames), longest)
+    return _checked(Footage(name, np.maximum.accumulate(times) - times[:1], frames, is_cut_short), longest)
 
 
 def _is_clip(path: Path) -> bool:

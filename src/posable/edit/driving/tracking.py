@@ -2,9 +2,11 @@
 
 The generator is fitted to the first frame, where each pose slider's optical flow is measured. Each later frame's flow
 from the first is then explained as a sum of those flows and a motion of the camera, by robust ridge regression.
+After a jump, as between two photos, the flow is searched for among those of the sliders.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,13 +14,15 @@ from PIL import Image
 from torch import Tensor
 
 from posable.analysis.sliders import slider_bank
+from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.pictures import on_white, to_images, without_alpha
-from posable.edit.driving.chaining import FlowChain
+from posable.edit.driving.chaining import FlowChain, Match
 from posable.edit.photo.crop import mostly_inside
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.inversion import Inversion
 from posable.edit.photo.raster import fitted_size
+from posable.edit.photo.recognition import POOR_MISMATCH, mismatch
 from posable.edit.photo.source import Photo
 from posable.perception.flow import WORKING_SIZE, dis_flow
 
@@ -30,14 +34,27 @@ _CAMERA_DEVIATIONS = (10, 10, 1, 0.015)  # the priors of shift, scale and roll, 
 _NOISE = 0.0015  # of the flow, as a fraction of the side
 _OUTLIER = 0.01  # a pixel that is explained this badly has half the weight
 _REWEIGHTINGS = 4
+_SEARCHED_SLIDERS = 6
+_SEARCHED_AMOUNTS = (-3, -1.5, 1.5, 3)
+_REFINEMENTS = 3
+_LOST = 0.58  # of the subject unmatched; a head that is turned by 45 degrees leaves up to about half
+
+
+class TrackedPose(NamedTuple):
+    """How far each pose slider has moved since the first frame, and whether that was a jump from the frame before."""
+
+    sliders: np.ndarray
+    is_jump: bool
 
 
 def pose_directions(generator: Generator) -> Tensor:
-    """Return the strongest pose sliders' directions [sliders, latent_dim], in which a pose is told.
+    """Return the directions [sliders, latent_dim] of the strongest pose sliders, which are a pose's coordinates.
 
     Each is scaled by its effect, so that weak sliders, which change the subject more than its pose, are used less.
     """
     sliders = [slider for slider in slider_bank(generator, "pose").sliders if slider.kind == "geometry"]
+    if not sliders:
+        raise PosableError("This model has no pose sliders, so it cannot follow anything. Animate its look instead.")
     return torch.stack([slider.effect * slider.direction for slider in sliders[:_SLIDERS]])
 
 
@@ -61,27 +78,58 @@ class PoseTracker:
 
     def __init__(self, first: Inversion, flows: np.ndarray) -> None:
         """`first` is the fit of the first frame, and `flows` are its `slider_flows`."""
+        self._first = first
         self._frame = first.frame
         self._photo_size = first.photo.size
         height, width = flows.shape[1:3]
         self._size = width, height
-        self._chain = FlowChain(self._view(first.photo), (height, width))
         x, y = np.meshgrid(*((np.arange(side) + 0.5 - side / 2) / max(self._size) for side in self._size))
         camera = np.stack([np.dstack(each) for each in ((x**0, 0 * y), (0 * x, y**0), (x, y), (-y, x))])
         self._count = len(flows)
         deviations = np.reshape(_CAMERA_DEVIATIONS, (-1, 1, 1, 1))
-        self._basis = np.concatenate([flows, deviations * camera])[:, ::_STRIDE, ::_STRIDE]
-        window = np.exp(-(x**2 + y**2) / (2 * _SUBJECT_RADIUS**2))[::_STRIDE, ::_STRIDE]
-        self._window = window / window.sum()
+        self._basis = np.concatenate([flows, deviations * camera])
+        window = np.exp(-(x**2 + y**2) / (2 * _SUBJECT_RADIUS**2))
+        self._chain = FlowChain(self._view(first.photo), window / window.sum())
+        self._window = window[::_STRIDE, ::_STRIDE] / window[::_STRIDE, ::_STRIDE].sum()
 
-    def follow(self, photo: Photo) -> np.ndarray:
-        """Return the pose [sliders] of the next frame."""
-        amounts = self._explain(self._chain.follow(self._view(photo))[::_STRIDE, ::_STRIDE])
-        shift = amounts[self._count :][:2] * _CAMERA_DEVIATIONS[:2] * self._frame.extent.max()
-        # Half of the way, so that one wrong frame does not throw the crop off the subject.
-        moved = Frame.around(self._frame.centre + np.trunc(shift / 2), self._frame.extent)
-        self._frame = mostly_inside(moved, np.array(self._photo_size))
+    def follow(self, photo: Photo) -> TrackedPose | None:
+        """Return the pose of the next frame, or None if the subject cannot be found in it."""
+        view = self._view(photo)
+        if (flow := self._chain.follow(view)) is not None:
+            return TrackedPose(self._accept(flow), is_jump=False)
+        match = self._search(view)
+        if match.unmatched > _LOST or not self._shows_subject(photo, match.flow):
+            return None
+        self._chain.go_on_from(view, match.flow)
+        return TrackedPose(self._accept(match.flow), is_jump=True)
+
+    def _accept(self, flow: np.ndarray) -> np.ndarray:
+        """Return the sliders' part of a flow, and move the crop by the camera's."""
+        amounts = self._explain(flow)
+        self._frame = self._shifted_frame(amounts, 0.5)  # so that one wrong frame cannot throw it off the subject
         return amounts[: self._count]
+
+    def _shifted_frame(self, amounts: np.ndarray, fraction: float) -> Frame:
+        shift = amounts[self._count :][:2] * _CAMERA_DEVIATIONS[:2] * self._frame.extent.max()
+        moved = Frame.around(self._frame.centre + np.trunc(fraction * shift), self._frame.extent)
+        return mostly_inside(moved, np.array(self._photo_size))
+
+    def _shows_subject(self, photo: Photo, flow: np.ndarray) -> bool:
+        """Return whether the model recognises where a flow leads. Among many guesses, one may match by chance."""
+        frame = self._shifted_frame(self._explain(flow), 1).scaled(self._photo_size, photo.size)
+        return self._first.is_poor or mismatch(self._first.generator, photo, frame) <= POOR_MISMATCH
+
+    def _search(self, view: Image.Image) -> Match:
+        """Find the flow to a frame that is unlike the one before, starting from big moves of the strongest sliders."""
+        strongest = self._basis[: min(self._count, _SEARCHED_SLIDERS)]
+        guesses = [0 * strongest[0], *(amount * flow for flow in strongest for amount in _SEARCHED_AMOUNTS)]
+        best = self._chain.search(view, guesses)
+        for _ in range(_REFINEMENTS):
+            refined = self._chain.corrected(view, np.tensordot(self._explain(best.flow), self._basis, 1))
+            if refined.unmatched >= best.unmatched:
+                break
+            best = refined
+        return best
 
     def _view(self, photo: Photo) -> Image.Image:
         return on_white(
@@ -90,11 +138,12 @@ class PoseTracker:
 
     def _explain(self, flow: np.ndarray) -> np.ndarray:
         """Fit the basis to a flow by iteratively reweighted least squares, under a Cauchy loss."""
-        basis = self._basis.reshape(len(self._basis), -1)
+        flow = flow[::_STRIDE, ::_STRIDE]
+        basis = self._basis[:, ::_STRIDE, ::_STRIDE].reshape(len(self._basis), -1)
         weights = self._window
         for _ in range(_REWEIGHTINGS):
             weighted = basis * weights.repeat(2)
             amounts = np.linalg.solve(weighted @ basis.T + _NOISE**2 * np.eye(len(basis)), weighted @ flow.ravel())
-            errors = np.square(flow - np.tensordot(amounts, self._basis, 1)).sum(2)
+            errors = np.square(flow - (amounts @ basis).reshape(flow.shape)).sum(2)
             weights = self._window / (1 + errors / _OUTLIER**2)
         return amounts

@@ -182,6 +182,18 @@ class Session:
             raise PosableError(f"These examples have given the slider {twin.title!r} already. Use that one.")
         self.added_sliders += (slider,)
 
+    def added_slider(self, name: str) -> Slider:
+        """Return the slider of this name or title, or raise an error if it was not made from examples."""
+        slider = find_slider(self.sliders, name)
+        if all(each.name != slider.name for each in self.added_sliders):
+            raise PosableError(f"{name!r} is one of the model's own sliders. Only added ones can be removed.")
+        return slider
+
+    def remove_slider(self, name: str) -> None:
+        """Remove a slider that was made from examples. The picture stays as it is."""
+        name = self.added_slider(name).name
+        self.added_sliders = tuple(each for each in self.added_sliders if each.name != name)
+
     def sweep(self, name: str) -> list[Edit]:
         """Return the current edit at the two ends of a slider."""
         return sweep(self.bank, self.edit, self.mask, find_slider(self.sliders, name))

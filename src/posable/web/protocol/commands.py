@@ -109,6 +109,22 @@ class RenameSlider(BaseModel):
     title: str
 
 
+class AddSlider(BaseModel):
+    """Starts a job that makes a slider from two uploaded sets of example pictures."""
+
+    type: Literal["add_slider"]
+    title: str
+    low: str
+    high: str
+
+
+class RemoveSlider(BaseModel):
+    """Removes a slider that was made from examples."""
+
+    type: Literal["remove_slider"]
+    name: str
+
+
 class Redraw(BaseModel):
     """Takes the pose, the look or both from a seed, or from a fresh seed if none is given."""
 
@@ -197,7 +213,8 @@ class ExportPicture(BaseModel):
 class ExportAnimation(BaseModel):
     """Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name.
 
-    With `drive`, the id of an uploaded video, the pose follows that for at most `seconds` instead.
+    With `drive`, the id of an uploaded video or set of pictures, the pose follows that instead: the first `seconds`
+    of a video, or the pictures spread over that time.
     """
 
     type: Literal["export_animation"]
@@ -221,7 +238,7 @@ class ExportLatent(BaseModel):
 
 
 class CancelJob(BaseModel):
-    """Stops one photo fit or export. It does nothing if that job has ended already."""
+    """Stops one job. It does nothing if that job has ended already."""
 
     type: Literal["cancel_job"]
     job: str
@@ -231,7 +248,7 @@ ExportCommand = ExportPicture | ExportAnimation | ExportSession | ExportLatent
 Command = (
     Grab | Move | Release | CancelDrag | Zoom | Transform | SetMarks | Paint | ClearMask | Slide | RenameSlider | Redraw
     | Reseed | UsePhoto | Refit | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand
-    | UseLatent | CancelJob
+    | UseLatent | AddSlider | RemoveSlider | CancelJob
 )  # fmt: skip
 
 parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json

@@ -24,7 +24,7 @@ class SliderInfo(_Message):
 
 
 class ModelInfo(_Message):
-    """The facts about a tab's model that the page builds its controls from."""
+    """The facts about a tab's model that the page builds its controls from. `sliders` are the model's own."""
 
     key: str
     title: str
@@ -41,7 +41,7 @@ class UploadLimits(_Message):
     """The largest upload of each kind, in bytes."""
 
     photo: int
-    video: int
+    pictures: int
     session: int
     model: int
     data: int
@@ -112,6 +112,7 @@ class State(_Message):
     history: History
     keyframes: list[str]
     sampling: Sampling
+    added_sliders: list[SliderInfo]
     titles: dict[str, str]
 
 
@@ -128,7 +129,7 @@ class DragStatus(_Message):
 
 
 class Job(_Message):
-    """A photo fit or an export that is running. `progress` goes from 0 to 1."""
+    """A photo fit, an export or the making of a slider that is running. `progress` goes from 0 to 1."""
 
     id: str
     title: str
@@ -245,7 +246,7 @@ class Runs(_Message):
 
 
 class Uploaded(_Message):
-    """The id under which the server holds an uploaded photo, video, model, latent or session."""
+    """The id under which the server holds an uploaded photo, video, set of pictures, model, latent or session."""
 
     id: str
     is_latent: bool = False  # only its content tells a latent's file from a model's

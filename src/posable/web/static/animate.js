@@ -1,8 +1,12 @@
 /** @import { Send } from "./connection.js" */
 /** @import { Files } from "./files.js" */
 /** @import { ExportAnimation, Hello, State } from "./protocol.js" */
+import { chooseMany } from "./choosers.js";
+import { chosenData } from "./dropped.js";
 import { find, onClick, tile } from "./elements.js";
 import { addressOf } from "./place.js";
+
+const NOT_SLIDERS = 3; // of the things to animate, which come first
 
 /** The Animate panel: the list of keyframes, and the form that exports an animation. */
 export class Animate {
@@ -16,8 +20,7 @@ export class Animate {
    */
   constructor(send, files, hello) {
     this.#send = send;
-    this.#of.append(new Option("The last step", "step"), new Option("The keyframes", "keyframes"), new Option("Follow a video", "video"));
-    this.#of.append(...hello.model.sliders.map(({ name }) => new Option(name, name)));
+    this.#of.append(new Option("The last step", "step"), new Option("The keyframes", "keyframes"), new Option("Follow a video or pictures", "video"));
     if (!hello.has_mp4) Object.assign(find("#mp4", HTMLOptionElement), { disabled: true, text: "MP4 (needs the video extra)" });
     onClick("#add_keyframe", () => send({ type: "add_keyframe" }));
     find("#animation", HTMLFormElement).addEventListener("submit", (event) => {
@@ -25,16 +28,17 @@ export class Animate {
       const seconds = find("#seconds", HTMLInputElement).valueAsNumber;
       const suffix = /** @type {ExportAnimation["suffix"]} */ (find("#format", HTMLSelectElement).value);
       const of = this.#of.value;
-      if (of === "video") files.chooseVideo((drive) => send({ type: "export_animation", suffix, drive, seconds }));
-      else send({ type: "export_animation", suffix, of, seconds });
+      if (of !== "video") return send({ type: "export_animation", suffix, of, seconds });
+      chooseMany("files", async (chosen) => {
+        const drive = await files.uploadPictures(chosenData(chosen));
+        if (drive) send({ type: "export_animation", suffix, drive, seconds });
+      });
     });
   }
 
   /** @param {Partial<State>} changed */
   show({ keyframes, titles }) {
-    for (const option of titles ? this.#of.options : []) {
-      if (titles?.[option.value]) option.text = `Slider: ${titles[option.value]}`;
-    }
+    if (titles) this.#listSliders(titles);
     if (!keyframes) return;
     const tiles = keyframes.map((id, index) =>
       tile(
@@ -46,5 +50,12 @@ export class Animate {
     );
     find("#keyframes", HTMLElement).replaceChildren(...tiles);
     if (this.#of.value !== "video") this.#of.value = keyframes.length > 1 ? "keyframes" : "step";
+  }
+
+  /** @param {State["titles"]} titles */
+  #listSliders(titles) {
+    const chosen = this.#of.value;
+    this.#of.length = NOT_SLIDERS;
+    this.#of.append(...Object.entries(titles).map(([name, title]) => new Option(`Slider: ${title}`, name, false, name === chosen)));
   }
 }

@@ -1,12 +1,12 @@
 /**
- * Training data as the user gave it. A file's path is relative to the folder, or empty if the file is the whole data.
+ * A set of pictures as the user gave it. A file's path is relative to the folder, or empty if the file is the whole data.
  * @typedef {{title: string, files: {path: string, file: File}[]}} Data
  */
 
 const ARCHIVE_OR_VIDEO = /\.(zip|tar|tgz|gz|bz2|xz|mp4|m4v|mov|mkv|webm|avi)$/i;
 
 /**
- * Returns whether a file by itself is something to train on: an archive or a video.
+ * Returns whether a file by itself holds a set of pictures: an archive or a video.
  * @param {File} file
  */
 export function isCollection(file) {
@@ -22,11 +22,28 @@ export function chosenData(files) {
 }
 
 /**
- * Returns the data in dropped files and folders, at any depth.
- * @param {FileSystemEntry[]} entries
+ * Returns whether a drop holds a folder.
+ * @param {DataTransfer} transfer
  */
-export async function droppedData(entries) {
-  return dataOf((await Promise.all(entries.map(filesIn))).flat());
+export function hasFolder(transfer) {
+  return entriesOf(transfer).some((entry) => entry.isDirectory);
+}
+
+/**
+ * Returns the data in dropped files and folders, at any depth. It must be called during the drop's event.
+ * @param {DataTransfer} transfer
+ */
+export async function droppedData(transfer) {
+  if (!hasFolder(transfer)) return chosenData([...transfer.files]);
+  const found = await Promise.all(entriesOf(transfer).map(filesIn)).catch(() => {
+    throw new Error("Some of those files cannot be read.");
+  });
+  return dataOf(found.flat());
+}
+
+/** @param {DataTransfer} transfer */
+function entriesOf(transfer) {
+  return [...transfer.items].flatMap((item) => item.webkitGetAsEntry() ?? []);
 }
 
 /**

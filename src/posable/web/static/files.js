@@ -1,13 +1,18 @@
 /** @import { Send } from "./connection.js" */
+/** @import { Data } from "./dropped.js" */
 /** @import { Jobs } from "./jobs.js" */
-/** @import { Download, Hello, Uploaded, UploadLimits, UsePhoto } from "./protocol.js" */
+/** @import { Download, Hello, Uploaded, UsePhoto } from "./protocol.js" */
 /** @import { Training } from "./training.js" */
-import { chosenData, droppedData, isCollection } from "./dropped.js";
+import { choose } from "./choosers.js";
+import { droppedData, hasFolder, isCollection } from "./dropped.js";
 import { create, find, onClick } from "./elements.js";
 import { notify } from "./notices.js";
 import { addressOf, goTo, place } from "./place.js";
+import { problemOf, request, respond } from "./requests.js";
 
 const MODEL_SUFFIX = /\.(safetensors|pkl|pickle|pt|pth|ckpt|bin|whl|npz|npy)$/i;
+const MAY_BE_ANIMATED = /\.(gif|webp|apng)$/i;
+const NOUNS = { photo: "a photo", pictures: "a video or a set of pictures", session: "a session", model: "a model" };
 
 /** Uploads the files that the user chooses, drops or pastes, and downloads finished exports. */
 export class Files {
@@ -31,11 +36,12 @@ export class Files {
     document.addEventListener("dragover", (event) => event.preventDefault());
     document.addEventListener("drop", (event) => {
       event.preventDefault();
-      const files = [...(event.dataTransfer?.files ?? [])];
-      const entries = [...(event.dataTransfer?.items ?? [])].flatMap((item) => item.webkitGetAsEntry() ?? []);
-      if (entries.some((entry) => entry.isDirectory)) training.upload(() => droppedData(entries));
-      else if (files.length > 1 || files.some(isCollection)) training.upload(async () => chosenData(files));
-      else if (files.length) this.open(files[0]);
+      if (!event.dataTransfer) return;
+      const files = [...event.dataTransfer.files];
+      if (hasFolder(event.dataTransfer) || files.length > 1 || files.some(isCollection)) {
+        const data = droppedData(event.dataTransfer);
+        training.upload(() => data);
+      } else if (files.length) this.open(files[0]);
     });
     document.addEventListener("paste", (event) => {
       const file = event.clipboardData?.files[0];
@@ -52,14 +58,16 @@ export class Files {
   }
 
   /**
-   * Asks for a video, uploads it, and passes on its id.
-   * @param {(id: string) => void} use
+   * Uploads a video, an archive or several pictures, and returns their id unless that fails.
+   * @param {Data} data
    */
-  chooseVideo(use) {
-    choose("video/*,.gif,.webp", async (file) => {
-      const uploaded = await this.#upload("video", addressOf("video"), file);
-      if (uploaded) use(uploaded.id);
-    });
+  async uploadPictures({ title, files }) {
+    const form = new FormData();
+    for (const { path, file } of files) form.append("picture", file, path || file.name);
+    const [{ path, file }] = files;
+    const isWhole = !path && (isCollection(file) || MAY_BE_ANIMATED.test(file.name));
+    const size = files.reduce((sum, each) => sum + each.file.size, 0);
+    return (await this.#upload("pictures", addressOf("pictures"), { name: title, size }, isWhole ? file : form))?.id;
   }
 
   /**
@@ -79,14 +87,14 @@ export class Files {
    * @param {File} file
    */
   async openModel(file) {
-    const uploaded = await this.#upload("model", `model?work=${place.get("work")}`, file);
+    const uploaded = await this.#upload("model", `model?work=${place.get("work")}`, file, file);
     if (uploaded && uploaded.is_latent) this.#send({ type: "use_latent", upload: uploaded.id });
     else if (uploaded) goTo({ model: uploaded.id });
   }
 
   /** @param {File} file */
   async openSession(file) {
-    const uploaded = await this.#upload("session", "session?", file);
+    const uploaded = await this.#upload("session", "session", file, file);
     if (uploaded) goTo({ work: uploaded.id });
   }
 
@@ -95,7 +103,7 @@ export class Files {
    * @param {Download} download
    */
   async download({ id, name, omitted, warning }) {
-    const content = await this.#fetch(`Saving ${name}`, addressOf(`downloads/${id}`), {}, (response) => response.blob());
+    const content = await this.#transfer(`Saving ${name}`, async (signal) => (await respond(addressOf(`downloads/${id}`), { signal })).blob());
     if (!content) return;
     saveAs(content, name);
     if (warning) notify(warning, "warning");
@@ -109,42 +117,35 @@ export class Files {
    * @param {UsePhoto["use"]} use
    */
   async #usePhoto(file, use) {
-    const uploaded = await this.#upload("photo", addressOf("photo"), file);
+    const uploaded = await this.#upload("photo", addressOf("photo"), file, file);
     if (uploaded) this.#send({ type: "use_photo", upload: uploaded.id, use });
   }
 
   /**
-   * @param {keyof UploadLimits} kind
+   * @param {keyof typeof NOUNS} kind
    * @param {string} address
-   * @param {File} file
+   * @param {{name: string, size: number}} about
+   * @param {Blob | FormData} body
    * @returns {Promise<Uploaded | void>}
    */
-  async #upload(kind, address, file) {
+  async #upload(kind, address, { name, size }, body) {
     const limit = this.#limits[kind];
-    document.body.ariaBusy = String(file.size <= limit);
-    if (file.size > limit) return notify(`${file.name} is too large: the limit for a ${kind} is ${limit / 2 ** 20} MB.`);
-    const named = `${address}&${new URLSearchParams({ name: file.name })}`;
-    const uploaded = await this.#fetch(`Opening ${file.name}`, named, { method: "POST", body: file }, (response) => response.json());
+    document.body.ariaBusy = String(size <= limit);
+    if (size > limit) return notify(`${name} is too large: the limit for ${NOUNS[kind]} is ${limit / 2 ** 20} MB.`);
+    const uploaded = await this.#transfer(`Opening ${name}`, (signal) => request("POST", address, { query: { name }, body, signal }));
     if (!uploaded) document.body.ariaBusy = "false";
     return uploaded;
   }
 
   /**
-   * Makes a request that the user can cancel. If it fails, this tells the user why and returns nothing.
+   * Runs a transfer that the user can cancel. If it fails, this tells the user why and returns nothing.
    * @template T
    * @param {string} title
-   * @param {string} address
-   * @param {RequestInit} options
-   * @param {(response: Response) => Promise<T>} read
+   * @param {(signal: AbortSignal) => Promise<T>} transfer
    */
-  #fetch(title, address, options, read) {
-    return this.#jobs.during(title, async (signal) => {
-      try {
-        const response = await fetch(address, { ...options, signal });
-        return response.ok ? await read(response) : notify(await response.text());
-      } catch {
-        if (!signal.aborted) notify(`${title} failed: the file cannot be read, or the editor is out of reach.`);
-      }
+  #transfer(title, transfer) {
+    return this.#jobs.during(title, transfer).catch((error) => {
+      if (problemOf(error)) notify(problemOf(error));
     });
   }
 }
@@ -156,17 +157,6 @@ export class Files {
 async function looksLikeModel(file) {
   const start = await file.slice(0, 10).arrayBuffer().catch(() => new ArrayBuffer(0));
   return /^(\x80[\x02-\x05]|PK\x03\x04|[^]{4}\0{4}\{")/.test(String.fromCharCode(...new Uint8Array(start)));
-}
-
-/**
- * Opens the browser's file chooser.
- * @param {string} accept
- * @param {(file: File) => void} use
- */
-export function choose(accept, use) {
-  const chooser = Object.assign(find("#chooser", HTMLInputElement), { accept, value: "" });
-  chooser.onchange = () => chooser.files?.[0] && use(chooser.files[0]);
-  chooser.click();
 }
 
 /**

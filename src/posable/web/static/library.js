@@ -1,11 +1,12 @@
 /** @import { Files } from "./files.js" */
 /** @import { Library, LibraryModel, LibraryRun, LibraryWork, Runs } from "./protocol.js" */
 /** @import { Training } from "./training.js" */
+import { choose } from "./choosers.js";
 import { create, find, onClick, tile } from "./elements.js";
-import { choose } from "./files.js";
 import { notify } from "./notices.js";
 import { goTo, place } from "./place.js";
-import { request, STATES } from "./runs.js";
+import { problemOf, request } from "./requests.js";
+import { STATES } from "./runs.js";
 
 const dialog = find("#library", HTMLDialogElement);
 /** @type {Training} */
@@ -18,7 +19,7 @@ let training;
  */
 export function watchLibrary(files, trainingDialog) {
   training = trainingDialog;
-  onClick("#open_library", () => fill().then(() => dialog.showModal(), sayOutOfReach));
+  onClick("#open_library", () => fill().then(() => dialog.showModal(), sayProblem));
   onClick("#open_model", () => choose("", (file) => (dialog.close(), files.openModel(file))));
   onClick("#open_latent", () => choose(".npz,.npy,.pt", (file) => (dialog.close(), files.openModel(file))));
   onClick("#open_session", () => choose(".posable", (file) => (dialog.close(), files.openSession(file))));
@@ -81,19 +82,13 @@ function workTile({ id, title, time, bytes }) {
  * @param {string} address
  * @param {string} question
  */
-async function remove(address, question) {
-  if (!confirm(question)) return;
-  try {
-    const response = await fetch(address, { method: "DELETE" });
-    if (response.ok) await fill();
-    else notify(await response.text());
-  } catch {
-    sayOutOfReach();
-  }
+function remove(address, question) {
+  if (confirm(question)) request("DELETE", address).then(fill).catch(sayProblem);
 }
 
-function sayOutOfReach() {
-  notify("The editor is out of reach.");
+/** @param {unknown} error */
+function sayProblem(error) {
+  notify(problemOf(error));
 }
 
 /** @param {{bytes: number | null}[]} entries */

@@ -2,6 +2,7 @@
 import { Animate } from "./animate.js";
 import { Connection } from "./connection.js";
 import { find, onClick } from "./elements.js";
+import { Examples } from "./examples.js";
 import { Files, saveAs } from "./files.js";
 import { Gallery } from "./gallery.js";
 import { Jobs } from "./jobs.js";
@@ -96,6 +97,7 @@ function build(hello) {
     gallery,
     tools: new Tools(stage, send, hello),
     sliders: new Sliders(hello, send),
+    examples: new Examples(send, files, hello),
     animate: new Animate(send, files, hello),
   };
 }
@@ -118,6 +120,8 @@ async function show(frame, picture) {
   if (changed.history) showHistory(changed.history, send);
   showPhoto(changed);
   page.animate.show(changed);
+  if (changed.added_sliders) page.sliders.showAdded(changed.added_sliders);
+  if (changed.titles) page.examples.show(changed.titles);
   const isCurrent = frame.handled === connection.sent;
   page.tools.show(frame, state, changed, isCurrent);
   jobs.show(frame.jobs);

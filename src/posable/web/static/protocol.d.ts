@@ -8,12 +8,20 @@ export interface AddKeyframe {
   type: "add_keyframe";
 }
 
+/** Starts a job that makes a slider from two uploaded sets of example pictures. */
+export interface AddSlider {
+  type: "add_slider";
+  title: string;
+  low: string;
+  high: string;
+}
+
 /** Takes back the active drag, if there is one. */
 export interface CancelDrag {
   type: "cancel_drag";
 }
 
-/** Stops one photo fit or export. It does nothing if that job has ended already. */
+/** Stops one job. It does nothing if that job has ended already. */
 export interface CancelJob {
   type: "cancel_job";
   job: string;
@@ -25,7 +33,8 @@ export interface ClearMask {
 }
 
 /** Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name. With `drive`,
- * the id of an uploaded video, the pose follows that for at most `seconds` instead. */
+ * the id of an uploaded video or set of pictures, the pose follows that instead: the first `seconds` of a video, or
+ * the pictures spread over that time. */
 export interface ExportAnimation {
   type: "export_animation";
   suffix: ".gif" | ".webp" | ".mp4";
@@ -117,6 +126,12 @@ export interface Release {
 export interface RemoveKeyframe {
   type: "remove_keyframe";
   index: number;
+}
+
+/** Removes a slider that was made from examples. */
+export interface RemoveSlider {
+  type: "remove_slider";
+  name: string;
 }
 
 /** Gives a slider a title. An empty title restores the model's own. */
@@ -212,6 +227,8 @@ export type Command =
   | ExportSession
   | ExportLatent
   | UseLatent
+  | AddSlider
+  | RemoveSlider
   | CancelJob;
 
 /** A finished export, which the page fetches once. `omitted` says what a session file leaves out. */
@@ -280,7 +297,7 @@ export interface History {
   can_redo: boolean;
 }
 
-/** A photo fit or an export that is running. `progress` goes from 0 to 1. */
+/** A photo fit, an export or the making of a slider that is running. `progress` goes from 0 to 1. */
 export interface Job {
   id: string;
   title: string;
@@ -294,7 +311,7 @@ export interface Layout {
   photo: string | null;
 }
 
-/** The facts about a tab's model that the page builds its controls from. */
+/** The facts about a tab's model that the page builds its controls from. `sliders` are the model's own. */
 export interface ModelInfo {
   key: string;
   title: string;
@@ -346,13 +363,14 @@ export interface State {
   history: History;
   keyframes: Array<string>;
   sampling: Sampling;
+  added_sliders: Array<SliderInfo>;
   titles: Record<string, string>;
 }
 
 /** The largest upload of each kind, in bytes. */
 export interface UploadLimits {
   photo: number;
-  video: number;
+  pictures: number;
   session: number;
   model: number;
   data: number;
@@ -425,7 +443,7 @@ export interface Survey {
   notes: Array<string>;
 }
 
-/** The id under which the server holds an uploaded photo, video, model, latent or session. */
+/** The id under which the server holds an uploaded photo, video, set of pictures, model, latent or session. */
 export interface Uploaded {
   id: string;
   is_latent: boolean;

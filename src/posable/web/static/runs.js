@@ -5,20 +5,6 @@ import { create, find } from "./elements.js";
 export const STATES = { new: "Not started", training: "Training", stopping: "Saving", stopped: "Stopped", finished: "Finished" };
 
 /**
- * Makes a request and returns its JSON, if it has any. A failure is thrown as a sentence for the user.
- * @param {string} method
- * @param {string} address
- * @param {{query?: Record<string, string>, body?: Blob, signal?: AbortSignal}} options
- */
-export async function request(method, address, { query, body, signal } = {}) {
-  const response = await fetch(`${address}?${new URLSearchParams(query)}`, { method, body, signal }).catch((error) => {
-    throw signal?.aborted ? error : new Error(`The editor is out of reach${body ? ", or a file cannot be read" : ""}.`);
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.status === 204 ? undefined : response.json();
-}
-
-/**
  * Fills the Train dialog. Each of its parts names, in `data-states`, the states of a run in which it shows.
  * @param {Run | null} run
  */

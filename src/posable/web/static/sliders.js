@@ -13,6 +13,8 @@ const HOVER_MS = 250;
 export class Sliders {
   /** @type {Map<string, {setValue: (value: number) => void, setTitle: (title: string) => void}>} */
   #rows = new Map();
+  /** @type {Map<string, HTMLElement> | undefined} The rows of the sliders that were made from examples, by name. */
+  #added;
   #send;
   #maxTitle;
   #preview = find("#slider_preview", HTMLElement);
@@ -37,6 +39,24 @@ export class Sliders {
   }
 
   /**
+   * Lists the sliders that were made from examples, each before the others of its kind.
+   * @param {SliderInfo[]} sliders
+   */
+  showAdded(sliders) {
+    const before = this.#added;
+    this.#added = new Map(sliders.map((slider) => [slider.name, before?.get(slider.name) ?? this.#removableRow(slider)]));
+    for (const [name, row] of before ?? []) {
+      if (this.#added.has(name)) continue;
+      row.remove();
+      this.#rows.delete(name);
+      this.#hidePreview();
+    }
+    for (const [name, row] of this.#added) {
+      if (before && !before.has(name)) row.scrollIntoView({ block: "nearest" });
+    }
+  }
+
+  /**
    * @param {Record<string, number>} values  by the sliders' names
    * @param {Record<string, string>} titles  likewise
    */
@@ -45,6 +65,19 @@ export class Sliders {
       row.setValue(values[name]);
       row.setTitle(titles[name]);
     }
+  }
+
+  /** @param {SliderInfo} slider */
+  #removableRow(slider) {
+    const row = this.#row(slider);
+    const onclick = () => {
+      const title = row.querySelector("input")?.value;
+      const question = `Remove the slider ${title}? The picture stays as it is, and other work that has the slider keeps it.`;
+      if (confirm(question)) this.#send({ type: "remove_slider", name: slider.name });
+    };
+    row.append(create("button", { className: "quiet remove", onclick }, "×"));
+    find(`#${slider.kind}`, HTMLElement).prepend(row);
+    return row;
   }
 
   /** @param {SliderInfo} slider */
@@ -70,6 +103,7 @@ export class Sliders {
       titled = text;
       input.ariaLabel = text;
       title.ariaLabel = `Name of ${text}`;
+      row.querySelector(".remove")?.setAttribute("aria-label", `Remove ${text}`);
     };
     watchRange(input, this.#send, () => {
       this.#hidePreview();

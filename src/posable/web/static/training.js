@@ -1,9 +1,11 @@
 /** @import { Data } from "./dropped.js" */
 /** @import { Run, Runs, Uploaded } from "./protocol.js" */
+import { chooseMany } from "./choosers.js";
 import { chosenData } from "./dropped.js";
 import { find, onClick } from "./elements.js";
 import { goTo } from "./place.js";
-import { request, showRun } from "./runs.js";
+import { problemOf, request } from "./requests.js";
+import { showRun } from "./runs.js";
 
 const POLL_MS = 1000;
 const UPLOADS_AT_ONCE = 4;
@@ -24,10 +26,8 @@ export class Training {
     this.#limit = limit;
     const minutes = find("#minutes", HTMLInputElement);
     onClick("#open_training", () => this.#openLatest());
-    for (const id of ["#choose_folder", "#choose_files"]) {
-      const chooser = find(`${id}_input`, HTMLInputElement);
-      onClick(id, () => Object.assign(chooser, { value: "" }).click());
-      chooser.addEventListener("change", () => this.upload(async () => chosenData([...(chooser.files ?? [])])));
+    for (const what of /** @type {const} */ (["folder", "files"])) {
+      onClick(`#choose_${what}`, () => chooseMany(what, (files) => this.upload(async () => chosenData(files))));
     }
     find("#framing", HTMLSelectElement).addEventListener("change", () => this.#do("Reading the pictures", (signal) => this.#check(signal)));
     find("#run_form", HTMLFormElement).addEventListener("submit", (event) => {
@@ -63,8 +63,9 @@ export class Training {
    */
   upload(list) {
     this.open(null);
+    if (this.#task) this.#problem.textContent = "Those files were not taken. Wait for this to finish, or cancel it, and give them again.";
     this.#do("Listing the files", async (signal) => {
-      const { title, files } = await list().catch(() => Promise.reject(new Error("Some of those files cannot be read.")));
+      const { title, files } = await list();
       const large = files.find(({ file }) => file.size > this.#limit);
       if (large) throw new Error(`${large.file.name} is too large: the limit for one file is ${this.#limit / 2 ** 30} GB.`);
       if (!files.length) throw new Error("That folder is empty.");
@@ -143,7 +144,7 @@ export class Training {
     try {
       await task(this.#task.signal);
     } catch (error) {
-      if (error instanceof Error && error.name !== "AbortError") this.#problem.textContent = error.message;
+      this.#problem.textContent = problemOf(error);
     }
     this.#task = null;
     this.#say("");

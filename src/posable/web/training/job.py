@@ -1,16 +1,13 @@
 """The files of one training job, through which the editor and the training process speak. See docs/formats.md."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from posable.core.errors import PosableError
 from posable.core.files import replacing
-
-_NOT_IN_NAMES = re.compile(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')  # on one system or another
+from posable.web.disk import safe_name
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -80,25 +77,10 @@ class Job:
     def run(self) -> Path:
         return self.folder / "run" / safe_name(self.order().title)
 
-    def size(self) -> int:
-        """Return the bytes that the data and the run take on disk."""
-        total = 0
-        for file in self.folder.rglob("*"):
-            with suppress(FileNotFoundError):  # training is replacing it just now
-                total += file.stat().st_size
-        return total
-
     def for_page(self, message: str) -> str:
         """Return a command's message without the server's paths, and without its second line, which names options."""
         title = self.order().title
         return message.strip().partition("\n")[0].replace(str(self.data), title).replace(str(self.run), title)
-
-
-def safe_name(name: str) -> str:
-    """Turn one part of a name from the page into a file's name that cannot lead out of its folder."""
-    if not name.strip(". "):
-        raise PosableError(f"A file cannot be called {name!r}.")
-    return _NOT_IN_NAMES.sub("_", name)
 
 
 def _read(file: Path, kind: type[Record]) -> Record | None:

@@ -15,13 +15,15 @@ import filelock
 
 from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME, replacing
+from posable.web.disk import safe_name
 from posable.web.protocol import replies
-from posable.web.training.job import Job, Order, Survey, safe_name
+from posable.web.training.job import Job, Order, Survey
 
 _JOB_ID = re.compile(r"[0-9a-f]{32}")
 _PYTHON = sys.executable, "-P", "-m"  # -P keeps the current folder's files from being imported
 _MOST_REASONS = 100
 _POLL_SECONDS = 0.1
+_REFUSED = 2  # the exit code of a command that explains a mistake on standard error
 
 
 class TrainingJobs:
@@ -108,8 +110,10 @@ class TrainingJobs:
         output, errors = await reading
         if not is_awaited():
             return
+        if process.returncode not in (0, _REFUSED):
+            raise PosableError("Reading the pictures ended unexpectedly, perhaps for lack of memory. Try fewer.")
         if not output:
-            raise PosableError(job.for_page(errors.decode(errors="replace")) or "The pictures could not be checked.")
+            raise PosableError(job.for_page(errors.decode(errors="replace")))
         found = json.loads(output)
         way_out = "" if fit == "subject" else " Set Framing to crop to the subject."
         notes = [job.for_page(found["warning"]) + way_out] if "warning" in found else []

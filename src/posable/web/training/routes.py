@@ -9,8 +9,10 @@ from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME
 from posable.core.model_file import read_header
 from posable.web.app_state import AppState
+from posable.web.disk import folder_size
 from posable.web.protocol.replies import LibraryRun, Runs, Uploaded
-from posable.web.routes import UPLOAD_LIMITS, json_response, receive_file, uploaded_name
+from posable.web.receiving import UPLOAD_LIMITS, receive_file, uploaded_name
+from posable.web.routes import json_response
 from posable.web.training.job import Job
 
 
@@ -42,7 +44,7 @@ class TrainingRoutes:
     async def _list(self, _: web.Request) -> web.Response:
         def listing() -> Runs:
             runs = [
-                LibraryRun(run=self._jobs.describe(job), time=job.folder.stat().st_mtime, bytes=job.size())
+                LibraryRun(run=self._jobs.describe(job), time=job.folder.stat().st_mtime, bytes=folder_size(job.folder))
                 for job in self._jobs.all()
             ]
             return Runs(runs=sorted(runs, key=lambda each: each.time, reverse=True))

@@ -1,0 +1,75 @@
+"""Describes an editor to the page: the picture on the stage, the state around it, and a drag's progress."""
+
+import hashlib
+
+import numpy as np
+from PIL import Image
+
+from posable.analysis.sliders import Slider
+from posable.core.pictures import on_white
+from posable.edit.drag.gesture import Drag
+from posable.edit.editor import Editor
+from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
+from posable.web.protocol import replies
+
+
+def stage_picture(editor: Editor) -> Image.Image:
+    """Return the editor's preview. While a photo is being fitted, the model's picture takes the crop's place."""
+    picture = editor.display.preview()
+    inversion = editor.session.edit.inversion
+    is_being_fitted = inversion is not editor.session.history.committed.inversion
+    if inversion and is_being_fitted and (drawn := editor.reconstruction):
+        left, top, right, bottom = np.round(inversion.frame.scaled(editor.size, picture.size)).astype(int).tolist()
+        picture = picture.copy()
+        picture.paste(on_white(drawn).resize((max(right - left, 1), max(bottom - top, 1))), (left, top))
+    return picture
+
+
+def state_of(editor: Editor) -> replies.State:
+    """Return all that the page shows around the picture."""
+    session = editor.session
+    inversion = session.edit.inversion
+    layout = replies.Layout(size=editor.size, shown=editor.size, photo=None)
+    fit = None
+    if inversion:
+        layout = replies.Layout(
+            size=editor.size, shown=fitted_size(editor.size, PREVIEW_SIDE), photo=inversion.photo.id
+        )
+        fit = replies.Fit(id=inversion.id, crop=inversion.frame, stage=inversion.stage, is_poor=inversion.is_poor)
+    marks = session.history.current_marks
+    return replies.State(
+        layout=layout,
+        fit=fit,
+        mask=hashlib.sha256(session.painted.png).hexdigest() if session.painted else None,
+        pins=list(marks.shown.pins),
+        arrows=list(marks.shown.arrows),
+        history=replies.History(
+            steps=editor.history,
+            position=session.history.position,
+            can_undo=editor.can_undo or marks.can_move(-1),
+            can_redo=editor.can_redo or marks.can_move(1),
+        ),
+        keyframes=[edit.id for edit in session.keyframes],
+        sampling=replies.Sampling(truncation=editor.truncation, label=editor.label),
+        added_sliders=[*map(slider_info, session.added_sliders)],
+        titles={slider.name: slider.title for slider in editor.sliders},
+    )
+
+
+def status_of(drag: Drag) -> replies.DragStatus:
+    """Return where a drag has come to."""
+    result = drag.result
+    return replies.DragStatus(
+        points=result.points,
+        worst_error=result.worst_error,
+        worst_pin_drift=result.worst_pin_drift,
+        scale=result.scale,
+        angle=result.angle,
+        has_moved=drag.has_moved,
+        ended=drag.ended,
+    )
+
+
+def slider_info(slider: Slider) -> replies.SliderInfo:
+    """Return what the page builds a slider's row from."""
+    return replies.SliderInfo(name=slider.name, kind=slider.kind, effect=slider.effect)
