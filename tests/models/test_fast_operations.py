@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from posable.core.onednn import linear
 from posable.models.generators.stylegan.config import AliasFreeConfig, MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.filtered_activation import FilteredActivation
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
@@ -76,6 +77,13 @@ def test_a_packed_convolution_and_its_second_derivative_at_any_size(side, settin
         torch.testing.assert_close(*twins)
         assert torch.equal(convolution(x.detach(), bias), twins[0])
         assert_twins(*(torch.autograd.grad(y.square().sum(), x, create_graph=True)[0] for y in twins), [x])
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (2, 3, 7), (0, 7)])
+def test_linear(shape):
+    x, weight, bias = (torch.randn(each) for each in (shape, (7, 4), (4,)))
+    torch.testing.assert_close(linear(x, weight.T, bias), F.linear(x, weight.T, bias))
+    assert_twins(linear(x.requires_grad_(), weight.T), F.linear(x, weight.T), [x])
 
 
 def test_a_frozen_layer_that_has_run_can_be_copied_and_trained():

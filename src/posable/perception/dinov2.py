@@ -1,6 +1,7 @@
 """DINOv2 ViT-S/14 (Oquab et al., 2023) features and patch matching. They serve evaluation only, never training."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.onednn import linear
 from posable.core.pictures import to_tensor
 from posable.perception.hub import imagenet_input, timm_weights
 
@@ -33,7 +35,10 @@ class DinoV2:
 
         file = timm_weights(WEIGHTS, 88, "evaluation")
         network = timm.create_model(WEIGHTS, pretrained=True, pretrained_cfg_overlay={"file": file}, img_size=_SIZE)
-        self._network: Any = network.eval().to(device)
+        self._network: Any = network.eval().requires_grad_(False).to(device)
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.forward = partial(linear, weight=layer.weight, bias=layer.bias)  # type: ignore[method-assign]
         self._device = device
 
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:

@@ -11,10 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.core.reference import uses_reference_operations
-
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-_PACKED_TYPES = (torch.float32, torch.bfloat16) if torch.cpu._is_avx512_bf16_supported() else (torch.float32,)
+from posable.core.onednn import suits_onednn
 
 
 @dataclass(eq=False)
@@ -29,7 +26,7 @@ class Convolution:
     _packed_kernel: Tensor | None = field(default=None, init=False, repr=False)
 
     def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        if not self._is_worth_packing(x, bias):
+        if not (suits_onednn(x, self.kernel, bias) and x.numel() < self.kernel.numel()):
             return self.plain(x, bias)
         return _Packed.apply(x, bias, self) if x.requires_grad else self.packed(x, bias)
 
@@ -39,7 +36,7 @@ class Convolution:
         return F.conv2d(x, self.kernel, bias, self.stride, self.padding)
 
     def packed(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        """Compute `plain`, with no gradient, by the oneDNN operations that PyTorch's compiler uses."""
+        """Compute `plain`, with no gradient, on a kernel that is packed at the first call."""
         onednn = torch.ops.mkldnn
         if self.is_transposed:
             pack, convolve = onednn._reorder_convolution_transpose_weight, onednn._convolution_transpose_pointwise
@@ -60,15 +57,6 @@ class Convolution:
         """The paddings, stride, dilation and groups, in oneDNN's order."""
         paddings = (self.padding, self.output_padding) if self.is_transposed else (self.padding,)
         return *([each, each] for each in (*paddings, self.stride, 1)), 1
-
-    def _is_worth_packing(self, x: Tensor, bias: Tensor | None) -> bool:
-        if uses_reference_operations() or torch.compiler.is_compiling():
-            return False
-        if not (_HAS_ONEDNN and x.is_cpu and type(x) is Tensor):  # a subclass cannot wrap a packed kernel
-            return False
-        is_trained = self.kernel.requires_grad or (bias is not None and bias.requires_grad)
-        keeps_type = x.dtype in _PACKED_TYPES and not torch.is_autocast_enabled("cpu")
-        return 0 < x.numel() < self.kernel.numel() and keeps_type and not is_trained
 
 
 class _Packed(torch.autograd.Function):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import Activations, Generator, Stage
+from posable.core.onednn import linear
 from posable.core.reference import uses_reference_operations
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import MOBILE_FIRST_SIZE, MobileStyleGANConfig
@@ -61,7 +62,7 @@ class Layer(nn.Module):
         """Compute `forward` of a separable layer for one picture, a band of rows at a time.
 
         To pass over each band as seldom as possible, the style scales the depthwise kernel, and the 1x1 convolution is
-        a matrix product that adds itself to the noise and the bias.
+        a matrix product.
         """
         assert self.depthwise is not None
         depthwise: Tensor = self.depthwise
@@ -76,8 +77,11 @@ class Layer(nn.Module):
         def band(top: int, bottom: int) -> Tensor:
             pixels = convolved(top, bottom).permute(0, 2, 3, 1).flatten(0, 2)
             noise = self.noise[top:bottom].view(-1, 1) * self.noise_strength
-            mixed = noise.to(pixels.dtype) + self.bias.to(pixels.dtype)
-            mixed.addmm_(pixels, self.weight.flatten(1).T.to(pixels.dtype))
+            if pixels.dtype == torch.float32:
+                mixed = linear(pixels, self.weight.flatten(1), self.bias).add_(noise)
+            else:  # rounded only once
+                mixed = noise.to(pixels.dtype) + self.bias.to(pixels.dtype)
+                mixed.addmm_(pixels, self.weight.flatten(1).T.to(pixels.dtype))
             return F.leaky_relu_(mixed, 0.2).view(1, bottom - top, size, -1).permute(0, 3, 1, 2)
 
         return band
