@@ -65,7 +65,7 @@ def test_many_files_with_one_reason_take_one_line(tmp_path):
     (tmp_path / "empty: a (copy).jpg").touch()
     assert describe_skipped(look_at(tmp_path)[1].skipped) == [
         "skipped 103 files (102 .npy, 1 .jpg) like 000.npy: it is not a picture in a known format",
-        "skipped 4 files (4 .png) like cut100.png: it is damaged or cut short",
+        "skipped 4 .png files like cut100.png: it is damaged or cut short",
         "skipped empty: a (copy).jpg: the file is empty",
     ]
 

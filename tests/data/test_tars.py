@@ -3,7 +3,8 @@ import io
 import shutil
 import tarfile
 import tracemalloc
-from contextlib import closing
+import zipfile
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -103,6 +104,29 @@ def test_a_compressed_tar_is_read_once_in_little_memory(tmp_path):
     tracemalloc.stop()
     assert file.count < 1.1 * len(content)
     assert peak < len(content) / 4
+
+
+def test_a_tar_in_a_zip_is_not_unpacked_again_for_each_picture(tmp_path, monkeypatch):
+    tar = write_tar(tmp_path / "set.tar", [(f"{index}.png", PNG) for index in range(20)])
+    with zipfile.ZipFile(tmp_path / "set.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(tar, "set.tar")
+    with closing(open_source(tmp_path / "set.zip")) as source:
+        monkeypatch.delattr(zipfile.ZipFile, "open")
+        assert [entry.open().read() for entry in source.entries] == [PNG] * 20
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA])
+def test_damage_anywhere_in_a_zip_skips_a_file_or_refuses_it(method, tmp_path):
+    path = tmp_path / "set.zip"
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("é.png", PNG)
+        archive.write(write_tar(tmp_path / "set.tar", [("a.png", PNG)]), "set.tar")
+    whole = path.read_bytes()
+    for place in range(0, len(whole), 7):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0xA5]) + whole[place + 1 :])
+        with suppress(posable.PosableError):
+            for picture in read_all(path)[0].values():
+                np.testing.assert_equal(picture, next(iter(read_all(tmp_path / "set.tar")[0].values())))
 
 
 def test_unpacking_stops_before_the_disk_is_full(tmp_path, monkeypatch):

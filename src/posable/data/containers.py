@@ -59,7 +59,7 @@ def zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
             raise OSError(0, "it needs a password; unpack the zip first")
         try:
             return archive.open(member)
-        except (zipfile.BadZipFile, NotImplementedError) as error:
+        except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
             raise OSError(0, f"{error}; unpack the zip first") from error
 
     return (Entry(_zip_name(member), open_member, member) for member in archive.infolist())

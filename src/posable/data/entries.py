@@ -1,6 +1,7 @@
 """The files of a folder or an archive that might be training pictures, and the rules for passing over the rest."""
 
 import hashlib
+import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable
@@ -11,7 +12,8 @@ from posable.core.files import FINISHED_FOLDER_NAME, RUN_SETTINGS_NAME
 from posable.data.reading import UnreadablePictureError
 
 DIGEST_BYTES = 8  # of each file's SHA-256 that a run's manifest stores
-READ_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, EOFError, UnreadablePictureError)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+READ_ERRORS = (OSError, *ZIP_ERRORS, UnreadablePictureError)
 
 _SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "icon\r"}
 _SIDECAR_SUFFIXES = {
@@ -40,7 +42,7 @@ class Entry(NamedTuple):
             return bytes(32)
 
     def digest_from(self, file: IO[bytes]) -> bytes:
-        """Return the same digest from the open file."""
+        """Return what `digest` does, given the file when it is open already."""
         file.seek(0)
         return self.known_digest or hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
 

@@ -47,8 +47,7 @@ def is_clip(file: IO[bytes], name: str) -> bool:
 
 def clip_frames(file: IO[bytes], name: str) -> Generator[Frame, None, None]:
     """Yield every frame of a video or an animation."""
-    demuxer = video_format(file.read(512))
-    file.seek(0)
+    demuxer = _demuxer_for(file)
     yield from video_frames(file, name, demuxer) if demuxer else _animation_frames(file, name)
 
 
@@ -67,8 +66,7 @@ def frame_entries(
     def was_used(number: int) -> bool:
         return digest_of(number)[:DIGEST_BYTES].hex() in used_digests
 
-    demuxer = video_format(file.read(512))
-    file.seek(0)
+    is_lossless = _demuxer_for(file) is None
     is_resumed = was_used(0)  # the first frame is always kept
     recent: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
     entries: list[Entry] = []
@@ -79,7 +77,7 @@ def frame_entries(
             if was_used(count) if is_resumed else not any(is_near(frame.thumbnail, each) for each in recent):
                 recent.appendleft(frame.thumbnail.copy())
                 with explaining_damage(clip.name):
-                    content = _stored(frame.picture(), is_lossless=demuxer is None)
+                    content = _stored(frame.picture(), is_lossless=is_lossless)
                 entries.append(Entry(f"{clip.name}#{count:06d}", spool.open, spool.add([content]), digest_of(count)))
             count += 1
     except UnreadablePictureError as error:
@@ -101,6 +99,13 @@ def describe_thinning(clips: Collection[Clip]) -> str:
     kept = sum(clip.kept for clip in clips)
     origin = next(iter(clips)).file if len(clips) == 1 else f"{len(clips)} videos and animations"
     return f"kept {kept} of {frames} frames of {origin}{'; the others are near-duplicates' * (kept < frames)}"
+
+
+def _demuxer_for(file: IO[bytes]) -> str | None:
+    """Return the format of a newly opened video, or None if the file is no video, and rewind it."""
+    start = file.read(512)
+    file.seek(0)
+    return video_format(start)
 
 
 def _animation_frames(file: IO[bytes], name: str) -> Iterator[Frame]:

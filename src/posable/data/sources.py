@@ -37,7 +37,7 @@ class Source:
 
     path: Path
     entries: list[Entry] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of the entries
     clips: list[Clip] = field(default_factory=list)  # the videos and animations that gave frames
     has_unpacked: bool = False  # whether any entry comes from a tar or a clip that lies inside the data
     resources: ExitStack = field(default_factory=ExitStack)
@@ -125,7 +125,7 @@ class _Lister:
         except UnreadablePictureError as error:
             return [refused(entry.name, error.cause)]
         if kind != "tar":
-            self._source.has_unpacked |= contents[0].known_digest is not None
+            self._source.has_unpacked |= contents[0].known_digest is not None  # as only a frame's is
             return contents
         self._source.has_unpacked = True
         members = []
@@ -138,7 +138,8 @@ class _Lister:
 
     def _contents(self, entry: Entry, kind: _Kind, prefix: str, advance: Callable[[int], None]) -> list[Entry]:
         """Read a tar's members or a clip's frames, and advance a progress bar by `_TICKS` meanwhile."""
-        with explaining_damage(entry.name), self._open_seekable(entry) as file:
+        entry = self._seekable(entry)
+        with explaining_damage(entry.name), entry.open() as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
             done = 0
@@ -156,12 +157,11 @@ class _Lister:
             self._source.clips.append(clip)
         return frames
 
-    def _open_seekable(self, entry: Entry) -> IO[bytes]:
-        """Open an entry for random access. A zip's member is copied first, as each seek would unpack it again."""
-        if isinstance(file := entry.open(), io.BufferedReader):
-            return file
-        with file:
-            return self._spool.open(self._spool.copy(file))
+    def _seekable(self, entry: Entry) -> Entry:
+        """Return an entry that allows random access. A zip's member is copied, as each seek would unpack it again."""
+        with explaining_damage(entry.name), entry.open() as file:
+            is_seekable = isinstance(file, io.BufferedReader)
+            return entry if is_seekable else Entry(entry.name, self._spool.open, self._spool.copy(file))
 
     def _data_among(self, entries: Iterable[Entry]) -> list[Entry]:
         def is_data(entry: Entry) -> bool:

@@ -3,8 +3,6 @@
 import hashlib
 import os
 import re
-import zipfile
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +14,7 @@ from typing import Literal, NamedTuple
 from PIL import Image, ImageOps
 
 from posable.core.errors import PosableError
-from posable.data.entries import DIGEST_BYTES, READ_ERRORS
+from posable.data.entries import DIGEST_BYTES, READ_ERRORS, ZIP_ERRORS
 from posable.data.own_pictures import has_sheet_mark
 from posable.data.reading import BACKGROUND, UnreadablePictureError, decode
 from posable.data.sources import Source
@@ -26,6 +24,7 @@ Fit = Literal["crop", "pad", "subject"]
 _THREADS = min(os.cpu_count() or 1, 8)
 _IN_FLIGHT = 8 * _THREADS
 _MOST_LISTED = 3
+_PARTICULARS = re.compile(r" \(.*\)|; its \d+ sound frames.*")  # of a reason, such as a decoder's own words
 
 
 class Crop(NamedTuple):
@@ -116,7 +115,7 @@ def decode_all(
             return Skipped(name, str(error))
         except OSError as error:
             return Skipped(name, f"{name}: it cannot be opened ({error.strerror or error})")
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        except ZIP_ERRORS as error:
             return Skipped(name, f"{name}: it is damaged inside the zip ({error})")
 
     remaining = iter(indices)
@@ -148,20 +147,25 @@ def describe_skipped(skipped: Iterable[Skipped]) -> list[str]:
     """Return a line for each skipped file, or one line for all that share a reason if they are more than a few."""
     by_cause: dict[str, list[Skipped]] = defaultdict(list)
     for each in skipped:
-        # A decoder's own words, in brackets, differ from file to file.
-        by_cause[re.sub(r" \(.*\)|; its \d+ sound frames.*", "", each.reason.removeprefix(f"{each.file}: "))].append(
-            each
-        )
+        cause = _PARTICULARS.sub("", each.reason.removeprefix(f"{each.file}: "))
+        by_cause[cause].append(each)
     lines = []
     for cause, group in by_cause.items():
         if len(group) <= _MOST_LISTED:
             lines += [f"skipped {each.reason}" for each in group]
-            continue
-        suffixes = Counter(PurePosixPath(each.file).suffix.lower() or "with no suffix" for each in group)
-        kinds = [f"{count} {suffix}" for suffix, count in suffixes.most_common(_MOST_LISTED)]
-        kinds += ["..."] * (len(suffixes) > _MOST_LISTED)
-        lines.append(f"skipped {len(group)} files ({', '.join(kinds)}) like {group[0].file}: {cause}")
+        else:
+            lines.append(f"skipped {_count_by_suffix(group)} like {group[0].file}: {cause}")
     return lines
+
+
+def _count_by_suffix(files: list[Skipped]) -> str:
+    """Return words such as "102 .cat files", or "103 files (102 .cat, 1 .jpg)"."""
+    suffixes = Counter(PurePosixPath(each.file).suffix.lower() for each in files)
+    if len(suffixes) == 1:
+        return " ".join(filter(None, (str(len(files)), *suffixes, "files")))
+    kinds = [f"{count} {suffix or 'with no suffix'}" for suffix, count in suffixes.most_common(_MOST_LISTED)]
+    kinds += ["..."] * (len(suffixes) > _MOST_LISTED)
+    return f"{len(files)} files ({', '.join(kinds)})"
 
 
 def no_pictures(source: Source) -> PosableError:
