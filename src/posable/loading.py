@@ -19,6 +19,7 @@ from posable.core.model_file import damaged, is_model_file, load_weights, read_a
 from posable.core.skeleton import skeleton
 from posable.importers import downloads, lcgan, mobilestylegan
 from posable.importers.bundles import find_snapshot, unpacked
+from posable.importers.latents import holds_latents
 from posable.importers.recognition import import_file
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import parse_config
@@ -121,7 +122,15 @@ def _encoder(stored: object, generator: Generator) -> Encoder:
 
 def _import(path: Path, source: Path) -> Model:
     """Import another project's file, which is `source` or was unpacked from it."""
-    imported = import_file(path)
+    try:
+        imported = import_file(path)
+    except PosableError as error:
+        if not holds_latents(path):
+            raise
+        raise PosableError(
+            f"{path} is a latent, not a model. Open the model that it was made with, and then drop it on the "
+            "editor,\nor give it to `posable sample --latent` or `Editor(model, latent=...)`."
+        ) from error
     for assumption in imported.assumptions:
         warnings.warn(f"{source}: {assumption}", AssumptionWarning, stacklevel=4)
     name = path.name.encode(errors="replace").decode()  # JSON takes only valid text

@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 import posable
 from posable.cli.app import app
 from posable.core.pictures import to_images
+from posable.zoo import DEFAULT_MODEL
 
 CASE = "nvidia-sg2-state-dict"
 WRITERS = {
@@ -119,7 +120,8 @@ def test_sample_draws_each_latent_and_render_writes_one(model, w, tmp_path):
     assert np.array_equal(np.load(tmp_path / "pose.npz")["w"], w[1:2])
 
 
-def test_what_does_not_fit_is_refused_and_changes_nothing(model, w, tmp_path):
+def test_what_does_not_fit_is_refused_and_changes_nothing(model, w, tmp_path, monkeypatch):
+    monkeypatch.setattr("posable.importers.latents._MOST_VALUES", 100 * w[0].size)
     np.savez(tmp_path / "z.npz", z=w[0, :1])
     np.save(tmp_path / "objects.npy", np.array({"w": w}))
     with (tmp_path / "claims.npy").open("wb") as file:
@@ -134,7 +136,8 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(model, w, tmp_path):
         (w[0] * 1e30, "too large"),
         (["a"], "array or tensor of numbers"),
         (tmp_path / "missing.npz", "no file"),
-        (checkpoint(CASE), "holds no latent"),
+        *((file, "is a model, not a latent") for file in (checkpoint(CASE), checkpoint("tf-stylegan2"), DEFAULT_MODEL)),
+        (torch.zeros(()).expand(101, 1, w.shape[2]), "holds 101 latents, and the limit is 100"),
         *((tmp_path / name, "holds no latent") for name in ("z.npz", "objects.npy", "claims.npy", "bomb.npz")),
     ]
     editor = posable.Editor(model)

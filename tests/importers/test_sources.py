@@ -206,6 +206,15 @@ def test_an_https_address_is_downloaded_once_from_a_trusted_server(cache, tmp_pa
     assert posable.load(address).source == first.source == next(cache.rglob("*.pkl"))
 
 
+def test_an_address_may_have_any_letters_but_no_password(cache):
+    with loopback_server() as (root, requests):
+        assert locate(f"{root}/Zoë's faces%2B.pkl").read_bytes() == SNAPSHOT
+        with pytest.raises(posable.PosableError, match="password") as caught:
+            locate(root.replace("//", "//me:secret@") + "/faces.pkl")
+    assert "secret" not in str(caught.value)
+    assert requests == ["/Zo%C3%AB's%20faces%2B.pkl"]
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [("missing", "404"), ("page", "is a web page"), ("cut", "ended after 5,000 of"), ("huge", "free space")],

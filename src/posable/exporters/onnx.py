@@ -83,7 +83,11 @@ def _trace(model: Model) -> "onnx.ModelProto":
     generator = copy.deepcopy(model.generator).place(choose_placement("cpu", "float32"))
     generator.fold_constants()
     # Examples have two rows, because a dimension of one would be taken as fixed.
-    inputs = {"z": model.z_for(range(2)), "truncation": torch.ones(1), "offset": torch.zeros(2, generator.latent_dim)}
+    inputs = {
+        "z": torch.ones(2, model.z_dim),
+        "truncation": torch.ones(1),
+        "offset": torch.zeros(2, generator.latent_dim),
+    }
     if model.classes:
         inputs["label"] = torch.zeros(2, dtype=torch.long)
     batch = {0: torch.export.Dim("N")}

@@ -3,11 +3,12 @@
 import hashlib
 import re
 import shutil
+import string
 import urllib.request
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from posable.core.errors import PosableError
 from posable.core.files import cache_folder, replacing
@@ -37,6 +38,8 @@ def download(address: str) -> Path:
             raise _failure(address, error) from error
     if address.startswith("hf://"):
         raise PosableError(f"{address} is incomplete or malformed. Write it as {_HUB_SYNTAX}.")
+    if re.match(r"https?://[^/?#]*@", address):
+        raise PosableError("An address with a user name or a password is not supported. Download the file yourself.")
     try:
         return _from_web(address)
     except UnreadableError as error:
@@ -50,7 +53,7 @@ def _from_web(address: str) -> Path:
     key = hashlib.sha256(address.encode(errors="replace")).hexdigest()[:24]
     path = cache_folder() / "downloads" / key / (name.strip(".")[-100:] or "model")
     if not path.is_file():
-        request = urllib.request.Request(address.replace(" ", "%20"), headers={"User-Agent": "posable"})
+        request = urllib.request.Request(quote(address, safe=string.punctuation), headers={"User-Agent": "posable"})
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
             check_head(head := response.read(512))  # an error page must not be kept as the model
             with replacing(path) as file:
@@ -82,5 +85,5 @@ def _failure(address: str, error: Exception) -> PosableError:
 
 
 def _without_query(address: str) -> str:
-    """Return an address without its query, which may hold a token."""
-    return address.partition("?")[0]
+    """Return an address without its query and its fragment, which may hold a token."""
+    return re.split("[?#]", address)[0]

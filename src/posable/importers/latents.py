@@ -14,11 +14,13 @@ from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.importers.containers import Archive, opened
 from posable.importers.limits import ReadBudget, UnreadableError
+from posable.importers.recognition import holds_model
 from posable.importers.stand_ins import as_tensor
 
 LatentSource = str | os.PathLike[str] | Tensor | np.ndarray
 
 MAX_FILE_BYTES = 256 << 20
+_MOST_VALUES = 1 << 28  # in the latents, which can be many times those in their file
 _LARGEST_VALUE = 1e6  # real latents stay below about 100
 _LEAST_BUDGET = 8 << 20  # repeated rows compress far more than weights do
 _KEYS = ("w", "ws", "w_plus", "latent", "latents", "dlatent", "dlatents")
@@ -32,7 +34,15 @@ def read_latents(source: LatentSource, model: Model, name: str | None = None) ->
     """
     if isinstance(source, str | os.PathLike):
         name = name or str(source)
-        values = _read_file(Path(source).expanduser(), name)
+        path = Path(source).expanduser()
+        try:
+            values = _read_file(path, name)
+        except PosableError as error:
+            if not (path.is_file() and holds_model(path)):
+                raise
+            raise PosableError(
+                f"{name} is a model, not a latent. Open it as the model, and give a latent that was made with it."
+            ) from error
     else:
         name = name or "The latent"
         try:
@@ -126,7 +136,11 @@ def _arranged(values: Tensor, generator: Generator, name: str) -> Tensor:
         rows, width = generator.w_shape
         wanted = f"[N, {rows}, {width}]"
         if values.numel() and len(shape) <= 3 and shape[-2:] in ((width,), (1, width), (rows, width)):
-            return values.reshape(-1, *shape[-2:-1] or [1], width).expand(-1, rows, -1).reshape(-1, rows * width)
+            expanded = values.reshape(-1, *shape[-2:-1] or [1], width).expand(-1, rows, -1)
+            if expanded.numel() > _MOST_VALUES:
+                most = _MOST_VALUES // generator.latent_dim
+                raise PosableError(f"{name} holds {len(expanded):,} latents, and the limit is {most:,}. Split it up.")
+            return expanded.flatten(1)
     raise PosableError(
         f"{name} has the shape {list(shape)}, and this model's latents are {wanted}.\n"
         "A latent fits only the model that it was made with."

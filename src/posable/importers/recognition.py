@@ -7,9 +7,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from posable.core.errors import PosableError, first_problem
+from posable.core.model_file import is_model_file
 from posable.importers import latent_transformer, lcgan, mobilestylegan, nvidia, restyle, rosinality, tensorflow
+from posable.importers.bundles import unpacked
 from posable.importers.containers import Archive, opened
-from posable.importers.latents import holds_latents
 from posable.importers.limits import ReadBudget, UnreadableError, damage, unknown_architecture
 from posable.importers.stand_ins import refuse_unknown_globals
 from posable.importers.weights import MAX_NAME, Imported, under
@@ -39,12 +40,16 @@ def import_file(path: Path) -> Imported:
         except _MISFITS as error:
             raise damage(f"its contents are not laid out as a model's ({type(error).__name__})") from error
     except UnreadableError as error:
-        if holds_latents(path):
-            raise PosableError(
-                f"{path} is a latent, not a model. Open the model that it was made with, and then drop it on the "
-                "editor,\nor give it to `posable sample --latent` or `Editor(model, latent=...)`."
-            ) from error
         raise PosableError(f"{path} {error}") from error
+
+
+def holds_model(path: Path) -> bool:
+    """Tell whether a file holds a model, ours or another project's."""
+    try:
+        with unpacked(path) as file:
+            return is_model_file(file) or bool(import_file(file))
+    except (OSError, PosableError):
+        return False
 
 
 def _import(root: Any, path: Path, budget: ReadBudget) -> Imported:
