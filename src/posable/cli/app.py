@@ -1,5 +1,7 @@
 """The `posable` command."""
 
+import atexit
+import gc
 import sys
 import warnings
 from importlib.metadata import version
@@ -57,6 +59,7 @@ def _root(
 def main() -> None:
     """Run the command line. A user's mistake ends with a plain message and exit code 2."""
     guard_streams()
+    atexit.register(gc.freeze)  # or Python takes half a second to collect PyTorch's modules as it exits
     # Pillow warns about large pictures and odd metadata that it reads well.
     warnings.filterwarnings("ignore", module="PIL")
     warnings.showwarning = lambda message, *_: say(f"Note: {message}", error=True)
