@@ -14,12 +14,12 @@ from posable.core.errors import PosableError
 from posable.core.files import MODEL_NAME
 from posable.importers import lcgan, mobilestylegan
 from posable.importers.containers import admit_member, torch_folder
+from posable.importers.landmarks import MODEL_SUFFIXES
 from posable.importers.limits import ReadBudget, UnreadableError, damage
 
 AnyPurePath = TypeVar("AnyPurePath", bound=PurePath)
 
 _SNAPSHOT = re.compile(r"network-snapshot-([0-9]+)\.pkl|([0-9]{6,})\.pt|network-final\.pkl")  # NVIDIA's, rosinality's
-_MODEL_SUFFIXES = {".bin", ".ckpt", ".pkl", ".pt", ".pth", ".safetensors", ".whl"}
 _MOST_NAMED = 3
 
 
@@ -94,7 +94,7 @@ def _extract(path: Path, folder: Path) -> tuple[Path, PurePosixPath]:
 
 def _choose(names: list[PurePosixPath]) -> PurePosixPath:
     """Return the model among a zip's files: the only one, or the one that its run folder would give."""
-    models = names if len(names) == 1 else [name for name in names if name.suffix.lower() in _MODEL_SUFFIXES]
+    models = names if len(names) == 1 else [name for name in names if name.suffix.lower() in MODEL_SUFFIXES]
     if len(models) == 1:
         return models[0]
     for usual in (MODEL_NAME, *lcgan.CHECKPOINT_NAMES):

@@ -13,8 +13,8 @@ from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.importers.containers import Archive, opened
-from posable.importers.limits import ReadBudget, UnreadableError
-from posable.importers.recognition import holds_model
+from posable.importers.landmarks import holds_model
+from posable.importers.limits import MISFITS, ReadBudget, UnreadableError
 from posable.importers.stand_ins import as_tensor
 
 LatentSource = str | os.PathLike[str] | Tensor | np.ndarray
@@ -24,7 +24,7 @@ _MOST_VALUES = 1 << 28  # in the latents, which can be many times those in their
 _LARGEST_VALUE = 1e6  # real latents stay below about 100
 _LEAST_BUDGET = 8 << 20  # repeated rows compress far more than weights do
 _KEYS = ("w", "ws", "w_plus", "latent", "latents", "dlatent", "dlatents")
-_MISFITS = (ArithmeticError, AttributeError, LookupError, MemoryError, RuntimeError, SyntaxError, TypeError, ValueError)
+_NPY_ERRORS = (MemoryError, SyntaxError, TokenError)  # from a damaged header
 
 
 def read_latents(source: LatentSource, model: Model, name: str | None = None) -> Tensor:
@@ -86,7 +86,7 @@ def _read_file(path: Path, name: str, least_budget: int = _LEAST_BUDGET) -> Tens
             return _find(root, budget)
     except OSError as error:
         raise PosableError(f"Cannot read {name}: {error.strerror or error}.") from error
-    except (UnreadableError, TokenError, *_MISFITS) as error:
+    except (UnreadableError, *_NPY_ERRORS, *MISFITS) as error:
         raise PosableError(
             f"{name} holds no latent, or is damaged.\n"
             'Give an .npz with an array named "w", an .npy of numbers, or a .pt with one tensor.'

@@ -1,6 +1,8 @@
 """Limits that keep the time and memory of reading a file in proportion to its size."""
 
 MAX_INSTRUCTIONS = 3_000_000  # a full-size training snapshot has under a tenth of this
+# What data of the wrong type or shape causes, wherever it is first used.
+MISFITS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 # Data is met more than once: as text, as bytes, and as a tensor.
 _TIMES_THE_FILE = 6
 
