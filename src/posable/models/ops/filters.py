@@ -22,7 +22,10 @@ def fir_plain(x: Tensor, taps: Tensor, padding: Padding, up: int = 1, down: int 
     if up > 1:
         x = F.pad(x[:, :, :, None, :, None], (0, up - 1, 0, 0, 0, up - 1))
         x = x.reshape(count, channels, height * up, width * up)
-    x = F.pad(x, padding)
+    x = F.pad(x, [max(amount, 0) for amount in padding])
+    # Cropping is a step of its own, as onnxscript 0.7.0 folds a negative padding into a convolution that is invalid.
+    left, right, top, bottom = (max(-amount, 0) for amount in padding)
+    x = x[:, :, top : x.shape[2] - bottom, left : x.shape[3] - right]
     passes = [(taps, (down, down))] if taps.ndim == 2 else [(taps[None], (1, down)), (taps[:, None], (down, 1))]
     for kernel, stride in passes:
         x = F.conv2d(x, kernel.flip(0, 1).to(x.dtype).repeat(channels, 1, 1, 1), stride=stride, groups=channels)
