@@ -19,8 +19,8 @@ FRAMES_PER_VIEW = 5
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--people", type=int, default=4)
-    arguments.add_argument("--first-person", type=int, default=20)
+    arguments.add_argument("--people", type=int, default=3)
+    arguments.add_argument("--first-person", type=int, default=30)
     arguments.add_argument("--video", help="follow this instead")
     arguments.add_argument("--box", type=int, nargs=4, help="around the video's face, for the judge alone")
     arguments.add_argument("--seed", type=int, default=2, help="of the driven face")

@@ -17,6 +17,12 @@ from PIL import Image
 import posable
 
 SIZE = 2000, 1500
+WITH_SHORTER_FITS = """
+from posable.cli.app import main
+from posable.edit.photo import inversion
+inversion._LATENT_STEPS = {}
+main()
+"""
 
 
 def write_photos(model, folder, count):
@@ -28,10 +34,11 @@ def write_photos(model, folder, count):
         photo.save(folder / f"{seed:03d}.jpg")
 
 
-def measure(*arguments):
+def measure(fit_steps, *arguments):
     """Run a command, and return its seconds, its seconds of processor time, and its peak memory in MB, on Linux."""
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "posable", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    program = ("-c", WITH_SHORTER_FITS.format(fit_steps)) if fit_steps else ("-m", "posable")
+    process = subprocess.Popen([sys.executable, *program, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("The command failed.")
@@ -41,6 +48,7 @@ def measure(*arguments):
 def main():
     arguments = parser(__doc__, datasets=False)
     arguments.add_argument("--counts", type=int, nargs=2, default=(10, 100))
+    arguments.add_argument("--fit-steps", type=int, help="shorten each photo's fit to this, for a quicker run")
     options = arguments.parse_args()
     model = posable.load(options.model)
     editor = posable.Editor(model, seed=7)
@@ -52,7 +60,8 @@ def main():
         editor.save_session(session := folder / "edit.posable")
         for count in options.counts:
             write_photos(model, photos := folder / f"photos-{count}", count)
-            rows.append(measure("apply", session, photos, "--model", model.source, "--out", folder / f"out-{count}"))
+            command = "apply", session, photos, "--model", model.source, "--out", folder / f"out-{count}"
+            rows.append(measure(options.fit_steps, *command))
             print("{} photos: {:.1f} s, {:.1f} s of processor time, {:.0f} MB".format(count, *rows[-1]), flush=True)
     print("ratios: time {:.2f}, processor time {:.2f}, memory {:.2f}".format(*rows[1] / rows[0]))
 

@@ -86,6 +86,15 @@ class Tab:
         self.page.mouse.up()
         self.settle()
 
+    def touch(self, *moments):
+        """Move fingers through a list of places on the screen for each moment, and lift them. Chromium only."""
+        screen = self.page.context.new_cdp_session(self.page)
+        for index, fingers in enumerate([*moments, []]):
+            kind = "touchEnd" if not fingers else "touchMove" if index else "touchStart"
+            points = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(fingers)]
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        self.settle()
+
     def steps(self):
         """Return what History lists, from the oldest step."""
         self.settle()

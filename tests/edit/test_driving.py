@@ -94,6 +94,7 @@ def test_footage_keeps_its_speed_and_its_order(tmp_path):
     video = write_video(tmp_path / "clip.mp4", frames)
     assert open_footage(video, None, 60).times == pytest.approx(np.arange(12) / 10)
     assert len([*open_footage(video, 0.45, 60).frames()]) == 5
+    assert [open_footage(video, seconds, 60).is_cut_short for seconds in (0.45, 2, None)] == [True, False, False]
     for name in ("clip.gif", "clip.webp"):
         assert open_footage(write_animation(tmp_path / name, frames), None, 60).times[-1] == pytest.approx(0.55)
     (tmp_path / "frames").mkdir()

@@ -176,7 +176,7 @@ def test_a_painted_mask_limits_changes_until_it_is_cleared(tab):
     tab.page.mouse.up()
     expect(tab.page.get_by_role("alert")).to_contain_text("outside the mask")
     tab.press("Clear mask")
-    expect(tab.page.locator("#dimming")).to_be_hidden()
+    expect(tab.page.locator("#mask_shade")).to_be_hidden()
     assert difference(tab.press("New look, same pose"), before) > 10
 
 

@@ -78,7 +78,7 @@ def test_nothing_is_accepted_while_the_server_is_away_and_a_half_typed_name_is_k
     for control in (slider, name):
         control.click(force=True, position={"x": 3, "y": 5})
         page.keyboard.type("x")
-    expect(page.locator("#strokes > *")).to_have_count(0)
+    expect(page.locator("#mask_strokes > *")).to_have_count(0)
     assert (slider.input_value(), name.input_value()) == (value, "Half typed")
     page.keyboard.press("Control+Z")
     expect(page.locator("#notice")).to_contain_text("not done")
@@ -89,7 +89,7 @@ def test_nothing_is_accepted_while_the_server_is_away_and_a_half_typed_name_is_k
         expect(name).to_have_value("Half typed")
         tab.pull((0.3, 0.3), (0.6, 0.6))
     expect(page.get_by_role("alert")).to_contain_text("may not have been kept")  # the stroke had not ended
-    expect(page.locator("#strokes > *")).to_have_count(0)
+    expect(page.locator("#mask_strokes > *")).to_have_count(0)
 
 
 def test_missing_work_says_so_and_untouched_work_does_not(tiny_tab):
@@ -104,8 +104,8 @@ def test_missing_work_says_so_and_untouched_work_does_not(tiny_tab):
 
 def test_a_photos_mask_survives_undo_a_restart_and_redo(context, tmp_path):
     def masked_area():
-        expect(tab.page.locator("#strokes > *")).to_have_count(1)
-        source = tab.page.locator("#strokes image").get_attribute("href")
+        expect(tab.page.locator("#mask_strokes > *")).to_have_count(1)
+        source = tab.page.locator("#mask_strokes image").get_attribute("href")
         mask = Image.open(BytesIO(context.request.get(urljoin(address, source)).body()))
         return mask.convert("L").point(lambda value: value < 128).getbbox()
 

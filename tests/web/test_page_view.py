@@ -86,26 +86,16 @@ def test_a_magnified_photo_shows_its_own_pixels_before_and_after_an_edit(tiny_ta
 
 
 @pytest.mark.parametrize("device", [PHONE])
-def test_on_a_phone_the_picture_stays_in_sight_and_only_meant_touches_edit(tiny_tab, context):
+def test_on_a_phone_the_picture_stays_in_sight_and_only_meant_touches_edit(tiny_tab):
     tab = tiny_tab
     page = tab.page
-    screen = context.new_cdp_session(page)
-
-    def touch(*moments):
-        """Move fingers through a list of places for each moment, and lift them."""
-        for index, fingers in enumerate([*moments, []]):
-            kind = "touchEnd" if not fingers else "touchMove" if index else "touchStart"
-            points = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(fingers)]
-            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        tab.settle()
-
     assert "Tap to pin" in (hints := page.locator("main").inner_text())
     assert not any(word in hints for word in ("Click", "wheel", "hover"))
     x, y = tab.at(0.5, 0.5)
-    touch([(x, y)], [(x + 8, y + 3)])
+    tab.touch([(x, y)], [(x + 8, y + 3)])
     expect(page.locator("#pins circle")).to_have_count(1)
     x, y = tab.at(0.3, 0.3)
-    touch([(x, y)], [(x - 20, y)], *([(x - 20 - gap, y), (x + 20 + gap, y)] for gap in (0, 10, 20)))
+    tab.touch([(x, y)], [(x - 20, y)], *([(x - 20 - gap, y), (x + 20 + gap, y)] for gap in (0, 10, 20)))
     assert (zoom_of(tab), tab.steps()) == (pytest.approx(2, abs=0.1), ["Seed 0"])
 
     slider = page.locator("#appearance [type=range]").first
@@ -114,11 +104,11 @@ def test_on_a_phone_the_picture_stays_in_sight_and_only_meant_touches_edit(tiny_
     box = slider.bounding_box()
     x, y = box["x"] + 0.9 * box["width"], box["y"] + box["height"] / 2
     value = slider.input_value()
-    touch(*([(x - gap, y)] for gap in (0, 20, 30, 40)))
+    tab.touch(*([(x - gap, y)] for gap in (0, 20, 30, 40)))
     assert (len(tab.steps()), slider.input_value() != value) == (2, True)
     value = slider.input_value()
     top = page.evaluate("scrollY")
-    touch(*([(x - 100 + gap / 10, y - gap)] for gap in (0, 5, 20, 40, 60)))
+    tab.touch(*([(x - 100 + gap / 10, y - gap)] for gap in (0, 5, 20, 40, 60)))
     assert page.evaluate("scrollY") > top
     assert (len(tab.steps()), slider.input_value()) == (2, value)
     tab.panel("Gallery")

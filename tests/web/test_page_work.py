@@ -158,7 +158,7 @@ def test_a_copy_of_a_tab_starts_alike_and_then_goes_its_own_way(tab, context):
     shown = tab.press("New look, same pose")
     copy = Tab(context, tab.page.url)
     assert (copy.picture(), copy.page.url != tab.page.url) == (shown, True)
-    expect(copy.page.locator("#strokes image")).to_have_count(1)
+    expect(copy.page.locator("#mask_strokes image")).to_have_count(1)
     copy.press("Undo")
     tab.page.reload()
     assert tab.picture() == shown

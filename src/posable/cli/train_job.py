@@ -20,6 +20,7 @@ from posable.training.callbacks import events
 from posable.web.training.job import Job
 
 _REPORT_SECONDS = 0.5
+_MOST_WARNINGS = 3
 _NICENESS = 5  # so that the editor stays quick
 _ACTIVITIES = {
     "generator": "Learning to draw",
@@ -53,7 +54,8 @@ class StatusWriter:
         status = self.status
         match event:
             case events.Notice(is_warning=True):
-                status.warnings = [*status.warnings[-2:], self._job.for_page(event.text)]
+                warnings = dict.fromkeys([*status.warnings, self._job.for_page(event.text)])  # resuming repeats some
+                status.warnings = [*warnings][-_MOST_WARNINGS:]
             case events.TaskProgress():
                 status.activity = f"{event.title.capitalize()}: {event.done} of {event.total}"
             case events.Saved(stage="generator") if event.sheets:

@@ -22,7 +22,7 @@ from posable.web.uploads import Upload, UploadedPictures, Uploads
 
 FIT_JOB = "fit"  # the id of the one photo fit that can run at a time
 _STAGE_TITLES = {
-    "encoder": "Finding the subject",
+    "encoder": "Placing the crop",
     "latent": "Fitting the model",
     "tuning": "Tuning a copy of the model",
 }
@@ -117,6 +117,8 @@ class EditorController:
             case commands.ClearMask():
                 gestures.commit()
                 editor.session.mark_mask(None)
+            case commands.FindSubject():
+                editor.subject = None
             case commands.Slide():
                 gestures.slide(command.name, command.value)
             case commands.RenameSlider():
@@ -182,8 +184,12 @@ class EditorController:
     def _paint(self, stroke: commands.Paint) -> None:
         editor = self.editor
         editor.commit()
-        mask = draw_stroke(editor.mask or Image.new("L", editor.size), stroke, 0 if stroke.erase else 255)
-        editor.session.mark_mask(mask if mask.getbbox() else None)
+        blank = Image.new("L", editor.size)
+        if stroke.on == "subject":
+            editor.paint_subject(draw_stroke(blank, stroke, 255), erase=stroke.erase)
+        else:
+            mask = draw_stroke(editor.mask or blank, stroke, 0 if stroke.erase else 255)
+            editor.session.mark_mask(mask if mask.getbbox() else None)
 
     def _use_photo(self, command: commands.UsePhoto) -> None:
         photo = self._uploads.take(command.upload, Photo)

@@ -10,6 +10,7 @@ from posable.core.pictures import on_white
 from posable.edit.drag.gesture import Drag
 from posable.edit.editor import Editor
 from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
+from posable.edit.session.session import Session
 from posable.web.protocol import replies
 
 
@@ -41,6 +42,7 @@ def state_of(editor: Editor) -> replies.State:
         layout=layout,
         fit=fit,
         mask=hashlib.sha256(session.painted.png).hexdigest() if session.painted else None,
+        subject=_subject_of(session),
         pins=list(marks.shown.pins),
         arrows=list(marks.shown.arrows),
         history=replies.History(
@@ -54,6 +56,14 @@ def state_of(editor: Editor) -> replies.State:
         added_sliders=[*map(slider_info, session.added_sliders)],
         titles={slider.name: slider.title for slider in editor.sliders},
     )
+
+
+def _subject_of(session: Session) -> replies.Subject | None:
+    """Describe the last step's subject and not the draft's, or the whole state would be sent with each frame."""
+    step = session.history.committed
+    if step.inversion is None or step.inversion is not session.edit.inversion:
+        return None
+    return replies.Subject(id=step.id, is_corrected=step.subject is not None)
 
 
 def status_of(drag: Drag) -> replies.DragStatus:

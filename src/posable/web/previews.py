@@ -77,5 +77,10 @@ def mask(editor: Editor) -> bytes:
     return _webp(ImageOps.invert(painted.resize(fitted_size(painted.size, PREVIEW_SIDE), reducing_gap=1)))
 
 
+def subject(editor: Editor) -> bytes:
+    """Return the open photo's subject at the stage's size, in black on white."""
+    return _webp(ImageOps.invert(editor.display.subject(preview=True) or Image.new("L", (1, 1))))
+
+
 def _webp(image: Image.Image, **options: object) -> bytes:
     return encoded(image, "WEBP", quality=90, method=0, **options)

@@ -63,6 +63,7 @@ class Routes:
             self._preview_route("detail/{of:edited|original}/{box:(?:[0-9]{1,6},){3}[0-9]{1,6}}", _detail),
             self._preview_route("fit", lambda editor, _: previews.reconstruction(editor)),
             self._preview_route("mask", lambda editor, _: previews.mask(editor)),
+            self._preview_route("subject", lambda editor, _: previews.subject(editor)),
         ]
 
     async def _list_library(self, _: web.Request) -> web.Response:

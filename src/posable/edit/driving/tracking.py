@@ -96,27 +96,25 @@ class PoseTracker:
         """Return the pose of the next frame, or None if the subject cannot be found in it."""
         view = self._view(photo)
         if (flow := self._chain.follow(view)) is not None:
-            return TrackedPose(self._accept(flow), is_jump=False)
+            amounts = self._explain(flow)
+            self._frame = self._shifted_frame(amounts, 0.5)  # so that one wrong frame cannot throw it off the subject
+            return TrackedPose(amounts[: self._count], is_jump=False)
         match = self._search(view)
-        if match.unmatched > _LOST or not self._shows_subject(photo, match.flow):
+        amounts = self._explain(match.flow)
+        if match.unmatched > _LOST or not self._shows_subject(photo, amounts):
             return None
-        self._chain.go_on_from(view, match.flow)
-        return TrackedPose(self._accept(match.flow), is_jump=True)
-
-    def _accept(self, flow: np.ndarray) -> np.ndarray:
-        """Return the sliders' part of a flow, and move the crop by the camera's."""
-        amounts = self._explain(flow)
-        self._frame = self._shifted_frame(amounts, 0.5)  # so that one wrong frame cannot throw it off the subject
-        return amounts[: self._count]
+        self._chain.go_on_from(view, match.flow)  # the crop stays, as a far turn reads partly as a shift
+        return TrackedPose(amounts[: self._count], is_jump=True)
 
     def _shifted_frame(self, amounts: np.ndarray, fraction: float) -> Frame:
+        """Return the crop, moved by this fraction of the camera's shift."""
         shift = amounts[self._count :][:2] * _CAMERA_DEVIATIONS[:2] * self._frame.extent.max()
         moved = Frame.around(self._frame.centre + np.trunc(fraction * shift), self._frame.extent)
         return mostly_inside(moved, np.array(self._photo_size))
 
-    def _shows_subject(self, photo: Photo, flow: np.ndarray) -> bool:
-        """Return whether the model recognises where a flow leads. Among many guesses, one may match by chance."""
-        frame = self._shifted_frame(self._explain(flow), 1).scaled(self._photo_size, photo.size)
+    def _shows_subject(self, photo: Photo, amounts: np.ndarray) -> bool:
+        """Return whether the model recognises what was matched. Among many guesses, one may match by chance."""
+        frame = self._shifted_frame(amounts, 1).scaled(self._photo_size, photo.size)
         return self._first.is_poor or mismatch(self._first.generator, photo, frame) <= POOR_MISMATCH
 
     def _search(self, view: Image.Image) -> Match:

@@ -79,18 +79,28 @@ class Transform(BaseModel):
 
 
 class Paint(BaseModel):
-    """Adds one brush stroke to the mask, or erases one. `radius` is a fraction of the picture's longer side."""
+    """Adds one brush stroke to the mask or to a photo's subject, or erases one.
+
+    `radius` is a fraction of the picture's longer side.
+    """
 
     type: Literal["paint"]
     points: Annotated[list[Point], Field(min_length=1)]
     radius: Annotated[float, Field(gt=0, le=0.5)]
     erase: bool = False
+    on: Literal["mask", "subject"] = "mask"
 
 
 class ClearMask(BaseModel):
     """Removes the mask, so that changes apply to the whole picture again."""
 
     type: Literal["clear_mask"]
+
+
+class FindSubject(BaseModel):
+    """Drops the corrections of a photo's subject, for the one that was found."""
+
+    type: Literal["find_subject"]
 
 
 class Slide(BaseModel):
@@ -248,7 +258,7 @@ ExportCommand = ExportPicture | ExportAnimation | ExportSession | ExportLatent
 Command = (
     Grab | Move | Release | CancelDrag | Zoom | Transform | SetMarks | Paint | ClearMask | Slide | RenameSlider | Redraw
     | Reseed | UsePhoto | Refit | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand
-    | UseLatent | AddSlider | RemoveSlider | CancelJob
+    | FindSubject | UseLatent | AddSlider | RemoveSlider | CancelJob
 )  # fmt: skip
 
 parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json

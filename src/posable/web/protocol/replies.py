@@ -85,6 +85,13 @@ class Fit(_Message):
     is_poor: bool
 
 
+class Subject(_Message):
+    """The subject of the open photo. Its `id` changes with each step, as a drag moves it."""
+
+    id: str
+    is_corrected: bool
+
+
 class History(_Message):
     """What each step did, from the oldest, and the index of the current step."""
 
@@ -107,6 +114,7 @@ class State(_Message):
     layout: Layout
     fit: Fit | None
     mask: str | None
+    subject: Subject | None
     pins: list[Point]
     arrows: list[Arrow]
     history: History

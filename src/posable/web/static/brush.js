@@ -1,29 +1,33 @@
 /** @import { Send } from "./connection.js" */
 /** @import { Point } from "./protocol.js" */
 /** @import { Stage } from "./stage.js" */
-import { find, onClick, shape } from "./elements.js";
+import { find, shape } from "./elements.js";
 import { addressOf } from "./place.js";
 
 const POINTS_PER_MESSAGE = 350; // of up to 40 bytes each
+const LEAST_STEP = 0.1; // of the radius, so that a slow stroke still fits in one message, which is one Undo
 
-/** The mask tool. It dims what lies outside the server's mask, and draws strokes at once, before the server has them. */
+/** Paints the mask or a photo's subject. It shades what lies outside, and draws strokes at once, before the server has them. */
 export class Brush {
   #stage;
   #send;
-  #strokes = find("#strokes", SVGElement);
+  #area;
+  #strokes;
   /** @type {{points: Point[], radius: number, erase: boolean} | null} */
   #stroke = null;
-  /** @type {string | null | undefined} The id of the mask on show; undefined if strokes were drawn over it. */
+  /** @type {string | null | undefined} The id of the area on show; undefined if strokes were drawn over it. */
   #shown = null;
 
   /**
    * @param {Stage} stage
    * @param {Send} send
+   * @param {"mask" | "subject"} area  what it paints, with which the ids of its elements begin
    */
-  constructor(stage, send) {
+  constructor(stage, send, area) {
     this.#stage = stage;
     this.#send = send;
-    onClick("#clear_mask", () => send({ type: "clear_mask" }));
+    this.#area = area;
+    this.#strokes = find(`#${area}_strokes`, SVGElement);
   }
 
   /** @param {Point} point */
@@ -34,17 +38,24 @@ export class Brush {
 
   /** @param {Point} start */
   begin(start) {
-    const radius = Number(find("#brush_size", HTMLSelectElement).value) / this.#stage.view.zoom;
-    const erase = find("#erase", HTMLInputElement).checked;
+    const radius = Number(find(`#${this.#area}_brush`, HTMLSelectElement).value) / this.#stage.view.zoom;
+    const erase = find(`#${this.#area}_erase`, HTMLInputElement).checked;
     this.#stroke = { points: [start], radius, erase };
     this.#strokes.append(shape("polyline", { stroke: erase ? "#fff" : "#000", "stroke-width": 2 * radius * this.#stage.side }));
     this.#shown = undefined;
     this.#setVisible(true);
-    this.pull(start);
+    this.#add(start);
   }
 
   /** @param {Point} point */
   pull(point) {
+    if (!this.#stroke) return;
+    const [x, y] = this.#stroke.points.at(-1) ?? point;
+    if (Math.hypot(point[0] - x, point[1] - y) >= LEAST_STEP * this.#stroke.radius * this.#stage.side) this.#add(point);
+  }
+
+  /** @param {Point} point */
+  #add(point) {
     if (!this.#stroke) return;
     this.#stroke.points.push(point);
     this.#strokes.lastElementChild?.setAttribute("points", this.#stroke.points.join(" "));
@@ -54,7 +65,7 @@ export class Brush {
   }
 
   end() {
-    if (this.#stroke) this.#send({ type: "paint", ...this.#stroke });
+    if (this.#stroke) this.#send({ type: "paint", on: this.#area, ...this.#stroke });
     this.#stroke = null;
   }
 
@@ -66,24 +77,23 @@ export class Brush {
   }
 
   /**
-   * Replaces whatever is drawn by the server's mask, unless a stroke is in progress.
-   * @param {string | null} mask  its id, or null if there is none
+   * Replaces whatever is drawn by the server's picture of the area, unless a stroke is in progress.
+   * @param {string | null} id  of that picture, or null if there is none
    */
-  show(mask) {
-    if (this.#stroke || mask === this.#shown) return;
-    this.#shown = mask;
-    this.#setVisible(mask !== null);
-    if (mask === null) return this.#strokes.replaceChildren();
+  show(id) {
+    if (this.#stroke || id === this.#shown) return;
+    this.#shown = id;
+    this.#setVisible(id !== null);
+    if (id === null) return this.#strokes.replaceChildren();
     const earlier = [...this.#strokes.children];
-    const image = shape("image", { href: addressOf("mask", { id: mask }), width: "100%", height: "100%", preserveAspectRatio: "none" });
-    // What was drawn before stays until the picture has loaded, so that the mask does not flicker.
+    const image = shape("image", { href: addressOf(this.#area, { id }), width: "100%", height: "100%", preserveAspectRatio: "none" });
+    // What was drawn before stays until the picture has loaded, so that the shade does not flicker.
     image.addEventListener("load", () => earlier.forEach((element) => element.remove()));
     this.#strokes.append(image);
   }
 
   /** @param {boolean} isVisible */
   #setVisible(isVisible) {
-    find("#dimming", SVGElement).setAttribute("visibility", isVisible ? "visible" : "hidden");
-    find("#clear_mask", HTMLButtonElement).disabled = !isVisible;
+    find(`#${this.#area}_shade`, SVGElement).setAttribute("visibility", isVisible ? "visible" : "hidden");
   }
 }

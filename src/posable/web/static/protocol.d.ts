@@ -60,6 +60,11 @@ export interface ExportSession {
   whole?: boolean;
 }
 
+/** Drops the corrections of a photo's subject, for the one that was found. */
+export interface FindSubject {
+  type: "find_subject";
+}
+
 /** Makes a keyframe the current picture. */
 export interface GoToKeyframe {
   type: "go_to_keyframe";
@@ -88,12 +93,14 @@ export interface Move {
   zoom?: number;
 }
 
-/** Adds one brush stroke to the mask, or erases one. `radius` is a fraction of the picture's longer side. */
+/** Adds one brush stroke to the mask or to a photo's subject, or erases one. `radius` is a fraction of the picture's
+ * longer side. */
 export interface Paint {
   type: "paint";
   points: Array<[number, number]>;
   radius: number;
   erase?: boolean;
+  on?: "mask" | "subject";
 }
 
 /** Brings back what `undo` took. */
@@ -226,6 +233,7 @@ export type Command =
   | ExportAnimation
   | ExportSession
   | ExportLatent
+  | FindSubject
   | UseLatent
   | AddSlider
   | RemoveSlider
@@ -358,6 +366,7 @@ export interface State {
   layout: Layout;
   fit: Fit | null;
   mask: string | null;
+  subject: Subject | null;
   pins: Array<[number, number]>;
   arrows: Array<[[number, number], [number, number]]>;
   history: History;
@@ -365,6 +374,12 @@ export interface State {
   sampling: Sampling;
   added_sliders: Array<SliderInfo>;
   titles: Record<string, string>;
+}
+
+/** The subject of the open photo. Its `id` changes with each step, as a drag moves it. */
+export interface Subject {
+  id: string;
+  is_corrected: boolean;
 }
 
 /** The largest upload of each kind, in bytes. */

@@ -10,18 +10,24 @@ import { Marks } from "./marks.js";
 import { describeOutcome } from "./outcome.js";
 import { Region } from "./region.js";
 
+const PHOTO_TOOLS = ["subject", "crop"];
+
 /** The tool bar. It chooses what the pointer does on the picture, and reports how each drag ended. */
 export class Tools {
   #stage;
   #marks;
   #dragging;
-  #brush;
+  #mask;
+  #subject;
+  /** @type {State["subject"]} */
+  #subjectState = null;
   #arrows;
   #crop;
   #region;
   #choose;
   /** @type {Command | null} The command that began the latest drag, until that drag has ended. */
   #asked = null;
+  #handled = 0;
   #hint = find("#first_hint", HTMLElement);
 
   /**
@@ -39,7 +45,10 @@ export class Tools {
     const marks = new Marks(stage, send);
     this.#marks = marks;
     this.#dragging = new Dragging(stage, marks, sendDrag, hello);
-    this.#brush = new Brush(stage, send);
+    this.#mask = new Brush(stage, send, "mask");
+    this.#subject = new Brush(stage, send, "subject");
+    onClick("#clear_mask", () => send({ type: "clear_mask" }));
+    onClick("#find_subject", () => send({ type: "find_subject" }));
     this.#arrows = new Arrows(stage, marks, this.#dragging);
     this.#region = new Region(marks, sendDrag);
     this.#crop = new Crop(stage, send, hello);
@@ -54,7 +63,8 @@ export class Tools {
       drag: this.#dragging,
       pin: { click: (point) => marks.togglePin(point), begin: (point) => marks.togglePin(point) },
       arrows: this.#arrows,
-      mask: this.#brush,
+      mask: this.#mask,
+      subject: this.#subject,
       crop: this.#crop,
       region: this.#region,
       view: {},
@@ -67,6 +77,7 @@ export class Tools {
         find(`#${name}_tool`, HTMLButtonElement).ariaPressed = String(name === chosen);
         find(`#${name}_options`, HTMLElement).hidden = name !== chosen;
       }
+      this.#showSubject();
     };
     for (const name of Object.keys(tools)) onClick(`#${name}_tool`, () => this.#choose(name));
     this.#choose("drag");
@@ -90,24 +101,38 @@ export class Tools {
       this.#crop.show(state.fit);
       this.#stage.view.setSubject(state.fit?.crop ?? null);
       this.#stage.centreOn(state.fit?.crop ?? [0, 0, ...state.layout.size]);
-      find("#crop_tool", HTMLElement).hidden = !state.fit;
-      if (!state.fit && this.#stage.tool === this.#crop) this.#choose("drag");
+      for (const name of PHOTO_TOOLS) {
+        find(`#${name}_tool`, HTMLElement).hidden = !state.fit;
+        if (!state.fit && this.#stage.area.dataset.tool === name) this.#choose("drag");
+      }
     }
     this.#dragging.show(frame.drag);
     const outcome = frame.drag?.ended && this.#asked ? describeOutcome(frame.drag, this.#asked, this.#stage.screenScale) : "";
-    find("#outcome", HTMLElement).textContent = outcome;
+    // The frames of a job that runs meanwhile must not wipe it.
+    if (frame.drag || frame.handled !== this.#handled) find("#outcome", HTMLElement).textContent = outcome;
+    this.#handled = frame.handled;
     if (!isCurrent) return;
     this.#marks.show(state);
-    this.#brush.show(state.mask);
+    this.#mask.show(state.mask);
+    find("#clear_mask", HTMLButtonElement).disabled = !state.mask;
+    this.#subjectState = state.subject;
+    this.#showSubject();
     if (!frame.drag || frame.drag.ended) {
       this.#asked = null;
       this.#arrows.settled();
     }
   }
 
-  /** Removes the box and the mask, which were drawn on another picture. */
+  /** Shades a photo's background, but only in the Subject tool, as each step would need it drawn again. */
+  #showSubject() {
+    this.#subject.show(this.#stage.tool === this.#subject ? (this.#subjectState?.id ?? null) : null);
+    find("#find_subject", HTMLButtonElement).disabled = !this.#subjectState?.is_corrected;
+  }
+
+  /** Removes the box and the shades, which were drawn on another picture. */
   #forgetMarks() {
     this.#region.click();
-    this.#brush.show(null);
+    this.#mask.show(null);
+    this.#subject.show(null);
   }
 }

@@ -9,6 +9,7 @@ const WHEEL_PIXELS_PER_LINE = 33;
 const AROUND_SUBJECT = 1.4;
 const REST_MS = 120;
 const MIDDLE_BUTTON = 1;
+const MIDDLE_BUTTON_BIT = 4;
 
 /**
  * Returns how far a wheel was turned towards the user, in pixels.
@@ -99,7 +100,7 @@ export class View {
 
   /** @param {PointerEvent} event */
   #pans(event) {
-    return this.#area.dataset.tool === "view" || (event.buttons & 4) > 0;
+    return this.#area.dataset.tool === "view" || (event.buttons & MIDDLE_BUTTON_BIT) > 0;
   }
 
   /**
