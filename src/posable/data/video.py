@@ -112,7 +112,8 @@ def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStr
 def _as_displayed(frame: "av.VideoFrame", matrix: np.ndarray | None, pixel_aspect: float) -> Image.Image:
     """Convert a frame as a player shows it: one field if it is interlaced, with square pixels, and upright."""
     has_alpha = any(component.is_alpha for component in frame.format.components)
-    pixels = frame.to_ndarray(format="rgba" if has_alpha else "rgb24")
+    # PyAV 15 applies the frame's colour matrix only when it is asked for another.
+    pixels = frame.to_ndarray(format="rgba" if has_alpha else "rgb24", dst_colorspace="ITU601")
     picture = on_white(Image.fromarray(pixels[::2] if frame.interlaced_frame else pixels))
     width = max(1, round(frame.width * min(pixel_aspect, 4)))
     picture = picture.resize((width, frame.height), Image.Resampling.BICUBIC)

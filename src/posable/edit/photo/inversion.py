@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from collections.abc import Generator as Steps
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -46,7 +45,6 @@ _SKETCHED_PRIOR_WEIGHTS = (1.5, 0.2)
 _TUNING_STEPS = 150
 _TUNING_LR = 0.1
 _LARGE_TUNING_LR = 0.01
-_UNTUNED_SIZE = 8  # of the largest feature map that tuning leaves alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,14 +121,14 @@ def _fit(generator: Generator, target: "_Target", start: Tensor, steps: int) -> 
 def _tune(generator: Generator, target: "_Target", latent: Tensor) -> Steps[Progress, None, Generator]:
     """Optimise the weights of a copy of the generator, and return it.
 
-    The coarsest stages run only once. They hold many of the weights, and tuning them brings the picture no nearer.
+    A small model's first stage is left alone if it is coarse. Tuning it is slow, and brings the picture no nearer.
     """
     tuned = with_weights(generator, {})
     weights: list[Tensor] = [weight.requires_grad_() for weight in tuned.tunable_weights().values()]
-    untuned = sum(stage.size <= min(_UNTUNED_SIZE, generator.resolution // 16) for stage in generator.stages)
+    skips_first = not is_large(generator) and 16 * generator.stages[0].size <= generator.resolution
     with torch.inference_mode(False), torch.no_grad():
         latent = latent.clone()
-        done = list(islice(generator.run(latent), untuned))
+        done = [next(generator.run(latent))] if skips_first else []
     lr = _LARGE_TUNING_LR if is_large(generator) else _TUNING_LR
     yield from descend("tuning", lambda: target.detail_loss(tuned.synthesize(latent, done)), weights, lr, _TUNING_STEPS)
     return tuned
