@@ -49,6 +49,23 @@ def colour_change(first, second):
     return float(np.abs(cumulative_histograms(first) - cumulative_histograms(second)).sum(axis=1).mean() / 255)
 
 
+def subject_masks(pictures):
+    """Return a Boolean mask of the subject for each of many pictures of one kind of subject.
+
+    It is the first principal component of all their DINOv2 patches, 28 by 28 each, split by Otsu's threshold. The
+    subject is the side that holds the middle of the pictures.
+    """
+    patches = _dinov2_tokens(pictures, 28 * _PATCH)[:, 1:]
+    patches /= np.linalg.norm(patches, axis=2, keepdims=True)
+    patches -= patches.mean(axis=(0, 1))
+    flat = patches.reshape(-1, patches.shape[2])
+    maps = (patches @ np.linalg.eigh(flat.T @ flat)[1][:, -1]).reshape(-1, 28, 28)
+    maps *= np.sign(maps[:, 10:18, 10:18].mean())
+    levels = (255 * (maps - maps.min()) / np.ptp(maps)).astype(np.uint8)
+    threshold, _ = cv2.threshold(levels.reshape(-1, 28), 0, 255, cv2.THRESH_OTSU)
+    return [cv2.resize(level, picture.size) > threshold for level, picture in zip(levels, pictures, strict=True)]
+
+
 def layout_change(first, second):
     """Return how far corresponding parts lie apart in two pictures, as a fraction of the width.
 

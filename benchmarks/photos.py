@@ -1,4 +1,4 @@
-"""Measure the editing of photos: drags, the automatic crop, the waits, and a 12-megapixel photo.
+"""Measure the editing of photos: drags, new looks, the automatic crop, the waits, and a 12-megapixel photo.
 
 For each stage's MSE and LPIPS, see `posable eval inversion`.
 """
@@ -26,6 +26,23 @@ from posable.web.protocol.commands import UsePhoto
 DRAG = 0.06  # of the width
 DRAGS_PER_PHOTO = 3
 WINDOW = 80  # pixels
+LOOKS = range(11, 17)  # seeds
+FAR = 0.1  # of the width, from the subject's outline
+TILE = 256  # pixels
+
+sessions = {}  # by the photo's index
+
+
+def fitted(model, photos, index, options):
+    """Return a new editor on one of the photos, each of which is fitted only once."""
+    if index not in sessions:
+        sessions[index] = posable.Editor(model, photo=photos[index], tune=options.tune).session
+    return posable.Editor.resume(model, sessions[index].snapshot())
+
+
+def change(before, after):
+    """Return each pixel's absolute change, of 255, averaged over the channels."""
+    return np.abs(np.asarray(after, float) - np.asarray(before)).mean(2)
 
 
 def detail(image, point):
@@ -43,9 +60,13 @@ def drags(model, photos, options):
     """Print the distance removed and the detail kept by drags from random points of the central half."""
     removed = []
     kept = []
+    bent = []
     poor = 0
     for seed, photo in enumerate(photos):
-        editor = posable.Editor(model, photo=photo, tune=options.tune)
+        editor = fitted(model, photos, seed, options)
+        background = np.asarray(editor.subject) < 128
+        far = cv2.distanceTransform(background.astype(np.uint8), cv2.DIST_L2, 5) > FAR * photo.width
+        places = np.argwhere(far)[::97, ::-1]
         random = np.random.default_rng(seed)
         poor += editor.session.edit.inversion.is_poor
         for angle in random.uniform(0, 2 * np.pi, DRAGS_PER_PHOTO):
@@ -59,8 +80,42 @@ def drags(model, photos, options):
             (end,) = judge.track(photo, editor.image, start[None])
             removed.append(1 - np.linalg.norm(end - target) / length)
             kept.append(detail(editor.image, end) / detail(photo, start))
+            if len(places):
+                bent.append(np.linalg.norm(judge.track(photo, editor.image, places) - places, axis=1))
             editor.undo()
     print(f"{len(removed)} drags: distance removed {summary(removed)}; detail kept {summary(kept)}; {poor} poor fits")
+    print(f"background over {FAR:.0%} of the width from the subject: moved by {np.concatenate(bent).mean():.1f} px")
+
+
+def looks(model, photos, options):
+    """Print how much new looks change the subject and the background, as DINOv2 tells them apart."""
+    sums = []
+    areas = []
+    overlaps = []
+    rows = []
+    for index, (photo, subject) in enumerate(zip(photos, judge.subject_masks(photos), strict=True)):
+        editor = fitted(model, photos, index, options)
+        found = np.asarray(editor.subject) > 127
+        overlaps.append((found & subject).sum() / (found | subject).sum())
+        images = []
+        for seed in LOOKS:
+            editor.new_look(seed)
+            images.append(editor.image)
+        changes = np.mean([change(photo, image) for image in images], axis=0)
+        regions = subject, ~subject, ~found
+        sums.append([changes[region].sum() for region in regions])
+        areas.append([max(region.sum(), 1) for region in regions])
+        rows.append(np.hstack([image.resize((TILE, TILE)) for image in (photo, *images)]))
+    print(f"{len(photos)} subjects: IoU with DINOv2's {summary(overlaps)}")
+    names = "inside DINOv2's subject", "outside it", "outside the editor's"
+    for name, total, area in zip(names, np.transpose(sums), np.transpose(areas), strict=True):
+        means = total / area
+        print(
+            f"change {name}: {total.sum() / area.sum():.2f} over all pixels; by photo, mean {means.mean():.2f}, "
+            f"median {np.median(means):.2f}, most {means.max():.1f}, {np.sum(means < 2)} under 2"
+        )
+    if options.sheet:
+        Image.fromarray(np.vstack(rows)).save(options.sheet)
 
 
 def crops(model, photos, options):
@@ -118,10 +173,11 @@ def large(model, photos, options):
 
 
 def main():
-    parts = {part.__name__: part for part in (large, waits, crops, drags)}
+    parts = {part.__name__: part for part in (large, waits, crops, drags, looks)}
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments.add_argument("--tune", action="store_true", help="for drags, also tune the generator to each photo")
+    arguments.add_argument("--tune", action="store_true", help="for drags and looks, tune the generator to each photo")
+    arguments.add_argument("--sheet", type=Path, help="for looks, write a picture of them all, a photo to a row")
     options = arguments.parse_args()
     photos = photos_in(dataset(options.datasets, "cat-photos"))
     model = posable.load(options.model)

@@ -159,6 +159,14 @@ def test_a_zoom_changes_the_distance_between_the_eyes(cats, factor):
     assert np.linalg.norm(left - right) / np.linalg.norm(eyes[0] - eyes[1]) == pytest.approx(factor, abs=0.07)
 
 
+def test_a_zoom_enlarges_the_whole_subject_around_a_point_that_stays(cats):
+    editor = posable.Editor(cats, seed=1)
+    before, still, far = editor.image, np.multiply(LEFT_EYE, cats.resolution), np.array([96.0, 32.0])
+    editor.zoom(still, 1.12)
+    assert locate_patch(before, editor.image, still) == pytest.approx(still, abs=2)
+    assert locate_patch(before, editor.image, far) == pytest.approx(still + 1.12 * (far - still), abs=2.5)
+
+
 def test_sliders_are_in_order_of_effect(cats):
     for kind in ("geometry", "appearance"):
         sliders = [slider for slider in posable.Editor(cats).sliders if slider.kind == kind]

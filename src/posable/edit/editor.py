@@ -223,8 +223,11 @@ class Editor:
         return self._land(self.gestures.begin_goal(goal, method))
 
     def zoom(self, point: Point, factor: float, pins: Sequence[Point] = (), method: str = "auto") -> DragResult:
-        """Bring what is at a point nearer (a factor above 1) or send it away, as Shift and the wheel do."""
-        return self.drag([(point, point)], pins, method, factor)
+        """Bring the subject nearer (a factor above 1) or send it away, while a point stays in its place.
+
+        To enlarge only the point's surroundings, give `drag` a `zoom`.
+        """
+        return self._land(self.gestures.begin_zoom(checked_zoom(factor), pins, method, point))
 
     def transform(
         self,

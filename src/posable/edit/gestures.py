@@ -26,6 +26,7 @@ from posable.edit.sliders import MAX_VALUE, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
 
 _ZOOMED_PART = np.array([[0.1], [0.9]])  # of the picture's sides, or of the mask's
+_ZOOMED_CORE = np.array([[0.2], [0.8]])  # without the rim, which scales less, so the factor is met more exactly
 
 
 class GestureController:
@@ -83,15 +84,19 @@ class GestureController:
         goal = region_goal(box, change, pins, self._session.viewport, self._session.mask, only=only)
         return self.begin_goal(goal, method, "Region")
 
-    def begin_zoom(self, factor: float, pins: Sequence[Point], method: str) -> Drag:
-        """Begin the drag that scales the whole subject, or all that is masked, about its middle."""
+    def begin_zoom(self, factor: float, pins: Sequence[Point], method: str, about: Point | None = None) -> Drag:
+        """Begin the drag that scales the whole subject, or all that is masked, about a point or else its middle."""
         viewport = self._session.viewport
         mask = self._session.mask
         picture = viewport.picture
         places = np.array([(0, 0), picture]) if mask is None else np.argwhere(mask.painted)[:, ::-1]
-        corners = (places.min(0) + _ZOOMED_PART * np.ptp(places, axis=0)) / max(picture)
+        part = _ZOOMED_PART if about is None else _ZOOMED_CORE
+        corners = (places.min(0) + part * np.ptp(places, axis=0)) / max(picture)
         box = viewport.to_pixels(corners).clip(0, viewport.size).ravel().tolist()
         goal = region_goal(box, Similarity((0, 0), factor, 0), (), viewport, mask, only=False)
+        if about is not None:
+            still, _ = viewport.held([about], ())
+            goal = replace(goal, targets=still + factor * (goal.points - still))
         return self.begin_goal(replace(goal, pins=viewport.pins(pins)), method, "Zoom")
 
     def begin_goal(self, goal: Goal, method: str, action: str | None = None) -> Drag:
@@ -134,7 +139,8 @@ class GestureController:
         before = Scope(session.edit, session.mask).edit  # which refuses a layer too many now, not half way
 
         def show(inversion: Inversion) -> None:
-            self._show(seeds.redrawn(session.model, session.bank, before, session.mask, (kind,), inversion.latent))
+            latent = seeds.typical_pose(session.model.generator, inversion.latent)
+            self._show(seeds.redrawn(session.model, session.bank, before, session.mask, (kind,), latent))
 
         self.active = Fitting(invert(session.model, opened), show)
         return self.active

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from posable.analysis.pose_space import has_pose_space, pose_space
 from posable.analysis.sliders import SliderBank
-from posable.core.generator import KINDS, Kind
+from posable.core.generator import KINDS, Generator, Kind
 from posable.core.model import Model
 from posable.edit.masks import Mask
 from posable.edit.sliders import unmasked_values
@@ -49,6 +49,21 @@ def redrawn(
     offsets = {key: new[key] - old[key] for key in new if key[0] in kinds}
     drag_offset = None if "geometry" in kinds else scope.drag_offset
     return scope.changed(fresh.where(columns, scope.latent), drag_offset, offsets)
+
+
+def typical_pose(generator: Generator, latent: Tensor) -> Tensor:
+    """Truncate a fitted latent's geometry until it is no further from the mean than a random one usually is.
+
+    A fit goes much further, to match a photo's outline and framing. On another subject that melts the face.
+    """
+    if has_pose_space(generator):
+        return latent  # only its main motions are ever taken
+    geometry = generator.columns_of("geometry")
+    mean = generator.mean_latent()
+    axes = generator.latent_stats("geometry").axes.cpu()
+    deviations = (latent - mean)[0, geometry].cpu().view(-1, axes.shape[1]) @ torch.linalg.pinv(axes, rtol=1e-3)
+    length = float(deviations.square().mean().sqrt())
+    return mean.lerp(latent, 1 / max(length, 1)).where(geometry, latent)
 
 
 def reseeded(model: Model, bank: SliderBank, edit: Edit, truncation: float, label: int | None) -> Edit:

@@ -29,6 +29,15 @@ def dense_crf(picture: np.ndarray, logits: np.ndarray, reach: float, weight: flo
     return result
 
 
+def colour_logits(picture: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Return the log ratio of how common each pixel's colour is under two Boolean masks, by kernel densities."""
+    points = torch.from_numpy(lab_of(picture) / _LAB_WIDTHS)
+    kernel = torch.cdist(points.flatten(0, 1), points[::2, ::2].flatten(0, 1)).square_().mul_(-1).clamp_(-30).exp_()
+    sides = torch.from_numpy(np.dstack([inside, outside])[::2, ::2].reshape(-1, 2)).float()
+    densities = (kernel @ sides / sides.sum(0).clamp(min=1) + 2e-3).log()
+    return (densities[:, 0] - densities[:, 1]).numpy().reshape(inside.shape)
+
+
 def guided_filter(picture: np.ndarray, values: np.ndarray, window: int, ridge: float) -> np.ndarray:
     """Make values [h, w] a linear function of the picture's colours in each window (He, Sun and Tang, 2010).
 

@@ -30,6 +30,20 @@ def test_version_1_opens_whole_and_can_be_saved_again(name, tolerance, tmp_path)
             assert difference(each.image, expected) < tolerance
 
 
+def test_version_2_draws_its_photo_as_it_did_until_a_new_look_finds_the_subject(tmp_path):
+    (old := reopened("session-v2")).save_session(tmp_path / "again.posable", whole=True)
+    editor = posable.Editor.resume(old.model, tmp_path / "again.posable")
+    steps = np.split(np.asarray(Image.open(STORED / "session-v2/steps.png")), len(editor.history), axis=1)
+    assert editor.history == ["Photo", "Drag", "New look", "New look"]
+    for index, expected in enumerate(steps):
+        editor.go_to(index)
+        assert difference(editor.image, expected) < 0.1
+    assert editor.subject.getbbox() == tuple(editor.crop)
+    editor.mask = None
+    editor.new_look(4)
+    assert editor.session.edit.shown_subject is not None
+
+
 def test_version_1_keeps_its_keyframes_titles_and_how_far_drags_had_gone():
     editor = reopened("session-v1")
     assert (len(editor.session.keyframes), editor.sliders[0].title, editor.can_undo) == (2, "Turn", True)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from posable.perception.flow import dis_flow
+from posable.perception.flow import dis_flow, warped
 
 _ROUND_TRIP = 0.02  # of the side: a pixel is matched if the flows there and back cancel to within this
 _MOST_UNMATCHED = 0.4  # between neighbours; a video's frames reach 0.2, and views 45 degrees apart begin at 0.55
@@ -36,9 +36,9 @@ class FlowChain:
         step = self._match(self._previous, picture)
         if step.unmatched > _MOST_UNMATCHED:
             return None
-        guess = self._total + _warped(step.flow, self._total)
+        guess = self._total + _along(step.flow, self._total)
         correction = dis_flow(self._first, _undone(picture, guess))
-        self.go_on_from(picture, correction + _warped(guess, correction))
+        self.go_on_from(picture, correction + _along(guess, correction))
         return self._total
 
     def go_on_from(self, picture: Image.Image, flow: np.ndarray) -> None:
@@ -49,7 +49,7 @@ class FlowChain:
     def corrected(self, picture: Image.Image, guess: np.ndarray) -> Match:
         """Improve a guess at the flow from the first frame to this one."""
         correction, unmatched = self._match(self._first, _undone(picture, guess))
-        return Match(correction + _warped(guess.astype(np.float32), correction), unmatched)
+        return Match(correction + _along(guess.astype(np.float32), correction), unmatched)
 
     def search(self, picture: Image.Image, guesses: Iterable[np.ndarray]) -> Match:
         """Return the best of several guesses, after shifting each by normalised cross-correlation and correcting it."""
@@ -59,7 +59,7 @@ class FlowChain:
         features = _band_pass(picture)
         matches = []
         for guess in guesses:
-            undone = np.pad(_warped(features, guess), reach)
+            undone = np.pad(_along(features, guess), reach)
             energies = cv2.matchTemplate(np.square(undone), self._window, cv2.TM_CCORR)
             scores = cv2.matchTemplate(undone, template, cv2.TM_CCORR) / np.sqrt(energies.clip(min=1e-3))
             row, column = np.unravel_index(scores.argmax(), scores.shape)
@@ -72,9 +72,9 @@ class FlowChain:
         Consistency alone would pass a blank frame, to and from which nothing flows.
         """
         flow = dis_flow(before, after)
-        round_trip = np.linalg.norm(flow + _warped(dis_flow(after, before), flow), axis=2)
+        round_trip = np.linalg.norm(flow + _along(dis_flow(after, before), flow), axis=2)
         inconsistent = self._window[round_trip > _ROUND_TRIP].sum()
-        ours, theirs = (np.sqrt(self._window) * each for each in (_band_pass(before), _warped(_band_pass(after), flow)))
+        ours, theirs = (np.sqrt(self._window) * each for each in (_band_pass(before), _along(_band_pass(after), flow)))
         correlation = np.vdot(ours, theirs) / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-3)
         return Match(flow, float(max(inconsistent, 1 - correlation)))
 
@@ -86,12 +86,9 @@ def _band_pass(picture: Image.Image) -> np.ndarray:
 
 
 def _undone(picture: Image.Image, flow: np.ndarray) -> Image.Image:
-    return Image.fromarray(_warped(np.asarray(picture), flow))
+    return Image.fromarray(_along(np.asarray(picture), flow))
 
 
-def _warped(values: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """Read values [h, w, ...] where a flow of the same size leads."""
-    height, width = flow.shape[:2]
-    places = np.dstack(np.meshgrid(np.arange(width), np.arange(height))) + flow * max(height, width)
-    across, down = places.astype(np.float32).transpose(2, 0, 1)
-    return cv2.remap(values, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+def _along(values: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """Read values [h, w, ...] where a normalised flow of the same size leads."""
+    return warped(values, flow * max(flow.shape[:2]))

@@ -86,6 +86,7 @@ class Recolourer:
         level = self._mean(own)
         error = _NEW_TONES * (_log_odds(fitted) - level) - (1 - _OLD_SHADING) * (own - level)
         shift = _NEW_TONES * (_log_odds(new) - _log_odds(fitted)) + novelty * error
+        shift *= self._mask  # an outline that is partly background would glow
         limit = np.where(shift > 0, np.float32(_MOST_LIGHTER), np.float32(_MOST_DARKER))
         odds = np.exp(_log_odds(luma) + limit * np.tanh(shift / limit))
         low, high = _TONE_RANGE
@@ -156,6 +157,6 @@ def _accents(lab: np.ndarray, mask: np.ndarray) -> np.ndarray:
     counts = np.bincount((hue * 40 + level).ravel(), mask.ravel(), 36 * 40).reshape(36, 40) / mask.sum()
     at_least = counts[:, ::-1].cumsum(1)[:, ::-1]
     alike = np.sum([np.roll(at_least, shift, axis=0) for shift in range(-2, 3)], axis=0)
-    accents = (1 - smoothstep((alike[hue, level * 3 // 5] - 0.02) / 0.04)) * smoothstep((chroma - 6) / 6)
+    accents = (1 - smoothstep((alike[hue, level * 3 // 5] - 0.03) / 0.04)) * smoothstep((chroma - 6) / 5)
     accents = cv2.morphologyEx(accents, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
     return (1.3 * cv2.GaussianBlur(accents, (0, 0), 1.2)).clip(max=1)

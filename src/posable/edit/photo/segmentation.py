@@ -10,17 +10,23 @@ from posable.core.generator import Generator
 from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.raster import fitted_size, resized
+from posable.edit.photo.samples import pixels_of
 from posable.edit.photo.source import Photo
-from posable.edit.photo.subject_probe import fit_probe, hypercolumns, pixels_of, probe_for, scores, snapped
+from posable.edit.photo.subject_probe import fit_probe, hypercolumns, probe_for, scores, snapped
 from posable.edit.photo.surroundings import MARGIN
 from posable.edit.points import Size
-from posable.perception.matting import dense_crf, guided_filter
+from posable.perception.matting import colour_logits, dense_crf, guided_filter
 
 _DENSITY = (48, 320)  # the least and the most cells of the mask along the frame's longer side
 _SCALES = (1.125, 2.0)  # at which the probe looks, against the pictures that it learned from
 _CRF_SIDE = 96
 _CRF_REACH = 0.2  # of the frame
-_BIAS = 0.1  # against the subject, whose features spread beyond its outline
+_PRIOR = 0.3  # against a subject where the generator's pictures never have it
+_BIAS = 0.18  # against the subject, whose features spread beyond its outline
+_OWN_RIDGE = 0.01
+_SURE_BACKGROUND = 0.75  # of the background: the part that is least like the subject
+_ALIKE = 0.4  # the log ratio from which a colour is the subject's
+_OFFSHOOTS = (0.002, 0.06)  # their least and greatest area, against the subject's
 _LEAST_COVER = 0.03  # of the frame
 
 
@@ -71,10 +77,28 @@ def _logits(generator: Generator, pixels: np.ndarray, box: Frame) -> np.ndarray:
     reach = _CRF_REACH * max(size) / box.extent.max()
     seen = np.asarray(Image.fromarray(pixels).convert("L").convert("RGB")) if generator.channels == 1 else pixels
     views = [hypercolumns(probe.resnet, [resized(seen, _size(box, scale * max(probe.size)))])[0] for scale in _SCALES]
-    general = np.mean([cv2.resize(scores(view, probe.weights), size) for view in views], axis=0) - _BIAS
-    signs = np.tanh(cv2.resize(dense_crf(small, 4 * general, reach, 3), views[-1].shape[1::-1]) / 2)
-    own = scores(views[-1], fit_probe(views[-1], np.sign(signs), np.square(signs) + 1e-6, 3e-3))
-    return dense_crf(small, 2 * (general + cv2.resize(own, size)), reach, 3)
+    general = np.mean([cv2.resize(scores(view, probe.weights), size) for view in views], axis=0)
+    general += _PRIOR * (Field.around(probe.usual_mask.cpu().numpy()).on(box, size) - 1) - _BIAS
+    first = dense_crf(small, 4 * general, reach, 3)
+    signs = np.tanh(cv2.resize(first, views[-1].shape[1::-1]) / 2)
+    share = np.clip((signs > 0).mean(), 0.1, 0.9)
+    trust = (np.square(signs) + 1e-6) / np.where(signs > 0, share, 1 - share)  # both sides count alike
+    own = scores(views[-1], fit_probe(views[-1], np.sign(signs), trust, _OWN_RIDGE))
+    # Parts that the generator never draws, such as a back or a bun, often have colours that only the subject has.
+    is_background = general < np.quantile(general[first <= max(first.min(), 0)], _SURE_BACKGROUND)
+    colours = 2 * (colour_logits(small, first > 2, is_background) - 1).clip(0, 2)
+    logits = dense_crf(small, 2 * (general + cv2.resize(own, size)) + colours, reach, 3)
+    return np.where(_offshoots(small, logits > 0), np.maximum(logits, 3), logits)
+
+
+def _offshoots(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Return the small patches outside a mask, such as an ear's tip, that have the colours of its inside."""
+    is_alike = ~mask & (colour_logits(picture, mask, ~mask) > _ALIKE)
+    _, patches, statistics, _ = cv2.connectedComponentsWithStats(is_alike.astype(np.uint8), connectivity=4)
+    sizes = statistics[:, cv2.CC_STAT_AREA] / max(mask.sum(), 1)
+    offshoots = is_alike & ((sizes > _OFFSHOOTS[0]) & (sizes < _OFFSHOOTS[1]))[patches]
+    # The old outline is doubtful, and would stay as a seam.
+    return offshoots | (mask & (cv2.dilate(offshoots.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0))
 
 
 def _main_body(mask: np.ndarray, in_frame: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ from posable.analysis.cost import is_large
 from posable.analysis.disk_cache import cached_on_disk
 from posable.core.devices import Placement
 from posable.core.generator import Generator
-from posable.core.pictures import to_tensor, without_alpha
+from posable.core.pictures import to_tensor
 from posable.edit.photo.raster import fitted_size
+from posable.edit.photo.samples import dead_leaves, typical_pictures
 from posable.edit.points import Size
 from posable.perception.colours import hue_bins, lab_of
 from posable.perception.matting import dense_crf
@@ -28,7 +29,6 @@ from posable.perception.resnet import ResNetFeatures
 
 _SIDE = 128  # of the pictures that it learns from, unless the generator's are smaller
 _LEAST_SIDE = 32
-_TRUNCATION = 0.8
 _SCENES = 160
 _CORE = (0.33, 0.44)  # the half axes of the ellipse that is taken for subject, as fractions of the sides
 _HUES = 36
@@ -41,6 +41,7 @@ class SubjectProbe(NamedTuple):
     resnet: ResNetFeatures
     size: Size  # of the pictures that it learned from
     weights: Tensor  # for `scores`
+    usual_mask: Tensor  # [h, w]: how often the subject covers each pixel of those pictures
     hues: Tensor  # how usual each hue is on the subject, from `_LEAST_USUAL` to 1
 
 
@@ -50,7 +51,7 @@ def probe_for(generator: Generator) -> SubjectProbe:
     resnet = ResNetFeatures(Placement(generator.device, generator.compute_dtype), replicate_edges=True)
     width, height = (max(side, _LEAST_SIDE) for side in fitted_size(generator.shape[::-1], _SIDE))
     size = width, height
-    return SubjectProbe(resnet, size, *cached_on_disk(generator, "subject", 1, lambda: _learn(generator, resnet, size)))
+    return SubjectProbe(resnet, size, *cached_on_disk(generator, "subject", 2, lambda: _learn(generator, resnet, size)))
 
 
 @torch.no_grad()
@@ -77,13 +78,6 @@ def fit_probe(columns: Tensor, labels: np.ndarray, trust: np.ndarray, ridge: flo
     return torch.linalg.solve(normal, weighted @ inputs.new_tensor(labels).flatten())
 
 
-def pixels_of(picture: Tensor, size: Size) -> np.ndarray:
-    """Return one of a generator's pictures [1, C, H, W] as 8-bit RGB of this size, on white."""
-    small = F.interpolate(without_alpha(picture).float(), size[::-1], mode="bilinear", antialias=True)
-    values = (small[0].expand(3, -1, -1).nan_to_num().clamp(-1, 1) * 127.5 + 128).byte()
-    return values.permute(1, 2, 0).contiguous().cpu().numpy()
-
-
 def snapped(picture: np.ndarray, answers: np.ndarray) -> np.ndarray:
     """Return the logits of the subject in a generated picture, at its size, from a probe's answers on it."""
     size = picture.shape[1], picture.shape[0]
@@ -93,13 +87,10 @@ def snapped(picture: np.ndarray, answers: np.ndarray) -> np.ndarray:
 
 
 @torch.no_grad()
-def _learn(generator: Generator, resnet: ResNetFeatures, size: Size) -> tuple[Tensor, Tensor]:
+def _learn(generator: Generator, resnet: ResNetFeatures, size: Size) -> tuple[Tensor, ...]:
     random = np.random.default_rng(0)
-    latents = generator.sample_latents(24 if is_large(generator) else 48, torch.Generator().manual_seed(0))
-    latents = generator.mean_latent().lerp(latents, _TRUNCATION)
-    drawn = (picture for part in latents.split(2) for picture in generator.synthesize(part).split(1))
-    pictures = [pixels_of(picture, size) for picture in drawn]
-    masks = _rough_masks(resnet, pictures, [_dead_leaves(random, size) for _ in range(16)])
+    pictures = typical_pictures(generator, 24 if is_large(generator) else 48, size)
+    masks = _rough_masks(resnet, pictures, [dead_leaves(random, size) for _ in range(16)])
     scenes, labels, trust = zip(
         *(_scene(random, pictures[index % len(masks)], masks[index % len(masks)]) for index in range(_SCENES)),
         strict=True,
@@ -108,7 +99,9 @@ def _learn(generator: Generator, resnet: ResNetFeatures, size: Size) -> tuple[Te
     cells = columns.shape[2], columns.shape[1]
     maps = np.array([[cv2.resize(x, cells, interpolation=cv2.INTER_AREA) for x in each] for each in (labels, trust)])
     weights = fit_probe(columns, 2 * maps[0] - 1, maps[1], 3e-4)
-    return weights, weights.new_tensor(_usual_hues(np.concatenate(pictures), np.concatenate(masks)))
+    usual_mask = cv2.GaussianBlur(np.mean(masks, axis=0), (0, 0), max(size) / 20)
+    hues = _usual_hues(np.concatenate(pictures), np.concatenate(masks))
+    return weights, weights.new_tensor(usual_mask), weights.new_tensor(hues)
 
 
 def _rough_masks(resnet: ResNetFeatures, pictures: list[np.ndarray], clutter: list[np.ndarray]) -> list[np.ndarray]:
@@ -141,31 +134,9 @@ def _scene(random: np.random.Generator, picture: np.ndarray, mask: np.ndarray) -
     subject = moved[..., 3] * inside
     # Some keep their own background, or whatever looks generated would pass for the subject.
     alpha = (inside if random.random() < 0.25 else subject)[..., None]
-    scene = alpha * moved[..., :3] + (1 - alpha) * _dead_leaves(random, size)
+    scene = alpha * moved[..., :3] + (1 - alpha) * dead_leaves(random, size)
     # Where the picture's edge cuts the subject off, a real one would go on.
     return scene.astype(np.uint8), subject, 1 - moved[..., 3] * (1 - inside)
-
-
-def _dead_leaves(random: np.random.Generator, size: Size) -> np.ndarray:
-    """Draw clutter by the dead leaves model: ever smaller shapes in a few colours, more or less out of focus."""
-    side = 2 * max(size)
-    greys = random.uniform(0, 255, (3, 1)) * random.uniform(0.4, 1) + random.uniform(0, 60)
-    palette = greys + random.normal(0, random.uniform(5, 60), (3, 3))
-    canvas = np.full((side, side, 3), palette[0].clip(0, 255), np.uint8)
-    count = int(np.exp(random.uniform(0, 6.5)))
-    stretch = np.exp(random.uniform(0, 1.75) * random.integers(2))
-    angles = random.normal(random.uniform(0, 180), random.choice([2, 90]), count)
-    lengths = side * random.uniform(0.2, 1, count) / np.sqrt(np.arange(count) + 1)
-    extents = np.column_stack([lengths * stretch, lengths / stretch * random.uniform(0.4, 1, count)])
-    colours = (palette[random.integers(3, size=count)] * random.uniform(0.6, 1.4, (count, 1))).clip(0, 255)
-    boxes = zip(random.uniform(0, side, (count, 2)).tolist(), extents.tolist(), angles.tolist(), strict=True)
-    for box, colour in zip(boxes, colours.tolist(), strict=True):
-        if count % 2:
-            cv2.ellipse(canvas, box, colour, cv2.FILLED)
-        else:
-            cv2.fillConvexPoly(canvas, cv2.boxPoints(box).astype(np.int32), colour)
-    small = cv2.resize(canvas, size, interpolation=cv2.INTER_AREA)
-    return cv2.GaussianBlur(small, (0, 0), np.exp(random.uniform(-1.5, 1.3)))
 
 
 def _usual_hues(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
