@@ -9,27 +9,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.feature_maps import blurred, channel_scale
+from posable.analysis.feature_maps import ANTIALIASING, blurred, random_projection
 from posable.core.grid import pixel_centres, sides
 
-_FEATURE_BLUR = 0.7  # cells: coarse features are aliased
-_CHANNELS = 96  # a random projection to this many keeps the motion, and is quicker
 _SMOOTHNESS = 0.6  # against the features' mean squared gradient
 _ITERATIONS = 40
 
 
 @torch.no_grad()
 def chained_flow(features: Callable[[Tensor], Tensor], start: Tensor, end: Tensor, steps: int) -> Tensor:
-    """Return the flow [h, w, 2] from the picture of `start` to that of `end`, in normalised coordinates.
+    """Return the flow [h, w, 2] from the picture of `start` to that of `end`, in normalised coordinates, on the CPU.
 
     `features` gives a latent's map [1, C, h, w]. Each step should move things by about one cell of it, or less.
     """
     first = features(start).float()
-    random = torch.randn(_CHANNELS, first.shape[1], 1, 1, generator=torch.Generator().manual_seed(0))
-    projection = random.to(first) * channel_scale(first)
+    projection = random_projection(first)
 
     def reduced(maps: Tensor) -> Tensor:
-        return blurred(F.conv2d(maps.float(), projection), _FEATURE_BLUR).contiguous()
+        return blurred(F.conv2d(maps.float(), projection), ANTIALIASING).contiguous()
 
     before = reduced(first)
     total = torch.zeros_like(before[:, :2])
@@ -41,7 +38,7 @@ def chained_flow(features: Callable[[Tensor], Tensor], start: Tensor, end: Tenso
             step = _horn_schunck(before, _warped(after, step), step)
         total = total + _warped(step, total)
         before = after
-    return total[0].permute(1, 2, 0) / max(total.shape[2:])
+    return (total[0].permute(1, 2, 0) / max(total.shape[2:])).nan_to_num(0, 0, 0).contiguous().cpu()
 
 
 def _warped(maps: Tensor, flow: Tensor) -> Tensor:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from posable.analysis.cost import motion_size
-from posable.analysis.feature_maps import blurred, cell_centres, channel_scale, patches_at
+from posable.analysis.feature_maps import ANTIALIASING, FeatureBand, blurred, cell_centres, channel_scale, patches_at
 from posable.core.generator import Generator
 
-_FEATURE_BLUR = 0.7  # cells: coarse features are aliased
+FIRST_ORDER_GAIN = 1.4  # a StyleGAN's points go about this much further than its coarse features say to first order
 _WINDOW = 1.0  # cells
 
 
@@ -34,12 +34,13 @@ def motion_jacobian(
     # Callers may well have switched gradients off.
     with torch.inference_mode(False), torch.enable_grad():
         latent = latent.clone().requires_grad_()
-        features = generator.features(latent, size)
         if radius is None:
-            patches = _rimmed_patches(features, points.clone())[0]
+            band = FeatureBand.whole(generator.features(latent, size))
+            patches = _rimmed_patches(band.rows, points.clone())[0]
         else:
-            patches = patches_at(features, points.clone(), radius + 1)[0] * channel_scale(features.detach())
-        motions = torch.einsum("kav,kv->ka", _readout(patches.detach(), features), _inner(patches))
+            band = FeatureBand.around(generator, latent, size, points, radius + 1)
+            patches = band.patches(points.clone(), radius + 1)[0] * channel_scale(band.rows.detach())
+        motions = torch.einsum("kav,kv->ka", _readout(patches.detach(), band.side), _inner(patches))
         if weights is not None:
             motions = (motions * weights.clone()).sum()
         return torch.cat([torch.autograd.grad(motion, latent, retain_graph=True)[0] for motion in motions.flatten()])
@@ -53,7 +54,7 @@ def motion_fields(generator: Generator, latent: Tensor, changes: Tensor, cells: 
     points = points * extent
     size = motion_size(generator)
     before = generator.features(latent, size)
-    readout = _readout(_rimmed_patches(before, points)[0], before)
+    readout = _readout(_rimmed_patches(before, points)[0], max(before.shape[2:]))
     fields = []
     for part in changes.split(8):
         difference = _rimmed_patches(generator.features(latent + part, size) - before, points)
@@ -63,7 +64,7 @@ def motion_fields(generator: Generator, latent: Tensor, changes: Tensor, cells: 
 
 def dense_motion(features: Tensor) -> Callable[[Tensor], Tensor]:
     """Return the linear map from changes [N, C, h, w] of these features [1, C, h, w] to motion fields [N, 2, h, w]."""
-    down, across = torch.gradient(blurred(features, _FEATURE_BLUR), spacing=1 / max(features.shape[2:]), dim=(2, 3))
+    down, across = torch.gradient(blurred(features, ANTIALIASING), spacing=1 / max(features.shape[2:]), dim=(2, 3))
     slopes = across, down
     normal = blurred(torch.stack([torch.cat([(a * b).sum(1) for a in slopes]) for b in slopes]), _WINDOW)
     normal = normal.permute(2, 3, 0, 1)
@@ -71,7 +72,7 @@ def dense_motion(features: Tensor) -> Callable[[Tensor], Tensor]:
     inverse = torch.linalg.inv_ex(normal + floor * torch.eye(2, device=features.device)).inverse
 
     def motion(changes: Tensor) -> Tensor:
-        smooth = blurred(changes, _FEATURE_BLUR)
+        smooth = blurred(changes, ANTIALIASING)
         along_slopes = blurred(torch.stack([(smooth * slope).sum(1) for slope in slopes], dim=1), _WINDOW)
         return -torch.einsum("hwab,nbhw->nahw", inverse, along_slopes)
 
@@ -87,9 +88,9 @@ def _inner(patches: Tensor) -> Tensor:
     return patches[..., 1:-1, 1:-1].flatten(-3)
 
 
-def _readout(patches: Tensor, features: Tensor) -> Tensor:
-    """Return -pinv(G), as [K, 2, values], for patches [K, C, side, side] of these features."""
-    down, across = torch.gradient(patches, spacing=1 / max(features.shape[2:]), dim=(2, 3))
+def _readout(patches: Tensor, side: int) -> Tensor:
+    """Return -pinv(G), as [K, 2, values], for patches [K, C, side, side] of a map whose longer side is `side` cells."""
+    down, across = torch.gradient(patches, spacing=1 / side, dim=(2, 3))
     slope = torch.stack([_inner(across), _inner(down)], dim=1)
     normal = slope @ slope.mT
     # Along an edge the motion cannot be seen; this keeps it small instead of arbitrary.

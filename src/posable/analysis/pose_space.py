@@ -25,6 +25,7 @@ _CONTENT_COST = 30.0
 _DOMINANCE = 0.3  # how much drags favour the larger natural motions, as a power of their strength
 _CHANGE_COST = 6e3
 _MOST_EVENING = 5.0  # times its own deviation: the most room that a minor axis gets in a local change
+_TOTAL_LENGTH = 9.0  # of all drags on one pose together; beyond it, pictures melt
 _SLIDERS = 12
 _BORROWED_MOTIONS = 3  # the later ones also restyle the subject
 _SLIDER_UNIT = 1.7  # in units of cost: about one standard deviation of the generator's own poses
@@ -61,6 +62,8 @@ class PoseSpace:
         self.motions = (mixing @ cheapest).to(self._axes)
         self._duals = (mixing @ jacobian).to(self._axes)  # how much of each motion a unit offset causes
         self.strengths = (energies / energies[0]).sqrt().to(self._axes)
+        # A square root of the covariance of natural offsets, which favours the larger motions.
+        self.likely_motions = self.motions * self.strengths[:, None] ** _DOMINANCE
 
         # Local changes lie mostly along the minor axes, so their prior gives every direction of a row the same room.
         deviations = self._axes.norm(dim=1)
@@ -96,19 +99,25 @@ class PoseSpace:
 
     def pose_of(self, changes: Tensor) -> Tensor:
         """Return the cheapest changes [N, latent_dim] that make the main motions of the subject as `changes` do."""
+        return self.change(self.offsets_of(changes) @ self._main_amounts @ self.motions)
+
+    @cached_property
+    def _main_amounts(self) -> Tensor:
+        """The map [dimensions, motions] from an offset to the natural motions that repeat its main motions."""
         weights = self.measurement.steadiness.square()
-        mixing, sizes, patterns = torch.linalg.svd(self._fields(self.motions, weights).cpu(), full_matrices=False)
-        main = slice(_BORROWED_MOTIONS)
-        readout = (patterns[main].T / sizes[main].clamp(min=1e-12)) @ mixing[:, main].T
-        return self.change(self._fields(self.offsets_of(changes), weights) @ readout.to(changes) @ self.motions)
+        with torch.inference_mode(False):
+            mixing, sizes, patterns = torch.linalg.svd(self._fields(self.motions, weights).cpu(), full_matrices=False)
+            main = slice(_BORROWED_MOTIONS)
+            readout = (patterns[main].T / sizes[main].clamp(min=1e-12)) @ mixing[:, main].T
+            return self.measurement.jacobian.T @ ((self.measurement.modes * weights).flatten(1) @ readout.to(weights))
 
     def _fields(self, offsets: Tensor, weights: Tensor) -> Tensor:
         """Return the motion that each offset causes on the average picture, times weights [h, w], flattened."""
         return (torch.tensordot(offsets @ self.measurement.jacobian.T, self.measurement.modes, 1) * weights).flatten(1)
 
     def natural_responses(self, jacobian: Tensor) -> Tensor:
-        """Multiply the rows of a Jacobian by the covariance of natural offsets, which favours the larger motions."""
-        return (jacobian @ self.motions.T * self.strengths ** (2 * _DOMINANCE)) @ self.motions
+        """Multiply the rows of a Jacobian by the covariance of natural offsets."""
+        return jacobian @ self.likely_motions.T @ self.likely_motions
 
     def local_responses(self, jacobian: Tensor) -> Tensor:
         """Multiply the rows of a Jacobian by the covariance of local offsets."""
@@ -145,6 +154,12 @@ class PoseSpace:
     def length(self, offsets: Tensor) -> Tensor:
         """Return about how many standard deviations each offset moves a slot. The minor axes count for less."""
         return (offsets / self._room.clamp(min=1)).norm(dim=-1) / math.sqrt(self._slots)
+
+    def bounded(self, step: Tensor, offset: Tensor) -> Tensor:
+        """Return the longest part of a step that keeps `offset`, the sum of all drags, in bounds or no further out."""
+        parts = torch.linspace(1, 0, 21, device=step.device)[:, None] * step
+        is_allowed = self.length(offset + parts) <= self.length(offset).clamp(min=_TOTAL_LENGTH) * (1 + 1e-5)
+        return parts[is_allowed.int().argmax()]
 
     def _prior(self, offsets: Tensor) -> Tensor:
         """Multiply by the prior covariance of natural offsets, in which the slots mostly agree."""

@@ -1,20 +1,13 @@
 """A small picture read straight from early features, for models that are too large to follow the pointer."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cache import once_per_generator
-from posable.analysis.cost import sketch_size
-from posable.core.generator import Generator
 from posable.core.grid import adaptive_pool
-from posable.core.pictures import without_alpha
 
 _CELL = 4  # pixels along the side of one cell of the features
 _RIDGE = 0.05
-_GENERAL_PICTURES = 8
 
 
 class Sketcher:
@@ -22,11 +15,13 @@ class Sketcher:
 
     def __init__(self, pictures: Tensor, features: Tensor) -> None:
         pixels = _cells(F.pixel_unshuffle(self.reduced(pictures, features), _CELL)).clamp(-1, 1)
-        deviations, centre = torch.std_mean(_cells(features), dim=0)
-        scale = 1 / (deviations + 0.01 * deviations.mean() + 1e-12)
-        inputs = (_cells(features) - centre) * scale
-        normal = inputs.T @ inputs / len(inputs) + _RIDGE * torch.eye(len(scale), device=features.device)
-        self.readout = scale[:, None] * torch.linalg.solve(normal, inputs.T @ (pixels - pixels.mean(0)) / len(inputs))
+        centre = _cells(features).mean(0)
+        inputs = _cells(features) - centre
+        covariance = inputs.T @ inputs / len(inputs)
+        deviations = covariance.diagonal().sqrt()
+        scale = 1 / (deviations + 0.01 * deviations.mean() + 1e-12)[:, None]
+        normal = scale * covariance * scale.T + _RIDGE * torch.eye(len(scale), device=features.device)
+        self.readout = scale * torch.linalg.solve(normal, scale * (inputs.T @ (pixels - pixels.mean(0))) / len(inputs))
         self._bias = pixels.mean(0) - centre @ self.readout
 
     @staticmethod
@@ -42,28 +37,15 @@ class Sketcher:
 
 def without_grid(sketch: Tensor) -> Tensor:
     """Remove from a sketch the pattern that repeats in each cell, which shows once its pose has changed."""
-
-    def local_mean(maps: Tensor, side: int) -> Tensor:
-        return F.avg_pool2d(maps, side, stride=1, padding=side // 2, count_include_pad=False)
-
-    detail = F.pixel_unshuffle(sketch - local_mean(local_mean(sketch, 3), 3), _CELL)
-    return sketch - F.pixel_shuffle(local_mean(detail, 3), _CELL)
+    detail = F.pixel_unshuffle(sketch - _local_mean(_local_mean(sketch)), _CELL)
+    return sketch - F.pixel_shuffle(_local_mean(detail), _CELL)
 
 
-def general_sketches(generator: Generator) -> Callable[[Tensor], Tensor]:
-    """Return a cheap stand-in for `synthesize`, which shows the geometry of any latents in the average colours."""
-    sketcher = _general_sketcher(generator)
-    size = sketch_size(generator)
-    return lambda latents: torch.cat([sketcher(generator.features(latent, size)) for latent in latents.split(1)])
-
-
-@once_per_generator
-def _general_sketcher(generator: Generator) -> Sketcher:
-    latents = generator.sample_latents(_GENERAL_PICTURES, torch.Generator().manual_seed(0))
-    latents = latents.where(generator.columns_of("geometry"), generator.mean_latent())
-    features = generator.features(latents, sketch_size(generator))
-    pictures = (Sketcher.reduced(without_alpha(generator.synthesize(latent)), features) for latent in latents.split(1))
-    return Sketcher(torch.cat([*pictures]), features)
+def _local_mean(maps: Tensor) -> Tensor:
+    """Average over 3 by 3 cells, by sums of slices, which a CPU does several times as fast as pooling."""
+    padded = F.pad(maps, (1, 1, 1, 1), "replicate")
+    columns = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (columns[..., :-2] + columns[..., 1:-1] + columns[..., 2:]) / 9
 
 
 def _cells(maps: Tensor) -> Tensor:

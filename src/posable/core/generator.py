@@ -208,6 +208,10 @@ class Generator(nn.Module, ABC):
         wanted = self.stage_at(size)
         return self.aligned(wanted, next(state for index, state in enumerate(self.run(latent)) if index == wanted))
 
+    def feature_rows(self, latent: Tensor, size: int, top: int, bottom: int) -> Tensor:
+        """Return the rows from `top` to `bottom` of `features`. A family may compute them without the other rows."""
+        return self.features(latent, size)[:, :, top:bottom]
+
     def stage_at(self, size: int) -> int:
         """Return the index of the last stage whose longer side is at most `size`, or 0 if there is none."""
         return max((index for index, stage in enumerate(self.stages) if stage.size <= size), default=0)

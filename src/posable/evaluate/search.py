@@ -1,14 +1,17 @@
 """Random and greedy searches over sliders for a target picture: the baselines of the transformer paper, section 4.2."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cost import is_large
-from posable.analysis.sketch import general_sketches
+from posable.analysis.cache import once_per_generator
+from posable.analysis.cost import is_large, sketch_size
+from posable.analysis.sketch import Sketcher
+from posable.core.generator import Generator
 from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import without_alpha
@@ -19,6 +22,7 @@ _RANDOM_TRIES = 100
 _GREEDY_VALUES = 11
 _SHORTLIST = 8
 _FORECAST_SIZE = 32
+_SKETCHED_PICTURES = 8
 
 
 class Found(NamedTuple):
@@ -75,6 +79,21 @@ class Search:
 
     def _small(self, latents: Tensor) -> Tensor:
         generator = self.model.generator
-        draw = general_sketches(generator) if is_large(generator) else self.model.synthesize
+        draw = partial(_general_sketches, generator) if is_large(generator) else self.model.synthesize
         batches = (without_alpha(draw(batch)) for batch in latents.split(8))
         return torch.cat([adaptive_pool(pictures, _FORECAST_SIZE) for pictures in batches]).flatten(1)
+
+
+def _general_sketches(generator: Generator, latents: Tensor) -> Tensor:
+    """Sketch the geometry of any latents in the average colours, as a cheap stand-in for `synthesize`."""
+    sketcher = _general_sketcher(generator)
+    return torch.cat([sketcher(generator.features(latent, sketch_size(generator))) for latent in latents.split(1)])
+
+
+@once_per_generator
+def _general_sketcher(generator: Generator) -> Sketcher:
+    latents = generator.sample_latents(_SKETCHED_PICTURES, torch.Generator().manual_seed(0))
+    latents = latents.where(generator.columns_of("geometry"), generator.mean_latent())
+    features = generator.features(latents, sketch_size(generator))
+    pictures = (Sketcher.reduced(without_alpha(generator.synthesize(latent)), features) for latent in latents.split(1))
+    return Sketcher(torch.cat([*pictures]), features)

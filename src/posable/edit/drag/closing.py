@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from posable.analysis.cost import COARSE_SIZE, FINE_SIZE
+from posable.analysis.feature_maps import FeatureBand
 from posable.analysis.motion import motion_jacobian
 from posable.analysis.pose_space import PoseSpace
 from posable.core.generator import Generator
@@ -35,19 +36,18 @@ def closing_gaps(points: Tensor, moves: Tensor) -> Tensor:
 
 
 def closing_steps(
-    generator: Generator, space: PoseSpace, latent: Tensor, points: Tensor, moves: Tensor
+    generator: Generator, space: PoseSpace, latent: Tensor, points: Tensor, moves: Tensor, gaps: Tensor
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield offsets [dimensions] which, added up, close the gaps that `closing_gaps` finds.
+    """Yield offsets [dimensions] which, added up, close the `gaps` that `closing_gaps` finds.
 
     Each comes with the fraction of the moves that it should make.
     """
-    gaps = closing_gaps(points, moves)
     individual = latent - generator.mean_latent()
     individual = individual - individual @ space.sliders.readout @ space.sliders.directions
     typical = latent - (1 - _INDIVIDUALITY) * individual
     own, usual = (generator.features(each, COARSE_SIZE) for each in (latent, typical))
     middles = points + gaps / 2
-    starts = FeatureTracker(own, middles).find(usual, middles) - gaps / 2
+    starts = FeatureTracker(own, middles).find(FeatureBand.whole(usual), middles) - gaps / 2
     gaps = gaps * torch.where(moves.any(1, keepdim=True), 1, _PIN_WEIGHT)
     wanted = _OVERRUN * (gaps * moves).sum() / _STEPS
     for index in range(_STEPS):

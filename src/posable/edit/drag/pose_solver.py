@@ -6,6 +6,7 @@ whatever that changed elsewhere is restored. Points are [K, 2], x and then y, in
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ import torch
 from torch import Tensor
 
 from posable.analysis.cost import COARSE_SIZE, FINE_SIZE, landing_size, sketch_size
-from posable.analysis.feature_maps import patches_at
-from posable.analysis.motion import motion_jacobian
+from posable.analysis.feature_maps import FeatureBand, patches_at
+from posable.analysis.motion import FIRST_ORDER_GAIN, motion_jacobian
 from posable.analysis.pose_space import PoseSpace
 from posable.edit.drag.closing import closing_gaps, closing_steps
 from posable.edit.drag.constraints import Goal
@@ -25,7 +26,6 @@ from posable.edit.state import Scope
 
 _COMMON_MOVE = (0.016, 0.026)  # between these lengths of the points' mean move, a drag turns from local to natural
 _LONGEST_MOVE = (0.045, 0.06)  # and likewise for the longest move
-_NATURAL_GAIN = 1.4  # points go about this much further than first-order feature motion says
 _USUAL_STEERING = 0.5
 _FLOW_SIZE = 256
 _FOLLOWING_FLOW_SIZE = 96
@@ -35,7 +35,6 @@ _WORTH_A_LOCAL_STAGE = 0.006
 _LEAST_GAIN = 0.15  # of the distance: a drag that gains less has only repainted the subject
 _LONGEST_STEP = 0.03  # of the picture: about as far as the tracker searches
 _RELINEARISE = 2.5  # the length of offset over which a local Jacobian holds
-_TOTAL_LENGTH = 9.0  # of all drags on one pose together; beyond it, pictures melt
 
 
 @dataclass(frozen=True)
@@ -95,10 +94,9 @@ class PoseSolver:
         self._space = space
         self._start = latent
         self._earlier = space.offsets_of(scope.drag_offset if scope.drag_offset is not None else 0 * latent)[0]
-        self._sketch = renderer.sketcher(latent)
         self._points = latent.new_zeros(0, 2)
         self._linearised: dict[bool, tuple[Tensor, Tensor, Tensor]] = {}
-        self._flow_size = _FOLLOWING_FLOW_SIZE
+        self._is_landing = False
         self.settled = False
         self.aim(goal)
 
@@ -119,12 +117,14 @@ class PoseSolver:
         self._held = len(goal.held)
         self._moves = moves
         self._weights = weights[:, None]
-        self._natural_part = _natural_part(goal)
+        self._gaps = closing_gaps(points, moves)
+        self._natural_part = 0.0 if goal.mask is not None or self._gaps.any() else _natural_part(goal)
         self.settled = False
         self._steps_since_aim = 0
         if not torch.equal(points, self._points):
             self._points = points
-            self._track_at(sketch_size(self._renderer.generator))
+            self._trackers: dict[int, FeatureTracker] = {}
+            self._tracked_size = sketch_size(self._renderer.generator)
             self._linearised = {}
             self._return_to_start()
 
@@ -134,6 +134,7 @@ class PoseSolver:
         if stage is not self._stage:
             self._return_to_start()
             self._stage = stage
+        self._prepare(self._tracked_size, sketches=True)
         targets = self._points + self._moves
         self._pose = self._step(stage, targets, torch.zeros_like(self._earlier), relinearise=False)
         self._steps_since_aim += 1
@@ -143,12 +144,17 @@ class PoseSolver:
         """Solve the drag, and yield after each small piece of work."""
         targets = self._points + self._moves
         start = self._pose
-        self._flow_size = _FLOW_SIZE
+        generator = self._renderer.generator
+        is_closing = bool(self._gaps.any())
+        self._is_landing = True
+        if not is_closing:
+            self._prepare(self._tracked_size, sketches=self._natural_part > 0)
+        if not is_closing and self._natural_part < 1:
+            self._prepare(landing_size(generator))
         if self._natural_part > 0:
             yield from self._approach(_NATURAL, self._points + self._natural_part * self._moves)
         before = self._pose
         left = float(((targets - before.places) * self._weights).norm(dim=1).max())
-        is_closing = bool(closing_gaps(self._points, self._moves).any())
         if is_closing:
             yield from self._close()
             yield from self._restore(before, left, _AFTER_CLOSING)
@@ -156,7 +162,8 @@ class PoseSolver:
             yield from self._approach(_LOCAL, targets)
             if self._pose is not before:
                 yield from self._restore(before, left, _AFTER_MOVING)
-                self._track_at(landing_size(self._renderer.generator))
+                self._tracked_size = landing_size(generator)
+                self._prepare(self._tracked_size)
                 self._pose = self._measured(self._pose.offset, self._pose.tracked, is_natural=False)
                 yield from self._approach(_CORRECTION, targets)
         has_gained = self._distance(self._pose, targets) <= (1 - _LEAST_GAIN) * self._distance(start, targets)
@@ -195,10 +202,10 @@ class PoseSolver:
 
     def _close(self) -> Iterator[None]:
         """Close the gaps between the points. Their places are reckoned to first order, and not tracked."""
-        steps = closing_steps(self._renderer.generator, self._space, self._start, self._points, self._moves)
+        steps = closing_steps(self._renderer.generator, self._space, self._start, self._points, self._moves, self._gaps)
         for step, closed in steps:
             offset, tracked, parallax = self._pose
-            allowed = self._bounded(step, offset + self._earlier, _TOTAL_LENGTH)
+            allowed = self._space.bounded(step, offset + self._earlier)
             closed = closed * allowed.norm() / step.norm().clamp(min=1e-20)
             self._pose = Pose(offset + allowed, tracked + closed * self._moves, parallax)
             yield
@@ -206,13 +213,13 @@ class PoseSolver:
     def _restore(self, before: Pose, longest_move: float, how: _Restoration) -> Iterator[None]:
         places = torch.cat([before.tracked, self._pose.tracked])
         offset = torch.zeros_like(before.offset)
-        old = self._latent_of(before.offset)
+        old = self._renderer.features(self._latent_of(before.offset), COARSE_SIZE)[0]
         generator = self._renderer.generator
         reach = how.reach * longest_move
         for better in restoring_offsets(generator, self._space, old, self.latent, places, reach, how.steps):
             offset = better
             yield
-        offset = self._pose.offset + self._bounded(offset, self._pose.offset + self._earlier, _TOTAL_LENGTH)
+        offset = self._pose.offset + self._space.bounded(offset, self._pose.offset + self._earlier)
         self._pose = self._pose._replace(offset=offset)
 
     def _step(self, stage: _Stage, targets: Tensor, origin: Tensor, *, relinearise: bool) -> Pose:
@@ -222,21 +229,18 @@ class PoseSolver:
         errors = (targets - pose.places) * self._weights
         errors *= _LONGEST_STEP / errors.norm(dim=1).max().clamp(min=_LONGEST_STEP)
         weights = self._weights.repeat_interleave(2, dim=0)
-        gain = _NATURAL_GAIN if stage.is_natural else 1
+        gain = FIRST_ORDER_GAIN if stage.is_natural else 1
         gram = (gain * weights * jacobian @ (weights * responses).T).cpu().double()  # MPS has no float64
         gram += (stage.damping * gram.diagonal().mean() + 1e-16) * torch.eye(len(gram))
         step = torch.linalg.solve(gram, errors.flatten().cpu().double()).to(responses) @ (weights * responses)
         step *= stage.step_length / self._space.length(step).clamp(min=stage.step_length)
-        step = self._bounded(step, pose.offset - origin, stage.total_length)
-        step = self._bounded(step, pose.offset + self._earlier, _TOTAL_LENGTH)
+        # At the stage's limit the pose slides along it, so that it goes on answering a pointer that is out of reach.
+        taken = pose.offset - origin
+        length = self._space.length(taken + step)
+        step = (taken + step) * stage.total_length / length.clamp(min=stage.total_length) - taken
+        step = self._space.bounded(step, pose.offset + self._earlier)
         guesses = pose.tracked + (jacobian @ step).view(-1, 2)
         return self._measured(pose.offset + step, guesses, is_natural=stage.is_natural)
-
-    def _bounded(self, step: Tensor, offset: Tensor, limit: float) -> Tensor:
-        """Return the longest part of a step that keeps `offset` within the limit, or at least no further out."""
-        parts = torch.linspace(1, 0, 21, device=step.device)[:, None] * step
-        is_allowed = self._space.length(offset + parts) <= self._space.length(offset).clamp(min=limit) * (1 + 1e-5)
-        return parts[is_allowed.int().argmax()]
 
     def _linearisation(self, stage: _Stage, *, relinearise: bool) -> tuple[Tensor, Tensor]:
         """Return the points' Jacobian [2K, dimensions], and its rows multiplied by the stage's prior covariance."""
@@ -274,19 +278,34 @@ class PoseSolver:
         return self._space.per_unit(slopes)
 
     def _measured(self, offset: Tensor, guesses: Tensor, *, is_natural: bool) -> Pose:
-        tracked = self._tracker.find(self._renderer.features(self._latent_of(offset), self._tracked_size), guesses)
+        latent = self._latent_of(offset)
+        size = self._tracked_size
+        tracker = self._trackers[size]
+        if is_natural or not self._is_landing:  # a sketch is about to need the whole map
+            features = FeatureBand.whole(self._renderer.features(latent, size))
+        else:
+            features = FeatureBand.around(self._renderer.generator, latent, size, guesses, tracker.reach)
+        tracked = tracker.find(features, guesses)
         return Pose(offset, tracked, self._parallax(offset, tracked) if is_natural else self._pose.parallax)
 
     def _parallax(self, offset: Tensor, tracked: Tensor) -> Tensor:
         """Estimate how much further than their patches the points have gone under a natural motion."""
-        before, after = (self._sketch(latent) for latent in (self._start, self._latent_of(offset)))
+        after = self._renderer.sketcher(self._start)(self._latent_of(offset))
         usual = (self._usual_jacobian((self._points + tracked) / 2) @ offset).view(-1, 2)
         matched = tracked - self._points
-        return surface_moves(before, after, self._points, matched, usual, self._flow_size) - matched
+        size = _FLOW_SIZE if self._is_landing else _FOLLOWING_FLOW_SIZE
+        return surface_moves(self._first_sketch, after, self._points, matched, usual, size) - matched
 
-    def _track_at(self, size: int) -> None:
-        self._tracked_size = size
-        self._tracker = FeatureTracker(self._renderer.features(self._start, size), self._points)
+    @cached_property
+    def _first_sketch(self) -> Tensor:
+        return self._renderer.sketcher(self._start)(self._start)
+
+    def _prepare(self, size: int, *, sketches: bool = False) -> None:
+        """Read what tracking needs of the first picture. That is cheapest while the renderer holds its features."""
+        if sketches:
+            _ = self._first_sketch
+        if size not in self._trackers:
+            self._trackers[size] = FeatureTracker(self._renderer.features(self._start, size), self._points)
 
     def _latent_of(self, offset: Tensor) -> Tensor:
         return self._start + self._space.change(offset[None])
@@ -296,10 +315,8 @@ class PoseSolver:
 
 
 def _natural_part(goal: Goal) -> float:
-    """Return how much of a drag, from 0 to 1, is made by natural motions. A masked drag is all local."""
-    points, moves, weights = goal.constraints
-    if goal.mask is not None or closing_gaps(torch.from_numpy(points), torch.from_numpy(moves)).any():
-        return 0.0
+    """Return how much of a drag, from 0 to 1, is made by natural motions."""
+    _, moves, weights = goal.constraints
     common = np.linalg.norm(np.average(moves, axis=0, weights=weights))
     longest = np.linalg.norm(moves, axis=1).max()
     return float(max(np.interp(common, _COMMON_MOVE, (0, 1)), np.interp(longest, _LONGEST_MOVE, (0, 1))))

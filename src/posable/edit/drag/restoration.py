@@ -20,26 +20,30 @@ _PRIOR_WEIGHT = 1e-5
 
 
 def restoring_offsets(
-    generator: Generator, space: PoseSpace, before: Tensor, after: Tensor, places: Tensor, reach: float, steps: int
+    generator: Generator, space: PoseSpace, old: Tensor, after: Tensor, places: Tensor, reach: float, steps: int
 ) -> Iterator[Tensor]:
     """Yield ever better offsets from the latent `after`, which keep it within `reach` of `places` and restore the rest.
 
-    The target is a blend of the two latents' coarse features. It is fitted by L-BFGS, preconditioned by the local
-    prior of the pose space, which is close to the Hessian.
+    The target is a blend of its coarse features with the `old` ones [C, h, w]. It is fitted by L-BFGS, preconditioned
+    by the local prior of the pose space, which is close to the Hessian.
     """
-    old, new = (generator.features(latent, COARSE_SIZE)[0] for latent in (before, after))
     distances = torch.cdist(cell_centres((old.shape[1], old.shape[2]), old.device), places).amin(1)
     reach = max(reach, _LEAST_REACH)
-    target = old.flatten(1).lerp(new.flatten(1), torch.exp(-((distances / reach) ** 4)))
+    kept = torch.exp(-((distances / reach) ** 4))[:, None]
+    target: Tensor | None = None
     weights = 1 + _POINT_WEIGHT * torch.exp(-((2 * distances / reach) ** 2))
     weights += _SUBJECT_WEIGHT * torch.exp(-((distances / _SUBJECT_REACH) ** 2))
-    scale = space.measurement.scale.flatten()
+    channel_weights = space.measurement.scale.flatten().square() / len(old)
 
     def loss(amounts: Tensor) -> Tensor:
+        nonlocal target
         features = generator.features(after + space.change(space.local_offsets(amounts[None])), COARSE_SIZE)
-        errors = (features[0].flatten(1) - target).T
+        cells = features.permute(0, 2, 3, 1).flatten(0, 2)
+        if target is None:  # the search starts at `after` itself
+            target = old.permute(1, 2, 0).flatten(0, 1).lerp(cells.detach(), kept)
+        errors = cells - target
         pixel_errors = errors @ space.measurement.to_pixels
-        mismatch = (errors * scale).square().mean(1) + _PIXEL_WEIGHT * pixel_errors.square().mean(1)
+        mismatch = errors.square() @ channel_weights + _PIXEL_WEIGHT * pixel_errors.square().mean(1)
         return (weights * mismatch).mean() + _PRIOR_WEIGHT * amounts.square().sum()
 
     for amounts in _lbfgs(loss, space.dimensions, after.device, steps):
@@ -61,9 +65,12 @@ def _lbfgs(loss: Callable[[Tensor], Tensor], dimensions: int, device: torch.devi
     value, gradient = evaluate(point)
     history: list[tuple[Tensor, Tensor]] = []
     caution = 1.0
-    for _ in range(steps):
+    for left in reversed(range(steps)):
         step = -_inverse_hessian_times(gradient, history)
         step *= caution * min(1, 2 * _FIRST_STEP / (float(step.norm()) + 1e-12))
+        if not left:  # no later step needs the gradient
+            yield point + step if loss(point + step) < value else point
+            return
         new_value, new_gradient = evaluate(point + step)
         if step @ (new_gradient - gradient) > 1e-20:
             history.append((step, new_gradient - gradient))

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.feature_maps import gaussian_window, patches_at
+from posable.analysis.feature_maps import FeatureBand, gaussian_window, patches_at
 from posable.core.pictures import to_images, without_alpha
 from posable.perception.flow import WORKING_SIZE, dis_flow, sample
 
@@ -30,14 +30,19 @@ class FeatureTracker:
         sigma = max(1.0, _PATCH_SIGMA * max(features.shape[2:]))
         self._radius = round(2 * sigma)  # in cells, of a patch and of the search
         window = gaussian_window(sigma, self._radius, features.device)
-        self._templates = patches_at(F.normalize(features - self._centre), points, self._radius)[0] * window
+        self._templates = F.normalize(patches_at(features, points, self._radius)[0] - self._centre) * window
 
-    def find(self, features: Tensor, guesses: Tensor) -> Tensor:
+    @property
+    def reach(self) -> int:
+        """How many cells around each guess `find` reads."""
+        return 2 * self._radius
+
+    def find(self, features: FeatureBand, guesses: Tensor) -> Tensor:
         """Return where the points [K, 2] are in these features, near their guessed places."""
-        side = max(features.shape[2:])
+        side = features.side
         # Searching from a cell's centre reads the features without interpolation, which would blur them.
         centres = ((guesses * side - 0.5).round() + 0.5) / side
-        areas = patches_at(features - self._centre, centres, 2 * self._radius)[0]
+        areas = features.patches(centres, self.reach)[0] - self._centre
         likeness = F.conv2d(F.normalize(areas).flatten(0, 1)[None], self._templates, groups=len(areas))
         steps = 2 * self._radius * _SUBDIVISIONS + 1
         best = F.interpolate(likeness, steps, mode="bicubic", align_corners=True)[0].flatten(1).argmax(1)
@@ -49,7 +54,8 @@ def has_stayed(before: Tensor, after: Tensor, points: Tensor, moves: Tensor) -> 
 
     Features can move beneath a texture that is fixed to the screen, and then the picture is only repainted.
     """
-    pictures = F.avg_pool2d(without_alpha(torch.cat([before, after])), max(1, max(before.shape[2:]) // WORKING_SIZE))
+    factor = max(1, max(before.shape[2:]) // WORKING_SIZE)
+    pictures = without_alpha(torch.cat([F.avg_pool2d(picture, factor) for picture in (before, after)]))
     here, there = (patches_at(pictures, places, _CHECKED_RADIUS) for places in (points, points + moves))
     first, stayed, moved = ((each - each.mean((2, 3), keepdim=True)).flatten(1) for each in (*here, there[1]))
     if F.cosine_similarity(first, moved).mean() >= F.cosine_similarity(first, stayed).mean():

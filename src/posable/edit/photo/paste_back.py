@@ -143,8 +143,7 @@ def _flow(generator: Generator, fitted: Tensor, size: int, steps: int, latent: T
     """Return the normalised flow [h, w, 2] from a latent's picture to the fitted one, on features of this size."""
     if torch.equal(latent, fitted):
         return torch.zeros(1, 1, 2)
-    flow = chained_flow(partial(generator.features, size=size), latent, fitted, steps)
-    return flow.nan_to_num(0, 0, 0).contiguous().cpu()
+    return chained_flow(partial(generator.features, size=size), latent, fitted, steps)
 
 
 def _values(picture: Tensor) -> np.ndarray:

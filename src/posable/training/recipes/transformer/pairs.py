@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from posable.analysis.cost import COARSE_SIZE
 from posable.analysis.feature_flow import chained_flow
+from posable.analysis.feature_maps import random_projection
+from posable.analysis.motion import FIRST_ORDER_GAIN, dense_motion
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.core.pictures import to_images
@@ -17,6 +20,7 @@ from posable.models.transformer.network import features_at
 from posable.perception.flow import Estimator, log_expansion, sample
 
 _FLOW_STEPS = 2
+_BATCH = 6
 
 Flows = Callable[[Tensor, Tensor], list[np.ndarray]]  # from a start latent to each of several others
 
@@ -78,8 +82,17 @@ def optical_flows(model: Model, estimator: Estimator, start: Tensor, ends: Tenso
 def feature_flows(generator: Generator, start: Tensor, ends: Tensor) -> list[np.ndarray]:
     """Return the same flows as the generator's coarse features show them, which needs no pictures."""
     features = partial(generator.features, size=COARSE_SIZE)
-    flows = (chained_flow(features, start, end, _FLOW_STEPS) for end in ends.split(1))
-    return [flow.nan_to_num(0, 0, 0).contiguous().cpu().numpy() for flow in flows]
+    return [chained_flow(features, start, end, _FLOW_STEPS).numpy() for end in ends.split(1)]
+
+
+def first_order_flows(generator: Generator, start: Tensor, ends: Tensor) -> list[np.ndarray]:
+    """Return the flows of small changes, from the same features by one step of Lucas and Kanade, which is quicker."""
+    first = generator.features(start, COARSE_SIZE)
+    projection = random_projection(first)
+    before = F.conv2d(first, projection)
+    afters = torch.cat([F.conv2d(generator.features(part, COARSE_SIZE), projection) for part in ends.split(_BATCH)])
+    flows = FIRST_ORDER_GAIN * dense_motion(before)(afters - before)
+    return list(flows.permute(0, 2, 3, 1).nan_to_num(0, 0, 0).contiguous().cpu().numpy())
 
 
 @torch.no_grad()
