@@ -26,28 +26,33 @@ def judge():
 
 
 @pytest.fixture(scope="module")
-def faces(tmp_path_factory):
+def cache(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module")
+def faces(cache):
     """The model, with a pose space that is measured on a sixth of the usual pictures."""
     model = posable.load(mobilestylegan_wheel())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POSABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("POSABLE_CACHE", cache)
         patch.setattr(pose_measurement, "_FULL_EFFORT_CHANNELS", 6 * 512)
         list(prepare(model.generator))
     return model
 
 
-def perform(judge, editor, name, width=1024):
+def perform(judge, editor, name, width=1024, method="auto"):
     """Make a gesture, and return the faces before and after, and the fraction of the distance that is gone."""
     old = judge.find(editor.image)
     gesture = judge.gestures(old, width)[name]
-    editor.drag(gesture.moves, gesture.pins)
+    editor.drag(gesture.moves, gesture.pins, method)
     new = judge.find(editor.image)
     starts, targets = np.array(gesture.moves).transpose(1, 0, 2)
     left = np.linalg.norm(targets - new.points[gesture.landmarks, :2], axis=1).sum()
     return old, new, 1 - left / np.linalg.norm(targets - starts, axis=1).sum()
 
 
-def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, monkeypatch):
+def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, cache, monkeypatch, tmp_path):
     """One test, so that only one of the test processes measures the pose space."""
     editor = posable.Editor(faces, SEED)
     before = editor.image
@@ -69,9 +74,24 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, mo
     assert editor.transform((280, 350, 780, 930), move=(40, 0)).error > 30
     assert editor.image == before
 
+    # A pointer that circles far out of reach is still answered at every step.
+    drag = editor.begin_drag([(512, 700)], [(370, 490), (655, 490)])
+    latents = set()
+    for angle in np.linspace(0, 1.5, 14):
+        drag.aim([(512 + 200 * np.cos(angle), 700 - 200 * np.sin(angle))])
+        drag.step()
+        latents.add(editor.latent.numpy().tobytes())
+    assert len(latents) == 14
+    editor.gestures.cancel()
+
     editor.set_slider("pose 0", editor.slider_values["pose 0"] + 1.5)
     assert abs(judge.find(editor.image).yaw - old.yaw) > 10
     assert smile_outside < difference(before.crop(hair), editor.image.crop(hair)) / 4
+
+    monkeypatch.setenv("POSABLE_CACHE", cache)
+    trained = posable.train_transformer(mobilestylegan_wheel(), tmp_path / "run", steps=20)
+    old, new, removed = perform(judge, posable.Editor(trained, SEED), "turn", method="transformer")
+    assert removed > 0.3 and abs(new.yaw - old.yaw) > 8
 
     # The photo is a face that the model has drawn, with a red mark on its cheek that the model cannot draw.
     monkeypatch.setattr(inversion, "_SKETCHED_STEPS", 12)

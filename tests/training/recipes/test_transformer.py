@@ -7,7 +7,8 @@ from torchvision.models.optical_flow import Raft_Large_Weights, raft_large
 
 import posable
 from posable.core.model_file import read_aux_networks
-from posable.training.recipes.transformer.pairs import perturbations, random_start
+from posable.training.recipes.transformer.examples import expected_examples
+from posable.training.recipes.transformer.pairs import Pairs, perturbations, random_start
 from posable.zoo import DEFAULT_MODEL
 
 SOURCE = checkpoint("tf-stylegan2")
@@ -46,6 +47,23 @@ def test_pairs_follow_equations_2_and_3(cats):
     assert (rows - centre).norm(dim=2).mean() / spread == pytest.approx(0.3, rel=0.15)
     assert (others - centre).norm(dim=3).mean() / spread == pytest.approx(1, rel=0.1)
     assert (others[:, :, 0] - others[:, :, 1]).norm(dim=2).mean() / spread == pytest.approx(2**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("size", [1, 3, 12])
+def test_an_expected_change_makes_its_motion_where_things_move_and_is_small_where_nothing_does(size):
+    random = torch.Generator().manual_seed(size)
+    places = torch.arange(16.0)[:, None].expand(4, 16, 2)
+    motion = torch.randn(4, 16, 60, 3, generator=random)
+    changes = torch.eye(60).view(1, 60, 2, 30).expand(4, -1, -1, -1)
+    pairs = Pairs(changes[:, 0], changes, places, places, motion, motion[:, 0, :, :2])
+    examples = expected_examples(pairs, torch.ones(3), size, random)
+    latents = torch.arange(4).repeat_interleave(len(examples.rows) // 4)[:, None]
+    slopes = motion[latents, examples.points[..., 0].long()]
+    made = torch.einsum("bn,bknc->bkc", examples.changes.flatten(1), slopes)
+    torch.testing.assert_close(made[..., :2], examples.motion[..., :2], atol=0.02, rtol=0)
+    assert examples.motion.norm(dim=2).amax(1).min() >= 0.999
+    still = expected_examples(pairs._replace(motion=1e-4 * motion), torch.ones(3), size, random)
+    assert still.changes.norm() < 0.3 * examples.changes.norm()
 
 
 def test_it_learns_to_follow_a_drag_and_loses_nothing_of_its_source(tmp_path):

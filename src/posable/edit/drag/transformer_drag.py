@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from posable.analysis.cost import is_large
 from posable.analysis.drag_space import drag_space
+from posable.analysis.pose_space import is_large_stylegan, pose_space
 from posable.core.generator import Generator
 from posable.core.pictures import to_images, without_alpha
 from posable.core.transformer import Transformer
@@ -49,13 +51,22 @@ class TransformerDrag:
     def _answer(self, draw: PictureCache) -> None:
         change = proposed_change(self._generator, self._transformer, self._renderer, self._scope, self._goal)
         if self._transformer.is_calibrated:
-            space = drag_space(self._generator)
-            limits = Limits(space, space.offset_of(self._scope.drag_offset), points=_MOST_ROOM)
-            change = change * limits.fraction_allowed(space.offset_of(change))
+            change = self._bounded(change)
         self.latent = self._scope.latent + change
         before, after = (to_images(without_alpha(draw(latent)))[0] for latent in (self._scope.latent, self.latent))
         self.moves = sample(PointTracker(before).follow(after), self._goal.held)
         self.settled = True
+
+    def _bounded(self, change: Tensor) -> Tensor:
+        """Shorten a change so that all drags on this pose together stay within limits."""
+        earlier = self._scope.drag_offset if self._scope.drag_offset is not None else 0 * change
+        if is_large_stylegan(self._generator):
+            poses = pose_space(self._generator)
+            step, offset = poses.offsets_of(torch.cat([change, earlier]))
+            return change * poses.bounded(step, offset).norm() / step.norm().clamp(min=1e-20)
+        space = drag_space(self._generator)
+        limits = Limits(space, space.offset_of(earlier), points=_MOST_ROOM)
+        return change * limits.fraction_allowed(space.offset_of(change))
 
 
 def proposed_change(

@@ -39,10 +39,13 @@ class LatentTransformer(Transformer):
         self.is_calibrated = config.calibrated
         self.scales = Scales(config.row_width)
         self.motion_in = nn.Linear(5 if config.coordinates else 3, config.input_width)
+        self.grid_in = (
+            nn.Linear(4 * config.motion_grid**2, config.input_width, bias=False) if config.motion_grid else None
+        )
         self.features_in = nn.Linear(config.feature_channels, config.input_width) if config.features else None
         self.merge = nn.Linear(config.input_width * (1 + config.features), config.width)
         self.encoder = nn.Sequential(*(EncoderLayer(config) for _ in range(config.encoder_depth)))
-        self.rows_in = nn.Linear(config.row_width, config.width)
+        self.rows_in = nn.Linear(config.row_width, config.width) if config.reads_rows else None
         positions = torch.empty(config.rows, config.width).normal_()
         self.positions = nn.Parameter(positions) if config.position_embeddings else None
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_depth))
@@ -56,13 +59,15 @@ class LatentTransformer(Transformer):
 
     def forward(self, rows: Tensor, motion: Tensor, features: Tensor, points: Tensor) -> Tensor:
         """Compute f of equation 1, [N, rows, width], from K motion vectors [N, K, 3] and their points' features."""
-        if self.config.coordinates:
-            motion = torch.cat([motion, 4 * points - 2], dim=2)
-        inputs = [self.motion_in(motion)]
+        inputs = [self.motion_in(torch.cat([motion, 4 * points - 2], dim=2) if self.config.coordinates else motion)]
+        if self.grid_in is not None:
+            inputs[0] = inputs[0] + self.grid_in(_spread(motion, points, self.config.motion_grid))
         if self.features_in is not None:
             inputs.append(self.features_in(features / self.scales.feature))
         memory = self.encoder(F.relu(self.merge(F.relu(torch.cat(inputs, dim=2)))))
-        x = F.relu(self.rows_in((rows - self.scales.row_centre) / self.scales.row))
+        x = rows.new_zeros(*rows.shape[:2], self.config.width)
+        if self.rows_in is not None:
+            x = F.relu(self.rows_in((rows - self.scales.row_centre) / self.scales.row))
         if self.positions is not None:
             x = x + self.positions
         for layer in self.decoder:
@@ -84,6 +89,17 @@ class LatentTransformer(Transformer):
         if not moves.any():
             motion[:, 0] = wheel_x
         return motion, alpha
+
+
+def _spread(motion: Tensor, points: Tensor, side: int) -> Tensor:
+    """Multiply each vector [..., 3], with a 1 appended, by Gaussians of its point's distance from a grid's cells.
+
+    What a motion means depends on where it is. A small network is slow to learn that product from coordinates.
+    """
+    cells = torch.arange(side, device=points.device) + 0.5
+    across, down = torch.exp(-(points[..., None] * side - cells).square()).unbind(-2)
+    weights = side / 2 * (down[..., :, None] * across[..., None, :]).flatten(-2)
+    return (F.pad(motion, (0, 1), value=1.0)[..., None] * weights[..., None, :]).flatten(-2)
 
 
 def features_at(features: Tensor, points: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from posable.analysis.cost import is_large
+from posable.analysis.pose_space import has_pose_space
 from posable.core.card import TrainingRecord
 from posable.core.generator import Generator
 from posable.core.identity import identity_of
@@ -25,8 +26,22 @@ class TransformerPreset(NamedTuple):
     hyperparameters: TransformerHyperparameters
     budget: Budget
     saves: SaveSchedule
-    allows_feature_flow: bool = False
+    adapts_to_large_models: bool = False
 
+
+# What such a preset changes for a large StyleGAN. docs/transformer.md gives the reasons.
+_LARGE_STYLEGAN_NETWORK = {"motion_grid": 12, "reads_rows": False}
+_LARGE_STYLEGAN_TRAINING = {
+    "natural_motions": True,
+    "expected_changes": True,
+    "idle_steps": 1,
+    "pool": 192,
+    "subset_sizes": (1, 2, 1, 4, 2, 8, 3, 24),
+    "batch": 16,
+    "motion_fraction": 0.2,
+    "measured_latents": 16,
+}
+_LARGE_STYLEGAN_GRID_BATCH = 4  # an example on the grid has 256 vectors
 
 PRESETS = {
     "quick": TransformerPreset(
@@ -58,7 +73,7 @@ PRESETS = {
         ),
         Budget(minutes=5),
         SaveSchedule(),
-        allows_feature_flow=True,
+        adapts_to_large_models=True,
     ),
     "paper": TransformerPreset(
         Architecture(), TransformerHyperparameters(), Budget(steps=60_000), SaveSchedule(seconds=600, validate_every=1)
@@ -100,15 +115,17 @@ def check_has_learned(held_out_errors: Sequence[float], is_last: bool) -> str | 
 def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSettings:
     preset = choose_preset(PRESETS, choices.preset)
     inputs = choices.inputs or preset.hyperparameters.inputs
-    ablations = {"features": choices.features, "position_embeddings": choices.position_embeddings}
-    sizes = sizes_for(generator, preset.architecture.feature_size)
-    feature_flow = preset.allows_feature_flow and choices.flow == "dis" and is_large(generator)
+    network = preset.architecture.model_dump() | sizes_for(generator, preset.architecture.feature_size)
+    network |= {"features": choices.features, "position_embeddings": choices.position_embeddings}
+    feature_flow = preset.adapts_to_large_models and choices.flow == "dis" and is_large(generator)
+    training: dict[str, object] = {"flow": choices.flow, "inputs": inputs, "feature_flow": feature_flow}
+    if feature_flow and has_pose_space(generator):
+        network |= _LARGE_STYLEGAN_NETWORK
+        training |= _LARGE_STYLEGAN_TRAINING | ({"batch": _LARGE_STYLEGAN_GRID_BATCH} if inputs == "grid" else {})
     return TransformerSettings(
         **given_choices(choices.model_copy(update={"inputs": inputs}), TransformerChoices),
-        network=TransformerConfig.model_validate(preset.architecture.model_dump() | ablations | sizes),
-        hyperparameters=preset.hyperparameters.model_copy(
-            update={"flow": choices.flow, "inputs": inputs, "feature_flow": feature_flow}
-        ),
+        network=TransformerConfig.model_validate(network),
+        hyperparameters=preset.hyperparameters.model_copy(update=training),
         budget=preset.budget,
         generator=identity_of(generator),
     )
@@ -130,7 +147,7 @@ def _build(settings: TransformerSettings, inputs: StageInputs) -> Stage:
         model=model_at,
         generator=lambda: model.generator,
         aux_networks=lambda: inputs.aux_networks,
-        sheets=lambda _: {"drags.png": objective.trial_sheet},
+        sheets=lambda _: {"drags.png": objective.trial_sheet()},
         metrics=lambda: {"held_out_error": objective.held_out_error()},
         judged_by="held_out_error",
         checks={"held_out_error": check_has_learned},
