@@ -55,7 +55,7 @@ def pictures_per_second(page, address, pins):
 
 @contextmanager
 def serving(model, source):
-    """Run `posable edit` from a source folder, or from the installed package, and yield its address."""
+    """Run `posable edit` from a source folder, or from the installed package, and yield its address and process."""
     command = [sys.executable, "-m", "posable", "edit", *filter(None, [model]), "--no-browser", "--port", "0"]
     environment = os.environ | ({"PYTHONPATH": source} if source else {})
     with (
@@ -63,7 +63,7 @@ def serving(model, source):
         subprocess.Popen([*command, "--work", work], stdout=subprocess.PIPE, text=True, env=environment) as server,
     ):
         try:
-            yield re.search(r"http://\S+", server.stdout.readline())[0]
+            yield re.search(r"http://\S+", server.stdout.readline())[0], server
         finally:
             server.terminate()
 
@@ -78,7 +78,7 @@ def main():
     print(f"{machine()}, {model.generator.compute_dtype}: one picture takes {one_picture * 1000:.1f} ms")
     with ExitStack() as stack:
         sources = [None, *filter(None, [options.against])]
-        addresses = {source: stack.enter_context(serving(options.model, source)) for source in sources}
+        addresses = {source: stack.enter_context(serving(options.model, source))[0] for source in sources}
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
         for pins in PINS:
             rates = {source: [] for source in sources}

@@ -24,7 +24,7 @@ def seconds_to_first_picture(browser, model):
     with browser.new_page() as page:
         page.add_init_script(f"({COUNT_PICTURES})()")
         began = time.perf_counter()
-        with serving(model, None) as address:
+        with serving(model, None) as (address, _):
             page.goto(address, wait_until="commit")
             page.wait_for_function("() => window.pictures > 0", timeout=600_000)
             return time.perf_counter() - began
