@@ -65,8 +65,6 @@ def drags(model, photos, options):
     for seed, photo in enumerate(photos):
         editor = fitted(model, photos, seed, options)
         background = np.asarray(editor.subject) < 128
-        far = cv2.distanceTransform(background.astype(np.uint8), cv2.DIST_L2, 5) > FAR * photo.width
-        places = np.argwhere(far)[::97, ::-1]
         random = np.random.default_rng(seed)
         poor += editor.session.edit.inversion.is_poor
         for angle in random.uniform(0, 2 * np.pi, DRAGS_PER_PHOTO):
@@ -80,11 +78,13 @@ def drags(model, photos, options):
             (end,) = judge.track(photo, editor.image, start[None])
             removed.append(1 - np.linalg.norm(end - target) / length)
             kept.append(detail(editor.image, end) / detail(photo, start))
-            if len(places):
-                bent.append(np.linalg.norm(judge.track(photo, editor.image, places) - places, axis=1))
+            spared = (background & (np.asarray(editor.subject) < 128)).astype(np.uint8)
+            far = cv2.distanceTransform(spared, cv2.DIST_L2, 5) > FAR * photo.width
+            bent.append(change(photo, editor.image)[far])
             editor.undo()
     print(f"{len(removed)} drags: distance removed {summary(removed)}; detail kept {summary(kept)}; {poor} poor fits")
-    print(f"background over {FAR:.0%} of the width from the subject: moved by {np.concatenate(bent).mean():.1f} px")
+    changes = np.concatenate(bent)
+    print(f"background far from the subject: change {changes.mean():.2f}; {np.mean(changes < 2):.0%} of it under 2")
 
 
 def looks(model, photos, options):

@@ -25,6 +25,7 @@ _OLD_SHADING = 0.5  # how much of the photo's pattern of light and dark stays
 _MOST_LIGHTER = 1.7  # in log-odds. Any more would show the noise in a black subject.
 _MOST_DARKER = 2.0
 _OLD_VARIATION = 0.3  # how much of the photo's small variations of colour stays
+_ACCENT_SHADE = 0.7
 _DARK = 12.0  # of 255: added to brightness wherever it divides
 _TONE_RANGE = (-6.0, 275.0)  # a little more than black to white, so that those two can still change
 
@@ -75,8 +76,11 @@ class Recolourer:
         # A larger photo has detail within a cell, which the two gains carry.
         coefficients = np.dstack([result - self._pixels, slope - kept, kept - 1])
         coefficients[..., :3] -= (coefficients[..., 3] * luma)[..., None] + coefficients[..., 4:] * self._pixels
-        weights = self._mask * (1 - novelty * self._accents) if keeps_accents else self._mask
-        return (coefficients * weights[..., None]).astype(np.float32)
+        if keeps_accents:
+            coefficients *= 1 - novelty * self._accents[..., None]
+            # They darken with their surroundings, or they would glow.
+            coefficients[..., 4] += novelty * self._accents * _ACCENT_SHADE * (ratio.clip(max=1) - 1)
+        return (coefficients * self._mask[..., None]).astype(np.float32)
 
     def _toned(
         self, luma: np.ndarray, new: np.ndarray, fitted: np.ndarray, novelty: float

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from posable.core import pictures
 from posable.core.generator import Generator
+from posable.edit.photo.change import ramp
 from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.raster import fitted_size, resized
@@ -27,6 +28,7 @@ _OWN_RIDGE = 0.01
 _SURE_BACKGROUND = 0.75  # of the background: the part that is least like the subject
 _ALIKE = 0.4  # the log ratio from which a colour is the subject's
 _OFFSHOOTS = (0.002, 0.06)  # their least and greatest area, against the subject's
+_RIM = 0.2
 _LEAST_COVER = 0.03  # of the frame
 
 
@@ -61,7 +63,9 @@ def drawn_subject(generator: Generator, picture: Tensor) -> tuple[np.ndarray, np
     pixels = pixels_of(picture, probe.size)
     logits = snapped(pixels, scores(hypercolumns(probe.resnet, [pixels]), probe.weights)[0] - 0.3)
     shape = _size(Frame(0, 0, *generator.shape[::-1]), max(probe.size) / generator.resolution)
-    return cv2.resize(pixels, shape).astype(np.float32), cv2.resize(1 / (1 + np.exp(2 - 2 * logits)), shape)
+    # At the rim, a drawn body and its background are often one smear.
+    weights = cv2.resize(1 / (1 + np.exp(2 - 2 * logits)), shape) * np.square(np.square(ramp(shape, _RIM)))
+    return cv2.resize(pixels, shape).astype(np.float32), weights
 
 
 def on_white(pixels: np.ndarray) -> np.ndarray:
@@ -94,11 +98,19 @@ def _logits(generator: Generator, pixels: np.ndarray, box: Frame) -> np.ndarray:
 def _offshoots(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Return the small patches outside a mask, such as an ear's tip, that have the colours of its inside."""
     is_alike = ~mask & (colour_logits(picture, mask, ~mask) > _ALIKE)
-    _, patches, statistics, _ = cv2.connectedComponentsWithStats(is_alike.astype(np.uint8), connectivity=4)
+    count, patches, statistics, _ = cv2.connectedComponentsWithStats(is_alike.astype(np.uint8), connectivity=4)
     sizes = statistics[:, cv2.CC_STAT_AREA] / max(mask.sum(), 1)
-    offshoots = is_alike & ((sizes > _OFFSHOOTS[0]) & (sizes < _OFFSHOOTS[1]))[patches]
+    # A part of the subject shares much of its outline with the rest. A like-coloured thing behind it merely touches.
+    inner, outer = (
+        np.bincount(patches[_grown(each, 3) & is_alike], minlength=count) for each in (mask, ~(mask | is_alike))
+    )
+    offshoots = is_alike & ((sizes > _OFFSHOOTS[0]) & (sizes < _OFFSHOOTS[1]) & (inner > 0.6 * outer))[patches]
     # The old outline is doubtful, and would stay as a seam.
-    return offshoots | (mask & (cv2.dilate(offshoots.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0))
+    return offshoots | (mask & _grown(offshoots, 7))
+
+
+def _grown(mask: np.ndarray, side: int) -> np.ndarray:
+    return cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
 
 
 def _main_body(mask: np.ndarray, in_frame: np.ndarray) -> np.ndarray:
