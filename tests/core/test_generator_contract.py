@@ -159,6 +159,24 @@ def test_the_tunable_weights_are_those_that_version_1_sessions_hold(model):
     assert not any("to_rgb" in name for name in stored)
 
 
+def test_the_kernels_that_an_optimiser_may_rescale_draw_the_same_at_any_scale(model):
+    generator = copy.deepcopy(model.generator)
+    latent = generator.sample_latents(1, torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected = generator.synthesize(latent)
+        for kernel in generator.lr_groups().get("kernel", []):
+            kernel.mul_(2)
+        torch.testing.assert_close(generator.synthesize(latent), expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["compact-128", "bundled"])
+def test_the_first_picture_is_the_same_when_it_is_warped_in_place_of_its_features(name):
+    generator = MODELS[name]().generator
+    latent = generator.sample_latents(2, torch.Generator().manual_seed(0))
+    expected = next(picture for _, picture in generator.run(latent) if picture is not None)
+    torch.testing.assert_close(generator.synthesize_at(latent, 64), expected, atol=1e-4, rtol=0)
+
+
 def test_learning_rate_groups_are_disjoint_and_the_mapping_is_what_map_reads(model):
     groups = model.generator.lr_groups()
     grouped = [weight for group in groups.values() for weight in group]

@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from posable.models.encoder.layout import Descriptors, PoseCoordinates, describe_layout, regression, with_intercept
+from posable.models.encoder.layout import Descriptors, LayoutModes, describe_layout, regression, with_intercept
+from posable.models.encoder.motion_modes import MotionModes, describe_parts
 from posable.models.encoder.warm_start import PoseFirstEncoder
 
 WIDTHS = [8, 8, 8]
@@ -20,7 +21,7 @@ def explained_by(regressors, targets):
 
 
 def pose_codes(pictures, mirrored_layouts):
-    coordinates = PoseCoordinates(*(part.shape[1] for part in pictures), coordinates=2)
+    coordinates = LayoutModes(*(part.shape[1] for part in pictures[:3]), coordinates=2)
     coordinates.fit(pictures, mirrored_layouts, picture_count=len(pictures.layouts))
     return coordinates(pictures).codes
 
@@ -48,6 +49,30 @@ def test_the_first_coordinate_follows_a_curve_that_no_projection_can_order():
     assert correlation(torch.special.ndtr(codes[:, 0]), angle) > 0.99
     assert correlation(codes[:, 1], other) > 0.9  # and not a colour or a trait, which change the layout more
     torch.testing.assert_close(codes.T.cov(), torch.eye(2), atol=0.05, rtol=0)
+
+
+def test_the_motion_modes_follow_a_part_that_moves_and_not_one_that_comes_and_goes():
+    torch.manual_seed(0)
+    turn = 4 * torch.rand(800) - 2
+    nod, glasses = torch.randn(2, 800)
+    y, x = torch.meshgrid(torch.arange(16.0), torch.arange(16.0), indexing="ij")
+
+    def spot(across, down):
+        return (-((x - across) ** 2 + (y - down) ** 2) / 4).exp()
+
+    features = 0.01 * torch.randn(800, 3, 16, 16)
+    features[:, 0] += 1
+    features[:, 1] += spot(8 + turn[:, None, None], 10 + 0.3 * nod[:, None, None])
+    features[:, 2] += 0.5 * glasses[:, None, None] * spot(8, 4)  # which changes the features more than the nod does
+    layouts = F.pad(turn[:, None], (0, 63)) + 0.02 * torch.randn(800, 64)
+    pictures = Descriptors(layouts, torch.empty(0), torch.empty(0), describe_parts(features))
+    modes = MotionModes(64, channels=3, coordinates=2)
+    modes.fit(pictures, -layouts, picture_count=800)
+    codes = modes(pictures).codes
+    assert correlation(torch.special.ndtr(codes[:, 0]), turn) > 0.95
+    assert correlation(codes[:, 1], nod) > 0.95
+    modes.calibrate(pictures, picture_count=800)
+    torch.testing.assert_close(modes(pictures).codes, codes, atol=0.01, rtol=0)
 
 
 def turning_subjects(count, samples):

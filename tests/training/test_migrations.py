@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -11,6 +12,8 @@ from short_runs import contents, debug, finished_models, logged
 from support import REPOSITORY, write_pictures
 
 import posable
+from posable.training.recipes.quick.objective import QuickHyperparameters
+from posable.training.recipes.quick.spec import QUICK
 from posable.training.recipes.registry import find_preset
 
 STORED = REPOSITORY / "tests/stored"
@@ -108,7 +111,10 @@ QUICK_V1 = {
 }
 
 
-def test_a_quick_run_resumes_under_its_old_names(tmp_path):
+def test_a_quick_run_resumes_under_its_old_names(tmp_path, monkeypatch):
+    preset = find_preset("quick")[1]
+    with_adam = QuickHyperparameters(mapping_lr_multiplier=0.05, lcgan_losses=True)  # version 1's optimiser
+    monkeypatch.setitem(QUICK.presets, "quick", replace(preset, hyperparameters=with_adam))
     few = write_pictures(tmp_path / "few", 2)
     run = tmp_path / "run"
     posable.train(few, run, steps=1, resolution=32, augment=False, only_generator=True)

@@ -18,7 +18,7 @@ from posable.core.stored_names import accept_stored_names, stored_name
 
 Kind = Literal["geometry", "appearance"]
 KINDS: tuple[Kind, ...] = ("geometry", "appearance")
-LrGroup = Literal["mapping", "style", "to_rgb"]
+LrGroup = Literal["mapping", "style", "to_rgb", "kernel"]  # a "kernel" is demodulated, so its scale has no effect
 
 
 @dataclass(frozen=True)
@@ -202,6 +202,11 @@ class Generator(nn.Module, ABC):
         (last,) = deque(self.run(latent, done), maxlen=1)
         assert last.picture is not None
         return last.picture
+
+    def synthesize_at(self, latent: Tensor, size: int) -> Tensor:
+        """Return the pictures of the first stage that draws any of at least this width, and skip the later stages."""
+        pictures = (picture for _, picture in self.run(latent))
+        return next(picture for picture in pictures if picture is not None and picture.shape[-1] >= size)
 
     def features(self, latent: Tensor, size: int) -> Tensor:
         """Run up to `stage_at(size)`, and return its float32 features [N, C, h, w], aligned with the picture."""

@@ -53,10 +53,9 @@ def plan_generator(
     if inherited:
         resolution = options.resolution or inherited.resolution
         config = _inherited_config(inherited, preset, name, resolution)
-    generator = inherited.generator if inherited else None
     picture_side = partial(typical_side, source, options.fit)
     some_pictures = partial(_read_some, source, options.fit)
-    conditions = Conditions(resolution, budget, placement, generator, picture_side, some_pictures)
+    conditions = Conditions(resolution, budget, placement, inherited, picture_side, some_pictures)
     resolution, hyperparameters = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
     if config is None and preset.size_networks:
         config = preset.size_networks(hyperparameters, conditions._replace(resolution=resolution)).config_at(resolution)

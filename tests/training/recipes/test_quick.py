@@ -1,3 +1,5 @@
+import io
+
 import pytest
 import torch
 from short_runs import CPU, changed_by, sample_real, step
@@ -8,9 +10,9 @@ from posable.training.recipes.quick.objective import QuickObjective
 from posable.training.recipes.quick.spec import QUICK
 
 
-def quick(*, is_gated=False):
+def quick(*, is_gated=False, **changes):
     generator = tiny_model("compact", gated_size=16 * is_gated).generator.requires_grad_().place(CPU)
-    changes = {"pose_first": True, "gate_weight": 10.0} if is_gated else {}
+    changes |= {"pose_first": True, "gate_weight": 10.0} if is_gated else {}
     hp = QUICK.presets["quick"].hyperparameters.model_copy(update=changes)
     objective = QuickObjective(generator, hp, CPU, sample_real)
     objective.prepare(step(0), 2, is_inherited=False)
@@ -25,6 +27,20 @@ def test_the_warm_start_learns_to_rebuild(is_gated):
     assert sum(errors[-5:]) < 0.85 * sum(errors[:5])
     if is_gated:
         assert reports[-1]["gates"] < 0.5 * reports[0]["gates"]
+
+
+def test_soap_resumes_exactly_and_keeps_the_kernels_at_unit_scale():
+    first, resumed = (quick(is_gated=True, turning=True) for _ in range(2))
+    for number in range(3):
+        first.train_step(step(number))
+    stored = io.BytesIO()
+    torch.save(first.state_dict(), stored)
+    resumed.load_state_dict(torch.load(io.BytesIO(stored.getvalue()), weights_only=True))
+    for objective in (first, resumed):
+        assert "constant" in changed_by(lambda: objective.train_step(step(3, 0.9)), objective.generator)  # noqa: B023
+    torch.testing.assert_close(resumed.generator.state_dict(), first.generator.state_dict(), atol=0, rtol=0)
+    for kernel in first.generator.lr_groups()["kernel"]:
+        assert kernel.square().mean().item() == pytest.approx(1, abs=1e-4)
 
 
 def test_the_gate_loss_is_the_variance_that_the_later_columns_give_the_gates():

@@ -68,6 +68,22 @@ def test_the_default_has_gates_only_where_the_subjects_turn(tmp_path, preset, co
     faces = write_faces(tmp_path / "faces", count, axis)
     settings = plan_training(faces, tmp_path / "run", preset=preset, steps=5).settings
     assert bool(settings["generator"]["gated_size"]) == settings["hyperparameters"]["pose_first"] == is_gated
+    assert settings["hyperparameters"]["turning"] == is_gated
+
+
+def test_a_subject_with_moving_limbs_gets_gates_for_more_than_a_turn(tmp_path):
+    random = np.random.default_rng(0)
+    (tmp_path / "hands").mkdir()
+    for number in range(200):
+        picture = Image.new("RGB", (64, 64), "white")
+        pen = ImageDraw.Draw(picture)
+        colour = tuple(random.integers(60, 160, 3).tolist())
+        pen.rectangle((8, 44, 56, 63), fill=colour)
+        for x in (10, 24, 38, 52):
+            pen.line((x, 44, x, random.choice([8, 36])), fill=colour, width=6)
+        picture.save(tmp_path / f"hands/{number}.png")
+    hyperparameters = plan_training(tmp_path / "hands", tmp_path / "run", steps=5).settings["hyperparameters"]
+    assert (hyperparameters["pose_first"], hyperparameters["turning"]) == (True, False)
 
 
 def test_a_gated_run_trains_resumes_and_goes_on_from_its_model(tmp_path):
@@ -75,10 +91,11 @@ def test_a_gated_run_trains_resumes_and_goes_on_from_its_model(tmp_path):
     options = {"only_generator": True, "callbacks": []}
     for steps in (1, 2):
         first = posable.train(faces, tmp_path / "a", preset="quick-gated", resolution=32, steps=steps, **options)
-    second = posable.train(faces, tmp_path / "b", from_model=tmp_path / "a", steps=1, **options)
+    second = posable.train(faces, tmp_path / "b", from_model=tmp_path / "a", steps=2, **options)
+    assert second.card.training[-1].settings["recipe"]["turning"]
     assert [(record.preset, record.steps) for record in second.card.training] == [
         ("quick-gated", 2),
-        ("quick-gated", 1),
+        ("quick-gated", 2),
     ]
     before, after = (model.generator.gate_weights() for model in (first, second))
     assert 0 < (before - after).abs().max() < 0.01

@@ -35,11 +35,12 @@ def layout_width(feature_widths: Sequence[int]) -> int:
 
 
 class Descriptors(NamedTuple):
-    """What `PoseCoordinates` reads of some pictures. Each is [N, width]."""
+    """What a `MainCurve` reads of some pictures. Each is [N, width]."""
 
     layouts: Tensor
     colours: Tensor
     mean_features: Tensor
+    parts: Tensor = torch.empty(0)  # from `describe_parts`; only `MotionModes` needs them
 
 
 class Pose(NamedTuple):
@@ -53,13 +54,11 @@ class Pose(NamedTuple):
         return torch.cat([_supported(self.waves, picture_count), _supported(self.codes[:, 1:], picture_count)], dim=1)
 
 
-class PoseCoordinates(nn.Module):
-    """Maps layout descriptors to a few coordinates of pose. It is fitted once, in closed form.
+class MainCurve(nn.Module):
+    """Maps descriptors to a few coordinates of pose, of which the first is the rank along the layouts' main curve.
 
-    A turning subject traces a curve through the descriptors, which PCA would spread over several components. So the
-    first coordinate is the rank along that curve, by a Laplacian eigenmap on an anchor graph. The others are the
-    principal components of what is not predicted by that rank, by the picture's colours, or by its traits, which are
-    the main components of its mean features and tell the kinds of subject apart.
+    A turning subject traces a curve through the layouts, which PCA would spread over several components. It is found
+    in closed form, by a Laplacian eigenmap on an anchor graph. A subclass supplies the other coordinates.
     """
 
     centre: Tensor
@@ -67,36 +66,32 @@ class PoseCoordinates(nn.Module):
     anchors: Tensor
     anchor_values: Tensor
     quantiles: Tensor
-    trait_axes: Tensor
-    predicted: Tensor
-    projection: Tensor
 
-    def __init__(self, width: int, colour_width: int, feature_width: int, coordinates: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("components", torch.zeros(width, _COMPONENTS))
         self.register_buffer("anchors", torch.zeros(_ANCHORS, _GRAPH_COMPONENTS))
         self.register_buffer("anchor_values", torch.zeros(_ANCHORS))
         self.register_buffer("quantiles", torch.zeros(_QUANTILES))
-        self.register_buffer("trait_axes", torch.zeros(feature_width, _TRAITS))
-        self.register_buffer("predicted", torch.zeros(1 + WAVES + colour_width + _TRAITS, _COMPONENTS))
-        self.register_buffer("projection", torch.zeros(_COMPONENTS, coordinates - 1))
 
     def forward(self, pictures: Descriptors) -> Pose:
-        scores = self._scores(pictures.layouts)
-        rank = self._rank(scores)
+        rank = self._rank(self._scores(pictures.layouts))
         waves = _waves(rank)
-        rest = scores - with_intercept(torch.cat([waves, *self._looks(pictures)], dim=1)) @ self.predicted
         first = math.sqrt(2) * torch.erfinv(2 * rank - 1)
-        return Pose(torch.cat([first[:, None], rest @ self.projection], dim=1), waves)
+        return Pose(torch.cat([first[:, None], self.other_coordinates(pictures, waves)], dim=1), waves)
+
+    def other_coordinates(self, pictures: Descriptors, waves: Tensor) -> Tensor:
+        """Return the coordinates after the first, given the waves of the pictures' ranks."""
+        raise NotImplementedError
 
     def fit(self, pictures: Descriptors, mirrored_layouts: Tensor, picture_count: int) -> None:
         """Choose the coordinates from samples, in random order, of a set of `picture_count` pictures."""
-        self.fit_curve(pictures.layouts, mirrored_layouts)
-        along_curve = with_intercept(self._fit_rank(self._scores(pictures.layouts), picture_count))
-        traits = pictures.mean_features - along_curve @ regression(along_curve, pictures.mean_features)
-        self.trait_axes.copy_(_whitened_axes(traits, _TRAITS))
-        self.projection.copy_(_whitened_axes(self._fit_regression(pictures, picture_count), self.projection.shape[1]))
+        raise NotImplementedError
+
+    def calibrate(self, pictures: Descriptors, picture_count: int) -> None:
+        """Make the coordinates standard normal on these pictures, and change their meaning as little as possible."""
+        raise NotImplementedError
 
     def fit_curve(self, layouts: Tensor, mirrored_layouts: Tensor) -> float:
         """Find the main curve of these layouts, given those of the first few pictures' mirror images.
@@ -115,28 +110,12 @@ class PoseCoordinates(nn.Module):
         self.anchor_values.copy_(values)
         return reversal
 
-    def calibrate(self, pictures: Descriptors, picture_count: int) -> None:
-        """Make the coordinates standard normal on these pictures, and change their meaning as little as possible."""
-        codes = self._fit_regression(pictures, picture_count) @ self.projection
-        variances, axes = torch.linalg.eigh(torch.atleast_2d(codes.cpu().double().T.cov(correction=0)))
-        self.projection.copy_(self.projection.cpu().double() @ (axes * variances.clamp(min=1e-2).rsqrt()) @ axes.T)
-
-    def _fit_rank(self, scores: Tensor, picture_count: int) -> Tensor:
+    def fit_rank(self, layouts: Tensor, picture_count: int) -> Tensor:
         """Fit the quantiles, and return as many waves of the rank as a set of this size supports."""
+        scores = self._scores(layouts)
         values = self._affinities(scores) @ self.anchor_values
         self.quantiles.copy_(values.quantile((torch.arange(_QUANTILES, device=values.device) + 0.5) / _QUANTILES))
         return _supported(_waves(self._rank(scores)), picture_count)
-
-    def _fit_regression(self, pictures: Descriptors, picture_count: int) -> Tensor:
-        """Fit the regression of the layout on the rank, the colours and the traits, and return its residuals."""
-        scores = self._scores(pictures.layouts)
-        looks = (_supported(part, picture_count) for part in self._looks(pictures))
-        known = with_intercept(torch.cat([self._fit_rank(scores, picture_count), *looks], dim=1))
-        self.predicted.copy_(regression(known, scores))
-        return scores - known @ self.predicted
-
-    def _looks(self, pictures: Descriptors) -> tuple[Tensor, Tensor]:
-        return pictures.colours, pictures.mean_features @ self.trait_axes
 
     def _scores(self, layouts: Tensor) -> Tensor:
         return (layouts - self.centre) @ self.components
@@ -153,6 +132,48 @@ class PoseCoordinates(nn.Module):
         return 0.5 + (values[:, None] - self.quantiles).sign().sum(1) / (2 * _QUANTILES + 2)
 
 
+class LayoutModes(MainCurve):
+    """Its other coordinates are the principal components of the layouts, which suits a subject with moving limbs.
+
+    What the rank, the picture's colours and its traits predict is removed first. The traits are the main components
+    of the mean features, and tell the kinds of subject apart.
+    """
+
+    trait_axes: Tensor
+    predicted: Tensor
+    projection: Tensor
+
+    def __init__(self, width: int, colour_width: int, feature_width: int, coordinates: int) -> None:
+        super().__init__(width)
+        self.register_buffer("trait_axes", torch.zeros(feature_width, _TRAITS))
+        self.register_buffer("predicted", torch.zeros(1 + WAVES + colour_width + _TRAITS, _COMPONENTS))
+        self.register_buffer("projection", torch.zeros(_COMPONENTS, coordinates - 1))
+
+    def other_coordinates(self, pictures: Descriptors, waves: Tensor) -> Tensor:
+        known = with_intercept(torch.cat([waves, *self._looks(pictures)], dim=1))
+        return (self._scores(pictures.layouts) - known @ self.predicted) @ self.projection
+
+    def fit(self, pictures: Descriptors, mirrored_layouts: Tensor, picture_count: int) -> None:
+        self.fit_curve(pictures.layouts, mirrored_layouts)
+        traits = residuals(self.fit_rank(pictures.layouts, picture_count), pictures.mean_features)
+        self.trait_axes.copy_(whitened_axes(traits, _TRAITS))
+        self.projection.copy_(whitened_axes(self._fit_regression(pictures, picture_count), self.projection.shape[1]))
+
+    def calibrate(self, pictures: Descriptors, picture_count: int) -> None:
+        self.projection.copy_(rewhitened(self.projection, self._fit_regression(pictures, picture_count)))
+
+    def _fit_regression(self, pictures: Descriptors, picture_count: int) -> Tensor:
+        """Fit the regression of the layout on the rank, the colours and the traits, and return its residuals."""
+        scores = self._scores(pictures.layouts)
+        looks = (_supported(part, picture_count) for part in self._looks(pictures))
+        known = with_intercept(torch.cat([self.fit_rank(pictures.layouts, picture_count), *looks], dim=1))
+        self.predicted.copy_(regression(known, scores))
+        return scores - known @ self.predicted
+
+    def _looks(self, pictures: Descriptors) -> tuple[Tensor, Tensor]:
+        return pictures.colours, pictures.mean_features @ self.trait_axes
+
+
 def with_intercept(regressors: Tensor) -> Tensor:
     """Put a column of ones before the regressors [N, R]."""
     return F.pad(regressors, (1, 0), value=1.0)
@@ -165,7 +186,19 @@ def regression(regressors: Tensor, targets: Tensor) -> Tensor:
     return torch.linalg.solve(x.T @ x + ridge, x.T @ targets.cpu().double()).float().to(targets.device)
 
 
-def _whitened_axes(samples: Tensor, count: int) -> Tensor:
+def residuals(regressors: Tensor, targets: Tensor) -> Tensor:
+    """Return what is left of the targets [N, D] after a linear regression on the regressors [N, R] and a constant."""
+    known = with_intercept(regressors)
+    return targets - known @ regression(known, targets)
+
+
+def rewhitened(projection: Tensor, samples: Tensor) -> Tensor:
+    """Return the nearest projection that gives these samples [N, D] uncorrelated coordinates of unit variance."""
+    variances, axes = torch.linalg.eigh(torch.atleast_2d((samples @ projection).cpu().double().T.cov(correction=0)))
+    return projection.cpu().double() @ (axes * variances.clamp(min=1e-2).rsqrt()) @ axes.T
+
+
+def whitened_axes(samples: Tensor, count: int) -> Tensor:
     """Return the projection [D, count] of samples [N, D] to their first principal components, at unit variance."""
     variances, axes = torch.linalg.eigh(samples.cpu().double().T.cov(correction=0))
     return axes.flip(1)[:, :count] * variances.flip(0)[:count].clamp(min=1e-4).rsqrt()

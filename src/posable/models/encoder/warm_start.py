@@ -8,22 +8,24 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from posable.core.grid import adaptive_pool
+from posable.core.grid import adaptive_pool, pixel_centres
 from posable.models.encoder.layout import (
     WAVES,
     Descriptors,
+    LayoutModes,
+    MainCurve,
     Pose,
-    PoseCoordinates,
     describe_layout,
     layout_width,
     regression,
     with_intercept,
 )
+from posable.models.encoder.motion_modes import MotionModes, describe_parts, parts_width
 
 ENCODER_SIZE = 64  # the encoder sees every picture at this size, whatever size is being trained
 _THUMBNAIL = 6
 THUMBNAIL_SOURCE_SIZE = 4 * _THUMBNAIL
-_GROUP_WEIGHTS = (2.0, 1.0, 0.7, 0.5)  # the thumbnail, then the mean of each feature layer
+_MIDDLE = 0.15  # the deviation of the Gaussian window on a picture's middle, as a fraction of its width
 _GEOMETRY_NOISE = 0.3
 _COLOUR_QUANTILES = 4  # for each channel
 _DECORRELATED_WAVES = 8
@@ -36,10 +38,11 @@ class WarmStartEncoder(nn.Module):
     projection: Tensor
     unused: Tensor
     correlation: Tensor
+    group_weights: tuple[float, ...] = (2.0, 1.0, 0.7, 0.5)  # the thumbnail, then the mean of each feature layer
 
     def __init__(self, feature_widths: Sequence[int], geometry_dim: int, appearance_dim: int) -> None:
         super().__init__()
-        self.groups = [3 * _THUMBNAIL**2, *feature_widths]
+        self.groups = self._group_widths(feature_widths)
         self.register_buffer("centre", torch.zeros(sum(self.groups)))
         self.register_buffer("projection", torch.zeros(sum(self.groups), appearance_dim))
         self.register_buffer("unused", torch.zeros(appearance_dim, appearance_dim))
@@ -53,6 +56,9 @@ class WarmStartEncoder(nn.Module):
             nn.Linear(64 * 4 * 4, geometry_dim),
             nn.BatchNorm1d(geometry_dim, affine=False, track_running_stats=False),
         )
+
+    def _group_widths(self, feature_widths: Sequence[int]) -> list[int]:
+        return [3 * _THUMBNAIL**2, *feature_widths]
 
     def describe(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
         """Compute the descriptors [N, D] behind the fixed codes: a thumbnail and the mean of each feature layer."""
@@ -91,7 +97,7 @@ class WarmStartEncoder(nn.Module):
         scale = torch.cat(
             [
                 (weight / group.square().sum(1).mean().sqrt().clamp(min=1e-3)).expand(group.shape[1])
-                for weight, group in zip(_GROUP_WEIGHTS, centred.split(self.groups, dim=1), strict=True)
+                for weight, group in zip(self.group_weights, centred.split(self.groups, dim=1), strict=True)
             ]
         )
         variances, components = torch.linalg.eigh((centred * scale).T.cov(correction=0))
@@ -119,25 +125,32 @@ class WarmStartEncoder(nn.Module):
 class PoseFirstEncoder(WarmStartEncoder):
     """This encoder takes the pose out of a picture before it describes the look.
 
-    The geometry code begins with fixed `PoseCoordinates`, and the appearance code describes only what a regression on
+    The geometry code begins with fixed `LayoutModes`, and the appearance code describes only what a regression on
     those leaves. The rest of the geometry code is learned, and is kept uncorrelated with both.
     """
 
     explained: Tensor
+    fixed_fraction = 1 / 4  # of the geometry code
 
     def __init__(self, feature_widths: Sequence[int], geometry_dim: int, appearance_dim: int) -> None:
-        fixed = max(2, geometry_dim // 4)
+        fixed = max(2, int(self.fixed_fraction * geometry_dim))
         learned = geometry_dim - fixed
         super().__init__(feature_widths, learned, appearance_dim)
-        self._parts = [sum(self.groups), layout_width(feature_widths), 3 * _COLOUR_QUANTILES]
-        self.pose = PoseCoordinates(self._parts[1], self._parts[2], sum(feature_widths), fixed)
-        self.fixed_columns = fixed
+        self._widths = [sum(self.groups), layout_width(feature_widths), 3 * _COLOUR_QUANTILES]
+        self.pose = self._pose_coordinates(feature_widths, fixed)
+        self.gated_columns = fixed  # the leading columns of geometry, which may draw as well as warp
         self.register_buffer("explained", torch.zeros(WAVES + fixed, sum(self.groups)))
         self.correlation = torch.eye(learned, learned + _DECORRELATED_WAVES + fixed - 1 + appearance_dim)
 
+    def _pose_coordinates(self, feature_widths: Sequence[int], count: int) -> MainCurve:
+        return LayoutModes(self._widths[1], self._widths[2], sum(feature_widths), count)
+
+    def _describe_look(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
+        return super().describe((pictures + pictures.flip(3)) / 2, features)
+
     def describe(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
         """Compute descriptors [N, D] of the look, whose thumbnail is symmetric, then of the layout and the colours."""
-        look = super().describe((pictures + pictures.flip(3)) / 2, features)
+        look = self._describe_look(pictures, features)
         colours = pictures.flatten(2).sort().values.unflatten(2, (_COLOUR_QUANTILES, -1)).mean(3)
         return torch.cat([look, describe_layout(features), colours.flatten(1)], dim=1)
 
@@ -155,7 +168,7 @@ class PoseFirstEncoder(WarmStartEncoder):
         return z, self._decorrelation_loss(learned, codes)
 
     def choose_pose(self, descriptions: Tensor, mirrored_layouts: Tensor, picture_count: int) -> None:
-        """Fit the pose coordinates, which `choose_components` needs. The arguments are as in `PoseCoordinates.fit`."""
+        """Fit the pose coordinates, which `choose_components` needs. The arguments are as in `MainCurve.fit`."""
         self.pose.fit(self._split(descriptions)[1], mirrored_layouts, picture_count)
 
     def choose_components(self, descriptions: Tensor, picture_count: int) -> Tensor:
@@ -174,11 +187,45 @@ class PoseFirstEncoder(WarmStartEncoder):
 
     def _split(self, descriptions: Tensor) -> tuple[Tensor, Descriptors]:
         """Return the descriptors of the look, and those that the pose coordinates read."""
-        look, layouts, colours = descriptions.split(self._parts, dim=1)
-        return look, Descriptors(layouts, colours, mean_features=look[:, self.groups[0] :])
+        look, layouts, colours, *parts = descriptions.split(self._widths, dim=1)
+        return look, Descriptors(layouts, colours, look[:, self.groups[0] :], *parts)
 
     def _without_pose(self, look: Tensor, pose: Pose) -> Tensor:
         return look - with_intercept(pose.regressors()) @ self.explained
+
+
+class TurningEncoder(PoseFirstEncoder):
+    """For a subject that turns, this encoder lets only the turn draw, so that a pose keeps the subject.
+
+    Its other fixed columns are `MotionModes`, and the look also describes the picture's middle, where the subject is.
+    """
+
+    fixed_fraction = 3 / 8
+    group_weights = (2.0, 0.7, 0.5, 0.35, 1.0, 1.0)  # the last two are the middles of the deeper layers
+
+    def __init__(self, feature_widths: Sequence[int], geometry_dim: int, appearance_dim: int) -> None:
+        super().__init__(feature_widths, geometry_dim, appearance_dim)
+        self._widths.append(parts_width(feature_widths[0]))
+        self.gated_columns = 1
+
+    def _group_widths(self, feature_widths: Sequence[int]) -> list[int]:
+        return [*super()._group_widths(feature_widths), *feature_widths[1:]]
+
+    def _pose_coordinates(self, feature_widths: Sequence[int], count: int) -> MainCurve:
+        return MotionModes(self._widths[1], feature_widths[0], count)
+
+    def _describe_look(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
+        return torch.cat([super()._describe_look(pictures, features), *map(_middle, features[1:])], dim=1)
+
+    def describe(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
+        return torch.cat([super().describe(pictures, features), describe_parts(features[0])], dim=1)
+
+
+def _middle(layer: Tensor) -> Tensor:
+    """Return the mean [N, C] of a feature map under a Gaussian window on its middle."""
+    offsets = pixel_centres(layer.shape[2:], layer.device) / 2
+    window = (-offsets.square().sum(0) / (2 * _MIDDLE**2)).flatten().softmax(0)
+    return layer.float().flatten(2) @ window
 
 
 def _noisy(codes: Tensor, noise: Tensor) -> Tensor:

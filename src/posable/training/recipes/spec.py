@@ -75,7 +75,7 @@ class Conditions(NamedTuple):
     resolution: int | None  # None if neither the options, nor the preset, nor the --from model set it
     budget: Budget  # the generator's
     placement: Placement
-    origin: Generator | None  # that of the --from model
+    origin: Model | None  # the --from model
     picture_side: Callable[[], int]  # measures the typical side of the training pictures
     some_pictures: Callable[[int, int], list[Image.Image]]  # reads at most so many of them, as squares of this size
 

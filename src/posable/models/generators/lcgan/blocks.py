@@ -148,6 +148,11 @@ class CompactBlock(Part):
             self.pose = PoseField(geometry)
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
+        y, flow = self.draw(x, rows)
+        return y if flow is None else warp(y, flow, "bilinear")
+
+    def draw(self, x: Tensor, rows: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
+        """Return the block's features before its warp, and that warp's flow field if it has one."""
         row = dict(zip(self.reads, rows, strict=True))
         gains = self.gates(row["gates"]) if "gates" in row else (1.0, 1.0)
         y = x
@@ -159,7 +164,7 @@ class CompactBlock(Part):
             flows.append(self.max_flow * read.tanh())
         if "pose" in row:
             flows.append(self.pose(row["pose"], y.shape[-1]))
-        return warp(y, sum(flows[1:], flows[0]), "bilinear") if flows else y
+        return y, sum(flows[1:], flows[0]) if flows else None
 
 
 class CompactToRGB(Part):

@@ -3,17 +3,19 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import Self
+from itertools import islice
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, LatentStats, LrGroup, Slot, Stage
-from posable.models.generators.lcgan.blocks import Gates, PoseField, build_level
+from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE, CompactBlock, Gates, PoseField, build_level
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.generators.lcgan.mapping import LinearMapping
 from posable.models.layers import Conv, Dense, ModulatedConv, parameters_of
+from posable.models.ops.warp import warp_plain
 
 
 class LCGAN(Generator):
@@ -91,7 +93,9 @@ class LCGAN(Generator):
         return [self.constant, *(layer.weight for layer in self.modules() if isinstance(layer, Conv | ModulatedConv))]
 
     def lr_groups(self) -> dict[LrGroup, list[nn.Parameter]]:
+        convolutions = [layer for layer in self.modules() if isinstance(layer, ModulatedConv)]
         return {
+            "kernel": [layer.weight for layer in convolutions if layer.demodulate],
             "mapping": parameters_of([self.geometry, self.appearance]),
             "style": parameters_of(layer.style for layer in self.modules() if isinstance(layer, ModulatedConv | Gates)),
         }
@@ -132,8 +136,21 @@ class LCGAN(Generator):
             drawn = drawn + F.interpolate(picture, scale_factor=2, mode="bilinear")
         return Activations(x, drawn)
 
+    def synthesize_at(self, latent: Tensor, size: int) -> Tensor:
+        """Warp a compact generator's first picture instead of its features. That is cheaper, and toRGB is linear."""
+        if self.config.blocks != "compact" or not size == COMPACT_FIRST_PICTURE <= self.resolution:
+            return super().synthesize_at(latent, size)
+        *_, before = islice(self.run(latent), self.stage_at(size))
+        block = f"block{size}"
+        features, flow = cast(CompactBlock, self.synthesis[block]).draw(before.features, self._rows_of(block, latent))
+        picture = self._run_part(f"to_rgb{size}", features, latent)
+        return picture if flow is None else warp_plain(picture, flow, "bilinear")
+
     def _run_part(self, name: str, x: Tensor, latent: Tensor) -> Tensor:
-        return self.synthesis[name](x, [latent[:, slot.columns] for slot in self._slots_of[name]])
+        return self.synthesis[name](x, self._rows_of(name, latent))
+
+    def _rows_of(self, name: str, latent: Tensor) -> list[Tensor]:
+        return [latent[:, slot.columns] for slot in self._slots_of[name]]
 
     def _mapping(self, kind: Kind) -> LinearMapping:
         return self.geometry if kind == "geometry" else self.appearance

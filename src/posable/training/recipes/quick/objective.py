@@ -12,11 +12,17 @@ from torch.nn import functional as F
 
 from posable.core.devices import Placement
 from posable.core.encoder import View
-from posable.core.generator import Generator
+from posable.core.generator import Generator, LrGroup
 from posable.data.augment import random_perspective, random_shift, random_similarity, recolour
 from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.models.encoder.layout import describe_layout
-from posable.models.encoder.warm_start import ENCODER_SIZE, THUMBNAIL_SOURCE_SIZE, PoseFirstEncoder, WarmStartEncoder
+from posable.models.encoder.warm_start import (
+    ENCODER_SIZE,
+    THUMBNAIL_SOURCE_SIZE,
+    PoseFirstEncoder,
+    TurningEncoder,
+    WarmStartEncoder,
+)
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.generators.lcgan.generator import LCGAN
 from posable.perception.reconstruction import FEATURE_WEIGHTS, PIXEL_WEIGHT, reconstruction_loss
@@ -26,6 +32,7 @@ from posable.training.callbacks.dispatch import task
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
 from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss
+from posable.training.recipes.quick.optimizer import GeneratorOptimizer
 from posable.training.recipes.spec import Hyperparameters
 
 WARM_START_SIZE = COMPACT_FIRST_PICTURE
@@ -45,18 +52,20 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     mapping_lr_multiplier: float = 1.0
     style_lr_multiplier: float = 1.0
     to_rgb_lr_multiplier: float = 1.0
+    kernel_lr_multiplier: float = 1.0
+    soap: bool = False  # whether the generator's optimiser is SOAP instead of Adam
     warm_start_encoder_lr: float = 4e-4
     discriminator_lr: float = 2e-4
     projection_lr: float = 5e-3
     pixel_weight: float = PIXEL_WEIGHT
     feature_weights: tuple[float, float, float] = FEATURE_WEIGHTS
     pose_first: bool = False  # whether the codes come from a `PoseFirstEncoder`
-    gate_weight: float = 0.0  # with that encoder, the learned columns of geometry should warp and not draw
+    turning: bool = False  # whether that is a `TurningEncoder`
+    gate_weight: float = 0.0  # with those encoders, most columns of geometry should warp and not draw
     redundancy_weight: float = 0.01
     adversarial_weight: float = 0.1
     lcgan_losses: bool = False  # whether to take equation 1 and the four losses below, which need an LC-GAN
-    # At the paper's temperature the gradient is steep: at 0.02 it rivals the other losses' and tears faces.
-    contrast_weight: float = 0.004
+    contrast_weight: float = 0.004  # small, because the gradient is steep at the paper's temperature
     spectral_weight: float = 1e-3
     alignment_weight: float = 0.0  # a new appearance should move nothing
     color_histogram_weight: float = 0.0  # a new geometry should keep the colours
@@ -66,6 +75,15 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     # Over the second half of the budget, the learning rate and the weight of reconstruction fall to these fractions.
     final_lr_fraction: float = 0.25
     final_reconstruction_fraction: float = 0.33
+
+    @property
+    def lr_multipliers(self) -> dict[LrGroup, float]:
+        return {
+            "mapping": self.mapping_lr_multiplier,
+            "style": self.style_lr_multiplier,
+            "to_rgb": self.to_rgb_lr_multiplier,
+            "kernel": self.kernel_lr_multiplier,
+        }
 
 
 class QuickObjective(GeneratorObjective):
@@ -78,17 +96,15 @@ class QuickObjective(GeneratorObjective):
         self.is_warm_start = True
         self.resnet = ResNetFeatures(placement)
         geometry_dim = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
-        encoder_type = PoseFirstEncoder if hp.pose_first else WarmStartEncoder
+        encoder_type = TurningEncoder if hp.turning else PoseFirstEncoder if hp.pose_first else WarmStartEncoder
         self.encoder = placement.take(encoder_type(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim))
         self.discriminator = placement.take(ProjectedDiscriminator(self.resnet.widths))
         self.aux_networks.update({"warm_start_encoder": self.encoder, "discriminator": self.discriminator})
-        by_multiplier = _parameters_by_lr_multiplier(generator, hp)
-        self._lr_multipliers = list(by_multiplier)
-        groups = [{"params": group} for group in (*by_multiplier.values(), [*self.encoder.parameters()])]
+        self._generator_optimizer = GeneratorOptimizer(generator, self.encoder, hp.lr_multipliers, uses_soap=hp.soap)
         heads = self.discriminator.heads.parameters()
         projections = [*self.discriminator.squeeze.parameters(), *self.discriminator.projections.parameters()]
         self.optimizers = {
-            "generator": torch.optim.Adam(groups, fused=True),
+            "generator": self._generator_optimizer.optimizer,
             "discriminator": torch.optim.Adam(heads, hp.discriminator_lr, (0.5, 0.99), fused=True),
             "projections": torch.optim.Adam(projections, hp.projection_lr, (0.5, 0.99), fused=True),
         }
@@ -147,7 +163,8 @@ class QuickObjective(GeneratorObjective):
         targets, codes, redundancy = self._encode_real(step, rebuilt)
         random_codes = self.sample_z(step, batch - rebuilt)
         z = torch.cat([codes, self.in_groups(random_codes) if is_regularised else random_codes])
-        drawn = _generate_at(self.generator, z, targets.pictures.shape[-1])
+        size = targets.pictures.shape[-1]
+        drawn = _resized(self.generator.synthesize_at(self.generator.map(z), size), size)
         real, fake = self._extract_features(targets, drawn, step)
 
         reconstruction = reconstruction_loss(_first(fake, rebuilt), real, hp.pixel_weight, hp.feature_weights)
@@ -156,7 +173,7 @@ class QuickObjective(GeneratorObjective):
         total = step.linear_decay(hp.final_reconstruction_fraction) * reconstruction
         total = total + hp.redundancy_weight * redundancy
         if isinstance(self.encoder, PoseFirstEncoder):
-            terms["gates"] = gate_loss(cast(LCGAN, self.generator), self.encoder.fixed_columns)
+            terms["gates"] = gate_loss(cast(LCGAN, self.generator), self.encoder.gated_columns)
             total = total + hp.gate_weight * terms["gates"]
         if is_regularised:
             terms |= self._separation_terms(fake, drawn, rebuilt)
@@ -248,9 +265,7 @@ class QuickObjective(GeneratorObjective):
             lr = hp.lr * step.linear_decay(hp.final_lr_fraction)
         warmup = min(1, (step.number + 1) / 20)  # Adam's first steps are its largest
         encoder_lr = hp.warm_start_encoder_lr * min(1, lr / hp.lr)
-        lrs = (*(lr * multiplier for multiplier in self._lr_multipliers), encoder_lr)
-        for group, group_lr in zip(self.optimizers["generator"].param_groups, lrs, strict=True):
-            group.update(lr=group_lr * warmup, betas=(0.9 if self.is_warm_start else 0.5, 0.99))
+        self._generator_optimizer.set_rates(lr * warmup, encoder_lr * warmup, 0.9 if self.is_warm_start else 0.5)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"is_warm_start": self.is_warm_start}
@@ -258,22 +273,6 @@ class QuickObjective(GeneratorObjective):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.is_warm_start = state["is_warm_start"]
-
-
-def _parameters_by_lr_multiplier(generator: Generator, hp: QuickHyperparameters) -> dict[float, list[Tensor]]:
-    """Group the generator's parameters by their multiplier. Stored optimiser states depend on this order."""
-    of_group = {"mapping": hp.mapping_lr_multiplier, "style": hp.style_lr_multiplier, "to_rgb": hp.to_rgb_lr_multiplier}
-    multipliers = {weight: of_group[name] for name, group in generator.lr_groups().items() for weight in group}
-    grouped: dict[float, list[Tensor]] = {}
-    for weight in generator.parameters():
-        grouped.setdefault(multipliers.get(weight, 1.0), []).append(weight)
-    return grouped
-
-
-def _generate_at(generator: Generator, z: Tensor, size: int) -> Tensor:
-    """Return pictures of this size from the first stage that draws them, so the warm start skips the later stages."""
-    pictures = (picture for _, picture in generator.run(generator.map(z)))
-    return _resized(next(picture for picture in pictures if picture is not None and picture.shape[-1] >= size), size)
 
 
 def _first(view: View, count: int) -> View:

@@ -6,6 +6,7 @@ from functools import partial
 
 from pydantic import BaseModel
 
+from posable.core.model import Model
 from posable.models.generators.eigengan import EigenGAN, EigenGANConfig
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
@@ -13,8 +14,8 @@ from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.training.budget import Budget
 from posable.training.recipes.networks import cut_to, lcgan_networks
 from posable.training.recipes.quick.objective import QuickHyperparameters, QuickObjective
+from posable.training.recipes.quick.pose_kind import PoseKind, pose_kind
 from posable.training.recipes.quick.sizing import STEPS_NEEDED_TO_WIDEN, choose_width, fit_to_budget
-from posable.training.recipes.quick.turning import subjects_turn
 from posable.training.recipes.spec import Augmentation, Conditions, Networks, Preset, Recipe
 
 _LCGAN = LCGANConfig(
@@ -27,7 +28,12 @@ _LCGAN = LCGANConfig(
     pose_size=64,
 )
 _GATED_SIZE = 16
-_GATED = {"pose_first": True, "gate_weight": 10.0, "target_nudge": 0.3}  # the hyperparameters that go with gates
+_GATED = {"pose_first": True, "gate_weight": 10.0, "target_nudge": 0.3}
+_HYPERPARAMETERS_FOR: dict[PoseKind, dict[str, object]] = {
+    "warp": {},
+    "turn": {**_GATED, "turning": True},
+    "articulation": {**_GATED},
+}
 _STYLEGAN2 = StyleGAN2Config(
     mapping=MappingConfig(z_dim=96, widths=(128, 128)),
     widths=_LCGAN.widths,
@@ -62,19 +68,39 @@ def _grow_lcgan(config: LCGANConfig, resolution: int) -> BaseModel | None:
     return _lcgans(factor_of.get(config.widths[0], 1)).grow(config, resolution)
 
 
-def _lcgan_preset(wants_gates: Callable[[Conditions], bool]) -> Preset[QuickHyperparameters]:
+def _kind_of_model(model: Model) -> PoseKind:
+    """Return the kind of pose that a model was trained for."""
+    if not dict(model.generator.config)["gated_size"]:
+        return "warp"
+    recipe = model.card.training[-1].settings.get("recipe") if model.card.training else None
+    return "turn" if isinstance(recipe, dict) and recipe.get("turning") else "articulation"
+
+
+def _kind_with_gates(conditions: Conditions) -> PoseKind:
+    kind = pose_kind(conditions)
+    return "turn" if kind == "warp" else kind
+
+
+def _lcgan_preset(choose_kind: Callable[[Conditions], PoseKind]) -> Preset[QuickHyperparameters]:
     """Return an LC-GAN preset. A --from model keeps its own gates, or its lack of them, and the codes that go along."""
 
     def adapt(hp: QuickHyperparameters, conditions: Conditions) -> tuple[int, QuickHyperparameters]:
-        origin = conditions.origin
-        is_gated = bool(dict(origin.config)["gated_size"]) if origin else wants_gates(conditions)
-        return fit_to_budget(_lcgans(is_gated=is_gated), hp.model_copy(update=_GATED if is_gated else {}), conditions)
+        kind = _kind_of_model(conditions.origin) if conditions.origin else choose_kind(conditions)
+        hp = hp.model_copy(update=_HYPERPARAMETERS_FOR[kind])
+        return fit_to_budget(_lcgans(is_gated=hp.pose_first), hp, conditions)
 
     def size_networks(hp: QuickHyperparameters, conditions: Conditions) -> Networks:
         return choose_width(partial(_lcgans, is_gated=hp.pose_first), hp, conditions)
 
     hp = QuickHyperparameters(
-        mapping_lr_multiplier=0.05, lcgan_losses=True, alignment_weight=3.0, color_histogram_weight=2.0
+        soap=True,
+        kernel_lr_multiplier=5.0,
+        style_lr_multiplier=2.0,
+        mapping_lr_multiplier=0.05,
+        lcgan_losses=True,
+        contrast_weight=0.02,
+        alignment_weight=1.5,
+        color_histogram_weight=2.0,
     )
     return replace(
         _preset(replace(_lcgans(), grow=_grow_lcgan), hp),
@@ -94,9 +120,9 @@ QUICK = Recipe(
     hyperparameters=QuickHyperparameters,
     objective=QuickObjective,
     presets={
-        "quick": _lcgan_preset(subjects_turn),
-        "quick-gated": _lcgan_preset(lambda _: True),
-        "quick-ungated": _lcgan_preset(lambda _: False),
+        "quick": _lcgan_preset(pose_kind),
+        "quick-gated": _lcgan_preset(_kind_with_gates),
+        "quick-ungated": _lcgan_preset(lambda _: "warp"),
         "quick-stylegan2": _preset(
             Networks(StyleGAN2.family, partial(cut_to, _STYLEGAN2)),
             # Its mapping is slowed a hundredfold already, and its toRGB layers add up, which makes the colours swing.
