@@ -17,6 +17,8 @@ class OnApple(torch.Tensor):
     def __torch_function__(cls, function, types, args=(), kwargs=None):
         if function is torch.Tensor.numpy:
             raise TypeError("can't convert mps:0 device type tensor to numpy")
+        if function in (torch.linalg.eigh, torch.linalg.qr):
+            raise NotImplementedError("The operator is not currently implemented for the MPS device")
         result = super().__torch_function__(function, types, args, kwargs)
         if function is torch.Tensor.cpu:
             cls.threads.add(threading.current_thread().name)

@@ -113,8 +113,8 @@ QUICK_V1 = {
 
 def test_a_quick_run_resumes_under_its_old_names(tmp_path, monkeypatch):
     preset = find_preset("quick")[1]
-    with_adam = QuickHyperparameters(mapping_lr_multiplier=0.05, lcgan_losses=True)  # version 1's optimiser
-    monkeypatch.setitem(QUICK.presets, "quick", replace(preset, hyperparameters=with_adam))
+    of_version_1 = QuickHyperparameters(mapping_lr_multiplier=0.05, lcgan_losses=True, alignment_weight=3.0)
+    monkeypatch.setitem(QUICK.presets, "quick", replace(preset, hyperparameters=of_version_1))
     few = write_pictures(tmp_path / "few", 2)
     run = tmp_path / "run"
     posable.train(few, run, steps=1, resolution=32, augment=False, only_generator=True)
@@ -132,9 +132,10 @@ def test_a_quick_run_resumes_under_its_old_names(tmp_path, monkeypatch):
     (run / "posable-run.json").write_text(json.dumps(old | {"version": 1, "recipe": QUICK_V1, "without": ["tint"]}))
     (run / "log.jsonl").write_text('{"stage": "generator", "step": 1, "seconds": 1, "slip": 0.5}\n')
 
+    monkeypatch.undo()
     posable.train(few, run, steps=3, without=["tint"], only_generator=True)
     changes = {"warm_until": 0.45, "color_histogram_weight": 0.0}
-    expected = find_preset("quick")[1].hyperparameters.model_copy(update=changes).model_dump(mode="json")
+    expected = of_version_1.model_copy(update=changes).model_dump(mode="json")
     assert json.loads((run / "posable-run.json").read_text())["hyperparameters"] == expected
     assert [row["step"] for row in logged(run) if "alignment" in row] == [1, 3]
 

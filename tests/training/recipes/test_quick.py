@@ -3,10 +3,12 @@ import io
 import pytest
 import torch
 from short_runs import CPU, changed_by, sample_real, step
+from stand_in_devices import OnApple
 from support import tiny_model
 
 from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss
 from posable.training.recipes.quick.objective import QuickObjective
+from posable.training.recipes.quick.soap import PortableSOAP
 from posable.training.recipes.quick.spec import QUICK
 
 
@@ -41,6 +43,25 @@ def test_soap_resumes_exactly_and_keeps_the_kernels_at_unit_scale():
     torch.testing.assert_close(resumed.generator.state_dict(), first.generator.state_dict(), atol=0, rtol=0)
     for kernel in first.generator.lr_groups()["kernel"]:
         assert kernel.square().mean().item() == pytest.approx(1, abs=1e-4)
+
+
+def soap_steps(weight, gradients):
+    optimizer = PortableSOAP([weight], precondition_frequency=2)
+    for gradient in gradients:
+        weight.grad = gradient
+        optimizer.step()
+    return weight
+
+
+def test_soap_takes_the_same_steps_on_apples_gpu():
+    start, *gradients = torch.randn(7, 4, 4, 3, generator=torch.Generator().manual_seed(0))
+    on_apple = soap_steps(start.clone().as_subclass(OnApple), [each.as_subclass(OnApple) for each in gradients])
+    assert on_apple.cpu().equal(soap_steps(start.clone(), gradients))
+    assert not on_apple.cpu().equal(start)
+
+
+def test_soap_leaves_a_gradient_that_is_not_finite_to_the_rollback():
+    assert soap_steps(torch.ones(4, 4), [torch.full((4, 4), torch.nan)] * 4).isnan().all()
 
 
 def test_the_gate_loss_is_the_variance_that_the_later_columns_give_the_gates():

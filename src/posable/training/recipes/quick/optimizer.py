@@ -48,9 +48,9 @@ class GeneratorOptimizer:
 
 def _soap(groups: Iterable[tuple[list[Tensor], bool]]) -> torch.optim.Optimizer:
     """Return SOAP over groups of weights. In a group that is not preconditioned, it reduces to Adam."""
-    from pytorch_optimizer import SOAP
+    from posable.training.recipes.quick.soap import PortableSOAP  # its library is slow to import
 
-    return SOAP(
+    return PortableSOAP(
         [{"params": weights, "max_precondition_dim": _MOST_CHANNELS * is_on} for weights, is_on in groups],
         shampoo_beta=0.95,
         weight_decay=0.0,
