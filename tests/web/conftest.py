@@ -34,7 +34,9 @@ def context(browser, device):
     """A browser profile, which fails the test if its pages log an error or ask another host for anything."""
     context = browser.new_context(**device)
     problems = []
-    context.on("weberror", lambda error: problems.append(error.error))
+    # In Firefox, Playwright adds a style for each screenshot, which the page forbids.
+    is_firefox = browser.browser_type.name != "chromium"
+    context.on("weberror", lambda e: (is_firefox and "inline style" in str(e.error)) or problems.append(e.error))
     # The browser logs each refused upload and each attempt to reconnect.
     expected = re.compile("status of 400|WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)")
     context.on("console", lambda m: m.type == "error" and not expected.search(m.text) and problems.append(m.text))

@@ -33,8 +33,9 @@ def test_a_drag_is_sketched_as_a_face_lands_in_full_and_is_saved(context, tmp_pa
         tab.page.mouse.up()
         after = tab.picture()
         assert 0.5 < difference(sketch, after) < difference(sketch, before)
-        small = [picture.reduce(4) for picture in (before, after)]
-        assert locate_patch(*small, 256 * NOSE) / 256 - NOSE == pytest.approx((0.05, 0), abs=0.02)
+        # Within a box, so that the matched patch leaves out the cheeks and eyes, which move less in a turn.
+        boxes = [picture.crop((*(1024 * NOSE - 256), *(1024 * NOSE + 256))) for picture in (before, after)]
+        assert (locate_patch(*boxes, (256, 256)) - 256) / 1024 == pytest.approx((0.05, 0), abs=0.02)
         assert np.array_equal(Image.open(tab.download("Save PNG")), after)
         tab.page.locator("#geometry .slider").first.hover()
         expect(tab.page.locator("#slider_preview img")).to_be_visible()

@@ -40,7 +40,8 @@ def shaded(tab):
     picture = tab.picture()
     expect(tab.page.locator("#subject_strokes > *")).to_have_count(1)
     tab.page.locator("#subject_strokes image").evaluate("image => image.decode()")
-    screen = Image.open(io.BytesIO(tab.page.locator("#stage").screenshot())).convert("RGB").resize(picture.size)
+    shot = tab.page.locator("#stage").screenshot()
+    screen = Image.open(io.BytesIO(shot)).convert("RGB").resize(picture.size)
     return [difference(around(screen, place), around(picture, place)) > 20 for place in (CHEEK, WALL)]
 
 

@@ -1,4 +1,4 @@
-import { find } from "./elements.js";
+import { create, find } from "./elements.js";
 
 /**
  * Opens the browser's chooser for one file.
@@ -23,7 +23,8 @@ export function chooseMany(what, use) {
  * @param {(files: File[]) => void} use
  */
 function open(options, use) {
-  const chooser = Object.assign(find("#chooser", HTMLInputElement), { accept: "", multiple: false, webkitdirectory: false, value: "" }, options);
+  const chooser = create("input", { id: "chooser", type: "file", hidden: true, ...options });
+  find("#chooser", HTMLInputElement).replaceWith(chooser);
   chooser.onchange = () => chooser.files?.length && use([...chooser.files]);
   chooser.click();
 }
