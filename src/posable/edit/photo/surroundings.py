@@ -12,7 +12,8 @@ from posable.perception.flow import warped
 MARGIN = 0.35  # of the frame's sides: beyond its edge, motion fades out over this distance
 _FEATHER = 0.2  # and within its edge, colour does
 _FRINGE = 0.02  # of the frame: so much background moves with the subject, for the sake of stray hairs
-_BEND = (0.04, 2.0)  # beyond that, motion fades out over this part of the frame plus this multiple of itself
+_BEND = (0.03, 0.8)  # beyond that, motion fades out over this part of the frame plus this multiple of itself
+_WAKE = 1.2  # a further multiple behind the subject, where the background must stretch to fill what it left
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
 
 
@@ -37,7 +38,9 @@ def confined(change: Change, distances: np.ndarray) -> Change:
     Each cell depends on its own motion alone, so a masked edit still changes nothing outside its mask.
     """
     lengths = cv2.magnitude(*cv2.split(change.flow)) / np.float32(Field.around(change.flow, change.rim).density)
-    freedom = smoothstep(1 - (warped(distances, change.flow) - _FRINGE) / (_BEND[0] + _BEND[1] * lengths))[..., None]
+    moved = warped(distances, change.flow)
+    widths = _BEND[0] + _BEND[1] * lengths + _WAKE * (moved - distances).clip(min=0)
+    freedom = smoothstep(1 - (moved - _FRINGE) / widths)[..., None]
     return change._replace(flow=change.flow * freedom, colour=change.colour * np.square(np.square(freedom)))
 
 
