@@ -1,6 +1,5 @@
 """Optical flow from the first frame of some footage to each later one, over motions too large for one search."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
@@ -11,7 +10,6 @@ from posable.perception.flow import dis_flow, warped
 
 _ROUND_TRIP = 0.02  # of the side: a pixel is matched if the flows there and back cancel to within this
 _MOST_UNMATCHED = 0.4  # between neighbours; a video's frames reach 0.2, and views 45 degrees apart begin at 0.55
-_SHIFT_REACH = 0.2  # of the side
 
 
 class Match(NamedTuple):
@@ -50,21 +48,6 @@ class FlowChain:
         """Improve a guess at the flow from the first frame to this one."""
         correction, unmatched = self._match(self._first, _undone(picture, guess))
         return Match(correction + _along(guess.astype(np.float32), correction), unmatched)
-
-    def search(self, picture: Image.Image, guesses: Iterable[np.ndarray]) -> Match:
-        """Return the best of several guesses, after shifting each by normalised cross-correlation and correcting it."""
-        side = max(self._window.shape)
-        reach = round(_SHIFT_REACH * side)
-        template = _band_pass(self._first) * self._window
-        features = _band_pass(picture)
-        matches = []
-        for guess in guesses:
-            undone = np.pad(_along(features, guess), reach)
-            energies = cv2.matchTemplate(np.square(undone), self._window, cv2.TM_CCORR)
-            scores = cv2.matchTemplate(undone, template, cv2.TM_CCORR) / np.sqrt(energies.clip(min=1e-3))
-            row, column = np.unravel_index(scores.argmax(), scores.shape)
-            matches.append(self.corrected(picture, guess + (np.array([column, row]) - reach) / side))
-        return min(matches, key=lambda match: match.unmatched)
 
     def _match(self, before: Image.Image, after: Image.Image) -> Match:
         """Measure a flow, and judge it by forward-backward consistency and by the correlation that it leaves.

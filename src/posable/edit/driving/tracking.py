@@ -2,10 +2,11 @@
 
 The generator is fitted to the first frame, where each pose slider's optical flow is measured. Each later frame's flow
 from the first is then explained as a sum of those flows and a motion of the camera, by robust ridge regression.
-After a jump, as between two photos, the flow is searched for among those of the sliders.
+After a jump, as between two photos, the flow begins from a `PoseGuesser`'s answer.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.pictures import on_white, to_images, without_alpha
 from posable.edit.driving.chaining import FlowChain, Match
+from posable.edit.driving.guessing import PoseGuesser
 from posable.edit.photo.crop import mostly_inside
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.inversion import Inversion
@@ -34,8 +36,6 @@ _CAMERA_DEVIATIONS = (10, 10, 1, 0.015)  # the priors of shift, scale and roll, 
 _NOISE = 0.0015  # of the flow, as a fraction of the side
 _OUTLIER = 0.01  # a pixel that is explained this badly has half the weight
 _REWEIGHTINGS = 4
-_SEARCHED_SLIDERS = 6
-_SEARCHED_AMOUNTS = (-3, -1.5, 1.5, 3)
 _REFINEMENTS = 3
 _LOST = 0.58  # of the subject unmatched; a head that is turned by 45 degrees leaves up to about half
 
@@ -106,6 +106,10 @@ class PoseTracker:
         self._chain.go_on_from(view, match.flow)  # the crop stays, as a far turn reads partly as a shift
         return TrackedPose(amounts[: self._count], is_jump=True)
 
+    @cached_property
+    def _guesser(self) -> PoseGuesser:
+        return PoseGuesser(self._first, pose_directions(self._first.generator))
+
     def _shifted_frame(self, amounts: np.ndarray, fraction: float) -> Frame:
         """Return the crop, moved by this fraction of the camera's shift."""
         shift = amounts[self._count :][:2] * _CAMERA_DEVIATIONS[:2] * self._frame.extent.max()
@@ -118,10 +122,9 @@ class PoseTracker:
         return self._first.is_poor or mismatch(self._first.generator, photo, frame) <= POOR_MISMATCH
 
     def _search(self, view: Image.Image) -> Match:
-        """Find the flow to a frame that is unlike the one before, starting from big moves of the strongest sliders."""
-        strongest = self._basis[: min(self._count, _SEARCHED_SLIDERS)]
-        guesses = [0 * strongest[0], *(amount * flow for flow in strongest for amount in _SEARCHED_AMOUNTS)]
-        best = self._chain.search(view, guesses)
+        """Find the flow to a frame that is unlike the one before, starting from a guess at its pose."""
+        guess = self._guesser(view)
+        best = self._chain.corrected(view, np.tensordot(guess.sliders, self._basis[: self._count], 1) + guess.shift)
         for _ in range(_REFINEMENTS):
             refined = self._chain.corrected(view, np.tensordot(self._explain(best.flow), self._basis, 1))
             if refined.unmatched >= best.unmatched:
