@@ -1,4 +1,4 @@
-"""Guessing a frame's pose when optical flow cannot reach it, by comparing it with the fitted subject in several poses."""
+"""Guessing a pose that optical flow cannot reach, by comparing the frame with the fitted subject in several poses."""
 
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Guess(NamedTuple):
 
 
 class PoseGuesser:
-    """Draws a fitted subject with big moves of its strongest sliders, and matches frames to those by ResNet features."""
+    """Draws a fitted subject with big moves of its strongest sliders, and matches frames to those by features."""
 
     @torch.no_grad()
     def __init__(self, fitted: Inversion, directions: Tensor) -> None:
