@@ -41,7 +41,7 @@ def test_the_command_makes_the_drag_on_a_photo_and_goes_on_past_a_broken_one(cat
     shutil.copy(photo, tmp_path / "photos/2024/cat.jpg")
     arguments = [tmp_path / "edit.posable", tmp_path / "photos", "--out", tmp_path / "out"]
     result = CliRunner().invoke(app, ["apply", *map(str, arguments)])
-    assert "0 broken.jpg failed" in result.stderr
+    assert "0 broken.jpg failed: it is" in result.stderr
     assert "wrote 1 of 2" in result.stdout
     assert isinstance(result.exception, posable.PosableError)
     before, after = Image.open(photo), Image.open(tmp_path / "out/2024/cat.jpg")

@@ -32,7 +32,8 @@ def apply(
 
         def report(result: batch.Applied, total: int) -> None:
             if result.problem:
-                say(f"{result.name} failed: {result.problem}", error=True)
+                cause = result.problem.removeprefix(f"{result.name}: ")
+                say(f"{result.name} failed: {cause}", error=True)
             elif result.is_poor_fit:
                 say(f"Note: the model fits {result.name} poorly, so look at its result.", error=True)
             advance(1 / total)

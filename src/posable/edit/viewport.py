@@ -43,7 +43,7 @@ class Viewport:
         """Return the normalised corners [2, 2] of the part of a box that is in the frame."""
         corners = self._from(checked_box(box, self.size)).clip(0, self._extent)
         if (corners[1] - corners[0]).min() * max(self.picture) < 1:
-            raise self._outside("box")
+            raise _outside("box")
         return corners
 
     def pins(self, pins: Sequence[Point]) -> np.ndarray:
@@ -63,7 +63,7 @@ class Viewport:
         held = self.to_pixels(np.concatenate([dragged, pinned]))
         for index, (x, y) in enumerate(held[: len(dragged)]):
             if not np.allclose(dragged[index], dragged[index].clip(0, self._extent)):
-                raise self._outside(f"point ({x:g}, {y:g})")
+                raise _outside("point" if len(dragged) == 1 else f"point ({x:.0f}, {y:.0f})")
             others = np.flatnonzero(np.linalg.norm(held[index + 1 :] - (x, y), axis=1) < 0.5) + index + 1
             if len(others):
                 clash = "dragged twice" if others[0] < len(dragged) else "both dragged and pinned"
@@ -77,8 +77,6 @@ class Viewport:
     def _from(self, pixels: np.ndarray) -> np.ndarray:
         return (pixels - self.frame.corner) / self.side
 
-    def _outside(self, what: str) -> PosableError:
-        box = ", ".join(f"{edge:.0f}" for edge in self.frame)
-        return PosableError(
-            f"The {what} is outside the crop, ({box}), which is all that the model sees. Move the crop."
-        )
+
+def _outside(what: str) -> PosableError:
+    return PosableError(f"The {what} is outside the crop, which is all that the model sees. Move the crop.")

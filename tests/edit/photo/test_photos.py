@@ -181,7 +181,8 @@ def test_bad_input_is_named_and_keeps_the_edit(editor, tmp_path):
         (lambda: setattr(editor, "crop", (600, 400, 900, 700)), "must lie on the photo"),
         (lambda: setattr(editor, "crop", (0, 0, float("nan"), 9)), "at least 16 px"),
         (lambda: setattr(editor, "mask", (0, 0, 100, 100)), "outside the crop"),
-        (lambda: editor.drag([((20, 400), (30, 400))]), "outside the crop"),
+        (lambda: editor.drag([((20, 400), (30, 400))]), "The point is outside the crop, which"),
+        (lambda: editor.drag([((20.2, 400), (30, 400)), ((450, 180), (455, 180))]), r"point \(20, 400\) is outside"),
     ):
         with pytest.raises(posable.PosableError, match=cause):
             mistake()
