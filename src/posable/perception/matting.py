@@ -38,6 +38,11 @@ def colour_logits(picture: np.ndarray, inside: np.ndarray, outside: np.ndarray) 
     return (densities[:, 0] - densities[:, 1]).numpy().reshape(inside.shape)
 
 
+def grown(mask: np.ndarray, side: int) -> np.ndarray:
+    """Dilate a Boolean mask by a square of this side."""
+    return cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
+
+
 def guided_filter(picture: np.ndarray, values: np.ndarray, window: int, ridge: float) -> np.ndarray:
     """Make values [h, w] a linear function of the picture's colours in each window (He, Sun and Tang, 2010).
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from posable.core import pictures
 from posable.core.generator import Generator
+from posable.edit.photo.backdrops import without_backdrop
 from posable.edit.photo.change import ramp
 from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import Frame, cut
@@ -16,7 +17,7 @@ from posable.edit.photo.source import Photo
 from posable.edit.photo.subject_probe import fit_probe, hypercolumns, probe_for, scores, snapped
 from posable.edit.photo.surroundings import MARGIN
 from posable.edit.points import Size
-from posable.perception.matting import colour_logits, dense_crf, guided_filter
+from posable.perception.matting import colour_logits, dense_crf, grown, guided_filter
 
 _DENSITY = (48, 320)  # the least and the most cells of the mask along the frame's longer side
 _SCALES = (1.125, 2.0)  # at which the probe looks, against the pictures that it learned from
@@ -51,6 +52,8 @@ def find_subject(generator: Generator, photo: Photo, frame: Frame) -> Field:
         logits = 12 * in_frame - 6
     else:
         logits = np.where(body == (logits > 0), logits, np.where(body, 3, -3)).astype(np.float32)
+        if probe_for(generator).has_backdrop:
+            logits = without_backdrop(pixels, logits)
     rough = 1 / (1 + np.exp(-cv2.resize(logits, pixels.shape[1::-1])))
     weights = (1.8 * (guided_filter(pixels, rough, round(density / 29), 60) - 0.5) + 0.5).clip(0, 1)
     weights = weights if (weights > 0.6).any() else rough
@@ -62,6 +65,8 @@ def drawn_subject(generator: Generator, picture: Tensor) -> tuple[np.ndarray, np
     probe = probe_for(generator)
     pixels = pixels_of(picture, probe.size)
     logits = snapped(pixels, scores(hypercolumns(probe.resnet, [pixels]), probe.weights)[0] - 0.3)
+    if probe.has_backdrop:
+        logits = without_backdrop(pixels, logits)
     shape = _size(Frame(0, 0, *generator.shape[::-1]), max(probe.size) / generator.resolution)
     # At the rim, a drawn body and its background are often one smear.
     weights = cv2.resize(1 / (1 + np.exp(2 - 2 * logits)), shape) * np.square(np.square(ramp(shape, _RIM)))
@@ -102,15 +107,11 @@ def _offshoots(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
     sizes = statistics[:, cv2.CC_STAT_AREA] / max(mask.sum(), 1)
     # A part of the subject shares much of its outline with the rest. A like-coloured thing behind it merely touches.
     inner, outer = (
-        np.bincount(patches[_grown(each, 3) & is_alike], minlength=count) for each in (mask, ~(mask | is_alike))
+        np.bincount(patches[grown(each, 3) & is_alike], minlength=count) for each in (mask, ~(mask | is_alike))
     )
     offshoots = is_alike & ((sizes > _OFFSHOOTS[0]) & (sizes < _OFFSHOOTS[1]) & (inner > 0.6 * outer))[patches]
     # The old outline is doubtful, and would stay as a seam.
-    return offshoots | (mask & _grown(offshoots, 7))
-
-
-def _grown(mask: np.ndarray, side: int) -> np.ndarray:
-    return cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
+    return offshoots | (mask & grown(offshoots, 7))
 
 
 def _main_body(mask: np.ndarray, in_frame: np.ndarray) -> np.ndarray:

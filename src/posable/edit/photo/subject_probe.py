@@ -20,6 +20,7 @@ from posable.analysis.disk_cache import cached_on_disk
 from posable.core.devices import Placement
 from posable.core.generator import Generator
 from posable.core.pictures import to_tensor
+from posable.edit.photo.backdrops import has_backdrop, without_backdrop
 from posable.edit.photo.raster import fitted_size
 from posable.edit.photo.samples import dead_leaves, typical_pictures
 from posable.edit.points import Size
@@ -43,6 +44,7 @@ class SubjectProbe(NamedTuple):
     weights: Tensor  # for `scores`
     usual_mask: Tensor  # [h, w]: how often the subject covers each pixel of those pictures
     hues: Tensor  # how usual each hue is on the subject, from `_LEAST_USUAL` to 1
+    has_backdrop: bool  # the subject is too small or thin to fill the middle, and stands before something plain
 
 
 @once_per_generator
@@ -51,7 +53,9 @@ def probe_for(generator: Generator) -> SubjectProbe:
     resnet = ResNetFeatures(Placement(generator.device, generator.compute_dtype), replicate_edges=True)
     width, height = (max(side, _LEAST_SIDE) for side in fitted_size(generator.shape[::-1], _SIDE))
     size = width, height
-    return SubjectProbe(resnet, size, *cached_on_disk(generator, "subject", 2, lambda: _learn(generator, resnet, size)))
+    learned = cached_on_disk(generator, "subject", 3, lambda: _learn(generator, resnet, size))
+    weights, usual_mask, hues, is_plain = learned
+    return SubjectProbe(resnet, size, weights, usual_mask, hues, bool(is_plain))
 
 
 @torch.no_grad()
@@ -91,6 +95,10 @@ def _learn(generator: Generator, resnet: ResNetFeatures, size: Size) -> tuple[Te
     random = np.random.default_rng(0)
     pictures = typical_pictures(generator, 24 if is_large(generator) else 48, size)
     masks = _rough_masks(resnet, pictures, [dead_leaves(random, size) for _ in range(16)])
+    is_plain = has_backdrop(pictures, *_core_and_rim(size))
+    if is_plain:
+        keyed = (without_backdrop(picture, 8 * mask - 4) for picture, mask in zip(pictures, masks, strict=True))
+        masks = [(cv2.resize(logits, size) > 0).astype(np.float32) for logits in keyed]
     scenes, labels, trust = zip(
         *(_scene(random, pictures[index % len(masks)], masks[index % len(masks)]) for index in range(_SCENES)),
         strict=True,
@@ -101,19 +109,25 @@ def _learn(generator: Generator, resnet: ResNetFeatures, size: Size) -> tuple[Te
     weights = fit_probe(columns, 2 * maps[0] - 1, maps[1], 3e-4)
     usual_mask = cv2.GaussianBlur(np.mean(masks, axis=0), (0, 0), max(size) / 20)
     hues = _usual_hues(np.concatenate(pictures), np.concatenate(masks))
-    return weights, weights.new_tensor(usual_mask), weights.new_tensor(hues)
+    return weights, weights.new_tensor(usual_mask), weights.new_tensor(hues), weights.new_tensor([is_plain])
+
+
+def _core_and_rim(size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """Return Boolean masks of the middle, which is taken for subject, and of the upper rim, taken for background."""
+    width, height = size
+    across, down = np.meshgrid((np.arange(width) + 0.5) / width - 0.5, (np.arange(height) + 0.5) / height - 0.5)
+    core = np.hypot(across / _CORE[0], down / _CORE[1]) < 1
+    rim = np.zeros_like(core)
+    rim[0] = True
+    rim[: round(0.6 * height), [0, -1]] = True
+    return core, rim
 
 
 def _rough_masks(resnet: ResNetFeatures, pictures: list[np.ndarray], clutter: list[np.ndarray]) -> list[np.ndarray]:
     """Segment the generator's pictures, from the guess that a subject is in the middle, and may stand on a body."""
     columns = hypercolumns(resnet, pictures + clutter)
     count = len(pictures)
-    height, width = columns.shape[1:3]
-    across, down = np.meshgrid((np.arange(width) + 0.5) / width - 0.5, (np.arange(height) + 0.5) / height - 0.5)
-    core = np.hypot(across / _CORE[0], down / _CORE[1]) < 1
-    rim = np.zeros_like(core)
-    rim[0] = True
-    rim[: round(0.6 * height), [0, -1]] = True
+    core, rim = _core_and_rim((columns.shape[2], columns.shape[1]))
     labels = np.full(columns.shape[:3], -1.0)
     labels[:count, core & ~rim] = 1
     trust = np.full(labels.shape, 0.5 / labels[count:].size)
