@@ -128,7 +128,8 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
         page.keyboard.down("Shift")
         page.mouse.wheel(0, -150)
         page.keyboard.up("Shift")
-        expect(page.get_by_role("button", name="Undo")).to_be_enabled()
+        # The server is idle while the wheel's drag is still held, so settling does not wait for its end.
+        expect(page.locator("#history button")).to_have_count(2)
         assert tab.steps() == ["Seed 0", "Zoom"]
         return tab.picture()
 
