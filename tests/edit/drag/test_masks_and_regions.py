@@ -34,6 +34,16 @@ def test_a_masked_drag_lands_and_changes_nothing_outside(cats):
     assert editor.image == before
 
 
+def test_a_masks_rim_does_not_outvote_a_long_drag(cats):
+    misses = []
+    for seed in range(4):
+        editor = posable.Editor(cats, seed=seed)
+        before, editor.mask = editor.image, disc(cats.size, (69, 88), 32)
+        editor.drag([((64, 88), (74, 88))])
+        misses.append(np.linalg.norm(locate_patch(before, editor.image, (64, 88)) - (74, 88)))
+    assert np.mean(misses) < 2.5
+
+
 def test_a_target_beyond_the_mask_is_reported_as_missed(cats):
     editor = posable.Editor(cats)
     editor.mask = (54, 76, 74, 100)

@@ -43,6 +43,11 @@ class Goal:
         return np.concatenate([self.points, self.pins])
 
     @property
+    def asked(self) -> int:
+        """How many of the constraints come before those of a mask's rim."""
+        return len(self.constraints.points) - (0 if self.mask is None else len(self.mask.rim))
+
+    @property
     def is_idle(self) -> bool:
         return self.zoom == 1 and not self.moves.any()
 

@@ -38,17 +38,17 @@ class Limits:
 
 
 def bounded_step(
-    jacobian: np.ndarray, errors: np.ndarray, damping: float, given_back: np.ndarray, limits: Limits
+    jacobian: np.ndarray, errors: np.ndarray, asked: int, damping: float, given_back: np.ndarray, limits: Limits
 ) -> tuple[np.ndarray, bool]:
     """Return the damped least-norm step that stays within the limits, and whether they held it back.
 
-    `jacobian` is [2K, dimensions] and `errors` [K, 2]. The step first takes `given_back` off the offset, and makes up
-    for what that does to the points.
+    `jacobian` is [2K, dimensions] and `errors` [K, 2]. The first `asked` points are what the user asked for, and any
+    others hold a mask's rim. The step first takes `given_back` off the offset, and makes up for what that does.
     """
     lengths = np.linalg.norm(errors, axis=1)
-    if len(errors) > _FEW_POINTS:
+    if asked > _FEW_POINTS:
         # Among many points, some lie where the picture cannot follow. They should not hold the others back.
-        trust = np.sqrt(np.minimum(1, 1.5 * (np.median(lengths) + 1e-3) / (lengths + 1e-9)))
+        trust = np.sqrt(np.minimum(1, 1.5 * (np.median(lengths[:asked]) + 1e-3) / (lengths + 1e-9)))
         jacobian = jacobian * trust.repeat(2)[:, None]
         errors = errors * trust[:, None]
     wanted = errors.ravel() * _LONGEST_MOVE / max(lengths.max(), _LONGEST_MOVE) + jacobian @ given_back

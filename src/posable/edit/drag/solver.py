@@ -142,7 +142,7 @@ class DragSolver:
         given_back = homing * self._offset
         limits = self._limits()
         change, is_at_limit = bounded_step(
-            self._jacobian(), self._errors(self._latest), self._damping, given_back, limits
+            self._jacobian(), self._errors(self._latest), self._goal.asked, self._damping, given_back, limits
         )
         return limits.drag_offset + change / 2**self._steps_without_gain, is_at_limit
 
@@ -209,7 +209,13 @@ class DragSolver:
         return (moves - sample(attempt.flow, points)) * weights[:, None]
 
     def _distance(self, attempt: Attempt) -> float:
-        """Average the mean error, which users see, with the root mean square, which gives no point up."""
+        """Average the mean error, which users see, with the root mean square, which gives no point up.
+
+        A mask's rim counts only in the latter: its points are so many that in a mean they would outvote the drag.
+        """
         errors = np.linalg.norm(self._errors(attempt), axis=1)
         weights = self._goal.constraints.weights
-        return float((errors.sum() / weights.sum() + np.linalg.norm(errors) / np.linalg.norm(weights)) / 2)
+        asked = slice(self._goal.asked)
+        return float(
+            (errors[asked].sum() / weights[asked].sum() + np.linalg.norm(errors) / np.linalg.norm(weights)) / 2
+        )
