@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from foreign import mobilestylegan_wheel
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -67,6 +68,13 @@ def test_framed_pictures_draw_no_warning_unless_padding_shrinks_them(faces, netw
         picture.paste(face, (64, 0))
     assert small_subject_warning(subject_coverage(wide, network, "crop")) is None
     assert "The subject is small" in small_subject_warning(subject_coverage(wide, network, "pad"))
+
+
+def test_aligned_faces_are_not_small_though_only_their_middles_agree(network):
+    model = posable.load(mobilestylegan_wheel())
+    z = model.z_for([1359, 6341, 6916, 7311, 6349, 6107, 1273, 6544])
+    portraits = [each.resize((128, 128), Image.Resampling.LANCZOS) for each in to_images(model.generate(z, 1))]
+    assert subject_coverage(portraits, network, "crop") == 1
 
 
 def test_unrelated_or_blank_pictures_have_no_small_subject(network):

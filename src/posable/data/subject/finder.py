@@ -27,6 +27,8 @@ _EXTENT_PICTURES = 12
 _EXTENT_ROUNDS = 6
 _SETTLED = 1.15  # the extent is measured again while it grows by more than this
 _FILLS_PICTURE = 0.85
+_LEAST_CORE = 0.45  # of a picture's side
+_MOST_SCATTER = 0.04  # likewise
 
 Locator = Callable[[Image.Image], Square]
 
@@ -54,16 +56,31 @@ def find_subject(sample: Sequence[Image.Image], network: Network, scales: Sequen
         squares = [square.part(*part) for square in squares]
         if part.side < _SETTLED or _share(sample, squares) >= 1:
             break
+    if _are_aligned(sample, squares):
+        squares = [*map(Square.largest_in, sample)]
     make_locator = partial(_template_locator, describer, sample, squares)
     return _subject(sample, squares, _share(sample, squares) ** 2, make_locator)
+
+
+def _are_aligned(sample: Sequence[Image.Image], squares: Sequence[Square]) -> bool:
+    """Return whether a large square lies at one place in all the pictures, as it does once someone has aligned them.
+
+    Such pictures agree only in the subject's core, such as a face without its hair, which understates its size.
+    """
+    places = np.array([np.divide(square[:2], picture.size) for picture, square in zip(sample, squares, strict=True)])
+    scatter = np.median(np.linalg.norm(places - np.median(places, axis=0), axis=1))
+    return bool(_are_square(sample) and _share(sample, squares) >= _LEAST_CORE and scatter < _MOST_SCATTER)
+
+
+def _are_square(sample: Sequence[Image.Image]) -> bool:
+    return bool(np.median([min(picture.size) / max(picture.size) for picture in sample]) >= _FILLS_PICTURE)
 
 
 def _subject(
     sample: Sequence[Image.Image], squares: Sequence[Square], coverage: float, make_locator: Callable[[], Locator]
 ) -> Subject:
     """Return the subject in these squares. Square pictures that someone has framed already are left whole."""
-    is_square = np.median([min(picture.size) / max(picture.size) for picture in sample]) >= _FILLS_PICTURE
-    is_framed = is_square and _share(sample, squares) >= _FILLS_PICTURE
+    is_framed = _are_square(sample) and _share(sample, squares) >= _FILLS_PICTURE
     return Subject(min(1.0, coverage), (lambda: Square.largest_in) if is_framed else make_locator)
 
 
