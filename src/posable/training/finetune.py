@@ -21,10 +21,10 @@ def inherit_weights(objective: GeneratorObjective, preset: str, model: Model, pa
     if model.card.training and model.card.training[-1].preset in of_other_recipes:
         return False
     if weights := migrate_aux_networks(load_aux_networks(path)):
-        if added := len(objective.generator.stages) - len(model.generator.stages):
-            try:
-                weights = objective.grown_aux_weights(weights, added)
-            except RuntimeError as error:
-                raise damaged(path, "the networks that trained its generator do not fit it") from error
+        added_stages = len(objective.generator.stages) - len(model.generator.stages)
+        try:
+            weights = objective.inherited_aux_weights(weights, added_stages)
+        except RuntimeError as error:
+            raise damaged(path, "the networks that trained its generator do not fit it") from error
         load_weights(objective.aux_networks, weights, path)
     return bool(weights)

@@ -155,8 +155,8 @@ class GeneratorObjective(Objective):
         """Run the networks through `torch.compile`. Only a recipe that sets `can_compile` is asked to."""
         raise NotImplementedError
 
-    def grown_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
-        """Return the weights of `aux_networks`, given those that trained a generator with fewer stages."""
+    def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
+        """Return the weights of `aux_networks`, given those that trained a generator with as many stages or fewer."""
         return weights
 
     def sample_real(self, step: Step, count: int) -> Tensor:

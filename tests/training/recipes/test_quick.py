@@ -5,18 +5,20 @@ import torch
 from short_runs import CPU, changed_by, sample_real, step
 from stand_in_devices import OnApple
 from support import tiny_model
+from torch.nn import functional as F
 
-from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss
+from posable.perception.resnet import ResNetFeatures
+from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss, texture_loss
 from posable.training.recipes.quick.objective import QuickObjective
 from posable.training.recipes.quick.soap import PortableSOAP
 from posable.training.recipes.quick.spec import QUICK
 
 
-def quick(*, is_gated=False, **changes):
-    generator = tiny_model("compact", gated_size=16 * is_gated).generator.requires_grad_().place(CPU)
+def quick(*, is_gated=False, levels=4, **changes):
+    generator = tiny_model("compact", levels, gated_size=16 * is_gated).generator.requires_grad_().place(CPU)
     changes |= {"pose_first": True, "gate_weight": 10.0} if is_gated else {}
     hp = QUICK.presets["quick"].hyperparameters.model_copy(update=changes)
-    objective = QuickObjective(generator, hp, CPU, sample_real)
+    objective = QuickObjective(generator, hp, CPU, lambda *each: F.interpolate(sample_real(*each), 2 << levels))
     objective.prepare(step(0), 2, is_inherited=False)
     return objective
 
@@ -74,7 +76,8 @@ def test_the_gate_loss_is_the_variance_that_the_later_columns_give_the_gates():
 
 def test_quick_keeps_equations_1_6_and_7_and_never_warms_again():
     objective = quick()
-    assert objective.train_step(step(0, 0.0)).keys() == {"reconstruction"}
+    assert objective.train_step(step(0, 0.0)).keys() == {"reconstruction", "texture"}
+    objective.train_step(step(0, 0.9))  # SOAP's first step only gathers moments
     trained = changed_by(lambda: objective.train_step(step(1, 0.9)), objective.discriminator)
     assert {"squeeze.weight", "projections.geometry_blind.0.weight", "heads.0.1.weight"} <= trained
     assert {"contrast", "spectral", "generator"} <= objective.train_step(step(2, 0.0)).keys()
@@ -88,6 +91,36 @@ def test_groups_hold_each_pictures_positive_and_negative():
     is_geometry = torch.arange(z.shape[1]) < objective.generator.geometry_dim
     assert ((z != z[rows ^ 2]) == is_geometry).all()
     assert ((z != z[rows ^ 1]) == ~is_geometry).all()
+
+
+def test_real_pictures_codes_shrink_after_the_middle_of_a_run():
+    def codes_at(progress):
+        objective = quick()
+        objective.is_warm_start = False
+        return objective._encode_real(step(0, progress), 8)[1]
+
+    torch.testing.assert_close(codes_at(0.9), 0.8 * codes_at(0.5))
+
+
+def test_the_texture_loss_prefers_stripes_in_the_wrong_place_to_a_blur():
+    resnet = ResNetFeatures(CPU)
+    stripes = torch.tensor([-1.0, 1.0]).repeat_interleave(4).repeat(1, 3, 64, 8)
+    moved, blur = (texture_loss(resnet(each), resnet(stripes)) for each in (-stripes, 0 * stripes))
+    assert moved < 0.5 * blur
+
+
+def test_large_pictures_are_judged_at_half_size_and_on_a_crop():
+    whole, large, other = (quick(levels=5, largest_whole=side) for side in (64, 32, 32))
+    seen = []
+    for discriminator in (large.discriminator, large.detail_discriminator):
+        discriminator.heads[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[-1]))
+    large.train_step(step(0, 0.9))  # SOAP's first step only gathers moments
+    assert "heads.0.1.weight" in changed_by(lambda: large.train_step(step(1, 0.9)), large.detail_discriminator)
+    assert set(seen) == {32}
+    for heir, origin in ((large, whole), (whole, large), (other, large)):
+        theirs = origin.aux_networks.state_dict()
+        heir.aux_networks.load_state_dict(heir.inherited_aux_weights(theirs, 0))
+        assert all(ours.equal(theirs.get(name, ours)) for name, ours in heir.aux_networks.state_dict().items())
 
 
 def test_the_color_histogram_loss_sees_a_change_of_colours_and_not_of_their_places():

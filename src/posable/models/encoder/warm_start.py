@@ -195,7 +195,7 @@ class PoseFirstEncoder(WarmStartEncoder):
 
 
 class TurningEncoder(PoseFirstEncoder):
-    """For a subject that turns, this encoder lets only the turn draw, so that a pose keeps the subject.
+    """For a subject that turns, this encoder lets only the turn and one more motion draw, so a pose keeps the subject.
 
     Its other fixed columns are `MotionModes`, and the look also describes the picture's middle, where the subject is.
     """
@@ -206,7 +206,7 @@ class TurningEncoder(PoseFirstEncoder):
     def __init__(self, feature_widths: Sequence[int], geometry_dim: int, appearance_dim: int) -> None:
         super().__init__(feature_widths, geometry_dim, appearance_dim)
         self._widths.append(parts_width(feature_widths[0]))
-        self.gated_columns = 1
+        self.gated_columns = 2
 
     def _group_widths(self, feature_widths: Sequence[int]) -> list[int]:
         return [*super()._group_widths(feature_widths), *feature_widths[1:]]

@@ -152,7 +152,9 @@ class PaperObjective(GeneratorObjective):
         self._synthesize = torch.compile(self._synthesize, dynamic=False)
         self._trunk = torch.compile(self._trunk, dynamic=False)
 
-    def grown_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
+    def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
+        if not added_stages:
+            return weights
         smaller = {name.removeprefix("discriminator."): weight for name, weight in weights.items()}
         self.discriminator.inherit_weights(smaller, added_stages)
         return self.aux_networks.state_dict()

@@ -7,14 +7,14 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator, LrGroup
 from posable.data.augment import random_perspective, random_shift, random_similarity, recolour
-from posable.models.discriminators.projected import ProjectedDiscriminator
+from posable.models.discriminators.projected import DetailDiscriminator, ProjectedDiscriminator
 from posable.models.encoder.layout import describe_layout
 from posable.models.encoder.warm_start import (
     ENCODER_SIZE,
@@ -31,16 +31,19 @@ from posable.training import distributed
 from posable.training.callbacks.dispatch import task
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
-from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss
-from posable.training.recipes.quick.optimizer import GeneratorOptimizer
+from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss, texture_loss
+from posable.training.recipes.quick.optimizer import GeneratorOptimizer, discriminator_optimizer
 from posable.training.recipes.spec import Hyperparameters
 
 WARM_START_SIZE = COMPACT_FIRST_PICTURE
 
+_DETAIL = "detail_discriminator"
 _SMALLEST_PASS = 8  # pictures; half of them make one group of 2 by 2 codes
 _HEAD_PICTURES = 6  # real pictures for equation 1
 _PCA_PICTURES = 4096  # the most that the fixed codes are fitted on
 _MIRRORED_PICTURES = 1024  # the most of those whose mirror images are described too
+
+_Judged = tuple[ProjectedDiscriminator | DetailDiscriminator, View, View]  # with its real and its fake pictures
 
 
 class QuickHyperparameters(Hyperparameters, frozen=True):
@@ -54,16 +57,20 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     to_rgb_lr_multiplier: float = 1.0
     kernel_lr_multiplier: float = 1.0
     soap: bool = False  # whether the generator's optimiser is SOAP instead of Adam
+    discriminator_soap: bool = False
     warm_start_encoder_lr: float = 4e-4
     discriminator_lr: float = 2e-4
     projection_lr: float = 5e-3
     pixel_weight: float = PIXEL_WEIGHT
     feature_weights: tuple[float, float, float] = FEATURE_WEIGHTS
+    texture_weight: float = 0.0
     pose_first: bool = False  # whether the codes come from a `PoseFirstEncoder`
     turning: bool = False  # whether that is a `TurningEncoder`
     gate_weight: float = 0.0  # with those encoders, most columns of geometry should warp and not draw
     redundancy_weight: float = 0.01
     adversarial_weight: float = 0.1
+    # Larger pictures than this meet every loss at half their size, and a second discriminator judges a crop of them.
+    largest_whole: int | None = None
     lcgan_losses: bool = False  # whether to take equation 1 and the four losses below, which need an LC-GAN
     contrast_weight: float = 0.004  # small, because the gradient is steep at the paper's temperature
     spectral_weight: float = 1e-3
@@ -75,6 +82,9 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     # Over the second half of the budget, the learning rate and the weight of reconstruction fall to these fractions.
     final_lr_fraction: float = 0.25
     final_reconstruction_fraction: float = 0.33
+    # A reconstruction is nearer to the mean than its picture. So from the budget's middle on, the real pictures' codes
+    # shrink from the first scale to the second, and random codes reach beyond them.
+    code_scales: tuple[float, float] = (1.0, 1.0)
 
     @property
     def lr_multipliers(self) -> dict[LrGroup, float]:
@@ -101,11 +111,16 @@ class QuickObjective(GeneratorObjective):
         self.discriminator = placement.take(ProjectedDiscriminator(self.resnet.widths))
         self.aux_networks.update({"warm_start_encoder": self.encoder, "discriminator": self.discriminator})
         self._generator_optimizer = GeneratorOptimizer(generator, self.encoder, hp.lr_multipliers, uses_soap=hp.soap)
-        heads = self.discriminator.heads.parameters()
+        heads = nn.ModuleList([self.discriminator.heads])
+        self.detail_discriminator = None
+        if hp.largest_whole and generator.resolution > hp.largest_whole:
+            self.detail_discriminator = placement.take(DetailDiscriminator(self.resnet.widths[0]))
+            self.aux_networks[_DETAIL] = self.detail_discriminator
+            heads.append(self.detail_discriminator)
         projections = [*self.discriminator.squeeze.parameters(), *self.discriminator.projections.parameters()]
         self.optimizers = {
             "generator": self._generator_optimizer.optimizer,
-            "discriminator": torch.optim.Adam(heads, hp.discriminator_lr, (0.5, 0.99), fused=True),
+            "discriminator": discriminator_optimizer(heads, hp.discriminator_lr, uses_soap=hp.discriminator_soap),
             "projections": torch.optim.Adam(projections, hp.projection_lr, (0.5, 0.99), fused=True),
         }
 
@@ -137,6 +152,10 @@ class QuickObjective(GeneratorObjective):
             self.generator.init_for_warm_start(geometry, appearance, WARM_START_SIZE)
         self.encoder.whiten(descriptions, picture_count)
 
+    def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
+        fresh = {name: weight for name, weight in self.aux_networks.state_dict().items() if name.startswith(_DETAIL)}
+        return fresh | {name: weight for name, weight in weights.items() if fresh or not name.startswith(_DETAIL)}
+
     def train_step(self, step: Step) -> dict[str, Tensor]:
         # A larger budget on resuming lowers the progress, which must not bring the warm start back.
         self.is_warm_start = self.is_warm_start and step.progress < self.hp.warm_until
@@ -165,10 +184,19 @@ class QuickObjective(GeneratorObjective):
         z = torch.cat([codes, self.in_groups(random_codes) if is_regularised else random_codes])
         size = targets.pictures.shape[-1]
         drawn = _resized(self.generator.synthesize_at(self.generator.map(z), size), size)
+        judged: list[_Judged] = []
+        if self.detail_discriminator and not self.is_warm_start:
+            judged.append((self.detail_discriminator, *self._crops(targets.pictures, drawn, step)))
+            targets, drawn = targets._replace(pictures=F.avg_pool2d(targets.pictures, 2)), F.avg_pool2d(drawn, 2)
         real, fake = self._extract_features(targets, drawn, step)
+        judged.insert(0, (self.discriminator, real, fake))
 
         reconstruction = reconstruction_loss(_first(fake, rebuilt), real, hp.pixel_weight, hp.feature_weights)
         terms = {"reconstruction": reconstruction}
+        if hp.texture_weight:
+            textures = [texture_loss(_first(ours, rebuilt).features, theirs.features) for _, theirs, ours in judged]
+            terms["texture"] = torch.stack(textures).sum()
+            reconstruction = reconstruction + hp.texture_weight * terms["texture"]
         minimised = {}
         total = step.linear_decay(hp.final_reconstruction_fraction) * reconstruction
         total = total + hp.redundancy_weight * redundancy
@@ -181,7 +209,7 @@ class QuickObjective(GeneratorObjective):
             total = total + hp.alignment_weight * terms["alignment"]
             total = total + hp.color_histogram_weight * terms["color_histogram"]
         if not self.is_warm_start:
-            terms |= self._adversarial_terms(real, fake)
+            terms |= self._adversarial_terms(judged)
             minimised["discriminator"] = terms["discriminator"]
             total = total + hp.adversarial_weight * terms["generator"]
         # The projection heads are of no use before the warm start ends, and need only its last third to learn.
@@ -202,7 +230,8 @@ class QuickObjective(GeneratorObjective):
             real = random_similarity(real, float(strength), step.random)
         features = self.resnet(_resized(real, ENCODER_SIZE))
         codes, redundancy = self.encoder(thumbnails, features, self.sample_z(step, count))
-        return View(real, features), codes, redundancy
+        scale = float(np.interp(step.progress, [0.5, 0.65], self.hp.code_scales))
+        return View(real, features), scale * codes, redundancy
 
     def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
         return random_similarity(_resized(real, THUMBNAIL_SOURCE_SIZE), self.hp.thumbnail_nudge, step.random)
@@ -224,6 +253,13 @@ class QuickObjective(GeneratorObjective):
         targets, fake = random_shift([targets, fake], step.random)
         return View(targets, self.resnet(targets)), View(fake, self.resnet(fake))
 
+    def _crops(self, real: Tensor, fake: Tensor, step: Step) -> tuple[View, View]:
+        """Cut one random square of half their side from all pictures, and return them with their first features."""
+        side = real.shape[-1] // 2
+        top, left = torch.randint(side + 1, (2,), generator=step.random).tolist()
+        real, fake = (pictures[:, :, top : top + side, left : left + side] for pictures in (real, fake))
+        return View(real, self.resnet(real, depth=1)), View(fake, self.resnet(fake, depth=1))
+
     def _separation_terms(self, fake: View, drawn: Tensor, first: int) -> dict[str, Tensor]:
         """Return equations 6 and 7 and the two direct losses, for the groups of 2 by 2 codes from row `first` on.
 
@@ -240,11 +276,11 @@ class QuickObjective(GeneratorObjective):
         terms["color_histogram"] = color_histogram_loss(*by_geometry)
         return terms
 
-    def _adversarial_terms(self, real: View, fake: View) -> dict[str, Tensor]:
-        """Return equations 5 and 3, averaged over positions and summed over the discriminator's heads."""
+    def _adversarial_terms(self, judged: list[_Judged]) -> dict[str, Tensor]:
+        """Return equations 5 and 3, averaged over positions and summed over the discriminators' heads."""
         with self.placement.autocast():
-            real_logits = self.discriminator.logits(*real)
-            fake_logits = self.discriminator.logits(*fake)
+            real_logits = [logits for discriminator, real, _ in judged for logits in discriminator.logits(*real)]
+            fake_logits = [logits for discriminator, _, fake in judged for logits in discriminator.logits(*fake)]
         return {
             "generator": torch.stack([*map(equations.generator_loss, fake_logits)]).sum(),
             "discriminator": torch.stack([*map(equations.discriminator_loss, real_logits, fake_logits)]).sum(),

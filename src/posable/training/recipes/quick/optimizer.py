@@ -1,4 +1,4 @@
-"""The optimiser of the quick recipe's generator: SOAP for its kernels and styles, and Adam's rule for the rest.
+"""The quick recipe's optimisers: SOAP for the discriminator, the kernels and the styles, and Adam for the rest.
 
 SOAP (Vyas et al., 2024) is Adam in the eigenbases of each gradient's second moments. It lets the weak directions of a
 layer learn as fast as the strong ones, which a run of a few thousand steps needs most.
@@ -14,6 +14,7 @@ from posable.core.generator import Generator, LrGroup
 _PRECONDITIONED: tuple[LrGroup, ...] = ("kernel", "style")
 _MOST_CHANNELS = 512  # a longer axis is not preconditioned
 _STEPS_PER_EIGENBASIS = 20
+_BETAS = (0.5, 0.99)
 
 
 class GeneratorOptimizer:
@@ -46,12 +47,21 @@ class GeneratorOptimizer:
             group.update(lr=group_lr, betas=(momentum, 0.99))
 
 
-def _soap(groups: Iterable[tuple[list[Tensor], bool]]) -> torch.optim.Optimizer:
+def discriminator_optimizer(heads: nn.Module, lr: float, *, uses_soap: bool) -> torch.optim.Optimizer:
+    """Return the optimiser of a discriminator's heads. With Adam, they fall behind a generator that has SOAP."""
+    if uses_soap:
+        return _soap([(list(heads.parameters()), True)], lr)
+    return torch.optim.Adam(heads.parameters(), lr, _BETAS, fused=True)
+
+
+def _soap(groups: Iterable[tuple[list[Tensor], bool]], lr: float = 0.0) -> torch.optim.Optimizer:
     """Return SOAP over groups of weights. In a group that is not preconditioned, it reduces to Adam."""
     from posable.training.recipes.quick.soap import PortableSOAP  # its library is slow to import
 
     return PortableSOAP(
         [{"params": weights, "max_precondition_dim": _MOST_CHANNELS * is_on} for weights, is_on in groups],
+        lr=lr,
+        betas=_BETAS,
         shampoo_beta=0.95,
         weight_decay=0.0,
         precondition_frequency=_STEPS_PER_EIGENBASIS,

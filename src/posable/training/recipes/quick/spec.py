@@ -27,6 +27,9 @@ _LCGAN = LCGANConfig(
     max_flow=0.05,
     pose_size=64,
 )
+_CODE_SCALE = 0.8
+# The full learning rate would first undo much of what a --from model has learned.
+_GOING_ON = {"lr": 0.001, "code_scales": (_CODE_SCALE, _CODE_SCALE)}
 _GATED_SIZE = 16
 _GATED = {"pose_first": True, "gate_weight": 10.0, "target_nudge": 0.3}
 _HYPERPARAMETERS_FOR: dict[PoseKind, dict[str, object]] = {
@@ -87,6 +90,8 @@ def _lcgan_preset(choose_kind: Callable[[Conditions], PoseKind]) -> Preset[Quick
     def adapt(hp: QuickHyperparameters, conditions: Conditions) -> tuple[int, QuickHyperparameters]:
         kind = _kind_of_model(conditions.origin) if conditions.origin else choose_kind(conditions)
         hp = hp.model_copy(update=_HYPERPARAMETERS_FOR[kind])
+        if conditions.origin:
+            hp = hp.model_copy(update=_GOING_ON)
         return fit_to_budget(_lcgans(is_gated=hp.pose_first), hp, conditions)
 
     def size_networks(hp: QuickHyperparameters, conditions: Conditions) -> Networks:
@@ -94,13 +99,20 @@ def _lcgan_preset(choose_kind: Callable[[Conditions], PoseKind]) -> Preset[Quick
 
     hp = QuickHyperparameters(
         soap=True,
+        discriminator_soap=True,
+        discriminator_lr=1e-3,
+        adversarial_weight=0.25,
+        texture_weight=40.0,
+        final_lr_fraction=0.1,
+        code_scales=(1.0, _CODE_SCALE),
+        largest_whole=128,
         kernel_lr_multiplier=5.0,
         style_lr_multiplier=2.0,
         mapping_lr_multiplier=0.05,
         lcgan_losses=True,
         contrast_weight=0.02,
-        alignment_weight=1.5,
-        color_histogram_weight=2.0,
+        alignment_weight=3.0,
+        color_histogram_weight=8.0,
     )
     return replace(
         _preset(replace(_lcgans(), grow=_grow_lcgan), hp),
