@@ -47,6 +47,13 @@ def test_the_command_lowers_the_change_of_colour_and_keeps_what_latents_draw(tmp
     assert after.card.balanced == (50,)
 
 
+def test_a_spread_widens_every_seeds_pose_and_leaves_its_look():
+    before = tiny_model()
+    z = before.z_for(range(4))
+    wider = z * torch.where(torch.arange(before.z_dim) < before.geometry_dim, 1.5, 1)
+    torch.testing.assert_close(balanced(before, 0, 1.5).generate(z, 1), before.generate(wider, 1), atol=1e-3, rtol=0)
+
+
 def test_the_command_replaces_neither_its_input_nor_another_file(tmp_path):
     write_model(source := tmp_path / "model.safetensors", tiny_model())
     (tmp_path / "link").symlink_to(source)

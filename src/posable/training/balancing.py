@@ -21,15 +21,15 @@ _BISECTIONS = 60
 
 
 @torch.no_grad()
-def balanced(model: Model, strength: float) -> Model:
-    """Return a copy of an LC-GAN whose random poses change the colours less, and move the picture as far as before."""
+def balanced(model: Model, strength: float, spread: float = 1.0) -> Model:
+    """Return a copy of an LC-GAN whose random poses change the colours less, and move things `spread` times as far."""
     if not isinstance(model.generator, LCGAN):
         raise PosableError(f"Only an LC-GAN's poses can be balanced, and this is a {model.generator.family}.")
     colour, motion = _sensitivities(model)
     if not (colour.trace() > 0 and motion.trace() > 0):
         raise PosableError("This model's poses change nothing yet. Train it for longer.")
     generator = copy.deepcopy(model.generator)
-    generator.geometry.mix_codes(mixing(colour / colour.trace(), motion / motion.trace(), strength))
+    generator.geometry.mix_codes(spread * mixing(colour / colour.trace(), motion / motion.trace(), strength))
     card = model.card.model_copy(update={"balanced": (*model.card.balanced, strength)})
     return replace(model, generator=generator, card=card)
 

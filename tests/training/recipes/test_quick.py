@@ -95,7 +95,7 @@ def test_groups_hold_each_pictures_positive_and_negative():
 
 def test_real_pictures_codes_shrink_after_the_middle_of_a_run():
     def codes_at(progress):
-        objective = quick()
+        objective = quick(code_scales=(1.0, 0.8))
         objective.is_warm_start = False
         return objective._encode_real(step(0, progress), 8)[1]
 

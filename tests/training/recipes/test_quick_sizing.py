@@ -45,6 +45,14 @@ def test_a_model_goes_on_with_its_own_width_and_codes(pictures, tmp_path, first_
     assert plan.settings["hyperparameters"]["pose_first"] == bool(gated_size)
 
 
+@pytest.mark.parametrize(
+    ("origin", "steps", "scales"), [(None, 2_000, [1, 1]), (None, 8_000, [1, 0.8]), ("cats@2", 10, [0.8, 0.8])]
+)
+def test_only_a_long_training_shrinks_the_codes(pictures, tmp_path, origin, steps, scales):
+    plan = plan_training(pictures, tmp_path / "run", from_model=origin, steps=steps)
+    assert plan.settings["hyperparameters"]["code_scales"] == scales
+
+
 def write_faces(folder, count, axis):
     """Draw faces of random colours, whose features are shifted at random along x (a turn) or along y (a nod)."""
     random = np.random.default_rng(0)

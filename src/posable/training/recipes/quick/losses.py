@@ -36,8 +36,8 @@ def texture_loss(features: Sequence[Tensor], target_features: Sequence[Tensor]) 
 
     A loss at each position is least for a blur where the code cannot say which hair lies where. This one is not.
     """
-    distances = [F.l1_loss(*map(_root_amounts, pair)) for pair in zip(features, target_features, strict=True)]
-    return torch.stack(distances).sum()
+    pairs = zip(features, target_features, strict=True)
+    return torch.stack([F.l1_loss(_root_amounts(ours), _root_amounts(theirs)) for ours, theirs in pairs]).sum()
 
 
 def _root_amounts(layer: Tensor) -> Tensor:

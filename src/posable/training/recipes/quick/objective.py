@@ -58,6 +58,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     kernel_lr_multiplier: float = 1.0
     soap: bool = False  # whether the generator's optimiser is SOAP instead of Adam
     discriminator_soap: bool = False
+    ema_rampup: float = 0.03  # the EMA's half-life, as a fraction of the steps so far
     warm_start_encoder_lr: float = 4e-4
     discriminator_lr: float = 2e-4
     projection_lr: float = 5e-3
@@ -85,6 +86,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     # A reconstruction is nearer to the mean than its picture. So from the budget's middle on, the real pictures' codes
     # shrink from the first scale to the second, and random codes reach beyond them.
     code_scales: tuple[float, float] = (1.0, 1.0)
+    motion_code_scale: float = 1.0  # a further factor on geometry, except a first column that is exactly normal
 
     @property
     def lr_multipliers(self) -> dict[LrGroup, float]:
@@ -164,7 +166,7 @@ class QuickObjective(GeneratorObjective):
         distributed.all_reduce_mean([self.encoder.correlation])
         if not self.is_warm_start:
             self.adapt_augmentation(report, self.hp.batch // 2 * distributed.world_size())
-        half_life = min(1 + 0.03 * step.number, 400)
+        half_life = min(1 + self.hp.ema_rampup * step.number, 400)
         self.update_ema(0.5 ** (1 / half_life))
         return report
 
@@ -230,8 +232,9 @@ class QuickObjective(GeneratorObjective):
             real = random_similarity(real, float(strength), step.random)
         features = self.resnet(_resized(real, ENCODER_SIZE))
         codes, redundancy = self.encoder(thumbnails, features, self.sample_z(step, count))
-        scale = float(np.interp(step.progress, [0.5, 0.65], self.hp.code_scales))
-        return View(real, features), scale * codes, redundancy
+        scales = codes.new_full(codes.shape[1:], float(np.interp(step.progress, [0.5, 0.65], self.hp.code_scales)))
+        scales[int(self.hp.pose_first) : self.generator.geometry_dim] *= self.hp.motion_code_scale
+        return View(real, features), scales * codes, redundancy
 
     def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
         return random_similarity(_resized(real, THUMBNAIL_SOURCE_SIZE), self.hp.thumbnail_nudge, step.random)

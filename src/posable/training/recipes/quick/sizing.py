@@ -16,6 +16,9 @@ from posable.training.recipes.spec import Conditions, Networks, unchanged
 _STEPS_NEEDED = {128: 1_800, 256: 20_000}
 # Likewise for a generator that is so many times as wide, at the run's resolution.
 STEPS_NEEDED_TO_WIDEN = {2: 20_000, 4: 100_000}
+# In a shorter run, the generator cannot learn to draw the random codes that lie beyond the real ones.
+STEPS_NEEDED_TO_SHRINK_CODES = 5_000
+CODE_SCALE = 0.8
 _MOST_WARM_STEPS = 2_000
 _MOST_WARM_FRACTION = 0.45
 
@@ -23,13 +26,16 @@ _MOST_WARM_FRACTION = 0.45
 def fit_to_budget(
     networks: Networks, hp: QuickHyperparameters, conditions: Conditions
 ) -> tuple[int, QuickHyperparameters]:
-    """Return the resolution, and the hyperparameters with the warm start's length. Fine-tuning has no warm start."""
+    """Return the resolution, and the hyperparameters that suit the run's length. Fine-tuning has no warm start."""
     if conditions.origin:
         return unchanged(hp.model_copy(update={"warm_until": 0.0}), conditions)
     affordable_steps = partial(_affordable_steps, networks, hp, conditions)
     small_steps = affordable_steps(min(conditions.resolution or WARM_START_SIZE, WARM_START_SIZE))
     resolution = conditions.resolution or _choose_resolution(small_steps, affordable_steps, conditions.picture_side())
-    return resolution, hp.model_copy(update={"warm_until": min(_MOST_WARM_FRACTION, _MOST_WARM_STEPS / small_steps)})
+    changes: dict[str, object] = {"warm_until": min(_MOST_WARM_FRACTION, _MOST_WARM_STEPS / small_steps)}
+    if hp.lcgan_losses and small_steps >= STEPS_NEEDED_TO_SHRINK_CODES:
+        changes["code_scales"] = 1.0, CODE_SCALE
+    return resolution, hp.model_copy(update=changes)
 
 
 def choose_width(widened: Callable[[int], Networks], hp: QuickHyperparameters, conditions: Conditions) -> Networks:

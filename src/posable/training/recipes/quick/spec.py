@@ -15,7 +15,13 @@ from posable.training.budget import Budget
 from posable.training.recipes.networks import cut_to, lcgan_networks
 from posable.training.recipes.quick.objective import QuickHyperparameters, QuickObjective
 from posable.training.recipes.quick.pose_kind import PoseKind, pose_kind
-from posable.training.recipes.quick.sizing import STEPS_NEEDED_TO_WIDEN, choose_width, fit_to_budget
+from posable.training.recipes.quick.sizing import (
+    CODE_SCALE,
+    STEPS_NEEDED_TO_SHRINK_CODES,
+    STEPS_NEEDED_TO_WIDEN,
+    choose_width,
+    fit_to_budget,
+)
 from posable.training.recipes.spec import Augmentation, Conditions, Networks, Preset, Recipe
 
 _LCGAN = LCGANConfig(
@@ -27,9 +33,10 @@ _LCGAN = LCGANConfig(
     max_flow=0.05,
     pose_size=64,
 )
-_CODE_SCALE = 0.8
 # The full learning rate would first undo much of what a --from model has learned.
-_GOING_ON = {"lr": 0.001, "code_scales": (_CODE_SCALE, _CODE_SCALE)}
+_GOING_ON = {"lr": 0.0007, "ema_rampup": 0.15}
+# One that has trained for long has its poses widened, and made to keep the colours.
+_REFINING = {"code_scales": (CODE_SCALE, CODE_SCALE), "motion_code_scale": 0.72, "color_histogram_weight": 50.0}
 _GATED_SIZE = 16
 _GATED = {"pose_first": True, "gate_weight": 10.0, "target_nudge": 0.3}
 _HYPERPARAMETERS_FOR: dict[PoseKind, dict[str, object]] = {
@@ -91,7 +98,8 @@ def _lcgan_preset(choose_kind: Callable[[Conditions], PoseKind]) -> Preset[Quick
         kind = _kind_of_model(conditions.origin) if conditions.origin else choose_kind(conditions)
         hp = hp.model_copy(update=_HYPERPARAMETERS_FOR[kind])
         if conditions.origin:
-            hp = hp.model_copy(update=_GOING_ON)
+            is_mature = sum(run.steps for run in conditions.origin.card.training) >= STEPS_NEEDED_TO_SHRINK_CODES
+            hp = hp.model_copy(update=_GOING_ON | (_REFINING if is_mature else {}))
         return fit_to_budget(_lcgans(is_gated=hp.pose_first), hp, conditions)
 
     def size_networks(hp: QuickHyperparameters, conditions: Conditions) -> Networks:
@@ -104,7 +112,6 @@ def _lcgan_preset(choose_kind: Callable[[Conditions], PoseKind]) -> Preset[Quick
         adversarial_weight=0.25,
         texture_weight=40.0,
         final_lr_fraction=0.1,
-        code_scales=(1.0, _CODE_SCALE),
         largest_whole=128,
         kernel_lr_multiplier=5.0,
         style_lr_multiplier=2.0,
