@@ -2,6 +2,9 @@
 
 The cost of a change is its squared length in standard deviations plus, where the model is small enough to measure
 that, how much it stretches the picture. So the cheapest way to move a point takes its surroundings along.
+
+A generator with gates also has natural motions, such as a turn, which need all its slots to change alike. They are the
+last dimensions, cost less, and are not charged for stretching.
 """
 
 from functools import cached_property
@@ -16,19 +19,32 @@ from posable.analysis.cost import is_cheap, motion_size
 from posable.analysis.disk_cache import cached_on_disk
 from posable.analysis.motion import motion_fields
 from posable.core.generator import Generator
+from posable.core.grid import pixel_centres
 
 _CELLS = 24  # along the longer side of the grid on which motion is measured
 _MOST_MEASURED = 256
 _STIFFNESS = 1000.0
+_NATURAL_UNIT = 1.5  # standard deviations of a natural motion in one unit
+_NATURAL_RANGE = 2.5  # standard deviations from the mean
 
 
 class DragSpace:
     """Converts between changes of the latent and offsets, which are NumPy vectors of `dimensions` such units."""
 
     def __init__(self, generator: Generator) -> None:
-        self._columns = generator.columns_of("geometry")
-        slots = len(generator.slots_of("geometry"))
+        self._gates = [slot for slot in generator.slots_of("geometry") if slot.is_gate]
+        self._columns = generator.columns_of("geometry").clone()
+        for gate in self._gates:
+            self._columns[gate.columns] = False
+        slots = len(generator.slots_of("geometry")) - len(self._gates)
         axes = generator.latent_stats("geometry").axes
+        self._mean = generator.mean_latent()
+        self._natural = self._mean[:0]  # [motions, latent_dim]
+        self.has_natural_motions = bool(self._gates)
+        if self._gates:
+            codes = _NATURAL_UNIT * generator.gated_codes()
+            self._natural = codes @ generator.directions("geometry").moves
+            self._to_natural = torch.linalg.pinv(axes.cpu().double(), rtol=1e-3) @ codes.cpu().double().pinverse()
         # [h, w, 2, dimensions]: how each unit moves the average picture. Other pictures move much alike.
         self.usual_motion: np.ndarray | None = None
         self._mixing: Tensor | None = None
@@ -37,7 +53,8 @@ class DragSpace:
         if measurable:
             axes = axes[axes.norm(dim=1).argsort(descending=True)[: _MOST_MEASURED // slots]]
         self._axes = axes
-        self.dimensions = slots * len(axes)
+        self._free = slots * len(axes)
+        self.dimensions = self._free + len(self._natural)
         if measurable:
             self._charge_for_stretching(generator)
 
@@ -46,22 +63,38 @@ class DragSpace:
         amounts = self._axes.new_tensor(offsets)
         if self._mixing is not None:
             amounts = amounts @ self._mixing
-        change = amounts.new_zeros(len(amounts), len(self._columns))
-        change[:, self._columns] = (amounts.unflatten(1, (-1, len(self._axes))) @ self._axes).flatten(1)
+        free, natural = amounts.tensor_split([self._free], dim=1)
+        change = natural @ self._natural
+        change[:, self._columns] += (free.unflatten(1, (-1, len(self._axes))) @ self._axes).flatten(1)
         return change
 
     def per_unit(self, slopes: Tensor) -> np.ndarray:
         """Convert slopes [N, latent_dim] per unit of the latent to slopes per unit of offset."""
-        slopes = (slopes[:, self._columns].unflatten(1, (-1, self._axes.shape[1])) @ self._axes.T).flatten(1)
+        free = (slopes[:, self._columns].unflatten(1, (-1, self._axes.shape[1])) @ self._axes.T).flatten(1)
+        slopes = torch.cat([free, slopes @ self._natural.T], dim=1)
         return (slopes if self._mixing is None else slopes @ self._mixing.T).nan_to_num(0, 0, 0).cpu().double().numpy()
 
     def offset_of(self, change: Tensor | None) -> np.ndarray:
         """Return the offset that comes nearest to a change [1, latent_dim], or zero for None."""
         if change is None:
             return np.zeros(self.dimensions)
-        rows = change[0, self._columns].view(-1, self._axes.shape[1]).cpu().double()
-        amounts = (rows @ self._inverse_axes).flatten()
+        natural = self._natural_amounts(change)
+        rest = change[0].cpu().double() - natural @ self._natural.cpu().double()
+        rows = rest[self._columns.cpu()].view(-1, self._axes.shape[1])
+        amounts = torch.cat([(rows @ self._inverse_axes).flatten(), natural])
         return (amounts if self._mixing is None else torch.linalg.solve(self._mixing.T.cpu().double(), amounts)).numpy()
+
+    def room(self, latent: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Return the least and the greatest offset from a latent that keep its natural motions within their range."""
+        place = self._natural_amounts(latent - self._mean).numpy()
+        edge = _NATURAL_RANGE / _NATURAL_UNIT
+        unbounded = np.full(self._free, np.inf)
+        return np.r_[-unbounded, (-edge - place).clip(max=0)], np.r_[unbounded, (edge - place).clip(min=0)]
+
+    def _natural_amounts(self, change: Tensor) -> Tensor:
+        if not self._gates:
+            return torch.zeros(0, dtype=torch.double)
+        return torch.stack([change[0, gate.columns] for gate in self._gates]).mean(0).cpu().double() @ self._to_natural
 
     @cached_property
     def _inverse_axes(self) -> Tensor:
@@ -79,20 +112,36 @@ class DragSpace:
 
         (fields,) = cached_on_disk(generator, f"usual-motion-{self.dimensions}", 1, measure)
         fields = fields.nan_to_num(0, 0, 0).cpu().double()
-        cells = _strain(fields)
+        cells = _strain(fields[: self._free])
         strain = cells.flatten(1)
         extra_costs, directions = torch.linalg.eigh(_STIFFNESS * strain @ strain.T / strain.shape[1])
         mixing = (directions * (1 + extra_costs.clamp(min=0)).rsqrt()).T
-        self._mixing = mixing.float().to(generator.device)
-        self.usual_motion = torch.einsum("uv,vhwa->hwau", mixing, fields).numpy()
+        whole = torch.block_diag(mixing, torch.eye(len(self._natural)))
+        free, natural = torch.tensordot(whole, fields, 1).tensor_split([self._free])
+        whole[self._free :, : self._free] = _recentring(natural, free) @ mixing
+        self._mixing = whole.float().to(generator.device)
+        self.usual_motion = torch.einsum("uv,vhwa->hwau", whole, fields).numpy()
         middle = (cells[..., 1:-1, 1:-1] if min(cells.shape[2:]) > 2 else cells).flatten(2).clone()
         middle[:, :2] -= middle[:, :2].mean((1, 2), keepdim=True)  # growing as a whole distorts nothing
-        self._distortion = torch.tensordot(mixing, middle, 1).numpy()
+        self._distortion = torch.tensordot(F.pad(mixing, (0, 0, 0, len(self._natural))), middle, 1).numpy()
 
 
 @once_per_generator
 def drag_space(generator: Generator) -> DragSpace:
     return DragSpace(generator)
+
+
+def _recentring(natural: Tensor, free: Tensor) -> Tensor:
+    """Return the amounts [natural, free] of the free motion fields that keep each natural one from going sideways.
+
+    Pictures are often aligned by a part, such as the eyes. Then a turn would swing the outline about that part.
+    """
+    is_outline = (pixel_centres(natural.shape[1:3], natural.device).norm(dim=0) - 0.7).abs() < 0.2
+    shifts = F.pad(natural[:, is_outline, :1].mean(1), (0, 1))[:, None, None].expand_as(natural).flatten(1)
+    motions = free.flatten(1)
+    normal = motions @ motions.T
+    ridge = (0.01 * normal.trace() + 1e-12) * torch.eye(len(normal))
+    return -torch.linalg.solve(normal + ridge, motions @ shifts.T).T
 
 
 def _strain(fields: Tensor) -> Tensor:

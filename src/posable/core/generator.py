@@ -29,6 +29,7 @@ class Slot:
     kind: Kind
     start: int
     width: int
+    is_gate: bool = False  # whether geometry draws through this slot, where the others only warp
 
     @property
     def columns(self) -> slice:
@@ -146,6 +147,10 @@ class Generator(nn.Module, ABC):
     def spectrum(self, kind: Kind) -> Tensor:
         """Return the eigenvalues that show how many dimensions of this kind are in use, largest first."""
         return self.eigenvalues(kind).sort(descending=True).values
+
+    def gated_codes(self) -> Tensor:
+        """Return the orthonormal directions [directions, geometry_dim] of z that reach the slots of gates."""
+        return torch.zeros(0, self.geometry_dim, device=self.device)
 
     def derived_tensors(self) -> set[str]:
         """Name the tensors that an importer computed from the others, because the file lacked them.

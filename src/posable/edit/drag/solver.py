@@ -28,6 +28,7 @@ _HOMING = 0.3  # the fraction of any needless offset that a step gives back when
 _CLOSE_ENOUGH = 0.0015
 _LEAST_GAIN = 0.03  # of the distance, for a step to count as helping
 _WORTH_A_JACOBIAN = 0.35  # of the distance, left when the usual motion stops helping
+_WORTH_ONE_WITH_GATES = 0.1  # a turned subject moves much less like the average one
 _LEAST_MOVE = 0.01  # of the picture: a drag must gain this much,
 _LEAST_FRACTION = 0.15  # or this much of its distance
 _PATIENCE = 3
@@ -64,6 +65,7 @@ class DragSolver:
             self._feature_size //= 2  # which halves the time to the first picture
         no_flow = np.zeros((1, 1, 2), np.float32)
         self._start = Attempt(scope.latent, self._space.offset_of(scope.drag_offset), no_flow)
+        self._room = self._space.room(scope.latent)
         self._latest = self._shown = self._start
         self._trusts_usual_motion = self._space.usual_motion is not None
         self._linearised: tuple[np.ndarray, np.ndarray] | None = None  # an offset, and the Jacobian there
@@ -127,7 +129,8 @@ class DragSolver:
         self._latest = self._best
         self._damping *= 3
         self._steps_without_gain += 1
-        is_far = self._distance(self._best) > max(_WORTH_A_JACOBIAN * self._distance(self._start), 3 * _CLOSE_ENOUGH)
+        worth = _WORTH_ONE_WITH_GATES if self._space.has_natural_motions else _WORTH_A_JACOBIAN
+        is_far = self._distance(self._best) > max(worth * self._distance(self._start), 3 * _CLOSE_ENOUGH)
         if self._trusts_usual_motion and is_far and not is_at_limit:  # this picture moves unlike the average one
             self._trusts_usual_motion = False
             self._steps_without_gain = 0
@@ -141,14 +144,26 @@ class DragSolver:
         """Return where the next step leads, and whether the limits held it back."""
         given_back = homing * self._offset
         limits = self._limits()
-        change, is_at_limit = bounded_step(
-            self._jacobian(), self._errors(self._latest), self._goal.asked, self._damping, given_back, limits
-        )
+        jacobian = self._jacobian()
+        errors = self._errors(self._latest)
+        change, is_at_limit = bounded_step(jacobian, errors, self._goal.asked, self._damping, given_back, limits)
+        allowed = self._within_room(change)
+        if (is_spent := allowed != change).any():  # a natural motion has reached its end, so the others do the rest
+            spent = allowed * is_spent
+            errors = errors - (jacobian @ spent).reshape(-1, 2)
+            change, is_at_limit = bounded_step(
+                jacobian * ~is_spent, errors, self._goal.asked, self._damping, given_back * ~is_spent, limits
+            )
+            change = self._within_room(change + spent)
         return limits.drag_offset + change / 2**self._steps_without_gain, is_at_limit
+
+    def _within_room(self, change: np.ndarray) -> np.ndarray:
+        least, greatest = self._room
+        return change.clip(least - self._offset, greatest - self._offset)
 
     def _leap(self, change: Tensor) -> None:
         limits = self._limits()
-        offset = self._space.offset_of(change)
+        offset = self._within_room(self._space.offset_of(change))
         offset *= LONGEST_STEP / max(float(np.linalg.norm(offset)), LONGEST_STEP)
         self._try(limits.drag_offset + limits.fraction_allowed(offset) * offset)
         self._latest = self._best

@@ -17,6 +17,8 @@ from posable.models.generators.lcgan.mapping import LinearMapping
 from posable.models.layers import Conv, Dense, ModulatedConv, parameters_of
 from posable.models.ops.warp import warp_plain
 
+_LEAST_GATED = 0.15  # of the strongest direction's effect on the gates
+
 
 class LCGAN(Generator):
     """An LC-GAN has a stage for each block, which includes the toRGB layer where a picture is drawn at that size."""
@@ -54,7 +56,7 @@ class LCGAN(Generator):
                 self.synthesis[name] = part
                 self._slots_of[name] = []
                 for layer, kind in part.reads.items():
-                    slot = Slot(f"{name}.{layer}", kind, columns, row_widths[kind])
+                    slot = Slot(f"{name}.{layer}", kind, columns, row_widths[kind], is_gate=layer == "gates")
                     self._slots_of[name].append(slot)
                     self._style_layers[slot] = part.style_layer(layer)
                     columns += slot.width
@@ -88,6 +90,13 @@ class LCGAN(Generator):
     def gate_weights(self) -> Tensor:
         """Return the linear map [gates, row width] from a row of geometry to the gates, before they are normalised."""
         return torch.cat([each.style.weight * each.style.scale for each in self.modules() if isinstance(each, Gates)])
+
+    def gated_codes(self) -> Tensor:
+        if not self.config.gated_size:
+            return super().gated_codes()
+        gains = self.gate_weights() @ self.latent_stats("geometry").axes.T
+        _, strengths, codes = torch.linalg.svd(gains.detach().cpu(), full_matrices=False)
+        return codes[strengths > _LEAST_GATED * strengths[0]].to(self.device)
 
     def tunable_parameters(self) -> list[nn.Parameter]:
         return [self.constant, *(layer.weight for layer in self.modules() if isinstance(layer, Conv | ModulatedConv))]
