@@ -29,7 +29,8 @@ def kept_work(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cats():
-    return posable.load()
+    """The first bundled cats, which are the quicker. tests/test_bundled.py has the default ones."""
+    return posable.load("cats@1")
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +53,6 @@ def pictures(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def address(kept_work):
-    """The address, with its token, of an editor that runs on the bundled model."""
-    with serving() as address:
+    """The address, with its token, of an editor that runs on `cats`."""
+    with serving("cats@1") as address:
         yield address

@@ -21,7 +21,7 @@ def test_the_wheel_holds_the_page_and_the_model_and_runs_offline(tmp_path):
     program = """
 import posable
 model = posable.load()
-print(posable.__file__, posable.Editor(model, photo=posable.Editor(model).image, crop=(0, 0, 128, 128)).image.mode)
+print(posable.__file__, posable.Editor(model, photo=posable.Editor(model).image, crop=(0, 0, 256, 256)).image.mode)
 """
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "HF_HUB_OFFLINE": "1"}
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True)

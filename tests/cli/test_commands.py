@@ -36,10 +36,10 @@ def test_check_lists_bad_files_and_draws_the_rest(tmp_path):
     assert report["skipped"][0] == {"file": "[red]\x1b[2J.jpg", "reason": "[red]\x1b[2J.jpg: the file is empty"}
 
 
-def test_sample_writes_the_editors_picture_for_each_seed(cats, tmp_path):
+def test_sample_writes_the_editors_picture_for_each_seed(tmp_path):
     assert run_cli("sample", "--seeds", "0-1,7", "--out", tmp_path).returncode == 0
     assert sorted(file.name for file in tmp_path.iterdir()) == ["seed0000.png", "seed0001.png", "seed0007.png"]
-    assert np.array_equal(Image.open(tmp_path / "seed0007.png"), posable.Editor(cats, seed=7).image)
+    assert np.array_equal(Image.open(tmp_path / "seed0007.png"), posable.Editor(posable.load(), seed=7).image)
 
 
 def test_train_needs_no_network_and_info_describes_the_result(pictures, tmp_path):

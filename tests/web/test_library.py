@@ -119,12 +119,13 @@ def test_work_and_dropped_sessions_find_a_model_whose_file_has_gone(tmp_path):
 
 
 def test_the_bundled_cats_stay_in_library_beside_a_model_with_their_convolutions(tmp_path):
-    relative = posable.load()
+    relative = posable.load("cats@1")
     next(each for each in relative.generator.parameters() if each.ndim == 2).mul_(1.01)
     write_model(tmp_path / "earlier cats", relative)
     with serving_here(tmp_path / "work") as address, client_of(address) as client:
         client.upload("/model", tmp_path / "earlier cats")
-        assert [model["title"] for model in client.get("/library")["models"]][1:] == ["cats (bundled)", "earlier cats"]
+        titles = [model["title"] for model in client.get("/library")["models"]]
+        assert titles[1:] == ["cats@1 (bundled)", "cats@2 (bundled)", "earlier cats"]
         assert client.request("DELETE", "/library/models/cats@1")[0] == 400
 
 

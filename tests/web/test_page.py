@@ -35,6 +35,16 @@ def test_the_picture_follows_the_pointer_before_release_and_undo_restores_it(tab
     assert tab.picture() == after
 
 
+def test_the_default_cats_turn_under_the_pointer(context, tmp_path):
+    with serving_here(tmp_path, posable.load()) as address:
+        tab = Tab(context, address)
+        before = tab.picture()
+        tab.pull((0.5, 0.68), (0.44, 0.68))
+        tab.page.mouse.up()
+        assert moved_to(before, tab.picture(), (0.5, 0.68)) == pytest.approx((0.44, 0.68), abs=0.02)
+        assert before.size == (256, 256)
+
+
 @pytest.mark.main_flow
 def test_pins_hold_and_come_off_again(tab):
     before = tab.picture()

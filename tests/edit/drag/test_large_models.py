@@ -23,7 +23,7 @@ def stages_run(generator, monkeypatch):
 
 
 def test_a_drag_is_sketched_from_early_layers_and_lands_at_full_size(everything_is_large, monkeypatch):
-    model = posable.load()
+    model = posable.load("cats@1")
     editor, eye, target = posable.Editor(model, seed=1), (46, 62), (52, 62)
     before, indices = editor.image, stages_run(model.generator, monkeypatch)
     drag = editor.begin_drag([eye])
@@ -59,7 +59,7 @@ def test_every_family_sketches_a_geometry_slider_and_a_masked_drag(everything_is
 
 def test_a_drag_lands_on_its_own_jacobians_alone(everything_is_large, monkeypatch):
     monkeypatch.setattr(drag_space, "is_cheap", lambda *_: False)
-    editor, eye, target = posable.Editor(posable.load(), seed=1), (46, 62), (52, 60)
+    editor, eye, target = posable.Editor(posable.load("cats@1"), seed=1), (46, 62), (52, 60)
     before = editor.image
     editor.drag([(eye, target)], method="solver")
     assert locate_patch(before, editor.image, eye) == pytest.approx(target, abs=1.5)

@@ -73,7 +73,8 @@ def test_it_keeps_any_number_of_models_and_only_those_in_use_in_memory(tmp_path,
         key = store.add(tmp_path / "upload", f"model {levels}")
     assert store.add(tmp_path / "upload", "again") == key
     assert {entry.title for entry in ModelStore(work / "models").entries()} == {
-        "cats (bundled)",
+        "cats@1 (bundled)",
+        "cats@2 (bundled)",
         *(f"model {levels}" for levels in range(1, 7)),
     }
     model = store.open(key)
@@ -92,7 +93,7 @@ def test_cats_with_other_seeds_stand_beside_the_bundled_ones_and_each_is_found(c
     earlier = changed(cats, "geometry.", tmp_path / "earlier.safetensors")
     store = ModelStore(work / "models")
     key = store.offer(earlier)
-    assert [entry.title for entry in store.entries()] == ["earlier.safetensors", "cats (bundled)"]
+    assert [entry.title for entry in store.entries()] == ["earlier.safetensors", "cats@1 (bundled)", "cats@2 (bundled)"]
     assert [store.find(ModelReference.to(model)) for model in (earlier, cats)] == [key, "cats@1"]
     assert ModelStore(work / "models").find(ModelReference.to(earlier)) == "cats@1"
     assert store.keep(cats) == "cats@1"

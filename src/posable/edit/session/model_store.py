@@ -114,7 +114,7 @@ class ModelStore:
     def title(self, key: str) -> str:
         """Return what people call the model that has this key."""
         if key in BUNDLED_MODELS:
-            return f"{key.partition('@')[0]} (bundled)"
+            return f"{key} (bundled)"
         try:
             return self.reference(key).name
         except PosableError:
