@@ -70,8 +70,8 @@ class Experiments:
         self._eval("transformer", " --compare ".join([whole, *others]) + " --samples 24")
 
     def latents(self):
-        """Repeat the transformer paper's Figures 10 and 11 on the bundled model."""
-        report = photo_latents.compare(posable.load(), photos_in(self._photos))
+        """Repeat the transformer paper's Figures 10 and 11 on the first bundled cats."""
+        report = photo_latents.compare(posable.load("cats@1"), photos_in(self._photos))
         write_figure(report.draw(), self._out / "latents.png")
         self._keep("latents", report.text())
 

@@ -19,17 +19,19 @@ def in_a_grid(rows):
 def poses_by_looks(model):
     """Draw a grid in which each row has one pose and each column one look."""
     rows = []
-    for pose in range(3):
+    for pose, turn in enumerate((-1.8, 0, 1.8)):
         editors = [posable.Editor(model, seed=look) for look in range(8)]
         for editor in editors:
             editor.new_pose(seed=pose)
-        rows.append([editor.image for editor in editors])
+            editor.set_slider("Turn right", turn)
+        rows.append([editor.image.reduce(2) for editor in editors])
     return in_a_grid(rows)
 
 
 def drag_frames(model, seed, point, swing, pins=()):
     """Yield the frames of a drag that swings a point to both sides. All places are fractions of the width."""
     editor = posable.Editor(model, seed=seed)
+    editor.set_slider("Turn right", 0)
     size = model.resolution
     drag = editor.begin_drag([np.multiply(point, size)], [np.multiply(pin, size) for pin in pins])
     for phase in np.linspace(0, 2 * np.pi, 2 * PER_STROKE, endpoint=False):
@@ -48,7 +50,7 @@ if __name__ == "__main__":
     cats = posable.load()
     poses_by_looks(cats).save(out / "cats.jpg", quality=92)
     drags = (
-        drag_frames(cats, 0, (0.5, 0.71), (0.08, 0)),
+        drag_frames(cats, 0, (0.5, 0.71), (0.1, 0)),
         drag_frames(cats, 7, (0.5, 0.71), (0, 0.07)),
         drag_frames(cats, 3, (0.22, 0.18), (0.06, -0.03), pins=[(0.36, 0.53), (0.64, 0.53), (0.5, 0.71)]),
     )

@@ -53,7 +53,7 @@ def test_drags_never_turn_a_head_beyond_the_models_range(model):
     editor = frontal(model, 1)
     for x in (128, 148, 168):
         editor.drag([((x, 176), (x + 25, 176))])
-    assert 2 < turn_of(editor) < 3
+    assert turn_of(editor) == pytest.approx(2, abs=0.05)
 
 
 def test_an_offset_of_the_drag_space_is_read_back_from_its_change(model):

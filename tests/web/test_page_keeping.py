@@ -213,11 +213,11 @@ def test_library_shows_sizes_and_deletes_only_what_the_user_confirms(tiny_tab, t
     tab.press("New picture")
     tab.wait_until_kept()
     tab.press("Library")
-    expect(page.locator("#recent [aria-current]")).to_have_text(re.compile(r"small\.safetensors\sOpen now\s\d+ kB"))
+    expect(page.locator("#recent [aria-current]")).to_have_text(re.compile(r"small\.safetensors\sIn use\s\d+ kB"))
     with page.expect_event("load"):
         page.locator("#models button").first.click()
     tab.press("Library")
-    expect(page.locator("#models li").first).to_contain_text("Open now")
+    expect(page.locator("#models li").first).to_contain_text("In use")
     expect(page.locator("#models li").last).to_contain_text(re.compile(r"\d+ kB, needed by 1 piece of work"))
     page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
     tab.press("Delete small.safetensors")

@@ -4,7 +4,7 @@ The cost of a change is its squared length in standard deviations plus, where th
 that, how much it stretches the picture. So the cheapest way to move a point takes its surroundings along.
 
 A generator with gates also has natural motions, such as a turn, which need all its slots to change alike. They are the
-last dimensions, cost less, and are not charged for stretching.
+last dimensions, and are not charged for stretching.
 """
 
 from functools import cached_property
@@ -24,8 +24,7 @@ from posable.core.grid import pixel_centres
 _CELLS = 24  # along the longer side of the grid on which motion is measured
 _MOST_MEASURED = 256
 _STIFFNESS = 1000.0
-_NATURAL_UNIT = 1.5  # standard deviations of a natural motion in one unit
-_NATURAL_RANGE = 2.5  # standard deviations from the mean
+_NATURAL_RANGE = 2.0  # standard deviations from the mean
 
 
 class DragSpace:
@@ -42,7 +41,7 @@ class DragSpace:
         self._natural = self._mean[:0]  # [motions, latent_dim]
         self.has_natural_motions = bool(self._gates)
         if self._gates:
-            codes = _NATURAL_UNIT * generator.gated_codes()
+            codes = generator.gated_codes()
             self._natural = codes @ generator.directions("geometry").moves
             self._to_natural = torch.linalg.pinv(axes.cpu().double(), rtol=1e-3) @ codes.cpu().double().pinverse()
         # [h, w, 2, dimensions]: how each unit moves the average picture. Other pictures move much alike.
@@ -87,9 +86,13 @@ class DragSpace:
     def room(self, latent: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """Return the least and the greatest offset from a latent that keep its natural motions within their range."""
         place = self._natural_amounts(latent - self._mean).numpy()
-        edge = _NATURAL_RANGE / _NATURAL_UNIT
+        least, greatest = (-_NATURAL_RANGE - place).clip(max=0), (_NATURAL_RANGE - place).clip(min=0)
         unbounded = np.full(self._free, np.inf)
-        return np.r_[-unbounded, (-edge - place).clip(max=0)], np.r_[unbounded, (edge - place).clip(min=0)]
+        return np.r_[-unbounded, least], np.r_[unbounded, greatest]
+
+    def longest_natural(self, offset: np.ndarray) -> float:
+        """Return the most that an offset has of any natural motion, in standard deviations."""
+        return float(np.abs(offset[self._free :]).max(initial=0))
 
     def _natural_amounts(self, change: Tensor) -> Tensor:
         if not self._gates:
@@ -110,7 +113,7 @@ class DragSpace:
         def measure() -> tuple[Tensor]:
             return (motion_fields(generator, generator.mean_latent(), self.change(np.eye(self.dimensions)), _CELLS),)
 
-        (fields,) = cached_on_disk(generator, f"usual-motion-{self.dimensions}", 1, measure)
+        (fields,) = cached_on_disk(generator, f"usual-motion-{self.dimensions}", 2, measure)
         fields = fields.nan_to_num(0, 0, 0).cpu().double()
         cells = _strain(fields[: self._free])
         strain = cells.flatten(1)

@@ -25,6 +25,7 @@ _LINEAR_REACH = 4.0  # in units of the drag space: how far a Jacobian holds
 # A motion per unit of offset below which a direction counts as useless. It rises after a step that did not help.
 _DAMPING = 0.004
 _HOMING = 0.3  # the fraction of any needless offset that a step gives back when the target has moved
+_LONGEST_NATURAL_STEP = 0.7  # standard deviations: the tracker loses a head that turns further at once
 _CLOSE_ENOUGH = 0.0015
 _LEAST_GAIN = 0.03  # of the distance, for a step to count as helping
 _WORTH_A_JACOBIAN = 0.35  # of the distance, left when the usual motion stops helping
@@ -155,6 +156,7 @@ class DragSolver:
                 jacobian * ~is_spent, errors, self._goal.asked, self._damping, given_back * ~is_spent, limits
             )
             change = self._within_room(change + spent)
+        change *= _LONGEST_NATURAL_STEP / max(self._space.longest_natural(change), _LONGEST_NATURAL_STEP)
         return limits.drag_offset + change / 2**self._steps_without_gain, is_at_limit
 
     def _within_room(self, change: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ async function fill() {
 function modelRow({ key, title, bytes, time, needed_by: neededBy }) {
   const open = create("button", { title: "Begin new work with this model", onclick: () => goTo({ model: key }) }, title);
   const isCurrent = key === place.get("model");
-  const row = create("li", { ariaCurrent: isCurrent ? "true" : null }, open, ...(isCurrent ? [create("strong", {}, "Open now")] : []));
+  const row = create("li", { ariaCurrent: isCurrent ? "true" : null }, open, ...(isCurrent ? [create("strong", {}, "In use")] : []));
   if (bytes === null || time === null) return row;
   const pieces = neededBy === 1 ? "1 piece of work" : `${neededBy} pieces of work`;
   const facts = create("small", {}, `Added ${dateOf(time)}, ${sizeOf(bytes)}${neededBy ? `, needed by ${pieces}` : ""}`);
@@ -69,7 +69,7 @@ function workTile({ id, title, time, bytes }) {
   const isCurrent = id === place.get("work");
   const item = tile(
     `library/work/${id}`,
-    `${title}\n${isCurrent ? "Open now" : dateOf(time)}\n${sizeOf(bytes)}`,
+    `${title}\n${isCurrent ? "In use" : dateOf(time)}\n${sizeOf(bytes)}`,
     () => (isCurrent ? dialog.close() : goTo({ work: id })),
     () => remove(`library/work/${id}`, "Delete this work, with its history and its photos, for good?"),
   );
