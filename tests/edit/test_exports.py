@@ -144,7 +144,7 @@ def test_a_mask_file_and_a_session_file_are_inputs_too(cats, tmp_path):
             save()
 
 
-def test_sample_spares_a_users_file_of_the_same_name(cats, tmp_path):
+def test_sample_spares_a_users_file_of_the_same_name(tmp_path):
     draw_picture(0).save(mine := tmp_path / "seed0001.png")
     with pytest.raises(posable.PosableError, match="--overwrite"):
         sample(tmp_path, seeds="0-1")
@@ -152,4 +152,4 @@ def test_sample_spares_a_users_file_of_the_same_name(cats, tmp_path):
     assert np.array_equal(Image.open(mine), draw_picture(0))
     sample(tmp_path, seeds="1", overwrite=True)
     sample(tmp_path, seeds="1", truncation=1)
-    assert np.array_equal(Image.open(mine), posable.Editor(cats, seed=1, truncation=1).image)
+    assert np.array_equal(Image.open(mine), posable.Editor(posable.load(), seed=1, truncation=1).image)

@@ -182,7 +182,7 @@ def test_a_work_folder_of_version_1_opens_whole(tmp_path, cats, other_model, nam
     work = shutil.copytree(STORED / "folder", tmp_path / "work")
     with serving_here(work, other_model, load=load) as address, client_of(address) as client:
         library = client.get("/library")
-        assert [(model["title"], model["needed_by"]) for model in library["models"]][2:] == [("discs.safetensors", 1)]
+        assert [(model["title"], model["needed_by"]) for model in library["models"]][3:] == [("discs.safetensors", 1)]
         work_id = next(entry["id"] for entry in library["work"] if entry["title"] == title)
         assert client.get(f"/library/work/{work_id}").startswith(b"\x89PNG")
         tab = client.tab(work=work_id)

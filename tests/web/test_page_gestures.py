@@ -212,7 +212,7 @@ def test_the_crop_has_handles_and_mistakes_are_told_in_the_pages_words(tiny_tab,
         expect(page.locator("#title")).to_contain_text(f"{name},")
     tab.press("Library")
     titles = page.locator("#models li > :first-child").all_text_contents()
-    assert len(set(titles)) == len(titles) == 5
+    assert len(set(titles)) == len(titles) == 6
     page.set_viewport_size({"width": 340, "height": 720})
     heights = [each.bounding_box()["height"] for each in page.locator("#models li > *").all()]
     assert max(heights) < 1.3 * heights[0]  # nothing is squeezed into a narrow column
