@@ -58,9 +58,9 @@ class StatusWriter:
                 status.warnings = [*warnings][-_MOST_WARNINGS:]
             case events.TaskProgress():
                 status.activity = f"{event.title.capitalize()}: {event.done} of {event.total}"
-            case events.Saved(stage="generator") if event.sheets:
-                status.sampled_step = event.step
-            case events.StageStarted() | events.StepTaken():
+            case events.StageStarted() | events.StepTaken() | events.Saved():  # a save ends the tasks that it began
+                if isinstance(event, events.Saved) and event.stage == "generator" and event.sheets:
+                    status.sampled_step = event.step
                 status.activity = f"{_ACTIVITIES.get(event.stage, 'Training')}: step {event.step}"
                 status.seconds_left = self._seconds_left(event)
         is_routine = isinstance(event, events.StepTaken | events.TaskProgress)
