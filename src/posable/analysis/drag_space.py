@@ -39,7 +39,6 @@ class DragSpace:
         axes = generator.latent_stats("geometry").axes
         self._mean = generator.mean_latent()
         self._natural = self._mean[:0]  # [motions, latent_dim]
-        self.has_natural_motions = bool(self._gates)
         if self._gates:
             codes = generator.gated_codes()
             self._natural = codes @ generator.directions("geometry").moves

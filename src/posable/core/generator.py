@@ -183,6 +183,11 @@ class Generator(nn.Module, ABC):
         """Copy the weights that a generator of this family shares with this one. Added layers keep their own."""
         self.load_state_dict(origin.state_dict(), strict=False)
 
+    @property
+    def has_gates(self) -> bool:
+        """Whether geometry also draws, through slots that are gates."""
+        return any(slot.is_gate for slot in self.slots)
+
     # Synthesis.
 
     def forward(self, z: Tensor, truncation: Tensor | float = 1.0, label: Tensor | None = None) -> Tensor:

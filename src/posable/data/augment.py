@@ -53,6 +53,12 @@ def random_shift(batches: list[Tensor], random: torch.Generator) -> list[Tensor]
     ]
 
 
+def random_crop(batches: list[Tensor], side: int, random: torch.Generator) -> list[Tensor]:
+    """Cut the same random square, of this side, from every picture."""
+    top, left = torch.randint(batches[0].shape[-1] - side + 1, (2,), generator=random).tolist()
+    return [pictures[:, :, top : top + side, left : left + side] for pictures in batches]
+
+
 def _homography(sources: Tensor, targets: Tensor) -> Tensor:
     """Solve for the homographies [N, 3, 3] that take four points [N, 4, 2] to four others."""
     lifted = F.pad(sources, (0, 1), value=1.0)

@@ -130,7 +130,7 @@ class DragSolver:
         self._latest = self._best
         self._damping *= 3
         self._steps_without_gain += 1
-        worth = _WORTH_ONE_WITH_GATES if self._space.has_natural_motions else _WORTH_A_JACOBIAN
+        worth = _WORTH_ONE_WITH_GATES if self._generator.has_gates else _WORTH_A_JACOBIAN
         is_far = self._distance(self._best) > max(worth * self._distance(self._start), 3 * _CLOSE_ENOUGH)
         if self._trusts_usual_motion and is_far and not is_at_limit:  # this picture moves unlike the average one
             self._trusts_usual_motion = False

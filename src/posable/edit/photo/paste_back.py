@@ -75,8 +75,7 @@ class PasteBack:
         areas = [each[..., None] > 0 for each in (np.ones(fitted.shape[:2]), *weights)]
         pictures = [*map(LayerPictures, map(_values, poses), map(_values, wholes), areas, [None] * len(areas))]
         if self._redrawing is None:
-            has_gates = any(slot.is_gate for slot in self.inversion.generator.slots)
-            return change_between(fitted, pictures, has_gates=has_gates)
+            return change_between(fitted, pictures, has_gates=self.inversion.generator.has_gates)
         return self._redrawing.change(posed, fitted, pictures, weights, is_sketch=is_sketch)
 
     def _recolouring(self, edit: Edit, subject: Field, change: Change, weights: Sequence[np.ndarray]) -> Field | None:

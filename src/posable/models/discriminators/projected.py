@@ -20,37 +20,32 @@ def _head(inputs: int, layers: Sequence[tuple[int, int]]) -> nn.Sequential:
     return nn.Sequential(*parts, spectral_norm(nn.Conv2d(inputs, 1, 3, padding=1)))
 
 
-def _fine_heads(feature_width: int) -> list[nn.Sequential]:
-    return [_head(3, [(16, 2), (32, 2), (64, 2)]), _head(feature_width, [(64, 2), (64, 1)])]
+class PatchDiscriminator(nn.Module):
+    """It has a head on the pixels, and one on each of the frozen network's first layers, whose widths are given."""
 
-
-def _logits(heads: nn.ModuleList, pictures: Tensor, features: Sequence[Tensor]) -> list[Tensor]:
-    return [head(x).float() for head, x in zip(heads, [pictures, *features], strict=True)]
-
-
-class DetailDiscriminator(nn.Module):
-    """It judges only fine detail, from the pixels and the frozen network's first layer."""
-
-    def __init__(self, feature_width: int) -> None:
-        super().__init__()
-        self.heads = nn.ModuleList(_fine_heads(feature_width))
-
-    def logits(self, pictures: Tensor, features: Sequence[Tensor]) -> list[Tensor]:
-        """Score pictures as real or fake, with one map of logits [N, 1, h, w] for each head."""
-        return _logits(self.heads, pictures, features)
-
-
-class ProjectedDiscriminator(nn.Module):
     def __init__(self, feature_widths: Sequence[int]) -> None:
         super().__init__()
         first, *deeper = feature_widths
-        self.heads = nn.ModuleList([*_fine_heads(first), *(_head(width, [(64, 1), (64, 2)]) for width in deeper)])
-        self.squeeze = nn.Conv2d(feature_widths[1], 16, 1)
-        self.projections = ProjectionHeads([16 * 8 * 8, 128, 128, 64], lr_multiplier=1.0)
+        self.heads = nn.ModuleList(
+            [
+                _head(3, [(16, 2), (32, 2), (64, 2)]),
+                _head(first, [(64, 2), (64, 1)]),
+                *(_head(width, [(64, 1), (64, 2)]) for width in deeper),
+            ]
+        )
 
     def logits(self, pictures: Tensor, features: Sequence[Tensor]) -> list[Tensor]:
         """Score pictures as real or fake, with one map of logits [N, 1, h, w] for each head."""
-        return _logits(self.heads, pictures, features)
+        return [head(x).float() for head, x in zip(self.heads, [pictures, *features], strict=True)]
+
+
+class ProjectedDiscriminator(PatchDiscriminator):
+    """It also has LC-GAN's projection heads."""
+
+    def __init__(self, feature_widths: Sequence[int]) -> None:
+        super().__init__(feature_widths)
+        self.squeeze = nn.Conv2d(feature_widths[1], 16, 1)
+        self.projections = ProjectionHeads([16 * 8 * 8, 128, 128, 64], lr_multiplier=1.0)
 
     def embed(self, second_layer: Tensor) -> Embeddings:
         """Embed pictures for the contrastive loss, from the frozen network's second layer."""

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator
-from posable.data.augment import random_shift
+from posable.data.augment import random_crop, random_shift
 from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.perception.resnet import ResNetFeatures
@@ -120,12 +120,11 @@ class FinetuneObjective(GeneratorObjective):
     def _views(self, real: Tensor, fake: Tensor, step: Step) -> list[list[Tensor]]:
         """Return the real and the fake pictures as each discriminator sees them."""
         size = self.hp.view_size
-        if (excess := real.shape[-1] - size) <= 0:
+        if real.shape[-1] <= size:
             return [[real, fake]]
-        top, left = torch.randint(excess + 1, (2,), generator=step.random).tolist()
         return [
             [F.avg_pool2d(pictures, pictures.shape[-1] // size) for pictures in (real, fake)],
-            [pictures[:, :, top : top + size, left : left + size] for pictures in (real, fake)],
+            random_crop([real, fake], size, step.random),
         ]
 
     def _augmented(self, batches: list[Tensor], step: Step) -> list[Tensor]:

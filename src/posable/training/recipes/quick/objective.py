@@ -13,8 +13,8 @@ from torch.nn import functional as F
 from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator, LrGroup
-from posable.data.augment import random_perspective, random_shift, random_similarity, recolour
-from posable.models.discriminators.projected import DetailDiscriminator, ProjectedDiscriminator
+from posable.data.augment import random_crop, random_perspective, random_shift, random_similarity, recolour
+from posable.models.discriminators.projected import PatchDiscriminator, ProjectedDiscriminator
 from posable.models.encoder.layout import describe_layout
 from posable.models.encoder.warm_start import (
     ENCODER_SIZE,
@@ -43,7 +43,7 @@ _HEAD_PICTURES = 6  # real pictures for equation 1
 _PCA_PICTURES = 4096  # the most that the fixed codes are fitted on
 _MIRRORED_PICTURES = 1024  # the most of those whose mirror images are described too
 
-_Judged = tuple[ProjectedDiscriminator | DetailDiscriminator, View, View]  # with its real and its fake pictures
+_Judged = tuple[PatchDiscriminator, View, View]  # with its real and its fake pictures
 
 
 class QuickHyperparameters(Hyperparameters, frozen=True):
@@ -116,7 +116,7 @@ class QuickObjective(GeneratorObjective):
         heads = nn.ModuleList([self.discriminator.heads])
         self.detail_discriminator = None
         if hp.largest_whole and generator.resolution > hp.largest_whole:
-            self.detail_discriminator = placement.take(DetailDiscriminator(self.resnet.widths[0]))
+            self.detail_discriminator = placement.take(PatchDiscriminator(self.resnet.widths[:1]))
             self.aux_networks[_DETAIL] = self.detail_discriminator
             heads.append(self.detail_discriminator)
         projections = [*self.discriminator.squeeze.parameters(), *self.discriminator.projections.parameters()]
@@ -258,9 +258,7 @@ class QuickObjective(GeneratorObjective):
 
     def _crops(self, real: Tensor, fake: Tensor, step: Step) -> tuple[View, View]:
         """Cut one random square of half their side from all pictures, and return them with their first features."""
-        side = real.shape[-1] // 2
-        top, left = torch.randint(side + 1, (2,), generator=step.random).tolist()
-        real, fake = (pictures[:, :, top : top + side, left : left + side] for pictures in (real, fake))
+        real, fake = random_crop([real, fake], real.shape[-1] // 2, step.random)
         return View(real, self.resnet(real, depth=1)), View(fake, self.resnet(fake, depth=1))
 
     def _separation_terms(self, fake: View, drawn: Tensor, first: int) -> dict[str, Tensor]:
