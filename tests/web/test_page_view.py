@@ -37,12 +37,19 @@ def test_the_wheel_never_edits_by_itself_and_scrolls_a_narrow_window(tiny_tab):
 
     page.set_viewport_size({"width": 400, "height": 600})
     tab.press("Mask")
+    page.evaluate("window.taken = []; addEventListener('wheel', (event) => taken.push(event.defaultPrevented))")
     page.mouse.move(*tab.at(0.5, 0.5))
     page.keyboard.down("Shift")
     page.mouse.wheel(0, -100)
     page.keyboard.up("Shift")
-    page.mouse.wheel(0, 150)
-    page.wait_for_function("() => scrollY > 0")
+    # Chromium can lose a single notch that the page left to it, so the wheel keeps turning, as under a finger.
+    for _ in range(20):
+        page.mouse.wheel(0, 150)
+        page.wait_for_timeout(600)  # which ends Chromium's scroll sequence
+        if page.evaluate("scrollY"):
+            break
+    assert page.evaluate("scrollY") > 0
+    assert set(page.evaluate("taken")) == {False}
     assert (tab.picture(), zoom_of(tab)) == (before, pytest.approx(1))
     expect(tab.button("Redo")).to_be_enabled()
 
