@@ -18,7 +18,8 @@ from posable.core.stored_names import accept_stored_names, stored_name
 
 Kind = Literal["geometry", "appearance"]
 KINDS: tuple[Kind, ...] = ("geometry", "appearance")
-LrGroup = Literal["mapping", "style", "to_rgb", "kernel"]  # a "kernel" is demodulated, so its scale has no effect
+# A "kernel" is demodulated, so its scale has no effect. A "plain_kernel" is not.
+LrGroup = Literal["mapping", "style", "to_rgb", "kernel", "plain_kernel"]
 
 
 @dataclass(frozen=True)

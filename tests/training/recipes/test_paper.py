@@ -71,6 +71,18 @@ def test_compiling_changes_no_loss():
         torch.testing.assert_close(compiled.train_step(step(1)), plain.train_step(step(1)), atol=1e-4, rtol=1e-3)
 
 
+def test_scratch_moves_its_slowed_dense_layers_about_as_fast_as_its_kernels():
+    objective = paper(**PAPER.presets["scratch"].hyperparameters.model_dump())
+    head, kernel = objective.discriminator.projections.appearance_blind[0], objective.discriminator.last_conv
+    before = [layer.weight.detach().clone() for layer in (head, kernel)]
+    for number in (0, 2, 4):
+        objective.train_step(step(number))
+    by_head, by_kernel = (
+        (layer.weight - old).std() / old.std() for layer, old in zip((head, kernel), before, strict=True)
+    )
+    assert 0.2 < by_head / by_kernel < 5
+
+
 def test_the_spectral_penalty_shortens_every_axis():
     objective = paper(spectral_weight=1e3)
     before = objective.generator.appearance.lengths.abs().detach()

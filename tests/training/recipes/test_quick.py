@@ -1,4 +1,5 @@
 import io
+from itertools import permutations, product
 
 import pytest
 import torch
@@ -10,8 +11,9 @@ from torch.nn import functional as F
 from posable.perception.resnet import ResNetFeatures
 from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss, texture_loss
 from posable.training.recipes.quick.objective import QuickObjective
-from posable.training.recipes.quick.soap import PortableSOAP
 from posable.training.recipes.quick.spec import QUICK
+from posable.training.recipes.quick.whole_picture import WholePictureCritic
+from posable.training.recipes.soap import PortableSOAP
 
 
 def quick(*, is_gated=False, levels=4, **changes):
@@ -34,9 +36,9 @@ def test_the_warm_start_learns_to_rebuild(is_gated):
 
 
 def test_soap_resumes_exactly_and_keeps_the_kernels_at_unit_scale():
-    first, resumed = (quick(is_gated=True, turning=True) for _ in range(2))
+    first, resumed = (quick(is_gated=True, turning=True, whole_picture_weight=1.0) for _ in range(2))
     for number in range(3):
-        first.train_step(step(number))
+        first.train_step(step(number, 0.4 * number))
     stored = io.BytesIO()
     torch.save(first.state_dict(), stored)
     resumed.load_state_dict(torch.load(io.BytesIO(stored.getvalue()), weights_only=True))
@@ -110,17 +112,52 @@ def test_the_texture_loss_prefers_stripes_in_the_wrong_place_to_a_blur():
 
 
 def test_large_pictures_are_judged_at_half_size_and_on_a_crop():
-    whole, large, other = (quick(levels=5, largest_whole=side) for side in (64, 32, 32))
+    large = quick(levels=5, largest_whole=32)
     seen = []
     for discriminator in (large.discriminator, large.detail_discriminator):
         discriminator.heads[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[-1]))
     large.train_step(step(0, 0.9))  # SOAP's first step only gathers moments
     assert "heads.0.1.weight" in changed_by(lambda: large.train_step(step(1, 0.9)), large.detail_discriminator)
     assert set(seen) == {32}
-    for heir, origin in ((large, whole), (whole, large), (other, large)):
-        theirs = origin.aux_networks.state_dict()
+
+
+def test_a_run_inherits_the_discriminators_that_it_shares_with_its_origin():
+    runs = [
+        quick(levels=5, largest_whole=side, whole_picture_weight=weight) for side, weight in product((64, 32), (0, 1))
+    ]
+    for heir, origin in permutations(runs, 2):
+        theirs = {name: weight + 1 for name, weight in origin.aux_networks.state_dict().items()}
         heir.aux_networks.load_state_dict(heir.inherited_aux_weights(theirs, 0))
         assert all(ours.equal(theirs.get(name, ours)) for name, ours in heir.aux_networks.state_dict().items())
+
+
+def test_every_discriminator_sees_augmented_pictures():
+    def first_seen(probability):
+        objective = quick(levels=5, largest_whole=32, whole_picture_weight=1.0, augment_over=10)
+        objective.augmentation.probability.fill_(probability)
+        layers = [objective.discriminator.heads[0], objective.detail_discriminator.heads[0]]
+        seen = {}
+        for layer in (*layers, objective.critic.discriminator.from_rgb):
+            layer.register_forward_pre_hook(lambda layer, inputs: seen.setdefault(layer, inputs))
+        objective.train_step(step(0, 0.9))
+        return [real for (real,) in seen.values()]
+
+    pairs = zip(first_seen(0.0), first_seen(0.7), strict=True)
+    assert [torch.allclose(*pair, atol=1e-3) for pair in pairs] == [False] * 3
+
+
+@pytest.mark.parametrize("size", [32, 128])
+def test_the_whole_picture_critic_learns_that_the_right_parts_are_in_the_wrong_places(size):
+    real = torch.zeros(4, 3, size, size)
+    real[:, :, size // 4 : size // 2, size // 4 : size // 2] = 1
+    moved = real.roll(size // 4, dims=3)
+    critic = WholePictureCritic(CPU)
+    for number in range(2, 18):
+        critic.optimizer.zero_grad()
+        critic.losses(real, moved, step(number))[1].backward()
+        critic.optimizer.step()
+    as_moved, as_real = (critic.losses(real, fake, step(0))[0] for fake in (moved, real))
+    assert as_moved > 2 * as_real
 
 
 def test_the_color_histogram_loss_sees_a_change_of_colours_and_not_of_their_places():

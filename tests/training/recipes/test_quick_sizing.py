@@ -7,6 +7,7 @@ import posable
 from posable.core.card import Card
 from posable.core.model import Model
 from posable.core.model_file import write_model
+from posable.loading import load_aux_networks
 from posable.models.generators.lcgan.generator import LCGAN
 from posable.training.api import plan_training
 from posable.training.recipes.quick import sizing
@@ -77,6 +78,28 @@ def test_the_default_has_gates_only_where_the_subjects_turn(tmp_path, preset, co
     settings = plan_training(faces, tmp_path / "run", preset=preset, steps=5).settings
     assert bool(settings["generator"]["gated_size"]) == settings["hyperparameters"]["pose_first"] == is_gated
     assert settings["hyperparameters"]["turning"] == is_gated
+
+
+@pytest.mark.parametrize("preset", ["quick", "quick-gated", "quick-stylegan2", "quick-eigengan"])
+@pytest.mark.parametrize(("axis", "weight"), [(0, 1), (1, 0)])
+def test_subjects_that_turn_are_judged_as_a_whole(tmp_path, preset, axis, weight):
+    settings = plan_training(
+        write_faces(tmp_path / "faces", 64, axis), tmp_path / "run", preset=preset, steps=5
+    ).settings
+    assert settings["hyperparameters"]["whole_picture_weight"] == weight
+
+
+def test_a_model_goes_on_with_its_own_discriminators(tmp_path):
+    faces = write_faces(tmp_path / "faces", 64, 0)
+    options = {"only_generator": True, "callbacks": [], "steps": 4}
+    posable.train(faces, tmp_path / "a", resolution=32, **options)
+    posable.train(faces, tmp_path / "b", from_model=tmp_path / "a", resolution=64, **options)
+    before, after = (
+        load_aux_networks(tmp_path / run / "model.safetensors")["whole_discriminator.last_conv.weight"] for run in "ab"
+    )
+    assert 0 < (before.float() - after.float()).abs().mean() < 0.1
+    plan = plan_training(faces, tmp_path / "c", from_model="cats@2", steps=5)
+    assert plan.settings["hyperparameters"]["whole_picture_weight"] == 0
 
 
 def test_a_subject_with_moving_limbs_gets_gates_for_more_than_a_turn(tmp_path):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.core.generator import Activations, Directions, Generator, Kind, LatentStats, Slot, Stage
+from posable.core.generator import Activations, Directions, Generator, Kind, LatentStats, LrGroup, Slot, Stage
 from posable.models.layers import RELU_GAIN, Conv, Dense
 from posable.models.ops.convolution import Convolution
 from posable.models.ops.weight_cache import WeightCache
@@ -149,6 +149,9 @@ class EigenGAN(Generator):
 
     def tunable_parameters(self) -> list[nn.Parameter]:
         return [layer.weight for layer in self.modules() if isinstance(layer, Conv | Upsampling)]
+
+    def lr_groups(self) -> dict[LrGroup, list[nn.Parameter]]:
+        return {"plain_kernel": self.tunable_parameters()}
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
         if before is None:

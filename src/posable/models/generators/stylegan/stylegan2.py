@@ -148,6 +148,7 @@ class StyleGAN2(StyleGAN):
 
     def lr_groups(self) -> dict[LrGroup, list[nn.Parameter]]:
         return {
+            "kernel": [layer.weight for layer in self._convolutions()],
             "mapping": list(self.mapping.parameters()),
             "style": parameters_of(layer.style for layer in self._convolutions()),
             "to_rgb": parameters_of(self._to_rgb_layers()),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from posable.core.devices import Placement
 from posable.core.errors import PosableError
@@ -15,6 +15,7 @@ from posable.models.generators.lcgan.generator import LCGAN
 from posable.training import distributed
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
+from posable.training.recipes.optimizers import adversarial_soap
 from posable.training.recipes.spec import Hyperparameters
 
 _CPU_VALUES_AT_ONCE = 1 << 22  # in the largest feature map of a pass
@@ -27,6 +28,10 @@ class PaperHyperparameters(Hyperparameters, frozen=True):
     """The paper recipe's hyperparameters. The defaults are the paper's at 256 px."""
 
     lr: float = 0.002
+    soap: bool = False  # whether both networks' optimiser is SOAP instead of Adam
+    # With SOAP, these multiply the learning rate of the dense layers, which both networks slow a hundredfold.
+    mapping_lr_multiplier: float = 1.0
+    head_lr_multiplier: float = 1.0
     batch: int = 32  # over all ranks
     micro_batch: int = 8  # the pictures that share a minibatch standard deviation, as on each of the paper's GPUs
     grouped: bool = False  # take equation 6 on groups of 2 by 2 codes, instead of on two more pictures for each code
@@ -56,8 +61,8 @@ class PaperObjective(GeneratorObjective):
         self.discriminator = placement.take(Discriminator(generator.config.widths, hp.embedding_width))
         self.aux_networks["discriminator"] = self.discriminator
         self.optimizers = {
-            name: torch.optim.Adam(network.parameters(), hp.lr, betas=(0.0, 0.99), fused=True)
-            for name, network in (("generator", generator), ("discriminator", self.discriminator))
+            "generator": _optimizer(generator, hp, hp.mapping_lr_multiplier),
+            "discriminator": _optimizer(self.discriminator, hp, hp.head_lr_multiplier),
         }
         self._synthesize: Network = generator.synthesize
         self._trunk: Network = self.discriminator.trunk
@@ -181,6 +186,12 @@ class PaperObjective(GeneratorObjective):
 
     def _as_input(self, pictures: Tensor) -> Tensor:
         return pictures.to(self.dtype, memory_format=torch.channels_last)
+
+
+def _optimizer(network: nn.Module, hp: PaperHyperparameters, dense_lr_multiplier: float) -> torch.optim.Optimizer:
+    if hp.soap:
+        return adversarial_soap(network, hp.lr, dense_lr_multiplier)
+    return torch.optim.Adam(network.parameters(), hp.lr, betas=(0.0, 0.99), fused=True)
 
 
 def _batch_per_rank(batch: int) -> int:

@@ -65,9 +65,20 @@ _PAPER_256 = Preset(
 )
 _SCRATCH = Preset(
     networks=lcgan_networks(_NARROW_NETWORK),
-    hyperparameters=PaperHyperparameters(batch=16, grouped=True, embedding_width=64, ema_decay=0.995, ema_from=200),
+    hyperparameters=PaperHyperparameters(
+        lr=0.01,
+        soap=True,
+        mapping_lr_multiplier=30.0,
+        head_lr_multiplier=100.0,
+        batch=16,
+        grouped=True,
+        embedding_width=64,
+        spectral_weight=2e-3,
+        ema_decay=0.995,
+        ema_from=200,
+    ),
     resolution=32,
-    budget=Budget(steps=9_000),
+    budget=Budget(steps=6_000),
     augmentation=Augmentation(default_below=1_000, adapts_over=20_000),
     later_stages={"transformer": "quick", "encoder": "quick"},
     optional_losses=_OPTIONAL_LOSSES,

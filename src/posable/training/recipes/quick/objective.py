@@ -33,11 +33,13 @@ from posable.training.objective import GeneratorObjective, Losses, RealSampler, 
 from posable.training.recipes import lcgan_equations as equations
 from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss, texture_loss
 from posable.training.recipes.quick.optimizer import GeneratorOptimizer, discriminator_optimizer
+from posable.training.recipes.quick.whole_picture import WholePictureCritic
 from posable.training.recipes.spec import Hyperparameters
 
 WARM_START_SIZE = COMPACT_FIRST_PICTURE
 
 _DETAIL = "detail_discriminator"
+_WHOLE = "whole_discriminator"
 _SMALLEST_PASS = 8  # pictures; half of them make one group of 2 by 2 codes
 _HEAD_PICTURES = 6  # real pictures for equation 1
 _PCA_PICTURES = 4096  # the most that the fixed codes are fitted on
@@ -70,6 +72,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     gate_weight: float = 0.0  # with those encoders, most columns of geometry should warp and not draw
     redundancy_weight: float = 0.01
     adversarial_weight: float = 0.1
+    whole_picture_weight: float = 0.0  # if set, a `WholePictureCritic` judges too
     # Larger pictures than this meet every loss at half their size, and a second discriminator judges a crop of them.
     largest_whole: int | None = None
     lcgan_losses: bool = False  # whether to take equation 1 and the four losses below, which need an LC-GAN
@@ -95,6 +98,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
             "style": self.style_lr_multiplier,
             "to_rgb": self.to_rgb_lr_multiplier,
             "kernel": self.kernel_lr_multiplier,
+            "plain_kernel": self.kernel_lr_multiplier,
         }
 
 
@@ -125,6 +129,10 @@ class QuickObjective(GeneratorObjective):
             "discriminator": discriminator_optimizer(heads, hp.discriminator_lr, uses_soap=hp.discriminator_soap),
             "projections": torch.optim.Adam(projections, hp.projection_lr, (0.5, 0.99), fused=True),
         }
+        self.critic = WholePictureCritic(placement) if hp.whole_picture_weight else None
+        if self.critic:
+            self.aux_networks[_WHOLE] = self.critic.discriminator
+            self.optimizers[_WHOLE] = self.critic.optimizer
 
     @torch.no_grad()
     def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:
@@ -155,8 +163,11 @@ class QuickObjective(GeneratorObjective):
         self.encoder.whiten(descriptions, picture_count)
 
     def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
-        fresh = {name: weight for name, weight in self.aux_networks.state_dict().items() if name.startswith(_DETAIL)}
-        return fresh | {name: weight for name, weight in weights.items() if fresh or not name.startswith(_DETAIL)}
+        """Start a discriminator afresh if only this run has it, and drop one that only the earlier run had."""
+        optional = (_DETAIL, _WHOLE)
+        fresh = {name: weight for name, weight in self.aux_networks.state_dict().items() if name.startswith(optional)}
+        kept = {name: weight for name, weight in weights.items() if name in fresh or not name.startswith(optional)}
+        return fresh | kept
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         # A larger budget on resuming lowers the progress, which must not bring the warm start back.
@@ -186,12 +197,9 @@ class QuickObjective(GeneratorObjective):
         z = torch.cat([codes, self.in_groups(random_codes) if is_regularised else random_codes])
         size = targets.pictures.shape[-1]
         drawn = _resized(self.generator.synthesize_at(self.generator.map(z), size), size)
-        judged: list[_Judged] = []
-        if self.detail_discriminator and not self.is_warm_start:
-            judged.append((self.detail_discriminator, *self._crops(targets.pictures, drawn, step)))
-            targets, drawn = targets._replace(pictures=F.avg_pool2d(targets.pictures, 2)), F.avg_pool2d(drawn, 2)
-        real, fake = self._extract_features(targets, drawn, step)
-        judged.insert(0, (self.discriminator, real, fake))
+        shown = self._augmented(targets.pictures, drawn, step)
+        judged = self._views(targets, shown, step)
+        _, real, fake = judged[0]
 
         reconstruction = reconstruction_loss(_first(fake, rebuilt), real, hp.pixel_weight, hp.feature_weights)
         terms = {"reconstruction": reconstruction}
@@ -214,6 +222,10 @@ class QuickObjective(GeneratorObjective):
             terms |= self._adversarial_terms(judged)
             minimised["discriminator"] = terms["discriminator"]
             total = total + hp.adversarial_weight * terms["generator"]
+            if self.critic:
+                terms["whole_generator"], terms[_WHOLE] = self.critic.losses(shown[0], shown[1], step)
+                minimised[_WHOLE] = terms[_WHOLE]
+                total = total + hp.whole_picture_weight * terms["whole_generator"]
         # The projection heads are of no use before the warm start ends, and need only its last third to learn.
         if hp.lcgan_losses and step.number % 4 == 1 and step.progress >= 2 / 3 * hp.warm_until:
             terms["head_contrast"] = self._head_contrast(_first(real, _HEAD_PICTURES), step)
@@ -239,27 +251,29 @@ class QuickObjective(GeneratorObjective):
     def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
         return random_similarity(_resized(real, THUMBNAIL_SOURCE_SIZE), self.hp.thumbnail_nudge, step.random)
 
-    def _extract_features(self, real: View, fake: Tensor, step: Step) -> tuple[View, View]:
-        """Augment real and fake pictures, and run the one ResNet pass that serves every loss.
+    def _augmented(self, targets: Tensor, fake: Tensor, step: Step) -> list[Tensor]:
+        """Apply adaptive augmentation, if it is on, to the real and the fake pictures."""
+        if self.augmentation is None or self.is_warm_start:
+            return [targets, fake]
+        # Pictures that a loss compares are changed alike: a target and its copy, and each group of four.
+        changes = self.augmentation.draw(len(fake), step.random)
+        rows = torch.arange(len(fake))
+        alike = rows.where(rows < len(targets), rows & ~3)
+        return [changes.take(rows[: len(targets)]).apply(targets), changes.take(alike).apply(fake)]
 
-        Both get the same random shift, which hides the ResNet's strides from the generator.
-        """
-        if self.is_warm_start and real.pictures.shape[-1] == ENCODER_SIZE:
-            return real, View(fake, self.resnet(fake))
-        targets = real.pictures
-        if self.augmentation is not None and not self.is_warm_start:
-            # Pictures that a loss compares are changed alike: a target and its copy, and each group of four.
-            changes = self.augmentation.draw(len(fake), step.random)
-            rows = torch.arange(len(fake))
-            fake = changes.take(rows.where(rows < len(targets), rows & ~3)).apply(fake)
-            targets = changes.take(rows[: len(targets)]).apply(targets)
-        targets, fake = random_shift([targets, fake], step.random)
-        return View(targets, self.resnet(targets)), View(fake, self.resnet(fake))
-
-    def _crops(self, real: Tensor, fake: Tensor, step: Step) -> tuple[View, View]:
-        """Cut one random square of half their side from all pictures, and return them with their first features."""
-        real, fake = random_crop([real, fake], real.shape[-1] // 2, step.random)
-        return View(real, self.resnet(real, depth=1)), View(fake, self.resnet(fake, depth=1))
+    def _views(self, targets: View, shown: list[Tensor], step: Step) -> list[_Judged]:
+        """Return what each patch discriminator sees of the real and the fake pictures. The first serves every loss."""
+        if self.is_warm_start and shown[0].shape[-1] == ENCODER_SIZE:
+            return [(self.discriminator, targets, View(shown[1], self.resnet(shown[1])))]
+        details: list[_Judged] = []
+        if self.detail_discriminator and not self.is_warm_start:
+            crops = random_crop(shown, shown[0].shape[-1] // 2, step.random)
+            real, fake = (View(pictures, self.resnet(pictures, depth=1)) for pictures in crops)
+            details.append((self.detail_discriminator, real, fake))
+            shown = [F.avg_pool2d(pictures, 2) for pictures in shown]
+        # One shift for both hides the ResNet's strides from the generator.
+        real, fake = (View(pictures, self.resnet(pictures)) for pictures in random_shift(shown, step.random))
+        return [(self.discriminator, real, fake), *details]
 
     def _separation_terms(self, fake: View, drawn: Tensor, first: int) -> dict[str, Tensor]:
         """Return equations 6 and 7 and the two direct losses, for the groups of 2 by 2 codes from row `first` on.

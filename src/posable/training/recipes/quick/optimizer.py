@@ -1,8 +1,4 @@
-"""The quick recipe's optimisers: SOAP for the discriminator, the kernels and the styles, and Adam for the rest.
-
-SOAP (Vyas et al., 2024) is Adam in the eigenbases of each gradient's second moments. It lets the weak directions of a
-layer learn as fast as the strong ones, which a run of a few thousand steps needs most.
-"""
+"""The quick recipe's optimisers: SOAP for the discriminator, the kernels and the styles, and Adam for the rest."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,10 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from posable.core.generator import Generator, LrGroup
+from posable.training.recipes.optimizers import WeightGroup, soap
 
-_PRECONDITIONED: tuple[LrGroup, ...] = ("kernel", "style")
-_MOST_CHANNELS = 512  # a longer axis is not preconditioned
-_STEPS_PER_EIGENBASIS = 20
+_PRECONDITIONED: tuple[LrGroup, ...] = ("kernel", "plain_kernel", "style")
 _BETAS = (0.5, 0.99)
 
 
@@ -31,14 +26,14 @@ class GeneratorOptimizer:
             multiplier = lr_multipliers[name] if name else 1.0
             grouped.setdefault((multiplier, uses_soap and name in _PRECONDITIONED), []).append(weight)
         self._lr_multipliers = [multiplier for multiplier, _ in grouped]
-        groups = [(weights, is_preconditioned) for (_, is_preconditioned), weights in grouped.items()]
-        groups.append((list(encoder.parameters()), False))
+        groups = [WeightGroup(weights, is_preconditioned) for (_, is_preconditioned), weights in grouped.items()]
+        groups.append(WeightGroup(list(encoder.parameters()), False))
         if uses_soap:
-            self.optimizer = _soap(groups)
+            self.optimizer = soap(groups, _BETAS)
             kernels = generator.lr_groups().get("kernel", [])
             self.optimizer.register_step_post_hook(lambda *_: _normalise(kernels))
         else:
-            self.optimizer = torch.optim.Adam([{"params": weights} for weights, _ in groups], fused=True)
+            self.optimizer = torch.optim.Adam([{"params": group.weights} for group in groups], fused=True)
 
     def set_rates(self, lr: float, encoder_lr: float, momentum: float) -> None:
         """Set the generator's learning rate, before its groups' multipliers, the encoder's, and Adam's first beta."""
@@ -50,22 +45,8 @@ class GeneratorOptimizer:
 def discriminator_optimizer(heads: nn.Module, lr: float, *, uses_soap: bool) -> torch.optim.Optimizer:
     """Return the optimiser of a discriminator's heads. With Adam, they fall behind a generator that has SOAP."""
     if uses_soap:
-        return _soap([(list(heads.parameters()), True)], lr)
+        return soap([WeightGroup(list(heads.parameters()), True, lr)], _BETAS)
     return torch.optim.Adam(heads.parameters(), lr, _BETAS, fused=True)
-
-
-def _soap(groups: Iterable[tuple[list[Tensor], bool]], lr: float = 0.0) -> torch.optim.Optimizer:
-    """Return SOAP over groups of weights. In a group that is not preconditioned, it reduces to Adam."""
-    from posable.training.recipes.quick.soap import PortableSOAP  # its library is slow to import
-
-    return PortableSOAP(
-        [{"params": weights, "max_precondition_dim": _MOST_CHANNELS * is_on} for weights, is_on in groups],
-        lr=lr,
-        betas=_BETAS,
-        shampoo_beta=0.95,
-        weight_decay=0.0,
-        precondition_frequency=_STEPS_PER_EIGENBASIS,
-    )
 
 
 @torch.no_grad()

@@ -1,6 +1,6 @@
 """The quick recipe's presets: a compact LC-GAN, and a StyleGAN2 and an EigenGAN of the same widths as baselines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -24,6 +24,26 @@ from posable.training.recipes.quick.sizing import (
 )
 from posable.training.recipes.spec import Augmentation, Conditions, Networks, Preset, Recipe
 
+_Adapt = Callable[[QuickHyperparameters, Conditions], tuple[int, QuickHyperparameters]]
+
+_SHARED = QuickHyperparameters(
+    soap=True,
+    discriminator_soap=True,
+    discriminator_lr=1e-3,
+    adversarial_weight=0.25,
+    texture_weight=40.0,
+    final_lr_fraction=0.1,
+    largest_whole=128,
+)
+_FOR_LCGAN = {
+    "kernel_lr_multiplier": 5.0,
+    "style_lr_multiplier": 2.0,
+    "mapping_lr_multiplier": 0.05,
+    "lcgan_losses": True,
+    "contrast_weight": 0.02,
+    "alignment_weight": 3.0,
+    "color_histogram_weight": 8.0,
+}
 _LCGAN = LCGANConfig(
     blocks="compact",
     widths=(192, 192, 128, 64, 32, 16, 16, 8, 8),
@@ -44,6 +64,13 @@ _HYPERPARAMETERS_FOR: dict[PoseKind, dict[str, object]] = {
     "turn": {**_GATED, "turning": True},
     "articulation": {**_GATED},
 }
+# Where parts move against each other, patches that each look real can still add up to a distorted subject.
+_JUDGED_WHOLE = {"whole_picture_weight": 1.0, "adversarial_weight": 0.04, "texture_weight": 10.0}
+_DISCRIMINATORS_FOR: dict[PoseKind, dict[str, float]] = {
+    "warp": {},
+    "turn": _JUDGED_WHOLE,
+    "articulation": _JUDGED_WHOLE,
+}
 _STYLEGAN2 = StyleGAN2Config(
     mapping=MappingConfig(z_dim=96, widths=(128, 128)),
     widths=_LCGAN.widths,
@@ -54,7 +81,7 @@ _EIGENGAN = EigenGANConfig(widths=_LCGAN.widths, axes=8)
 _MOST_CHANNELS = 512
 
 
-def _preset(networks: Networks, hp: QuickHyperparameters) -> Preset[QuickHyperparameters]:
+def _preset(networks: Networks, hp: QuickHyperparameters, adapt: _Adapt) -> Preset[QuickHyperparameters]:
     return Preset(
         networks=networks,
         hyperparameters=hp,
@@ -62,7 +89,7 @@ def _preset(networks: Networks, hp: QuickHyperparameters) -> Preset[QuickHyperpa
         budget=Budget(minutes=10),
         augmentation=Augmentation(default_below=1_000, adapts_over=4_000),
         later_stages={"transformer": "quick", "encoder": "quick"},
-        adapt=partial(fit_to_budget, networks),
+        adapt=adapt,
     )
 
 
@@ -78,58 +105,61 @@ def _grow_lcgan(config: LCGANConfig, resolution: int) -> BaseModel | None:
     return _lcgans(factor_of.get(config.widths[0], 1)).grow(config, resolution)
 
 
+def _recipe_of(model: Model) -> dict[str, object]:
+    """Return the hyperparameters that last trained a model, as far as its card records them."""
+    recipe = model.card.training[-1].settings.get("recipe") if model.card.training else None
+    return recipe if isinstance(recipe, dict) else {}
+
+
 def _kind_of_model(model: Model) -> PoseKind:
     """Return the kind of pose that a model was trained for."""
     if not dict(model.generator.config)["gated_size"]:
         return "warp"
-    recipe = model.card.training[-1].settings.get("recipe") if model.card.training else None
-    return "turn" if isinstance(recipe, dict) and recipe.get("turning") else "articulation"
+    return "turn" if _recipe_of(model).get("turning") else "articulation"
 
 
-def _kind_with_gates(conditions: Conditions) -> PoseKind:
-    kind = pose_kind(conditions)
-    return "turn" if kind == "warp" else kind
+def _discriminators_of(model: Model) -> dict[str, float]:
+    """Return the weights of the losses that go with the discriminators that trained a model."""
+    return _JUDGED_WHOLE if _recipe_of(model).get("whole_picture_weight") else {}
 
 
-def _lcgan_preset(choose_kind: Callable[[Conditions], PoseKind]) -> Preset[QuickHyperparameters]:
-    """Return an LC-GAN preset. A --from model keeps its own gates, or its lack of them, and the codes that go along."""
+def _baseline_preset(networks: Networks, **changes: float) -> Preset[QuickHyperparameters]:
+    def adapt(hp: QuickHyperparameters, conditions: Conditions) -> tuple[int, QuickHyperparameters]:
+        origin = conditions.origin
+        weights = _discriminators_of(origin) if origin else _DISCRIMINATORS_FOR[pose_kind(conditions)]
+        return fit_to_budget(networks, hp.model_copy(update=weights), conditions)
+
+    return _preset(networks, _SHARED.model_copy(update=changes), adapt)
+
+
+def _lcgan_preset(instead: Mapping[PoseKind, PoseKind]) -> Preset[QuickHyperparameters]:
+    """Return an LC-GAN preset that trains for other kinds of pose instead of these.
+
+    A --from model keeps its own gates, or its lack of them, and the codes that go along.
+    """
 
     def adapt(hp: QuickHyperparameters, conditions: Conditions) -> tuple[int, QuickHyperparameters]:
-        kind = _kind_of_model(conditions.origin) if conditions.origin else choose_kind(conditions)
-        hp = hp.model_copy(update=_HYPERPARAMETERS_FOR[kind])
-        if conditions.origin:
-            is_mature = sum(run.steps for run in conditions.origin.card.training) >= STEPS_NEEDED_TO_SHRINK_CODES
-            hp = hp.model_copy(update=_GOING_ON | (_REFINING if is_mature else {}))
+        if origin := conditions.origin:
+            kind = _kind_of_model(origin)
+            is_mature = sum(run.steps for run in origin.card.training) >= STEPS_NEEDED_TO_SHRINK_CODES
+            changes = _discriminators_of(origin) | _GOING_ON | (_REFINING if is_mature else {})
+        else:
+            found = pose_kind(conditions)
+            kind, changes = instead.get(found, found), _DISCRIMINATORS_FOR[found]
+        hp = hp.model_copy(update={**_HYPERPARAMETERS_FOR[kind], **changes})
         return fit_to_budget(_lcgans(is_gated=hp.pose_first), hp, conditions)
 
     def size_networks(hp: QuickHyperparameters, conditions: Conditions) -> Networks:
         return choose_width(partial(_lcgans, is_gated=hp.pose_first), hp, conditions)
 
-    hp = QuickHyperparameters(
-        soap=True,
-        discriminator_soap=True,
-        discriminator_lr=1e-3,
-        adversarial_weight=0.25,
-        texture_weight=40.0,
-        final_lr_fraction=0.1,
-        largest_whole=128,
-        kernel_lr_multiplier=5.0,
-        style_lr_multiplier=2.0,
-        mapping_lr_multiplier=0.05,
-        lcgan_losses=True,
-        contrast_weight=0.02,
-        alignment_weight=3.0,
-        color_histogram_weight=8.0,
-    )
     return replace(
-        _preset(replace(_lcgans(), grow=_grow_lcgan), hp),
+        _preset(replace(_lcgans(), grow=_grow_lcgan), _SHARED.model_copy(update=_FOR_LCGAN), adapt),
         optional_losses={
             "contrast": "contrast_weight",
             "spectral": "spectral_weight",
             "alignment": "alignment_weight",
             "color-histogram": "color_histogram_weight",
         },
-        adapt=adapt,
         size_networks=size_networks,
     )
 
@@ -139,16 +169,19 @@ QUICK = Recipe(
     hyperparameters=QuickHyperparameters,
     objective=QuickObjective,
     presets={
-        "quick": _lcgan_preset(pose_kind),
-        "quick-gated": _lcgan_preset(_kind_with_gates),
-        "quick-ungated": _lcgan_preset(lambda _: "warp"),
-        "quick-stylegan2": _preset(
+        "quick": _lcgan_preset({}),
+        "quick-gated": _lcgan_preset({"warp": "turn"}),
+        "quick-ungated": _lcgan_preset({"turn": "warp", "articulation": "warp"}),
+        "quick-stylegan2": _baseline_preset(
             Networks(StyleGAN2.family, partial(cut_to, _STYLEGAN2)),
             # Its mapping is slowed a hundredfold already, and its toRGB layers add up, which makes the colours swing.
-            QuickHyperparameters(
-                warm_lr=0.03, mapping_lr_multiplier=5.0, style_lr_multiplier=0.3, to_rgb_lr_multiplier=0.3
-            ),
+            mapping_lr_multiplier=5.0,
+            to_rgb_lr_multiplier=0.3,
+            kernel_lr_multiplier=8.0,
+            style_lr_multiplier=0.6,
         ),
-        "quick-eigengan": _preset(Networks(EigenGAN.family, partial(cut_to, _EIGENGAN)), QuickHyperparameters()),
+        "quick-eigengan": _baseline_preset(
+            Networks(EigenGAN.family, partial(cut_to, _EIGENGAN)), kernel_lr_multiplier=5.0
+        ),
     },
 )
