@@ -42,9 +42,17 @@ _SKETCHED_SIDE = 160
 _SKETCHED_STEPS = 48
 _SKETCHED_LR = 0.06
 _SKETCHED_PRIOR_WEIGHTS = (1.5, 0.2)
-_TUNING_STEPS = 150
-_TUNING_LR = 0.1
-_LARGE_TUNING_LR = 0.01
+
+
+class _Tuning(NamedTuple):
+    steps: int
+    lr: float
+    feature_weights: tuple[float, ...]  # of the ResNet's first layers
+    structure_weight: float
+
+
+_TUNING = _Tuning(200, 0.1, (15, 5), 6)
+_LARGE_TUNING = _Tuning(150, 0.01, (2,), 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +137,12 @@ def _tune(generator: Generator, target: "_Target", latent: Tensor) -> Steps[Prog
     with torch.inference_mode(False), torch.no_grad():
         latent = latent.clone()
         done = [next(generator.run(latent))] if skips_first else []
-    lr = _LARGE_TUNING_LR if is_large(generator) else _TUNING_LR
-    yield from descend("tuning", lambda: target.detail_loss(tuned.synthesize(latent, done)), weights, lr, _TUNING_STEPS)
+    tuning = _LARGE_TUNING if is_large(generator) else _TUNING
+
+    def loss() -> Tensor:
+        return target.detail_loss(tuned.synthesize(latent, done), tuning)
+
+    yield from descend("tuning", loss, weights, tuning.lr, tuning.steps)
     return tuned
 
 
@@ -184,12 +196,12 @@ class _Target:
         drawn = self._sized(drawn)
         return reconstruction_loss((drawn, self._resnet(drawn)), (self._picture, self._features))
 
-    def detail_loss(self, drawn: Tensor) -> Tensor:
+    def detail_loss(self, drawn: Tensor, tuning: _Tuning) -> Tensor:
         """Compare pixels, shallow features and local structure, for tuning."""
         drawn = self._sized(drawn)
-        seen = drawn, self._resnet(drawn, depth=1)
-        loss = reconstruction_loss(seen, (self._picture, self._features), feature_weights=(2,))
-        return loss + 3 * _structure_loss(drawn, self._picture)
+        seen = drawn, self._resnet(drawn, depth=len(tuning.feature_weights))
+        loss = reconstruction_loss(seen, (self._picture, self._features), feature_weights=tuning.feature_weights)
+        return loss + tuning.structure_weight * _structure_loss(drawn, self._picture)
 
     def _sized(self, drawn: Tensor) -> Tensor:
         drawn = without_alpha(drawn)
