@@ -1,4 +1,4 @@
-"""Train the baselines and both papers' ablations on the cats, and print their tables. It takes hours on two cores.
+"""Train the baselines and both papers' ablations, and print their tables. It takes hours on two cores.
 
 Runs, figures and tables are kept in --out. Running it again resumes the runs and measures them again.
 """
@@ -11,25 +11,25 @@ from pathlib import Path
 
 import photo_latents
 from harness import DATASETS, dataset
+from lcgan_ablation import ablation
+from lcgan_tables import tables
 from photo_cases import photos_in
-from quality import quality
 
 import posable
-from posable.core.pictures import sheet, to_images, write_png
+from posable.core.pictures import sheet, write_png
 from posable.evaluate.figures import write_figure
-from posable.evaluate.report import Report
-from posable.evaluate.spectrum import spectrum
 
-QUICK = "--steps 1600 --resolution 64"
-GENERATORS = {
-    "plain": f"{QUICK} --without contrast --without spectral --without alignment --without color-histogram",
-    "contrast": f"{QUICK} --without spectral --without alignment --without color-histogram",
-    "whole": f"{QUICK} --without alignment --without color-histogram",
-    "quick": QUICK,
-    "stylegan2": f"{QUICK} --preset quick-stylegan2",
-    "eigengan": f"{QUICK} --preset quick-eigengan",
-    "scratch": "--preset scratch",
+FULL = "--steps 3000 --resolution 128"
+SMALL = "--steps 1200 --resolution 64 --without alignment --without color-histogram"
+ABLATIONS = {"-plain": "--without contrast --without spectral", "-contrast": "--without spectral", "": ""}
+ON_FACES = {
+    "lcgan": FULL,
+    "stylegan2": f"{FULL} --preset quick-stylegan2",
+    "eigengan": f"{FULL} --preset quick-eigengan",
+    **{f"small{suffix}": f"{SMALL} {words}" for suffix, words in ABLATIONS.items()},
+    **{f"scratch{suffix}": f"--preset scratch {words}" for suffix, words in ABLATIONS.items()},
 }
+PAIRS = 150
 TRANSFORMERS = {
     "subsets": "",
     "no-features": "--no-features",
@@ -43,62 +43,49 @@ class Experiments:
 
     def __init__(self, options):
         self._out = options.out.resolve()
-        self._data = dataset(options.datasets, "cats-256.zip")
-        self._photos = dataset(options.datasets, "cat-photos")
+        self._datasets = options.datasets
         self._finished = set()
         self._out.mkdir(parents=True, exist_ok=True)
 
-    def losses(self):
-        """Ablate LC-GAN's losses (section 4.3 of its paper) within the quick recipe."""
-        self._compare("losses", ["plain", "contrast", "whole", "quick"])
+    def baselines(self):
+        """Compare LC-GAN with SeFa and EigenGAN on faces, as in its paper's Tables 1 to 3."""
+        names = ours, sefa, eigengan = [*map(self._on_faces, ("lcgan", "stylegan2", "eigengan"))]
+        faces = dataset(self._datasets, "sampled-faces")
+        self._eval("quality", f"{ours} --sefa {sefa} --eigengan {eigengan} --samples 300", "--data", faces)
+        self._keep_with_sheet("baselines", *tables([*map(self._load, names)], PAIRS), columns=12)
 
     def scratch(self):
-        """Train with the LC-GAN paper's own objective, on a narrow network."""
-        self._compare("scratch", ["scratch"])
+        """Ablate LC-GAN's losses (its Figure 9) under the paper's own objective, on a narrow network."""
+        self._ablate("scratch")
 
-    def baselines(self):
-        """Compare LC-GAN with SeFa and EigenGAN, as in its paper's Tables 1 to 3."""
-        ours, sefa, eigengan = map(self._generator, ("quick", "stylegan2", "eigengan"))
-        subjects = f"{ours} --sefa {sefa} --eigengan {eigengan}"
-        self._eval("quality", f"{subjects} --samples 500", "--data", self._data)
-        self._eval("identity", f"{subjects} --samples 100")
-        self._eval("layout", f"{subjects} --samples 100")
+    def losses(self):
+        """Ablate them within the quick recipe."""
+        self._ablate("small")
 
     def transformers(self):
-        """Repeat the transformer paper's Table 1 and Figures 5 to 9 on the LC-GAN."""
-        whole, *others = (self._transformer("quick", name) for name in TRANSFORMERS)
+        """Repeat the transformer paper's Table 1 and Figures 5 to 9 on an LC-GAN of cats."""
+        self._generator("cats", "--steps 1600 --resolution 64", "cats-256.zip")
+        whole, *others = (self._transformer("cats", name) for name in TRANSFORMERS)
         self._eval("transformer", " --compare ".join([whole, *others]) + " --samples 24")
 
     def latents(self):
         """Repeat the transformer paper's Figures 10 and 11 on the first bundled cats."""
-        report = photo_latents.compare(posable.load("cats@1"), photos_in(self._photos))
+        report = photo_latents.compare(posable.load("cats@1"), photos_in(dataset(self._datasets, "cat-photos")))
         write_figure(report.draw(), self._out / "latents.png")
         self._keep("latents", report.text())
 
-    def _compare(self, title, names):
-        rows = []
-        spectra = []
-        pictures = []
-        for name in names:
-            model = self._load(self._generator(name))
-            rows.append({"run": name, **quality(model, self._data, pairs=100)})
-            report = spectrum(model, samples=8, seed=0)
-            write_figure(report.draw(), self._out / f"spectrum-{name}.png")
-            spectra += [{"run": name, **row} for row in report.rows if "effective" in row]
-            z = model.z_for(range(12))
-            split = model.geometry_dim
-            z[5:8, :split] = z[4, :split]
-            z[9:, split:] = z[8, split:]
-            pictures += to_images(model.generate(z, truncation=1))
-        write_png(sheet(pictures, 12), self._out / f"{title}.png")  # four at random, four of a pose, four of a look
-        self._keep(title, Report(rows + spectra, None).text())
+    def _ablate(self, family):
+        models = {family + suffix: self._load(self._on_faces(family + suffix)) for suffix in ABLATIONS}
+        self._keep_with_sheet(family, *ablation(models, PAIRS), columns=10)
 
-    def _generator(self, name):
-        return self._trained(name, f"train --mirror --only-generator {GENERATORS[name]}", self._data)
+    def _on_faces(self, name):
+        return self._generator(name, ON_FACES[name], "sampled-faces")
+
+    def _generator(self, name, words, data):
+        return self._trained(name, f"train --mirror --only-generator {words}", dataset(self._datasets, data))
 
     def _transformer(self, generator, name):
-        words = f"train-transformer {self._generator(generator)} --steps 300 {TRANSFORMERS[name]}"
-        return self._trained(f"{generator}-{name}", words)
+        return self._trained(f"{generator}-{name}", f"train-transformer {generator} --steps 300 {TRANSFORMERS[name]}")
 
     def _trained(self, name, words, *paths):
         if name not in self._finished:
@@ -118,6 +105,10 @@ class Experiments:
 
     def _load(self, name):
         return posable.load(self._out / name)
+
+    def _keep_with_sheet(self, title, report, pictures, columns):
+        write_png(sheet(pictures, columns), self._out / f"{title}.png")
+        self._keep(title, report.text())
 
     def _keep(self, title, table):
         print(table, flush=True)

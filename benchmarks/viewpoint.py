@@ -9,6 +9,7 @@ from quality import ratio
 import posable
 from posable.core.pictures import to_images
 from posable.evaluate.report import Report, mean_of
+from posable.evaluate.sampling import images_of, latents_of
 
 
 def viewpoint(model, pairs):
@@ -19,10 +20,10 @@ def viewpoint(model, pairs):
     """
     ours, others = model.z_for(range(2 * pairs)).chunk(2)
     is_geometry = torch.arange(model.z_dim) < model.geometry_dim
-    originals, strangers = (_find_faces(model, z) for z in (ours, others))
+    originals, strangers = (_faces_of(model, z) for z in (ours, others))
     changed = {
-        "new_look": _find_faces(model, torch.where(is_geometry, ours, others)),
-        "new_pose": _find_faces(model, torch.where(is_geometry, others, ours)),
+        "new_look": _faces_of(model, torch.where(is_geometry, ours, others)),
+        "new_pose": _faces_of(model, torch.where(is_geometry, others, ours)),
     }
     yaws = [face.yaw for face, _ in filter(None, originals + strangers)]
     row = {"face_found": mean_of(np.array([each is not None for each in originals + strangers], float))}
@@ -45,9 +46,22 @@ def viewpoint(model, pairs):
     return row
 
 
-def _find_faces(model, z):
-    """Return each code's face and its identity descriptor, or None where the mesh sees no face."""
-    pictures = to_images(model.generate(z, truncation=1))
+def yaw_slopes(model, moves):
+    """Return the degrees by which a unit of each direction turns a head: the median over the faces that are found."""
+
+    def yaws(latents):
+        return np.array([face.yaw if face else np.nan for face in map(face_judge.find, images_of(model, latents))])
+
+    starts = latents_of(model, range(5), 0.7)
+    return np.nan_to_num(np.nanmedian([(yaws(each + moves) - yaws(each - moves)) / 2 for each in starts], axis=0))
+
+
+def _faces_of(model, z):
+    return find_faces(to_images(model.generate(z, truncation=1)))
+
+
+def find_faces(pictures):
+    """Return each picture's face and its identity descriptor, or None where the mesh sees no face."""
     faces = zip(pictures, map(face_judge.find, pictures), strict=True)
     return [face and (face, face_judge.identity(picture, face)) for picture, face in faces]
 

@@ -110,19 +110,17 @@ def identity(
 def layout(
     candidates: Sequence[Candidate], metrics: PairMetrics, *, samples: int, seed: int, truncation: float = 1.0
 ) -> Report:
-    """Resample the appearance, and measure how far things move (Table 3 and Figure 8).
-
-    For SeFa, only the part of the latent that lies along its appearance directions is resampled.
-    """
-
-    def change_for(candidate: Candidate) -> Change:
-        if candidate.uses_sefa:
-            return resampling(moves := candidate.directions("appearance").moves, range(len(moves)))
-        return lambda latent, other: other.where(candidate.model.generator.columns_of("appearance"), latent)
-
-    changes = {candidate.method: change_for(candidate) for candidate in candidates}
+    """Resample the appearance, and measure how far things move (Table 3 and Figure 8)."""
+    changes = {candidate.method: new_appearance(candidate) for candidate in candidates}
     plotted = ("matched_distance", "landmark_distance")
     return _compare(candidates, changes, metrics, draw_seeds(seed, samples, 2), truncation, plotted)
+
+
+def new_appearance(candidate: Candidate) -> Change:
+    """Return a `Change` that takes the other latent's appearance. For SeFa, that is the part along its directions."""
+    if candidate.uses_sefa:
+        return resampling(moves := candidate.directions("appearance").moves, range(len(moves)))
+    return lambda latent, other: other.where(candidate.model.generator.columns_of("appearance"), latent)
 
 
 def resampling(moves: Tensor, chosen: Sequence[int]) -> Change:

@@ -1,0 +1,80 @@
+"""LC-GAN's Tables 2 and 3 on generators of faces, by the face judge: an LC-GAN beside SeFa and an EigenGAN."""
+
+import face_judge
+import numpy as np
+from harness import parser
+from quality import ratio
+from viewpoint import find_faces, yaw_slopes
+
+import posable
+from posable.evaluate.pairs import new_appearance, resampling
+from posable.evaluate.report import Report, mean_of
+from posable.evaluate.sampling import candidates, images_of, latents_of
+
+SAME_PERSON = 0.6  # dlib's threshold
+
+
+def tables(models, pairs):
+    """Return a report with Table 2's rows and then Table 3's, and five pairs of pictures for each row.
+
+    The paper chooses each method's viewpoint direction by eye. Here it is the one that turns the head most.
+    """
+    identity_rows, layout_rows, pictures = [], [], []
+    for candidate in candidates(*models):
+        model = candidate.model
+        moves = candidate.directions("geometry").moves
+        axis = int(np.abs(yaw_slopes(model, moves)).argmax())
+        latents, others = latents_of(model, range(2 * pairs), 1.0).chunk(2)
+        groups = (
+            latents,
+            others,
+            resampling(moves, [axis])(latents, others),
+            new_appearance(candidate)(latents, others),
+        )
+        images = [images_of(model, group) for group in groups]
+        pictures += [images[group][index] for index in range(4) for group in (0, 2, 3)]
+        faces = [*filter(all, zip(*map(find_faces, images), strict=True))]
+        unrelated, turned, restyled = (_changes(faces, group, model.resolution) for group in (1, 2, 3))
+        method = {"method": candidate.method, "pairs": len(faces)}
+        identity_rows.append(
+            {
+                **method,
+                "slider": axis,
+                "yaw_change": mean_of(turned["yaw"]),
+                "identity": mean_of(turned["identity"]),
+                "same_person": mean_of(1.0 * (turned["identity"] < SAME_PERSON)),
+                "identity_unrelated": mean_of(unrelated["identity"]),
+                "yaw_unrelated": mean_of(unrelated["yaw"]),
+            }
+        )
+        layout_rows.append(
+            {
+                **method,
+                "landmarks": mean_of(restyled["landmarks"]),
+                "landmarks_unrelated": mean_of(unrelated["landmarks"]),
+                "ratio": ratio(restyled["landmarks"], unrelated["landmarks"]),
+                "yaw_change": mean_of(restyled["yaw"]),
+                "identity": mean_of(restyled["identity"]),
+            }
+        )
+    return Report(identity_rows + layout_rows, None), pictures
+
+
+def _changes(faces, group, width):
+    """Return each measure's changes from the first group of faces to another."""
+    pairs = [(each[0], each[group]) for each in faces]
+    return {
+        "yaw": np.array([abs(a[0].yaw - b[0].yaw) for a, b in pairs]),
+        "landmarks": np.array([face_judge.landmark_distance(a[0], b[0], width) for a, b in pairs]),
+        "identity": np.array([np.linalg.norm(a[1] - b[1]) for a, b in pairs]),
+    }
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__, datasets=False)
+    arguments.add_argument("stylegan2")
+    arguments.add_argument("eigengan")
+    arguments.add_argument("--pairs", type=int, default=150)
+    options = arguments.parse_args()
+    loaded = [*map(posable.load, (options.model, options.stylegan2, options.eigengan))]
+    print(tables(loaded, options.pairs)[0].text())
