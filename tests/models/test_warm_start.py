@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from posable.models.encoder.layout import Descriptors, LayoutModes, describe_layout, regression, with_intercept
 from posable.models.encoder.motion_modes import MotionModes, describe_parts
-from posable.models.encoder.warm_start import PoseFirstEncoder
+from posable.models.encoder.warm_start import ArticulatedEncoder, PoseFirstEncoder
 
 WIDTHS = [8, 8, 8]
 
@@ -20,8 +20,8 @@ def explained_by(regressors, targets):
     return 1 - (targets - known @ regression(known, targets)).var(0) / targets.var(0)
 
 
-def pose_codes(pictures, mirrored_layouts):
-    coordinates = LayoutModes(*(part.shape[1] for part in pictures[:3]), coordinates=2)
+def pose_codes(pictures, mirrored_layouts, traits=4):
+    coordinates = LayoutModes(*(part.shape[1] for part in pictures[:3]), coordinates=2, traits=traits)
     coordinates.fit(pictures, mirrored_layouts, picture_count=len(pictures.layouts))
     return coordinates(pictures).codes
 
@@ -49,6 +49,16 @@ def test_the_first_coordinate_follows_a_curve_that_no_projection_can_order():
     assert correlation(torch.special.ndtr(codes[:, 0]), angle) > 0.99
     assert correlation(codes[:, 1], other) > 0.9  # and not a colour or a trait, which change the layout more
     torch.testing.assert_close(codes.T.cov(), torch.eye(2), atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("encoder", [PoseFirstEncoder, ArticulatedEncoder])
+def test_only_an_articulated_pose_takes_a_limb_that_the_mean_features_show_too(encoder):
+    torch.manual_seed(0)
+    turn, limb = torch.randn(2, 1000)
+    layouts = F.pad(torch.stack([turn, 0.5 * limb], dim=1), (0, 62)) + 0.02 * torch.randn(1000, 64)
+    pictures = Descriptors(layouts, torch.randn(1000, 3), F.pad(limb[:, None], (0, 3)) + 0.01 * torch.randn(1000, 4))
+    codes = pose_codes(pictures, layouts * F.pad(-torch.ones(1), (0, 63), value=1), encoder.traits)
+    assert (correlation(codes[:, 1], limb) > 0.9) == (encoder is ArticulatedEncoder)
 
 
 def test_the_motion_modes_follow_a_part_that_moves_and_not_one_that_comes_and_goes():

@@ -114,7 +114,7 @@ def test_a_subject_with_moving_limbs_gets_gates_for_more_than_a_turn(tmp_path):
             pen.line((x, 44, x, random.choice([8, 36])), fill=colour, width=6)
         picture.save(tmp_path / f"hands/{number}.png")
     hyperparameters = plan_training(tmp_path / "hands", tmp_path / "run", steps=5).settings["hyperparameters"]
-    assert (hyperparameters["pose_first"], hyperparameters["turning"]) == (True, False)
+    assert [hyperparameters[name] for name in ("pose_first", "turning", "articulated")] == [True, False, True]
 
 
 def test_a_gated_run_trains_resumes_and_goes_on_from_its_model(tmp_path):

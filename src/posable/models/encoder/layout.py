@@ -19,7 +19,6 @@ _ANCHORS = 512
 _NEIGHBOURS = _ANCHORS // 10  # the anchor of this rank sets the width of a picture's kernel
 _QUANTILES = 512
 _MIRROR_WEIGHT = 0.5  # of a curve's reversal in a mirror, beside its smoothness
-_TRAITS = 4
 _PICTURES_PER_REGRESSOR = 16  # with fewer, a regression on pose would also explain who is in each picture
 
 
@@ -136,17 +135,17 @@ class LayoutModes(MainCurve):
     """Its other coordinates are the principal components of the layouts, which suits a subject with moving limbs.
 
     What the rank, the picture's colours and its traits predict is removed first. The traits are the main components
-    of the mean features, and tell the kinds of subject apart.
+    of the mean features, and tell the kinds of subject apart. There may be none.
     """
 
     trait_axes: Tensor
     predicted: Tensor
     projection: Tensor
 
-    def __init__(self, width: int, colour_width: int, feature_width: int, coordinates: int) -> None:
+    def __init__(self, width: int, colour_width: int, feature_width: int, coordinates: int, traits: int) -> None:
         super().__init__(width)
-        self.register_buffer("trait_axes", torch.zeros(feature_width, _TRAITS))
-        self.register_buffer("predicted", torch.zeros(1 + WAVES + colour_width + _TRAITS, _COMPONENTS))
+        self.register_buffer("trait_axes", torch.zeros(feature_width, traits))
+        self.register_buffer("predicted", torch.zeros(1 + WAVES + colour_width + traits, _COMPONENTS))
         self.register_buffer("projection", torch.zeros(_COMPONENTS, coordinates - 1))
 
     def other_coordinates(self, pictures: Descriptors, waves: Tensor) -> Tensor:
@@ -156,7 +155,7 @@ class LayoutModes(MainCurve):
     def fit(self, pictures: Descriptors, mirrored_layouts: Tensor, picture_count: int) -> None:
         self.fit_curve(pictures.layouts, mirrored_layouts)
         traits = residuals(self.fit_rank(pictures.layouts, picture_count), pictures.mean_features)
-        self.trait_axes.copy_(whitened_axes(traits, _TRAITS))
+        self.trait_axes.copy_(whitened_axes(traits, self.trait_axes.shape[1]))
         self.projection.copy_(whitened_axes(self._fit_regression(pictures, picture_count), self.projection.shape[1]))
 
     def calibrate(self, pictures: Descriptors, picture_count: int) -> None:

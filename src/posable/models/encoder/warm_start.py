@@ -131,6 +131,7 @@ class PoseFirstEncoder(WarmStartEncoder):
 
     explained: Tensor
     fixed_fraction = 1 / 4  # of the geometry code
+    traits = 4  # as `LayoutModes` defines them
 
     def __init__(self, feature_widths: Sequence[int], geometry_dim: int, appearance_dim: int) -> None:
         fixed = max(2, int(self.fixed_fraction * geometry_dim))
@@ -143,7 +144,7 @@ class PoseFirstEncoder(WarmStartEncoder):
         self.correlation = torch.eye(learned, learned + _DECORRELATED_WAVES + fixed - 1 + appearance_dim)
 
     def _pose_coordinates(self, feature_widths: Sequence[int], count: int) -> MainCurve:
-        return LayoutModes(self._widths[1], self._widths[2], sum(feature_widths), count)
+        return LayoutModes(self._widths[1], self._widths[2], sum(feature_widths), count, self.traits)
 
     def _describe_look(self, pictures: Tensor, features: Sequence[Tensor]) -> Tensor:
         return super().describe((pictures + pictures.flip(3)) / 2, features)
@@ -192,6 +193,16 @@ class PoseFirstEncoder(WarmStartEncoder):
 
     def _without_pose(self, look: Tensor, pose: Pose) -> Tensor:
         return look - with_intercept(pose.regressors()) @ self.explained
+
+
+class ArticulatedEncoder(PoseFirstEncoder):
+    """For a subject with limbs, this encoder gives more of the layout to the pose.
+
+    It leaves no traits to the look, because the mean features also count the limbs that are raised.
+    """
+
+    fixed_fraction = 5 / 8
+    traits = 0
 
 
 class TurningEncoder(PoseFirstEncoder):

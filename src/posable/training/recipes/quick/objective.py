@@ -19,6 +19,7 @@ from posable.models.encoder.layout import describe_layout
 from posable.models.encoder.warm_start import (
     ENCODER_SIZE,
     THUMBNAIL_SOURCE_SIZE,
+    ArticulatedEncoder,
     PoseFirstEncoder,
     TurningEncoder,
     WarmStartEncoder,
@@ -69,6 +70,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     texture_weight: float = 0.0
     pose_first: bool = False  # whether the codes come from a `PoseFirstEncoder`
     turning: bool = False  # whether that is a `TurningEncoder`
+    articulated: bool = False  # or an `ArticulatedEncoder`
     gate_weight: float = 0.0  # with those encoders, most columns of geometry should warp and not draw
     redundancy_weight: float = 0.01
     adversarial_weight: float = 0.1
@@ -92,6 +94,12 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     motion_code_scale: float = 1.0  # a further factor on geometry, except a first column that is exactly normal
 
     @property
+    def encoder_type(self) -> type[WarmStartEncoder]:
+        if not self.pose_first:
+            return WarmStartEncoder
+        return TurningEncoder if self.turning else ArticulatedEncoder if self.articulated else PoseFirstEncoder
+
+    @property
     def lr_multipliers(self) -> dict[LrGroup, float]:
         return {
             "mapping": self.mapping_lr_multiplier,
@@ -112,8 +120,7 @@ class QuickObjective(GeneratorObjective):
         self.is_warm_start = True
         self.resnet = ResNetFeatures(placement)
         geometry_dim = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
-        encoder_type = TurningEncoder if hp.turning else PoseFirstEncoder if hp.pose_first else WarmStartEncoder
-        self.encoder = placement.take(encoder_type(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim))
+        self.encoder = placement.take(hp.encoder_type(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim))
         self.discriminator = placement.take(ProjectedDiscriminator(self.resnet.widths))
         self.aux_networks.update({"warm_start_encoder": self.encoder, "discriminator": self.discriminator})
         self._generator_optimizer = GeneratorOptimizer(generator, self.encoder, hp.lr_multipliers, uses_soap=hp.soap)

@@ -58,11 +58,11 @@ _GOING_ON = {"lr": 0.0007, "ema_rampup": 0.15}
 # One that has trained for long has its poses widened, and made to keep the colours.
 _REFINING = {"code_scales": (CODE_SCALE, CODE_SCALE), "motion_code_scale": 0.72, "color_histogram_weight": 50.0}
 _GATED_SIZE = 16
-_GATED = {"pose_first": True, "gate_weight": 10.0, "target_nudge": 0.3}
+_GATED: dict[str, object] = {"pose_first": True, "gate_weight": 10.0, "target_nudge": 0.3}
 _HYPERPARAMETERS_FOR: dict[PoseKind, dict[str, object]] = {
     "warp": {},
     "turn": {**_GATED, "turning": True},
-    "articulation": {**_GATED},
+    "articulation": {**_GATED, "articulated": True},
 }
 # Where parts move against each other, patches that each look real can still add up to a distorted subject.
 _JUDGED_WHOLE = {"whole_picture_weight": 1.0, "adversarial_weight": 0.04, "texture_weight": 10.0}
@@ -111,11 +111,11 @@ def _recipe_of(model: Model) -> dict[str, object]:
     return recipe if isinstance(recipe, dict) else {}
 
 
-def _kind_of_model(model: Model) -> PoseKind:
-    """Return the kind of pose that a model was trained for."""
+def _codes_of(model: Model) -> dict[str, object]:
+    """Return the hyperparameters that give the real pictures the codes that a model was trained on."""
     if not dict(model.generator.config)["gated_size"]:
-        return "warp"
-    return "turn" if _recipe_of(model).get("turning") else "articulation"
+        return {}
+    return _GATED | {name: bool(_recipe_of(model).get(name)) for name in ("turning", "articulated")}
 
 
 def _discriminators_of(model: Model) -> dict[str, float]:
@@ -140,13 +140,17 @@ def _lcgan_preset(instead: Mapping[PoseKind, PoseKind]) -> Preset[QuickHyperpara
 
     def adapt(hp: QuickHyperparameters, conditions: Conditions) -> tuple[int, QuickHyperparameters]:
         if origin := conditions.origin:
-            kind = _kind_of_model(origin)
             is_mature = sum(run.steps for run in origin.card.training) >= STEPS_NEEDED_TO_SHRINK_CODES
-            changes = _discriminators_of(origin) | _GOING_ON | (_REFINING if is_mature else {})
+            changes = {
+                **_codes_of(origin),
+                **_discriminators_of(origin),
+                **_GOING_ON,
+                **(_REFINING if is_mature else {}),
+            }
         else:
             found = pose_kind(conditions)
-            kind, changes = instead.get(found, found), _DISCRIMINATORS_FOR[found]
-        hp = hp.model_copy(update={**_HYPERPARAMETERS_FOR[kind], **changes})
+            changes = {**_HYPERPARAMETERS_FOR[instead.get(found, found)], **_DISCRIMINATORS_FOR[found]}
+        hp = hp.model_copy(update=changes)
         return fit_to_budget(_lcgans(is_gated=hp.pose_first), hp, conditions)
 
     def size_networks(hp: QuickHyperparameters, conditions: Conditions) -> Networks:
