@@ -8,6 +8,7 @@ from support import REPOSITORY, locate_patch
 
 import posable
 from posable.analysis.drag_space import drag_space
+from posable.edit.drag.linear_solve import Limits
 
 NOSE = (128, 176)
 
@@ -54,6 +55,22 @@ def test_drags_never_turn_a_head_beyond_the_models_range(model):
     for x in (128, 148, 168):
         editor.drag([((x, 176), (x + 25, 176))])
     assert turn_of(editor) == pytest.approx(2, abs=0.05)
+
+
+def test_a_turned_head_has_less_room_left_for_stretching(model):
+    space = drag_space(model.generator)
+    warps = np.random.default_rng(0).normal(size=(40, space.dimensions))
+    warps[:, -2:] = 0  # the natural motions
+    warps *= 0.36 / space.distortion(warps)[:, None]
+
+    def room_at(turn):
+        editor = frontal(model, 1)
+        editor.set_slider("geometry 0", turn)
+        limits = Limits(space, editor.latent, np.zeros(space.dimensions), points=1)
+        return np.array([limits.fraction_allowed(warp) for warp in warps])
+
+    for turn in (-2, 2):  # some of the warps stretch what the turn has stretched
+        assert (room_at(turn) / room_at(0)).min() < 0.8
 
 
 def test_an_offset_of_the_drag_space_is_read_back_from_its_change(model):

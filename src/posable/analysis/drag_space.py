@@ -4,7 +4,7 @@ The cost of a change is its squared length in standard deviations plus, where th
 that, how much it stretches the picture. So the cheapest way to move a point takes its surroundings along.
 
 A generator with gates also has natural motions, such as a turn, which need all its slots to change alike. They are the
-last dimensions, and are not charged for stretching.
+last dimensions. Their stretching is limited, but costs nothing.
 """
 
 from functools import cached_property
@@ -25,6 +25,7 @@ _CELLS = 24  # along the longer side of the grid on which motion is measured
 _MOST_MEASURED = 256
 _STIFFNESS = 1000.0
 _NATURAL_RANGE = 2.0  # standard deviations from the mean
+_MOST_NATURAL_STRETCH = 0.35  # of what a natural motion stretches, at most this counts as distortion
 
 
 class DragSpace:
@@ -82,6 +83,10 @@ class DragSpace:
         amounts = torch.cat([(rows @ self._inverse_axes).flatten(), natural])
         return (amounts if self._mixing is None else torch.linalg.solve(self._mixing.T.cpu().double(), amounts)).numpy()
 
+    def undragged(self, latent: Tensor, offset: np.ndarray) -> np.ndarray:
+        """Return how far along each natural motion a latent would be without this offset, in standard deviations."""
+        return self._natural_amounts(latent - self._mean).numpy() - offset[self._free :]
+
     def room(self, latent: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """Return the least and the greatest offset from a latent that keep its natural motions within their range."""
         place = self._natural_amounts(latent - self._mean).numpy()
@@ -102,11 +107,19 @@ class DragSpace:
     def _inverse_axes(self) -> Tensor:
         return torch.linalg.pinv(self._axes.cpu().double(), rtol=1e-3)
 
-    def distortion(self, offsets: np.ndarray) -> np.ndarray:
-        """Return each offset's worst stretch in the middle of the picture, beyond plain growth, or 0 if unknown."""
+    def distortion(self, offsets: np.ndarray, undragged: np.ndarray | float = 0.0) -> np.ndarray:
+        """Return each offset's worst stretch in the middle of the picture, beyond plain growth, or 0 if unknown.
+
+        The stretch of the natural motions counts too, from where `undragged` says that the drags began. Otherwise a
+        drag could add all its own to the near cheek of a turned head, which would tear.
+        """
         if self.usual_motion is None:
             return np.zeros(len(offsets))
-        return np.linalg.norm(np.tensordot(offsets, self._distortion, 1), axis=1).max(1)
+        free = np.tensordot(offsets[:, : self._free], self._distortion[: self._free], 1)
+        natural = np.tensordot(offsets[:, self._free :] + undragged, self._distortion[self._free :], 1)
+        own, theirs, both = (np.linalg.norm(each, axis=1) for each in (free, natural, free + natural))
+        counted = _MOST_NATURAL_STRETCH * (theirs / _MOST_NATURAL_STRETCH).clip(max=1) ** 2  # a mild one does no harm
+        return np.maximum(own, both - theirs + counted).max(1)
 
     def _charge_for_stretching(self, generator: Generator) -> None:
         def measure() -> tuple[Tensor]:
@@ -114,8 +127,7 @@ class DragSpace:
 
         (fields,) = cached_on_disk(generator, f"usual-motion-{self.dimensions}", 2, measure)
         fields = fields.nan_to_num(0, 0, 0).cpu().double()
-        cells = _strain(fields[: self._free])
-        strain = cells.flatten(1)
+        strain = _strain(fields[: self._free]).flatten(1)
         extra_costs, directions = torch.linalg.eigh(_STIFFNESS * strain @ strain.T / strain.shape[1])
         mixing = (directions * (1 + extra_costs.clamp(min=0)).rsqrt()).T
         whole = torch.block_diag(mixing, torch.eye(len(self._natural)))
@@ -123,9 +135,10 @@ class DragSpace:
         whole[self._free :, : self._free] = _recentring(natural, free) @ mixing
         self._mixing = whole.float().to(generator.device)
         self.usual_motion = torch.einsum("uv,vhwa->hwau", whole, fields).numpy()
+        cells = _strain(torch.tensordot(whole, fields, 1))
         middle = (cells[..., 1:-1, 1:-1] if min(cells.shape[2:]) > 2 else cells).flatten(2).clone()
         middle[:, :2] -= middle[:, :2].mean((1, 2), keepdim=True)  # growing as a whole distorts nothing
-        self._distortion = torch.tensordot(F.pad(mixing, (0, 0, 0, len(self._natural))), middle, 1).numpy()
+        self._distortion = middle.numpy()
 
 
 @once_per_generator

@@ -1,6 +1,9 @@
 """One step of the drag solver, and how far drags may go. Offsets are in units of the drag space."""
 
+from functools import partial
+
 import numpy as np
+from torch import Tensor
 
 from posable.analysis.drag_space import DragSpace
 
@@ -12,25 +15,25 @@ _FRACTIONS = np.concatenate([np.linspace(1, 0.025, 40), np.geomspace(0.01, 1e-4,
 
 
 class Limits:
-    """Bounds all drags on one pose together, which so far have led to `drag_offset`. Beyond the bounds, pictures melt.
+    """Bounds all drags on one pose together, which so far have led to `drag_offset` and `latent`.
 
-    The model's own poses differ by about one unit along each direction, so more points get more room. A drag is
-    never made to undo an earlier one that had more.
+    Beyond the bounds, pictures melt. The model's own poses differ by about one unit along each direction, so more
+    points get more room. A drag is never made to undo an earlier one that had more.
     """
 
-    def __init__(self, space: DragSpace, drag_offset: np.ndarray, points: float) -> None:
-        self._space = space
+    def __init__(self, space: DragSpace, latent: Tensor, drag_offset: np.ndarray, points: float) -> None:
+        self._distortion_of = partial(space.distortion, undragged=space.undragged(latent, drag_offset))
         self.drag_offset = drag_offset
         self.reach = (48 + 6 * points) ** 0.5  # along the directions that move these points
         self._length = max(14, self.reach, float(np.linalg.norm(drag_offset)))  # along all directions
-        self._distortion = max(min(0.36 + 0.008 * points, 0.5), space.distortion(drag_offset[None])[0])
+        self._distortion = max(min(0.36 + 0.008 * points, 0.5), self._distortion_of(drag_offset[None])[0])
 
     def allow(self, changes: np.ndarray) -> np.ndarray:
         """Return whether each of the changes [N, dimensions] stays within the limits."""
         ends = self.drag_offset + changes
         slack = 1 + 1e-9
         is_near = np.linalg.norm(ends, axis=1) <= self._length * slack
-        return is_near & (self._space.distortion(ends) <= self._distortion * slack)
+        return is_near & (self._distortion_of(ends) <= self._distortion * slack)
 
     def fraction_allowed(self, change: np.ndarray) -> float:
         """Return the largest fraction of a change that stays within the limits."""

@@ -195,7 +195,8 @@ class DragSolver:
         return to_images(without_alpha(self._draw(latent)))[0]
 
     def _limits(self) -> Limits:
-        return Limits(self._space, self._latest.drag_offset, float(np.square(self._goal.constraints.weights).sum()))
+        points = float(np.square(self._goal.constraints.weights).sum())
+        return Limits(self._space, self._latest.latent, self._latest.drag_offset, points)
 
     @property
     def _offset(self) -> np.ndarray:

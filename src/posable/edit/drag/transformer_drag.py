@@ -65,7 +65,7 @@ class TransformerDrag:
             step, offset = poses.offsets_of(torch.cat([change, earlier]))
             return change * poses.bounded(step, offset).norm() / step.norm().clamp(min=1e-20)
         space = drag_space(self._generator)
-        limits = Limits(space, space.offset_of(earlier), points=_MOST_ROOM)
+        limits = Limits(space, self._scope.latent, space.offset_of(earlier), points=_MOST_ROOM)
         return change * limits.fraction_allowed(space.offset_of(change))
 
 
