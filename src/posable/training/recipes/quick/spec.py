@@ -105,7 +105,7 @@ def _grow_lcgan(config: LCGANConfig, resolution: int) -> BaseModel | None:
     return _lcgans(factor_of.get(config.widths[0], 1)).grow(config, resolution)
 
 
-def _recipe_of(model: Model) -> dict[str, object]:
+def _recipe_of(model: Model) -> Mapping[str, object]:
     """Return the hyperparameters that last trained a model, as far as its card records them."""
     recipe = model.card.training[-1].settings.get("recipe") if model.card.training else None
     return recipe if isinstance(recipe, dict) else {}
