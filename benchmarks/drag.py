@@ -22,7 +22,7 @@ def main():
     arguments.add_argument("--first-seed", type=int, default=0)
     arguments.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     arguments.add_argument("--methods", nargs="+", choices=("none", "transformer", "solver", "auto", "draggan"))
-    arguments.add_argument("--draggan-rate", type=float, nargs="+", default=[0.1])
+    arguments.add_argument("--draggan-rate", type=float, nargs="+", default=[0.03])
     arguments.add_argument("--draggan-features", type=int, nargs="+", default=[64])
     arguments.add_argument("--tune", action="store_true", help="only try each of DragGAN's given settings")
     arguments.add_argument("--sheet", type=Path, help="draw the figure in this PNG file")

@@ -217,7 +217,7 @@ def drag(
         list[str] | None, typer.Option(help="Only none, transformer, solver, auto or draggan. Repeatable.")
     ] = None,
     draggan_rate: Annotated[
-        float | None, typer.Option(help="DragGAN's learning rate. Default: 0.1, or 0.002 on a large model.")
+        float | None, typer.Option(help="DragGAN's learning rate. Default: 0.03, or 0.002 on a large model.")
     ] = None,
     draggan_features: Annotated[
         int | None,

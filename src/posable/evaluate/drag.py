@@ -88,7 +88,7 @@ def methods_for(model: Model, lr: float | None = None, feature_size: int | None 
 
     By default DragGAN has its paper's settings on a large model, and otherwise those that did best on the bundled one.
     """
-    usual = DragGAN() if is_large(model.generator) else DragGAN(0.1, min(model.resolution // 2, 64))
+    usual = DragGAN() if is_large(model.generator) else DragGAN(0.03, min(model.resolution // 2, 64))
     ours = ("none", "transformer", "solver", "auto") if model.transformer else ("none", "solver")
     return {name: name for name in ours} | {"draggan": DragGAN(lr or usual.lr, feature_size or usual.feature_size)}
 
