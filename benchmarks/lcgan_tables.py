@@ -1,10 +1,9 @@
 """LC-GAN's Tables 2 and 3 on generators of faces, by the face judge: an LC-GAN beside SeFa and an EigenGAN."""
 
-import face_judge
 import numpy as np
 from harness import parser
 from quality import ratio
-from viewpoint import find_faces, yaw_slopes
+from viewpoint import face_changes, find_faces, yaw_slopes
 
 import posable
 from posable.evaluate.pairs import new_appearance, resampling
@@ -15,7 +14,7 @@ SAME_PERSON = 0.6  # dlib's threshold
 
 
 def tables(models, pairs):
-    """Return a report with Table 2's rows and then Table 3's, and five pairs of pictures for each row.
+    """Return a report with Table 2's rows and then Table 3's, and four faces of each method, turned and restyled.
 
     The paper chooses each method's viewpoint direction by eye. Here it is the one that turns the head most.
     """
@@ -34,7 +33,7 @@ def tables(models, pairs):
         images = [images_of(model, group) for group in groups]
         pictures += [images[group][index] for index in range(4) for group in (0, 2, 3)]
         faces = [*filter(all, zip(*map(find_faces, images), strict=True))]
-        unrelated, turned, restyled = (_changes(faces, group, model.resolution) for group in (1, 2, 3))
+        unrelated, turned, restyled = (face_changes(faces, group, model.resolution) for group in (1, 2, 3))
         method = {"method": candidate.method, "pairs": len(faces)}
         identity_rows.append(
             {
@@ -58,16 +57,6 @@ def tables(models, pairs):
             }
         )
     return Report(identity_rows + layout_rows, None), pictures
-
-
-def _changes(faces, group, width):
-    """Return each measure's changes from the first group of faces to another."""
-    pairs = [(each[0], each[group]) for each in faces]
-    return {
-        "yaw": np.array([abs(a[0].yaw - b[0].yaw) for a, b in pairs]),
-        "landmarks": np.array([face_judge.landmark_distance(a[0], b[0], width) for a, b in pairs]),
-        "identity": np.array([np.linalg.norm(a[1] - b[1]) for a, b in pairs]),
-    }
 
 
 if __name__ == "__main__":

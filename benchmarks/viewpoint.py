@@ -30,20 +30,22 @@ def viewpoint(model, pairs):
     if len(yaws) < 2:
         return row
     row["yaw_deviation"] = round(float(np.std(yaws)), 1)
-    distances = {
-        "yaw": lambda a, b: abs(a[0].yaw - b[0].yaw),
-        "landmarks": lambda a, b: face_judge.landmark_distance(a[0], b[0], model.resolution),
-        "identity": lambda a, b: np.linalg.norm(a[1] - b[1]),
-    }
     for name, change in (("yaw", "new_look"), ("yaw", "new_pose"), ("landmarks", "new_look"), ("identity", "new_pose")):
         triples = [*filter(all, zip(originals, changed[change], strangers, strict=True))]
         if len(triples) > 1:
-            distance = distances[name]
-            near, far = np.array(
-                [(distance(first, second), distance(first, third)) for first, second, third in triples]
-            ).T
+            near, far = (face_changes(triples, group, model.resolution)[name] for group in (1, 2))
             row[f"{name}_{change}"] = ratio(near, far)
     return row
+
+
+def face_changes(faces, group, width):
+    """Return each measure's changes from the first face of each tuple to the one at index `group`."""
+    pairs = [(each[0], each[group]) for each in faces]
+    return {
+        "yaw": np.array([abs(a[0].yaw - b[0].yaw) for a, b in pairs]),
+        "landmarks": np.array([face_judge.landmark_distance(a[0], b[0], width) for a, b in pairs]),
+        "identity": np.array([np.linalg.norm(a[1] - b[1]) for a, b in pairs]),
+    }
 
 
 def yaw_slopes(model, moves):

@@ -85,11 +85,11 @@ class DragSpace:
 
     def undragged(self, latent: Tensor, offset: np.ndarray) -> np.ndarray:
         """Return how far along each natural motion a latent would be without this offset, in standard deviations."""
-        return self._natural_amounts(latent - self._mean).numpy() - offset[self._free :]
+        return self._place(latent) - offset[self._free :]
 
     def room(self, latent: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """Return the least and the greatest offset from a latent that keep its natural motions within their range."""
-        place = self._natural_amounts(latent - self._mean).numpy()
+        place = self._place(latent)
         least, greatest = (-_NATURAL_RANGE - place).clip(max=0), (_NATURAL_RANGE - place).clip(min=0)
         unbounded = np.full(self._free, np.inf)
         return np.r_[-unbounded, least], np.r_[unbounded, greatest]
@@ -97,6 +97,9 @@ class DragSpace:
     def longest_natural(self, offset: np.ndarray) -> float:
         """Return the most that an offset has of any natural motion, in standard deviations."""
         return float(np.abs(offset[self._free :]).max(initial=0))
+
+    def _place(self, latent: Tensor) -> np.ndarray:
+        return self._natural_amounts(latent - self._mean).numpy()
 
     def _natural_amounts(self, change: Tensor) -> Tensor:
         if not self._gates:
@@ -134,8 +137,9 @@ class DragSpace:
         free, natural = torch.tensordot(whole, fields, 1).tensor_split([self._free])
         whole[self._free :, : self._free] = _recentring(natural, free) @ mixing
         self._mixing = whole.float().to(generator.device)
-        self.usual_motion = torch.einsum("uv,vhwa->hwau", whole, fields).numpy()
-        cells = _strain(torch.tensordot(whole, fields, 1))
+        per_unit = torch.tensordot(whole, fields, 1)
+        self.usual_motion = per_unit.permute(1, 2, 3, 0).numpy()
+        cells = _strain(per_unit)
         middle = (cells[..., 1:-1, 1:-1] if min(cells.shape[2:]) > 2 else cells).flatten(2).clone()
         middle[:, :2] -= middle[:, :2].mean((1, 2), keepdim=True)  # growing as a whole distorts nothing
         self._distortion = middle.numpy()

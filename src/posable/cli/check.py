@@ -88,8 +88,5 @@ def _framing(source: "Source", fit: Fit, shown: list[int]) -> tuple["Framing", s
         crops = find_crops(source, network, progress_bar, shown)
         return crops, None if crops else NO_SUBJECT
     warning = small_subject_warning(subject_coverage(sample, network, fit))
-    return (
-        fit,
-        warning
-        and f"{warning}\nAdd --fit subject to crop each picture to it. If those crops look right, train with it.",
-    )
+    advice = "Add --fit subject to crop each picture to it. If those crops look right, train with it."
+    return fit, warning and f"{warning}\n{advice}"
