@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import platform
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,6 +15,9 @@ import torch
 from posable.core.errors import DeviceWarning, PosableError
 
 Network = TypeVar("Network", bound=torch.nn.Module)
+
+# MPS, the CPU's allocator and CUDA's own libraries raise a plain RuntimeError.
+_OUT_OF_MEMORY = re.compile(r"out of memory|DefaultCPUAllocator|_STATUS_ALLOC_FAILED|Invalid buffer size|bad_alloc")
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,13 @@ def _has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether an error says that a CUDA card, Apple's MPS or the CPU has run out of memory."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error)) is not None
 
 
 def benchmarked_convolutions() -> AbstractContextManager[None]:
