@@ -133,7 +133,7 @@ def test_a_quick_run_resumes_under_its_old_names(tmp_path, monkeypatch):
     (run / "log.jsonl").write_text('{"stage": "generator", "step": 1, "seconds": 1, "slip": 0.5}\n')
 
     monkeypatch.undo()
-    posable.train(few, run, steps=3, without=["tint"], only_generator=True)
+    posable.train(few, run, steps=3, without=["color-histogram"], only_generator=True)
     changes = {"warm_until": 0.45, "color_histogram_weight": 0.0}
     expected = of_version_1.model_copy(update=changes).model_dump(mode="json")
     assert json.loads((run / "posable-run.json").read_text())["hyperparameters"] == expected

@@ -95,12 +95,12 @@ def test_the_stages_share_the_minutes(pictures, minutes, split):
 
 def test_a_loss_can_be_left_out_only_where_there_is_one(pictures):
     whole = plan(pictures, steps=5)
-    ablated = plan(pictures, steps=5, without=["tint", "contrast", "color-histogram", "slip"])
+    ablated = plan(pictures, steps=5, without=["color-histogram", "contrast", "color-histogram", "alignment"])
     assert ablated.without == ("alignment", "color-histogram", "contrast")
     zeroed = dict.fromkeys(["alignment_weight", "color_histogram_weight", "contrast_weight"], 0)
     assert ablated.hyperparameters == whole.hyperparameters | zeroed
     assert all(whole.hyperparameters[name] for name in zeroed)
     assert plan(pictures, preset="scratch", without=["spectral"]).hyperparameters["spectral_weight"] == 0
-    for preset, loss in (("scratch", "alignment"), ("quick-stylegan2", "contrast"), ("quick", "colour")):
+    for preset, loss in (("scratch", "alignment"), ("quick-stylegan2", "contrast"), ("quick", "tint")):
         with pytest.raises(PosableError, match=f"has no {loss} loss"):
             plan(pictures, steps=5, preset=preset, without=[loss])

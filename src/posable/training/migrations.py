@@ -66,6 +66,7 @@ def migrate_generator_settings(stored: Stored, state: TrainState, card: Card | N
     return stored | {
         "version": 2,
         "family": family,
+        "without": [_LOSS_NAMES.get(loss, loss).replace("_", "-") for loss in stored.get("without", ())],
         "recipe": recipe.name,
         "hyperparameters": recipe.hyperparameters.model_validate(hyperparameters).model_dump(mode="json"),
         "budget": budget,

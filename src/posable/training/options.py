@@ -34,7 +34,6 @@ Fit = Literal["crop", "pad", "subject"]  # as in data.survey, which is slow to i
 Flow = Literal["dis", "raft"]
 Inputs = Literal["grid", "subsets"]
 
-_LOSS_SYNONYMS = {"slip": "alignment", "tint": "color-histogram"}
 _OUT = "The run folder. Give the same one again to resume."
 _SOURCE = "A posable, StyleGAN or LC-GAN file, a run folder, a zip, or an https:// or hf:// address. It is only read."
 
@@ -50,7 +49,7 @@ class OnCommandLine:
 
 
 def _canonical_losses(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(sorted({_LOSS_SYNONYMS.get(name, name) for name in names}))
+    return tuple(sorted(set(names)))
 
 
 class Choices(BaseModel, frozen=True):
