@@ -136,7 +136,7 @@ def test_a_drag_that_comes_back_changes_nothing(cats):
         drag.aim([target])
         drag.step()
     editor.commit()
-    assert (editor.image, editor.can_undo) == (before, False)
+    assert (editor.image, editor.history) == (before, ["Seed 0", "Drag"])  # so that Undo takes no earlier edit
 
 
 def test_a_drag_out_of_reach_comes_to_rest(cats):

@@ -10,6 +10,7 @@ from posable.edit import examples
 from posable.edit.photo import inversion
 from posable.edit.session.kept_sliders import KeptSliders
 from posable.edit.transfer import transferred
+from posable.web.work_folder import WorkFolder
 
 NOSE = np.array([64, 84])
 
@@ -84,15 +85,40 @@ def test_a_session_keeps_the_slider_and_its_value(editor, model, tmp_path):
     assert difference(again.image, posable.Editor(model).image) < 0.1
 
 
-def test_the_model_keeps_the_latest_slider_of_a_title_until_it_is_removed(editor, model, work):
+def test_the_model_keeps_every_slider_of_a_title_until_it_is_removed(editor, model, work):
     kept = KeptSliders(work, model.generator)
-    assert kept.read() == editor.session.added_sliders
-    newer = posable.Editor(model).add_slider("Mine", [draw_picture(1)], [draw_picture(2)])
+    (older,) = kept.read()
+    newer = (other := posable.Editor(model)).add_slider("Mine", [draw_picture(1)], [draw_picture(2)])
     (next(work.glob("titles/*/")) / "damaged.json").write_text("{")
-    assert kept.read() == (newer,)
-    assert kept.joined_to(editor.session.added_sliders) == editor.session.added_sliders
+    assert set(kept.read()) == {older, newer}
+    WorkFolder(work).add_kept_sliders(editor.session)
+    titles = {slider.name: slider.title for slider in editor.sliders}
+    assert (titles[older.name], titles[newer.name]) == ("Mine", "Mine 2")
+    other.remove_slider("Mine")
+    assert kept.read() == (older,)
     posable.Editor(model).remove_slider("Mine")
     assert kept.read() == ()
+
+
+def test_a_renamed_slider_frees_its_title_and_a_removed_one_leaves_none_behind(editor, model, work, tmp_path):
+    (first,) = editor.session.added_sliders
+    editor.name_slider("Mine", "Renamed")
+    WorkFolder(work).rename_sliders(model, editor.session.titles)
+    second = editor.add_slider("Mine", [draw_picture(1)], [draw_picture(2)])
+    editor.remove_slider("Renamed")
+    assert editor.add_slider("Daylight", tmp_path / "low", [draw_picture(5)]).name == first.name
+    WorkFolder(work).add_kept_sliders((in_page := posable.Editor(model)).session)
+    for each in (editor, in_page):
+        titles = {slider.name: slider.title for slider in each.sliders}
+        assert (titles[first.name], titles[second.name]) == ("Daylight", "Mine")
+
+
+def test_a_damaged_example_is_left_out_with_a_warning(editor, tmp_path):
+    (whole,) = editor.session.added_sliders
+    editor.remove_slider("Mine")
+    (tmp_path / "low/broken.png").write_bytes(b"no picture")
+    with pytest.warns(posable.OmissionWarning, match=r"without 1 of its examples.*broken\.png"):
+        assert editor.add_slider("Mine", tmp_path / "low", [draw_picture(5)]) == whole
 
 
 def test_work_goes_on_after_a_slider_that_was_set_is_removed(editor, model):
@@ -119,7 +145,7 @@ def test_bad_examples_are_refused_and_change_nothing(editor, tmp_path):
         ("New", [], "one or more"),
         ("New", one * 501, "500 pictures at most"),
         ("New", tmp_path / "empty", "holds no pictures"),
-        ("New", tmp_path / "low", "broken.png"),
+        ("New", [tmp_path / "low/broken.png"], "broken.png"),
     ]:
         with pytest.raises(posable.PosableError, match=message):
             editor.add_slider(title, low, one)

@@ -42,8 +42,9 @@ class Animation:
 def animation_of(session: Session, of: str | None = None, seconds: float = DEFAULT_SECONDS) -> Animation:
     """Plan an animation of a session's "keyframes", its last "step", or the sweep of a slider."""
     history = session.history
-    of = of or ("keyframes" if len(session.keyframes) > 1 else "step")
-    stops: Sequence[Edit] = session.keyframes
+    stops: Sequence[Edit] = [*map(session.keyframe, range(len(session.keyframes)))]
+    is_of_other_photo = any(stop.photo is not session.edit.photo for stop in stops)
+    of = of or ("keyframes" if len(stops) > 1 and not is_of_other_photo else "step")
     if of == "step":
         stops = history.steps[max(history.position - 1, 0) : history.position + 1]
         if len(stops) < 2 or stops[0].inversion is not stops[1].inversion:
@@ -52,6 +53,8 @@ def animation_of(session: Session, of: str | None = None, seconds: float = DEFAU
         stops = session.sweep(of)
     elif len(stops) < 2:
         raise PosableError("An animation of keyframes needs two or more. Add another.")
+    elif is_of_other_photo:
+        raise PosableError("The keyframes are of another picture or photo. Go to one of them first, or remove them.")
     seconds = checked_seconds(seconds, longest_seconds(session.model, stops[0]))
     count = len(stops) * max(1, round(seconds * FRAME_RATE / len(stops)))  # so that each stop is a frame
     return Animation(session.model.generator, stops, count)

@@ -31,7 +31,7 @@ from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of
 from posable.edit.gestures import GestureController
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
 from posable.edit.masks import Area, painted_area
-from posable.edit.photo.fitting import POOR_FIT, Fitting
+from posable.edit.photo.fitting import Fitting
 from posable.edit.photo.frame import Frame
 from posable.edit.photo.source import Photo, PhotoSource, file_digest
 from posable.edit.picture_sets import Pictures
@@ -288,8 +288,12 @@ class Editor:
         slider = progress.finished
         assert slider is not None
         self.session.add_slider(slider)
+        if progress.warning:
+            warnings.warn(progress.warning, OmissionWarning, stacklevel=2)
+        kept = KeptSliders(work_folder(), self.model.generator)
         try:
-            KeptSliders(work_folder(), self.model.generator).keep(slider)
+            kept.keep(slider)
+            kept.forget_title(slider)
         except PosableError as error:
             warnings.warn(f"{error} Only this session has it.", OmissionWarning, stacklevel=2)
         return slider
@@ -447,7 +451,8 @@ class Editor:
 
     def _tracked(self, drive: Pictures, seconds: float | None, on_progress: Callable[[float], None]) -> DrivenAnimation:
         edit = self.session.edit
-        animation = DrivenAnimation(self.model, edit, open_footage(drive, seconds, longest_seconds(self.model, edit)))
+        footage = open_footage(drive, seconds, longest_seconds(self.model, edit))
+        animation = DrivenAnimation(self.model, edit, footage, self.session.mask)
         for before, after in pairwise(chain([0.0], animation.track())):
             on_progress(after - before)
         for warning in animation.warnings:
@@ -469,9 +474,7 @@ class Editor:
 
     def _land(self, drag: Drag) -> DragResult:
         drag.land()
-        # A drag that had nowhere to go is a step too, so that one undo always undoes one drag.
-        edit = self.session.edit
-        self.gestures.apply(edit if self.session.history.has_draft else replace(edit, action="Drag"))
+        self.commit()
         return drag.result
 
     def _fit(self, fitting: Fitting) -> None:
@@ -481,7 +484,7 @@ class Editor:
         finally:  # Ctrl-C keeps the last stage that was finished
             self.commit()
         if fitting.is_poor:
-            warnings.warn(POOR_FIT, PoorFitWarning, stacklevel=3)
+            warnings.warn(fitting.poor_fit_warning, PoorFitWarning, stacklevel=3)
 
     def _redraw(self, kinds: tuple[Kind, ...], seed: int | None, photo: PhotoSource | None) -> None:
         if photo is not None:

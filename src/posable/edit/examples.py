@@ -48,6 +48,7 @@ class SliderProgress(NamedTuple):
 
     fraction: float
     finished: Slider | None = None
+    warning: str | None = None  # about the examples that the finished slider had to do without
 
 
 def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Iterator[SliderProgress]:
@@ -55,11 +56,17 @@ def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Itera
     with opened_pictures(low) as lows, opened_pictures(high) as highs:
         if (count := max(len(lows), len(highs))) > MAX_EXAMPLES:
             raise PosableError(f"A set of examples holds {MAX_EXAMPLES} pictures at most, not {count}. Give fewer.")
-        crops = []
-        for read in (*lows, *highs):
-            crops.append(_crop(model, read))
-            yield _progress("cropping", len(crops) / (len(lows) + len(highs)))
-    sets = crops[: len(lows)], crops[len(lows) :]
+        sets: tuple[list[np.ndarray], list[np.ndarray]] = [], []
+        problems = []
+        for crops, readers in zip(sets, (lows, highs), strict=True):
+            for read in readers:
+                try:
+                    crops.append(_crop(model, read))
+                except PosableError as error:
+                    problems.append(str(error))
+                yield _progress("cropping", sum(map(len, (*sets, problems))) / (len(lows) + len(highs)))
+            if not crops:
+                raise PosableError(f"No example of one set can be read. {problems[-1]}")
     average = _average(sets[0])
     if np.array_equal(average, _average(sets[1])):
         raise PosableError("The two sets of examples show the same. Give pictures that differ in what should change.")
@@ -69,7 +76,13 @@ def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Itera
     assert fitted is not None
     wanted = yield from _mean_difference(model, *sets, fitted.frame)
     kind, change = yield from _matching_change(model.generator, fitted.latent, wanted)
-    yield SliderProgress(1, example_slider(title, kind, change / _UNITS_BETWEEN_SETS))
+    yield SliderProgress(1, example_slider(title, kind, change / _UNITS_BETWEEN_SETS), _left_out(title, problems))
+
+
+def _left_out(title: str, problems: Sequence[str]) -> str | None:
+    if not problems:
+        return None
+    return f"The slider {title!r} was made without {len(problems)} of its examples. {problems[0]}"
 
 
 def _progress(stage: str, fraction: float) -> SliderProgress:

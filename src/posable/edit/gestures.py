@@ -15,7 +15,7 @@ from posable.edit.display import Display
 from posable.edit.drag.constraints import Goal
 from posable.edit.drag.gesture import Drag, check_method
 from posable.edit.drag.regions import Similarity, region_goal
-from posable.edit.photo.fitting import Fitting
+from posable.edit.photo.fitting import POOR_SOURCE, Fitting
 from posable.edit.photo.frame import checked_frame
 from posable.edit.photo.inversion import Inversion, invert
 from posable.edit.photo.segmentation import find_subject
@@ -142,7 +142,7 @@ class GestureController:
             latent = seeds.typical_pose(session.model.generator, inversion.latent)
             self._show(seeds.redrawn(session.model, session.bank, before, session.mask, (kind,), latent))
 
-        self.active = Fitting(invert(session.model, opened), show)
+        self.active = Fitting(invert(session.model, opened), show, POOR_SOURCE)
         return self.active
 
     def slide(self, name: str, value: float) -> None:

@@ -66,8 +66,19 @@ class Mask:
         return np.reshape(chosen, (-1, 2))
 
     def fraction_under(self, other: "Mask") -> float:
-        """Return how much of this mask the other one covers."""
-        return float((self.painted & other.painted).sum() / self.painted.sum())
+        """Return how much of this mask the other one covers, by their weights."""
+        return float(np.minimum(self.weights, other.weights).sum() / self.weights.sum())
+
+    def is_within(self, other: "Mask") -> bool:
+        return not (self.painted & ~other.painted).any()
+
+    def overlaps(self, other: "Mask") -> bool:
+        """Tell whether two masks share more than their feathered edges."""
+        return bool((self.weights * other.weights).max() > 0.5)
+
+    def without(self, other: "Mask") -> "Mask":
+        """Return this mask less another one. It keeps the other's feathered edge, so that the two join with no seam."""
+        return Mask(self.painted & (other.weights < 1))
 
 
 @dataclass(frozen=True, eq=False)

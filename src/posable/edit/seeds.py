@@ -44,7 +44,7 @@ def redrawn(
         seeds = edit.seeds._replace(pose=pose, look=look)
         whole = replace(whole, inversion=None, subject=None) if kinds == KINDS else whole
         return replace(whole, seeds=seeds, action=action)
-    scope = Scope(edit, mask, action)
+    scope = Scope(edit.undone_within(mask, lambda layer: layer.without_kinds(kinds, columns)), mask, action)
     old, new = (unmasked_values(bank, each) for each in (edit, whole))
     offsets = {key: new[key] - old[key] for key in new if key[0] in kinds}
     drag_offset = None if "geometry" in kinds else scope.drag_offset
@@ -77,8 +77,12 @@ def reseeded(model: Model, bank: SliderBank, edit: Edit, truncation: float, labe
     scale = seeds.truncation / edit.seeds.truncation if abs(edit.seeds.truncation) > 1e-3 else 1
     seeded = _seeded(model, seeds, edit.seeded) + scale * difference
     old, new = map(bank.values_of, (edit.seeded, seeded))
+    origin = seeded
+    for kind in edit.replaced_kinds(model.generator):
+        origin = origin if edit.origin is None else edit.origin.where(model.generator.columns_of(kind), origin)
     return replace(
         edit,
+        origin=None if origin is seeded else origin,
         latent=seeded + (edit.latent - edit.seeded),
         seeded=seeded,
         seeds=seeds,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from posable.analysis.sliders import Slider, SliderBank
 from posable.core.errors import PosableError
 from posable.edit.masks import Mask
-from posable.edit.state import Edit, Scope, SliderValues
+from posable.edit.state import Edit, Scope, SliderValues, offsets_throughout
 
 MAX_VALUE = 10.0
 _SWEEP = 2.5  # standard deviations to each side
@@ -28,17 +28,20 @@ def unmasked_values(bank: SliderBank, edit: Edit) -> SliderValues:
 
 def shown_values(bank: SliderBank, edit: Edit, mask: Mask | None) -> dict[str, float]:
     """Return every slider's value by its name: for the masked part, if there is a mask."""
-    offsets = {} if mask is None else edit.layer_for(mask).slider_values
+    offsets = {} if mask is None else edit.slider_offsets(mask)
     return {key[1]: value + offsets.get(key, 0) for key, value in unmasked_values(bank, edit).items()}
 
 
 def with_slider_at(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider, value: float) -> Edit:
     """Return the edit after moving one slider to a value."""
-    scope = Scope(edit, mask, slider.title)
     key = slider.kind, slider.name
-    latent = scope.latent + (value - shown_values(bank, edit, mask)[slider.name]) * bank.direction(slider.name)
-    base = 0 if mask is None else unmasked_values(bank, edit)[key]
-    return scope.changed(latent, scope.drag_offset, {key: value - base})
+    direction = bank.direction(slider.name)
+    edit = edit.undone_within(mask, lambda layer: layer.without_slider(key, direction))
+    scope = Scope(edit, mask, slider.title)
+    unmasked = unmasked_values(bank, edit)[key]
+    now = unmasked if mask is None else unmasked + offsets_throughout(edit, mask).get(key, 0)
+    stored = value if mask is None else value - unmasked
+    return scope.changed(scope.latent + (value - now) * direction, scope.drag_offset, {key: stored})
 
 
 def sweep(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider) -> list[Edit]:

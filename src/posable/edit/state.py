@@ -1,5 +1,6 @@
 """An edit as immutable data: a latent, any masked layers over it, and the photo that it is pasted into, if any."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -7,11 +8,12 @@ import torch
 from torch import Tensor
 
 from posable.core.errors import PosableError
-from posable.core.generator import Kind
+from posable.core.generator import KINDS, Generator, Kind
 from posable.edit.ids import new_id
 from posable.edit.masks import Mask
 from posable.edit.photo.fields import Field
 from posable.edit.photo.inversion import Inversion
+from posable.edit.photo.source import Photo
 
 MAX_LAYERS = 16  # each costs a picture to draw
 
@@ -36,7 +38,25 @@ class Layer:
     before: Tensor  # the two latents, as offsets from the edit's
     after: Tensor
     drag_offset: Tensor | None
-    slider_values: SliderValues  # as offsets from the edit's
+    slider_values: SliderValues  # how far this layer alone moves each slider
+
+    @property
+    def is_empty(self) -> bool:
+        return _is_close(self.before, self.after)
+
+    def without_kinds(self, kinds: tuple[Kind, ...], columns: Tensor) -> "Layer":
+        """Return the layer without its change to the columns of these kinds."""
+        return replace(
+            self,
+            after=self.before.where(columns, self.after),
+            drag_offset=None if "geometry" in kinds else self.drag_offset,
+            slider_values=_other_than(kinds, self.slider_values),
+        )
+
+    def without_slider(self, key: tuple[Kind, str], direction: Tensor) -> "Layer":
+        """Return the layer without its move of one slider."""
+        others = {each: value for each, value in self.slider_values.items() if each != key}
+        return replace(self, after=self.after - self.slider_values.get(key, 0) * direction, slider_values=others)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,33 +72,79 @@ class Edit:
     inversion: Inversion | None = None
     action: str = ""  # what led to it, as the history shows
     subject: Field | None = None  # the mask of the photo's subject, if the user has corrected it
+    origin: Tensor | None = None  # what `seeded` would be without a new pose or look; None if neither was taken
     id: str = field(default_factory=new_id, init=False)
+
+    @property
+    def photo(self) -> Photo | None:
+        return self.inversion.photo if self.inversion else None
 
     @property
     def shown_subject(self) -> Field | None:
         """The mask of the photo's subject, on the untouched photo: as corrected, or else as found."""
         return (self.subject or self.inversion.subject) if self.inversion else None
 
+    def replaced_kinds(self, generator: Generator) -> list[Kind]:
+        """Return the halves of the latent that were exchanged for another subject's."""
+        own = self.seeded if self.origin is None else self.origin
+        columns = {kind: generator.columns_of(kind) for kind in KINDS}
+        return [kind for kind in KINDS if not _is_close(own[:, columns[kind]], self.seeded[:, columns[kind]])]
+
+    def is_untouched(self, generator: Generator) -> bool:
+        """Tell whether the picture is still as its seed, latent or photo gave it."""
+        return torch.equal(self.latent, self.seeded) and not self.layers and not self.replaced_kinds(generator)
+
     def redrawn(self, fresh: Tensor, kinds: tuple[Kind, ...], columns: Tensor) -> "Edit":
         """Return this edit with the columns of these kinds taken from another latent, in every layer too."""
         layers = (
-            replace(
-                layer,
-                before=layer.before.masked_fill(columns, 0),
-                after=layer.after.masked_fill(columns, 0),
-                drag_offset=None if "geometry" in kinds else layer.drag_offset,
-                slider_values=_other_than(kinds, layer.slider_values),
-            )
+            replace(layer, before=layer.before.masked_fill(columns, 0)).without_kinds(kinds, columns)
             for layer in self.layers
         )
+        origin = self.seeded if self.origin is None else self.origin
         return replace(
             self,
             latent=fresh.where(columns, self.latent),
             seeded=fresh.where(columns, self.seeded),
             slider_values=_other_than(kinds, self.slider_values),
             drag_offset=None if "geometry" in kinds else self.drag_offset,
-            layers=tuple(layer for layer in layers if not torch.equal(layer.before, layer.after)),
+            layers=tuple(layer for layer in layers if not layer.is_empty),
+            origin=None if kinds == KINDS else origin,
         )
+
+    def undone_within(self, mask: Mask | None, undo: Callable[[Layer], Layer]) -> "Edit":
+        """Return the edit in which one feature is the same all over a mask, so that it can be set there.
+
+        `undo` takes that feature's change out of a layer. It is applied wherever a layer covers only part of the mask.
+        """
+        if mask is None:
+            return self
+        layers = []
+        shifts: list[tuple[Tensor, Tensor]] = []  # a picture that is no longer seen, and the way to the one that is
+        for layer in self.layers:
+            undone = layer if mask.is_within(layer.mask) else undo(layer)
+            if layer.mask.is_within(mask):
+                shift = next((way for seen, way in reversed(shifts) if _is_close(seen, layer.before)), 0)
+                undone = replace(undone, before=undone.before + shift, after=undone.after + shift)
+                layers += [] if undone.is_empty else [undone]
+            elif not torch.equal(undone.after, layer.after) and layer.mask.overlaps(mask):
+                moves = {key: value for key, value in layer.slider_values.items() if key not in undone.slider_values}
+                outside = replace(layer, mask=layer.mask.without(mask), before=undone.after, slider_values=moves)
+                layers += [outside] if undone.is_empty else [undone, outside]
+            else:
+                layers.append(undone := layer)
+            shifts.append((layer.after, undone.after - layer.after))
+        return replace(self, layers=tuple(layers))
+
+    def slider_offsets(self, mask: Mask) -> SliderValues:
+        """Return how far layers have moved each slider in a mask. If that varies, it is where the last one moved it."""
+        offsets: SliderValues = {}
+        for count, layer in enumerate(self.layers, 1):
+            if layer.slider_values and max(mask.fraction_under(layer.mask), layer.mask.fraction_under(mask)) > 0.5:
+                part = Mask(layer.mask.painted & mask.painted)
+                beneath = [each for each in self.layers[: count - 1] if part.fraction_under(each.mask) > 0.5]
+                total = _summed([*beneath, layer])
+                offsets |= {key: total[key] for key in layer.slider_values}
+        return offsets
 
     def layer_for(self, mask: Mask) -> Layer:
         """Return the top layer if it has this mask, or else a new layer that changes nothing yet."""
@@ -87,7 +153,7 @@ class Edit:
         # It starts from whichever picture is seen through most of it.
         for seen in reversed(self.layers):
             if mask.fraction_under(seen.mask) > 0.5:
-                return replace(seen, mask=mask, anchor=self.latent, before=seen.after)
+                return replace(seen, mask=mask, anchor=self.latent, before=seen.after, slider_values={})
         nothing = torch.zeros_like(self.latent)
         return Layer(mask, self.latent, nothing, nothing, self.drag_offset, {})
 
@@ -105,6 +171,10 @@ class Scope:
         self.latent = edit.latent if self._layer is None else edit.latent + self._layer.after
         self.drag_offset = (self._layer or edit).drag_offset
 
+    def unchanged(self) -> Edit:
+        """Return the edit as a new step, for a gesture that gained nothing."""
+        return replace(self.edit, action=self._action)
+
     def dragged_to(self, latent: Tensor) -> Edit:
         """Return the edit in which a drag has taken this part to `latent`."""
         change = latent - self.latent
@@ -112,12 +182,32 @@ class Scope:
 
     def changed(self, latent: Tensor, drag_offset: Tensor | None, slider_values: SliderValues | None = None) -> Edit:
         """Return the edit in which this part has a new latent. For a layer, `slider_values` are offsets."""
-        values = (self._layer or self.edit).slider_values | (slider_values or {})
+        given = slider_values or {}
         if self._layer is None:
+            values = self.edit.slider_values | given
             return replace(self.edit, latent=latent, drag_offset=drag_offset, slider_values=values, action=self._action)
+        beneath = _summed(layer for layer in self._beneath if given and self._layer.mask.is_within(layer.mask))
+        values = self._layer.slider_values | {key: value - beneath.get(key, 0) for key, value in given.items()}
         after = self._layer.after + (latent - self.latent)
         layer = replace(self._layer, after=after, drag_offset=drag_offset, slider_values=values)
         return replace(self.edit, layers=(*self._beneath, layer), action=self._action)
+
+
+def offsets_throughout(edit: Edit, mask: Mask) -> SliderValues:
+    """Return how far the layers that cover all of a mask have moved each slider."""
+    return _summed(layer for layer in edit.layers if mask.is_within(layer.mask))
+
+
+def _summed(layers: Iterable[Layer]) -> SliderValues:
+    total: SliderValues = {}
+    for layer in layers:
+        total |= {key: total.get(key, 0) + value for key, value in layer.slider_values.items()}
+    return total
+
+
+def _is_close(one: Tensor, other: Tensor) -> bool:
+    """Tell whether two latents differ by no more than rounding."""
+    return torch.allclose(one, other, atol=1e-5)
 
 
 def _other_than(kinds: tuple[Kind, ...], values: SliderValues) -> SliderValues:

@@ -1,11 +1,7 @@
 """Carrying what was done to one picture over to another."""
 
 from dataclasses import replace
-from itertools import pairwise
 
-import torch
-
-from posable.core.generator import KINDS, Kind
 from posable.edit import seeds
 from posable.edit.session.session import Session
 from posable.edit.sliders import unmasked_values
@@ -14,8 +10,7 @@ from posable.edit.state import Edit
 
 def is_untouched(session: Session) -> bool:
     """Tell whether the session's picture is still as its seed, latent or photo gave it."""
-    edit = session.edit
-    return torch.equal(edit.latent, edit.seeded) and not edit.layers and not _replaced_kinds(session)
+    return session.edit.is_untouched(session.model.generator)
 
 
 def transferred(session: Session, untouched: Edit) -> Edit:
@@ -26,7 +21,7 @@ def transferred(session: Session, untouched: Edit) -> Edit:
     source = session.edit
     bank = session.bank
     edit = untouched
-    for kind in _replaced_kinds(session):
+    for kind in source.replaced_kinds(session.model.generator):
         edit = seeds.redrawn(session.model, bank, edit, None, (kind,), source.seeded)
     theirs = bank.values_of(source.seeded)
     ours = unmasked_values(bank, edit)
@@ -40,22 +35,3 @@ def transferred(session: Session, untouched: Edit) -> Edit:
         layers=source.layers,  # each keeps its anchor, from which the renderer carries its mask to the new pose
         action="Apply",
     )
-
-
-def _replaced_kinds(session: Session) -> list[Kind]:
-    """Return the halves of the latent that were exchanged for another's since the present subject came up."""
-    generator = session.model.generator
-    edit = session.edit
-
-    def differing(first: torch.Tensor, second: torch.Tensor) -> set[Kind]:
-        return {kind for kind in KINDS if (first != second)[0, generator.columns_of(kind)].any()}
-
-    if edit.inversion:
-        return [kind for kind in KINDS if kind in differing(edit.seeded, edit.inversion.latent)]
-    replaced: set[Kind] = set()
-    for before, after in pairwise([*session.history.steps[: session.history.position + 1], edit]):
-        changed = differing(before.seeded, after.seeded)
-        if before.seeds[:2] == after.seeds[:2] and before.seeds != after.seeds:
-            continue  # only the variety or the class was set
-        replaced = set() if changed == set(KINDS) or before.inversion else replaced | changed
-    return [kind for kind in KINDS if kind in replaced]

@@ -14,7 +14,7 @@ from posable.edit.editor import Editor
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
 from posable.edit.ids import new_id
 from posable.edit.latents import latent_bytes, left_out_of_latent
-from posable.edit.session.files import session_bytes, shareable_part
+from posable.edit.session.files import counted, session_bytes, shareable_part
 from posable.edit.session.session import Session
 from posable.web.protocol import commands, replies
 from posable.web.uploads import UploadedPictures, Uploads
@@ -131,7 +131,7 @@ class Exports:
         upload = self._uploads.take(command.drive, UploadedPictures)
         with upload.named_in_errors():
             footage = open_footage(upload.path, command.seconds, longest_seconds(session.model, session.edit))
-        job = _AnimationJob(name, kind, DrivenAnimation(session.model, session.edit, footage), upload)
+        job = _AnimationJob(name, kind, DrivenAnimation(session.model, session.edit, footage, session.mask), upload)
         if footage.is_cut_short:
             job.warnings.append(f"Only the first {command.seconds:g} s of {upload.name} were followed. Raise Seconds.")
         return job
@@ -145,14 +145,10 @@ class Exports:
 def _omissions(session: Session) -> str | None:
     """Return the sentences that say what a session file leaves out of this work, if it leaves out anything."""
     shared = shareable_part(session)
-    counts = {
-        "keyframe": len(session.keyframes) - len(shared.keyframes),
-        "step": len(session.history.steps) - len(shared.history.steps),
-    }
-    parts = [f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count]
-    if not parts:
+    steps = len(session.history.steps) - len(shared.history.steps)
+    if not (left_out := counted(len(session.keyframes) - len(shared.keyframes), steps)):
         return None
     return (
-        f"The session file leaves out {' and '.join(parts)} of this work. A file is for passing on, "
-        "so it holds only the open picture or photo and the steps nearest to this one."
+        f"The session file leaves out {left_out} of this work. A file is for passing on, "
+        "so it holds only the open picture or photo."
     )

@@ -1,6 +1,7 @@
 """Describes an editor to the page: the picture on the stage, the state around it, and a drag's progress."""
 
 import hashlib
+import zlib
 
 import numpy as np
 from PIL import Image
@@ -51,11 +52,20 @@ def state_of(editor: Editor) -> replies.State:
             can_undo=editor.can_undo or marks.can_move(-1),
             can_redo=editor.can_redo or marks.can_move(1),
         ),
-        keyframes=[edit.id for edit in session.keyframes],
+        keyframes=keyframe_ids(session),
         sampling=replies.Sampling(truncation=editor.truncation, label=editor.label),
         added_sliders=[*map(slider_info, session.added_sliders)],
         titles={slider.name: slider.title for slider in editor.sliders},
     )
+
+
+def keyframe_ids(session: Session) -> list[str]:
+    """Return an id for each keyframe's picture, which changes when its subject is corrected."""
+    subjects = (session.keyframe(index).subject for index in range(len(session.keyframes)))
+    return [
+        f"{edit.id}-{zlib.crc32(subject.values.tobytes()):x}" if subject else edit.id
+        for edit, subject in zip(session.keyframes, subjects, strict=True)
+    ]
 
 
 def _subject_of(session: Session) -> replies.Subject | None:

@@ -31,11 +31,12 @@ def seed(editor: Editor, number: int) -> bytes:
     return _webp(thumbnail(to_images(editor.model.synthesize(latent))[0]))
 
 
-def keyframe(editor: Editor, edit_id: str) -> bytes:
-    """Draw the tile of the keyframe that has this id."""
-    edit = next((each for each in editor.session.keyframes if each.id == edit_id), None)
-    if edit is None:
+def keyframe(editor: Editor, tile_id: str) -> bytes:
+    """Draw the tile of the keyframe that has this id in `frames.keyframe_ids`."""
+    ids = [edit.id for edit in editor.session.keyframes]
+    if (edit_id := tile_id.partition("-")[0]) not in ids:
         raise PosableError("That keyframe has been removed.")
+    edit = editor.session.keyframe(ids.index(edit_id))
     return _webp(thumbnail(Renderer(editor.model.generator).for_edit(edit).image(edit, preview=True)))
 
 

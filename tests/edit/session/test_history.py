@@ -86,7 +86,8 @@ def test_saving_again_keeps_the_photos_that_the_file_held_and_adds_only_the_open
     for seed in (1, 2):
         open_quickly(editor, seed)
     editor.save_session(path)
-    editor.save_session(tmp_path / "new.posable")
+    with pytest.warns(posable.OmissionWarning, match="leaves out 1 step"):
+        editor.save_session(tmp_path / "new.posable")
     reopened = posable.Editor.resume(TINY, path)
     assert (reopened.history, reopened.image) == (["Photo", "New look", "Photo"], draw_picture(2))
     reopened.undo()

@@ -1,13 +1,17 @@
 """Sessions that earlier releases saved. `steps.png` shows every step as the release that saved it drew it."""
 
+import json
+import zipfile
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import REPOSITORY, difference
+from support import REPOSITORY, difference, tiny_model
 
 import posable
 from posable.analysis import drag_space
+from posable.edit.session.unpacking import StoredSession
 
 STORED = REPOSITORY / "tests/stored"
 
@@ -84,3 +88,60 @@ def test_a_session_from_before_balancing_keeps_its_cat_under_truncation():
     torch.testing.assert_close(editor.latent, mean.lerp(latent, 0.5), atol=1e-4, rtol=0)
     editor.truncation = 0.7
     assert difference(editor.image, before) < 0.1
+
+
+def version_3(name):
+    source = STORED / "foreign/nvidia-sg2-orig/network.pkl" if name == "stylegan" else "cats@2"
+    return posable.Editor.resume(
+        posable.load(source, precision="float32"), STORED / f"{name}-session-v3/session.posable"
+    )
+
+
+@pytest.mark.parametrize("name", ["bundled", "photo", "stylegan"])
+def test_version_3_opens_whole_and_can_be_saved_again(name, tmp_path):
+    """Each has a drag, a pin, a slider, a new look, and a masked slider and drag. Its keyframes end `steps.png`."""
+    (old := version_3(name)).save_session(tmp_path / "again.posable")
+    editor = posable.Editor.resume(old.model, tmp_path / "again.posable")
+    look = next(slider for slider in editor.sliders if slider.kind == "appearance")
+    assert (editor.sliders[0].title, len(editor.session.marks.pins)) == ("Turn", 1)
+    assert editor.slider_values[look.name] == pytest.approx(3, abs=1e-4)
+    assert editor.mask.getextrema() == (0, 255)
+    replaced = [step.replaced_kinds(editor.model.generator) for step in editor.session.history.steps]
+    assert replaced[-4:] == [[], *[["appearance"]] * 3]
+    sheet = np.asarray(Image.open(STORED / f"{name}-session-v3/steps.png"))
+    *steps, first, second = np.split(sheet, len(editor.history) + 2, axis=1)
+    for index, expected in enumerate(steps):
+        editor.go_to(index)
+        assert difference(editor.image, expected) < 0.1
+    for index, expected in enumerate([first, second]):
+        editor.go_to_keyframe(index)
+        assert difference(editor.image, expected) < 0.1
+
+
+def as_version_3(editor, path, steps=slice(None)):
+    """Reopen the editor's work from a record of some of its steps that has only what version 3 stored."""
+    editor.save_session(path, whole=True, overwrite=True)
+    with zipfile.ZipFile(path) as archive:
+        record = json.loads(archive.read("session.json"))
+        for edit in (*record["steps"], *record["keyframes"]):
+            del edit["origin"]
+        record |= {"version": 3, "steps": record["steps"][steps], "position": len(record["steps"][steps]) - 1}
+        stored = StoredSession(lambda name: json.dumps(record) if name == "session.json" else archive.read(name), "it")
+        return stored.unpack(editor.model)
+
+
+def test_version_3_learns_from_its_history_which_halves_were_exchanged(tmp_path):
+    editor = posable.Editor(model := tiny_model(), seed=1)
+    editor.add_keyframe()
+    editor.new_look(2)
+    editor.add_keyframe()
+    editor.truncation = 0.5
+    editor.go_to_keyframe(0)
+    editor.new_pose(3)
+    editor.new_picture(4)
+    editor.go_to_keyframe(1)
+    expected = [[], ["appearance"], ["appearance"], [], ["geometry"], [], ["appearance"]]
+    for session in (editor.session, as_version_3(editor, tmp_path / "a.posable")):
+        assert [step.replaced_kinds(model.generator) for step in session.history.steps] == expected
+    alone = as_version_3(editor, tmp_path / "a.posable", slice(-1, None))
+    assert alone.edit.replaced_kinds(model.generator) == ["appearance"]

@@ -95,7 +95,7 @@ def test_another_model_a_later_version_and_damage_are_named(tmp_path):
         posable.Editor.resume(tiny_model(levels=3), good)
     files = {name: zipfile.ZipFile(good).read(name) for name in zipfile.ZipFile(good).namelist()}
     record = json.loads(files["session.json"])
-    changes = [({"version": 4}, "Upgrade"), ({"position": 99}, "damaged"), ({"inversions": []}, "damaged")]
+    changes = [({"version": 99}, "Upgrade"), ({"position": 99}, "damaged"), ({"inversions": []}, "damaged")]
     for area, cause in (("../../secret.png", "damaged"), (record["inversions"][0]["photo"], "wrong size")):
         changes.append(({"masks": [{"inversion": 0, "area": area}]}, cause))
     variants = [({"session.json": json.dumps(record | change)}, cause) for change, cause in changes]

@@ -177,6 +177,8 @@ class Drag:
             if search:
                 yield from search.land()
             self._show(search)
+            if search is None or torch.equal(search.latent, self._scope.latent):
+                self._show_edit(self._scope.unchanged())  # a step too, so that one undo always undoes one drag
         except GeneratorExit:  # nobody is stepping any more, and the editor may have moved on
             raise
         except BaseException:  # Ctrl-C too

@@ -1,7 +1,6 @@
 """An animation in which an edit's pose follows some footage."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,9 +11,10 @@ from posable.core.model import Model
 from posable.edit.animation import FRAME_RATE
 from posable.edit.driving.footage import Footage
 from posable.edit.driving.tracking import PoseTracker, TrackedPose, pose_directions, slider_flows
+from posable.edit.masks import Mask
 from posable.edit.photo.inversion import invert
 from posable.edit.renderer import Renderer
-from posable.edit.state import Edit
+from posable.edit.state import Edit, Scope
 
 _SMOOTHING_SECONDS = 0.06  # the deviation of the Gaussian
 _JUMP_SECONDS = 0.6
@@ -24,9 +24,10 @@ _MAX_CHANGE = 4.0  # of a slider, so that a lost subject does not melt the pictu
 class DrivenAnimation:
     """Moves an edit as the footage's subject moves from its first frame on. `track` comes before `frames`."""
 
-    def __init__(self, model: Model, edit: Edit, footage: Footage) -> None:
+    def __init__(self, model: Model, edit: Edit, footage: Footage, mask: Mask | None = None) -> None:
+        """With a mask, only that part moves."""
         self._model = model
-        self._edit = edit
+        self._scope = Scope(edit, mask)
         self._footage = footage
         self._poses = np.empty((0, 0))
         self.count = _frame_count(footage.times)  # `track` raises it if there are jumps to make time for
@@ -76,11 +77,11 @@ class DrivenAnimation:
             )
 
     def frames(self) -> Iterator[Image.Image]:
-        edit = self._edit
-        renderer = Renderer(self._model.generator).for_edit(edit)
+        scope = self._scope
+        renderer = Renderer(self._model.generator).for_edit(scope.edit)
         directions = pose_directions(self._model.generator)
         for pose in directions.new_tensor(self._poses):
-            yield renderer.image(replace(edit, latent=edit.latent + pose @ directions), preview=True)
+            yield renderer.image(scope.dragged_to(scope.latent + pose @ directions), preview=True)
 
 
 def _frame_count(times: np.ndarray) -> int:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from posable.edit.photo.inversion import Inversion, Progress, StageName
 
 POOR_FIT = "The model fits this photo poorly, so edits may look odd. Move the crop onto a subject like the model's own."
+POOR_SOURCE = "The model fits this photo poorly, so the result may look odd. Choose a photo of a subject like its own."
 
 
 class Fitting:
     """A fit in progress. Call `step` until it has `ended`; `Editor.commit` stops it at the last finished stage."""
 
-    def __init__(self, work: Iterator[Progress], show: Callable[[Inversion], None]) -> None:
+    def __init__(self, work: Iterator[Progress], show: Callable[[Inversion], None], warning: str = POOR_FIT) -> None:
+        self.poor_fit_warning = warning
         self._work = work
         self._show = show
         self.stage: StageName = "encoder"

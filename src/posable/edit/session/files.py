@@ -15,7 +15,6 @@ from posable.core.errors import AssumptionWarning, OmissionWarning, PosableError
 from posable.core.files import digest_of, work_folder
 from posable.core.model import Model
 from posable.core.outputs import write_output
-from posable.edit.photo.source import Photo
 from posable.edit.session.history import History
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.model_store import ModelStore, name_of, run_holding
@@ -23,13 +22,11 @@ from posable.edit.session.packing import Packer
 from posable.edit.session.schema import RECORD_NAME
 from posable.edit.session.session import Session, SessionFile
 from posable.edit.session.unpacking import StoredSession, explaining_damage
-from posable.edit.state import Edit
 from posable.loading import load
 
 Loader = Callable[[Path], Model]
 
 MAX_BYTES = 1 << 30  # unpacked
-_SHARED_STEPS = 100  # to each side of the current one
 
 
 @contextmanager
@@ -66,8 +63,10 @@ def save_session(session: Session, path: Path, *, whole: bool, overwrite: bool) 
     part = session if whole else shareable_part(session, also=earlier.edit_ids if earlier else ())
     write_output(path, session_bytes(part, whole=True), overwrite=overwrite or bool(earlier), inputs=session.inputs)
     _remember_file(session, path, part)
-    if count := len(session.keyframes) - len(part.keyframes):
-        message = f"{path} leaves out {count} keyframes, which are of another photo. To keep them, give whole=True."
+    kept = set(part.history.steps)
+    edited = [step for step in session.history.steps if not step.is_untouched(session.model.generator)]
+    if left_out := counted(len(session.keyframes) - len(part.keyframes), sum(step not in kept for step in edited)):
+        message = f"{path} leaves out {left_out}, made on another picture or photo. To keep all, give whole=True."
         warnings.warn(message, OmissionWarning, stacklevel=3)
     source = session.model.source
     if source and source.parent == run_holding(source):
@@ -95,26 +94,20 @@ def session_bytes(session: Session, *, whole: bool = False) -> bytes:
 
 
 def shareable_part(session: Session, also: Collection[str] = ()) -> Session:
-    """Return the keyframes and the nearby steps that show no photo but the open one, and the edits with these ids."""
+    """Return the keyframes and the steps that show no photo but the open one, and the edits with these ids."""
     history = session.history
-    steps = [
-        step
-        for index, step in enumerate(history.steps)
-        if step.id in also
-        or (abs(index - history.position) <= _SHARED_STEPS and _photo_of(step) is _photo_of(history.committed))
-    ]
-    photos = {None, *map(_photo_of, steps)}
-    keyframes = tuple(edit for edit in session.keyframes if edit.id in also or _photo_of(edit) in photos)
-    return replace(session, history=History(steps, steps.index(history.committed)), keyframes=keyframes)
+    steps = [step for step in history.steps if step.id in also or step.photo is history.committed.photo]
+    photos = {None, *(step.photo for step in steps)}
+    keyframes = tuple(edit for edit in session.keyframes if edit.id in also or edit.photo in photos)
+    part = History(steps, steps.index(history.committed))
+    part.marks = {step: history.marks[step] for step in steps if step in history.marks}
+    return replace(session, history=part, keyframes=keyframes)
 
 
-def keyframes_left_out(session: Session) -> int:
-    """Count the keyframes that are not in the `shareable_part`."""
-    return len(session.keyframes) - len(shareable_part(session).keyframes)
-
-
-def _photo_of(edit: Edit) -> Photo | None:
-    return edit.inversion.photo if edit.inversion else None
+def counted(keyframes: int, steps: int) -> str:
+    """Return a phrase such as "2 keyframes and 1 step", which is empty if there are none."""
+    counts = {"keyframe": keyframes, "step": steps}
+    return " and ".join(f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
 
 
 def _remember_file(session: Session, path: Path, stored: Session) -> None:

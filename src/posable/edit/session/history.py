@@ -89,4 +89,4 @@ class History:
 
 def _subject_of(edit: Edit) -> tuple[object, int | None]:
     """Return the photo and the seed of the pose, which together decide what lies under a pin."""
-    return edit.inversion and edit.inversion.photo, edit.seeds.pose
+    return edit.photo, edit.seeds.pose

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
 
 from posable.analysis.sliders import Slider, example_slider
 from posable.core.card import Title
@@ -11,6 +11,8 @@ from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
 from posable.core.generator import Generator, Kind
 from posable.core.identity import identity_of
+
+_TITLES = TypeAdapter(dict[str, Title])
 
 
 class _Record(BaseModel):
@@ -38,13 +40,12 @@ class KeptSliders:
         return tuple(sorted(sliders, key=lambda slider: (slider.title, slider.name)))
 
     def joined_to(self, own: tuple[Slider, ...]) -> tuple[Slider, ...]:
-        """Return a session's own sliders, followed by the kept ones that share no name or title with them."""
-        taken = {text for slider in own for text in (slider.name, slider.title)}
-        return (*own, *(slider for slider in self.read() if not taken & {slider.name, slider.title}))
+        """Return a session's own sliders, followed by the kept ones that it lacks."""
+        names = {slider.name for slider in own}
+        return (*own, *(slider for slider in self.read() if slider.name not in names))
 
     def keep(self, slider: Slider) -> None:
-        """Store a slider, in place of any that has its title."""
-        earlier = [each for each in self.read() if each.title == slider.title and each.name != slider.name]
+        """Store a slider beside the others, even if one of them has the same title."""
         record = _Record(title=slider.title, kind=slider.kind, direction=slider.direction.tolist())
         try:
             for folder in (self._folder.parents[1], self._folder.parent, self._folder):
@@ -53,8 +54,14 @@ class KeptSliders:
             raise PosableError(f"Cannot keep the slider in {self._folder}: {error.strerror}.") from error
         with replacing(self._file(slider), private=True) as file:
             file.write(record.model_dump_json().encode())
-        for each in earlier:
-            self.remove(each)
+
+    def forget_title(self, slider: Slider) -> None:
+        """Take back any title that the user gave, in the page, to an earlier slider from the same examples."""
+        path = self._folder.with_suffix(".json")
+        with suppress(OSError, ValidationError):
+            if (titles := _TITLES.validate_json(path.read_bytes())).get(slider.name):
+                with replacing(path, private=True) as file:
+                    file.write(_TITLES.dump_json(titles | {slider.name: ""}))
 
     def remove(self, slider: Slider) -> None:
         """Delete a slider's file, if it has one."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from posable.analysis.sliders import check_source, slider_bank
+from posable.core.generator import KINDS
 from posable.core.model import Model
 from posable.edit.session import schema
 from posable.edit.session.model_reference import ModelReference
@@ -60,8 +61,7 @@ def _from_version_1(record: Record, read: Callable[[str], bytes], model: Model, 
         )
 
     def with_drag_offset(part: Record, offset: np.ndarray) -> Record:
-        content = array_file((offset * is_geometry).astype(np.float32))
-        added[name := blob_name(content, "npy")] = content
+        name = _add_latent(offset * is_geometry, added)
         return part | {"drag_offset": part["pulled"] and name, "slider_values": part["turned"]}
 
     def edit(old: Record) -> Record:
@@ -90,4 +90,62 @@ def _from_version_2(record: Record, read: Callable[[str], bytes], model: Model, 
     return record | {"version": 3}
 
 
-_MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
+def _from_version_3(record: Record, read: Callable[[str], bytes], model: Model, added: Files) -> Record:
+    """Version 3 had no `origin`, which is worked out from the history. A layer's sliders included those beneath it."""
+    columns = [model.generator.columns_of(kind).cpu().numpy() for kind in KINDS]
+
+    def latent(name: str) -> np.ndarray:
+        return np.load(io.BytesIO(read(name)))
+
+    def origin_alone(edit: Record) -> np.ndarray:
+        """Without earlier steps, only the session's first seed can tell which half of a mixed picture is its own."""
+        pose, look, truncation, label = edit["seeds"]
+        if pose == look or record["seed"] not in (pose, look):
+            return latent(edit["seeded"])
+        first = model.map(model.z_for([record["seed"]]), truncation, label).cpu().numpy()
+        return np.where(columns[1 if pose == record["seed"] else 0], first, latent(edit["seeded"]))
+
+    def origin_after(before: Record, edit: Record) -> np.ndarray:
+        old, new, origin = latent(before["seeded"]), latent(edit["seeded"]), origins[before["seeded"]]
+        if before["seeds"][:2] == edit["seeds"][:2] and before["seeds"] != edit["seeds"]:  # the variety or the class
+            return np.where(origin == old, new, origin)
+        is_new_subject = edit["action"] == "New picture" or all((old != new)[0, each].any() for each in columns)
+        return new if is_new_subject and (old != new).any() else origin
+
+    origins: dict[str, np.ndarray] = {}  # by the `seeded` of the edits so far
+
+    def migrated(edit: Record, before: Record | None = None) -> Record:
+        seeded = edit["seeded"]
+        if edit["inversion"] is not None:
+            origins[seeded] = latent(record["inversions"][edit["inversion"]]["latent"])
+        elif before and edit["action"] != "Keyframe":
+            origins[seeded] = origin_after(before, edit)
+        elif seeded not in origins:
+            origins[seeded] = origin_alone(edit)
+        origin = None if np.array_equal(origins[seeded], latent(seeded)) else _add_latent(origins[seeded], added)
+        return edit | {"origin": origin, "layers": _with_own_slider_values(edit["layers"])}
+
+    steps = [*map(migrated, record["steps"], [None, *record["steps"]])]
+    return record | {"version": 4, "steps": steps, "keyframes": [*map(migrated, record["keyframes"])]}
+
+
+def _with_own_slider_values(layers: list[Record]) -> list[Record]:
+    """Take from each layer's sliders those of the earlier layer whose picture it starts from."""
+    totals: dict[str, dict[str, float]] = {}  # by the layers' `after`
+    result = []
+    for layer in layers:
+        beneath = totals.get(layer["before"], {})
+        own = [(kind, name, value - beneath.get(name, 0)) for kind, name, value in layer["slider_values"]]
+        result.append(layer | {"slider_values": own})
+        totals[layer["after"]] = {name: value for _, name, value in layer["slider_values"]}
+    return result
+
+
+def _add_latent(values: np.ndarray, added: Files) -> str:
+    """Add a latent's file, and return its name."""
+    content = array_file(values.astype(np.float32))
+    added[name := blob_name(content, "npy")] = content
+    return name
+
+
+_MIGRATIONS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

@@ -96,6 +96,7 @@ class Packer:
             action=edit.action,
             latent=self._latent(edit.latent),
             seeded=self._latent(edit.seeded),
+            origin=None if edit.origin is None else self._latent(edit.origin),
             seeds=edit.seeds,
             slider_values=_listed(edit.slider_values),
             drag_offset=None if edit.drag_offset is None else self._latent(edit.drag_offset),

@@ -15,7 +15,7 @@ from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
 
 FORMAT = "posable-session"
-VERSION = 3
+VERSION = 4
 RECORD_NAME = "session.json"
 
 Blob = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(npy|png|safetensors)$")]
@@ -78,6 +78,7 @@ class EditRecord(BaseModel):
     action: Title
     latent: Blob
     seeded: Blob
+    origin: Blob | None
     seeds: tuple[Seed | None, Seed | None, FiniteFloat, Index | None]
     slider_values: list[SliderValue]
     drag_offset: Blob | None

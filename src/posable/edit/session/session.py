@@ -4,6 +4,7 @@ import copy
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
@@ -160,8 +161,15 @@ class Session:
 
     @property
     def sliders(self) -> tuple[Slider, ...]:
-        """The bank's sliders, with the titles that the model or the user gave them."""
-        return titled(self.bank, self.model.card.slider_titles | self.titles)
+        """The bank's sliders, with the titles that the model or the user gave them.
+
+        Added sliders that were made under one title, in different work, are told apart by a number.
+        """
+        titles = self.model.card.slider_titles | self.titles
+        for slider in self.added_sliders:
+            numbered = chain([slider.title], (f"{slider.title[: MAX_TITLE - 5]} {number}" for number in count(2)))
+            titles.setdefault(slider.name, next(title for title in numbered if title not in titles.values()))
+        return titled(self.bank, titles)
 
     def rename_slider(self, name: str, title: str) -> None:
         """Give the slider of this name or title a new title. An empty one gives it its first title back."""
@@ -172,7 +180,7 @@ class Session:
         """Return a title for a new slider, without surrounding spaces, or raise an error if it cannot have it."""
         if not (title := _checked_title(title)):
             raise PosableError("Give the new slider a title.")
-        if any(title in (slider.name, slider.title) for slider in (*self.sliders, *self.added_sliders)):
+        if any(title in (slider.name, slider.title) for slider in self.sliders):
             raise PosableError(f"The title {title!r} belongs to another slider. Choose another one.")
         return title
 
@@ -181,6 +189,7 @@ class Session:
         if twin := next((each for each in self.sliders if each.name == slider.name), None):
             raise PosableError(f"These examples have given the slider {twin.title!r} already. Use that one.")
         self.added_sliders += (slider,)
+        self.rename_slider(slider.name, "")  # the same examples may have had another title before they were removed
 
     def added_slider(self, name: str) -> Slider:
         """Return the slider of this name or title, or raise an error if it was not made from examples."""
@@ -208,9 +217,12 @@ class Session:
         self.keyframes += (self.edit,)
 
     def keyframe(self, index: int) -> Edit:
+        """Return a keyframe. One of the open photo and crop has the subject as it is now corrected."""
         if not isinstance(index, Integral) or not 0 <= index < len(self.keyframes):
             raise PosableError(f"There is no keyframe {index}: there are {len(self.keyframes)}, counted from 0.")
-        return self.keyframes[index]
+        keyframe = self.keyframes[index]
+        is_outdated = keyframe.inversion is self.edit.inversion and keyframe.subject is not self.edit.subject
+        return replace(keyframe, subject=self.edit.subject) if is_outdated else keyframe
 
     def remove_keyframe(self, index: int) -> None:
         self.keyframe(index)

@@ -168,6 +168,7 @@ class _Unpacker:
         return Edit(
             latent=self._latent(record.latent),
             seeded=self._latent(record.seeded),
+            origin=self._latent(record.origin) if record.origin else None,
             seeds=seeds,
             slider_values=self._slider_values(record.slider_values),
             drag_offset=self._latent(record.drag_offset) if record.drag_offset else None,
