@@ -45,10 +45,13 @@ def is_model_file(path: Path) -> bool:
         return (stored.metadata() or {}).get("format") == FORMAT
 
 
-def write_model(path: Path, model: Model, aux_networks: Mapping[str, Tensor] | None = None) -> None:
+def write_model(
+    path: Path, model: Model, aux_networks: Mapping[str, Tensor] | None = None, *, private: bool = False
+) -> None:
     """Write a model file. The same model always gives the same bytes.
 
     `aux_networks` are the weights of the networks that trained the generator, from which training can go on.
+    With `private`, only the user can read the file.
     """
     generator = model.generator
     transformer = model.transformer
@@ -73,7 +76,7 @@ def write_model(path: Path, model: Model, aux_networks: Mapping[str, Tensor] | N
         encoder=None if encoder is None else encoder.config.model_dump(mode="json"),
     )
     metadata = {"format": FORMAT, "version": str(VERSION), "header": header.model_dump_json()}
-    with replacing(path) as file:
+    with replacing(path, private=private) as file:
         file.writelines(_serialised(tensors, metadata))
 
 

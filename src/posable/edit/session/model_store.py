@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -12,10 +13,10 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, ValidationError
 
 from posable.core.errors import PosableError
-from posable.core.files import FINISHED_FOLDER_NAME, RUN_SETTINGS_NAME, make_private_folder, replacing
+from posable.core.files import FINISHED_FOLDER_NAME, RUN_SETTINGS_NAME, digest_of, make_private_folder, replacing
 from posable.core.identity import identity_of
 from posable.core.model import Model
-from posable.core.model_file import write_model
+from posable.core.model_file import is_model_file, write_model
 from posable.edit.session.model_reference import ModelReference
 from posable.loading import load
 from posable.zoo import BUNDLED_MODELS
@@ -35,6 +36,7 @@ class _Label(BaseModel):
 
     version: int = 1
     model: ModelReference
+    sha256: str = ""  # of the model's file; release 0.6 and earlier wrote none
 
 
 class ModelStore:
@@ -60,17 +62,11 @@ class ModelStore:
         return key
 
     def keep(self, model: Model, title: str | None = None) -> str:
-        """Copy a model into the folder, unless it is there already or bundled, and return its key."""
+        """Copy a model into the folder, unless it is bundled or a whole copy is there, and return its key."""
         key = self.key_of(model)
-        if key not in BUNDLED_MODELS and not self._file(key).exists():
-            try:
-                make_private_folder(self._folder.parent)
-                make_private_folder(self._folder)
-            except OSError as error:
-                raise PosableError(f"Cannot keep the model in {self._folder}: {error.strerror}.") from error
+        if key not in BUNDLED_MODELS and not self._has_whole_copy(key):
             offered = self._offered[key][1].name if key in self._offered else None
-            self._write_label(key, ModelReference.to(model, title or offered or name_of(model)))
-            write_model(self._file(key), model)
+            self._write_copy(key, model, title or offered or name_of(model))
         return key
 
     def add(self, upload: Path, name: str) -> str:
@@ -79,7 +75,19 @@ class ModelStore:
             model = self._load(upload)
         except PosableError as error:
             raise PosableError(str(error).replace(str(upload), name)) from error
-        return self.keep(model, name)
+        key = self.key_of(model)
+        if key not in BUNDLED_MODELS:  # even over a copy that looks whole, as an older one has no checksum
+            self._write_copy(key, model, name)
+        return key
+
+    def copy_of(self, key: str) -> Path:
+        """Return the file of a kept model, once it is known to be whole."""
+        if not (file := self._file(key)).exists():
+            raise PosableError("That model is no longer in the Library.")
+        if not self._has_whole_copy(key):
+            name = label.model.name if (label := self._label(key)) else "that model"
+            raise PosableError(f"The Library's copy of {name} is damaged. Open the model's file again to repair it.")
+        return file
 
     def remove(self, key: str) -> None:
         """Delete the copy of a model."""
@@ -90,10 +98,7 @@ class ModelStore:
         """Return the model that has this key. Callers that ask for the same one share it."""
         with self._loading:
             if (model := self._in_use.get(key)) is None:
-                file = BUNDLED_MODELS.get(key) or self._file(key)
-                if not file.exists():
-                    raise PosableError("That model is no longer in the Library.")
-                model = self._load(file)
+                model = self._load(BUNDLED_MODELS.get(key) or self.copy_of(key))
                 self._in_use[key] = model
             return model
 
@@ -133,14 +138,19 @@ class ModelStore:
         """Return the key of a model that draws what `wanted` drew, or None. One with the same seeds is preferred.
 
         `prefer` is the key to try first. The runs that hold an offered model, or a file in `near`, are searched last.
+        A damaged copy is returned only if nothing else fits, so that opening it says what is wrong.
         """
-        fallback = None
+        fallback = damaged = None
         for key, reference in self._candidates(wanted, prefer, near):
-            if wanted.is_drawn_by(reference):
-                if key == prefer or wanted.seeds in ("", reference.seeds):
-                    return key
+            if not wanted.is_drawn_by(reference):
+                continue
+            if not (key in self._in_use or key in BUNDLED_MODELS or self._has_whole_copy(key)):
+                damaged = key
+            elif key == prefer or wanted.seeds in ("", reference.seeds):
+                return key
+            else:
                 fallback = fallback or key
-        return fallback
+        return fallback or damaged
 
     def rival_of(self, model: Model, wanted: ModelReference) -> str | None:
         """Name another model here that `wanted` fits too but that draws differently, as a version 1 hash allows."""
@@ -165,21 +175,50 @@ class ModelStore:
                     if wanted.is_drawn_by(reference := ModelReference.to(model)):
                         yield self.offer(model), reference
 
+    def _write_copy(self, key: str, model: Model, title: str) -> None:
+        """Write a model's file and its label. A copy that is replaced keeps its title."""
+        try:
+            make_private_folder(self._folder.parent)
+            make_private_folder(self._folder)
+        except OSError as error:
+            raise PosableError(f"Cannot keep the model in {self._folder}: {error.strerror}.") from error
+        file = self._file(key)
+        label = self._label(key) if file.exists() else None
+        reference = ModelReference.to(model, label.model.name if label else title)
+        self._write_label(key, reference)  # first, so that no copy is ever without its title
+        write_model(file, model, private=True)
+        self._write_label(key, reference, digest_of(file))
+        self._references.pop(key, None)
+
+    def _has_whole_copy(self, key: str) -> bool:
+        """Return whether a model's file matches its checksum or, if it has none, is at least not cut short."""
+        file = self._file(key)
+        with suppress(OSError, PosableError):
+            if (label := self._label(key)) and label.sha256:
+                status = file.stat()
+                return _digest_once(file, status.st_size, status.st_mtime_ns) == label.sha256
+            return is_model_file(file)
+        return False
+
+    def _label(self, key: str) -> _Label | None:
+        with suppress(OSError, ValidationError):
+            return _Label.model_validate_json(self._file(key).with_suffix(".json").read_bytes())
+        return None
+
     def _read_label(self, key: str) -> ModelReference:
         """Read a kept model's label. One that was kept with only a title in a .txt file gets its label now."""
-        file = self._file(key)
-        with suppress(OSError, ValidationError):
-            return _Label.model_validate_json(file.with_suffix(".json").read_bytes()).model
+        if label := self._label(key):
+            return label.model
         model = self.open(key)
-        title = file.with_suffix(".txt")
+        title = self._file(key).with_suffix(".txt")
         reference = ModelReference.to(model, title.read_text("utf-8") if title.is_file() else model.generator.family)
         with suppress(PosableError):
             self._write_label(key, reference)
         return reference
 
-    def _write_label(self, key: str, reference: ModelReference) -> None:
+    def _write_label(self, key: str, reference: ModelReference, sha256: str = "") -> None:
         with replacing(self._file(key).with_suffix(".json"), private=True) as file:
-            file.write(_Label(model=reference).model_dump_json().encode())
+            file.write(_Label(model=reference, sha256=sha256).model_dump_json().encode())
 
     def _kept_files(self) -> list[Path]:
         files = [file for file in self._folder.glob("*.safetensors") if _KEY.fullmatch(file.stem)]
@@ -208,6 +247,12 @@ def name_of(model: Model) -> str:
     run = run_holding(source)
     name = f"{run.name}, step {model.card.training[-1].steps}" if run and model.card.training else source.name
     return name.encode(errors="replace").decode()  # JSON takes only valid text
+
+
+@lru_cache
+def _digest_once(file: Path, _size: int, _modified: int) -> str:
+    """Hash a file once for each size and time that it has, as every save of a piece of work checks its model."""
+    return digest_of(file)
 
 
 def _bundled_name(model: Model) -> str | None:
