@@ -34,11 +34,23 @@ class StopRequest:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._input_reader = threading.Thread(target=os.read, args=(0, 1), daemon=True)
+        self._input_reader = threading.Thread(target=os.read, args=(_take_standard_input(), 1), daemon=True)
         self._input_reader.start()
 
     def is_set(self) -> bool:
         return not self._input_reader.is_alive() or not self._job.wanted.exists()
+
+
+def _take_standard_input() -> int:
+    """Move standard input to a descriptor of its own, which is returned, and put the null device in its place.
+
+    On Windows, whatever looks at a pipe waits for as long as a thread is reading it. NumPy's libraries look at
+    standard input when they load, and so does each Python that inherits it.
+    """
+    pipe = os.dup(0)
+    with Path(os.devnull).open("rb") as null:
+        os.dup2(null.fileno(), 0)
+    return pipe
 
 
 class StatusWriter:
