@@ -37,8 +37,8 @@ def context(browser, device):
     # In Firefox, Playwright adds a style for each screenshot, which the page forbids.
     is_firefox = browser.browser_type.name != "chromium"
     context.on("weberror", lambda e: (is_firefox and "inline style" in str(e.error)) or problems.append(e.error))
-    # The browser logs each refused upload and each attempt to reconnect.
-    expected = re.compile("status of 400|WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)")
+    # The browser logs each refused upload or token, and each attempt to reconnect.
+    expected = re.compile("status of 40[03]|WebSocket connection|net::ERR_(CONNECTION|EMPTY|SOCKET)")
     context.on("console", lambda m: m.type == "error" and not expected.search(m.text) and problems.append(m.text))
     local = ("http://127.0.0.1:", "file://")
     context.on("request", lambda request: request.url.startswith(local) or problems.append(request.url))

@@ -14,8 +14,10 @@ from urllib.request import url2pathname
 import pytest
 from browsing import Tab
 from editor_client import client_of, serving_here
+from playwright.sync_api import expect
 from support import REPOSITORY, run_cli, running, tiny_model, wait_for_line
 
+from posable import PosableError
 from posable.web.work_folder import WorkFolder
 
 UPGRADE = {
@@ -46,6 +48,11 @@ def is_reachable_by_others(path, root):
     return all(each.stat().st_mode & 0o077 for each in on_the_way)
 
 
+def reachable_contents(root):
+    files = (path for path in root.rglob("*") if path.is_file() and path.stat().st_size)
+    return [file for file in files if is_reachable_by_others(file, root)]
+
+
 @pytest.mark.parametrize(
     ("method", "path"),
     [
@@ -57,6 +64,8 @@ def is_reachable_by_others(path, root):
         ("GET", "/library"),
         ("GET", f"/library/work/{'0' * 32}"),
         ("DELETE", f"/library/work/{'0' * 32}"),
+        ("GET", f"/library/models/{'0' * 80}"),
+        ("POST", "/access"),
         ("POST", "/model"),
         ("GET", f"/tabs/{'0' * 32}/original"),
     ],
@@ -101,6 +110,7 @@ def test_another_origin_is_refused_even_with_the_cookie(address, headers, status
         "/static/main.js",
         "/library/work/..%2f..%2feditor-token",
         "/library/work/.lock",
+        "/library/models/..%2feditor-token",
         "/tabs/none/downloads/none",
         "/tabs/none/seeds/0",
     ],
@@ -134,19 +144,59 @@ def test_the_token_lasts_until_another_account_could_have_read_it(tmp_path):
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
 
-@pytest.mark.parametrize("has_other_files", [False, True])
-def test_an_open_folder_of_an_earlier_release_becomes_private_with_all_that_is_added(tmp_path, has_other_files):
+def test_a_page_whose_token_has_changed_says_so_and_goes_on_once_the_new_address_is_opened(context, tmp_path):
+    with serving_here(tmp_path) as address:
+        tab = Tab(context, address)
+        shown = tab.press("New picture")
+        tab.wait_until_kept()
+    banner = tab.page.locator("#banner")
+    expect(banner).to_contain_text("has stopped")
+    (tmp_path / "editor-token").unlink()
+    with serving_here(tmp_path, port=urlsplit(address).port) as new_address:
+        expect(banner).to_contain_text("The editor is running, but this browser's token is missing or wrong")
+        Tab(context, new_address)
+        expect(banner).to_be_hidden()
+        assert tab.picture() == shown
+
+
+def test_the_users_own_folders_keep_their_modes_and_what_the_editor_puts_there_is_private(tmp_path):
+    work = tmp_path / "project"
+    own = [work, *(work / name for name in ("models", "runs", "runs/first", "titles", "work"))]
+    for folder in own:
+        folder.mkdir()
+        folder.chmod(0o775)
+    (notes := work / "models/notes.txt").touch()
+    notes.chmod(0o664)
+    with serving_here(work) as address, client_of(address) as client:
+        tab = client.tab()
+        tab.do("rename_slider", name=tab.hello["model"]["sliders"][0]["name"], title="Mine")
+        assert tab.saved()["problem"] is None
+        assert reachable_contents(work) == []
+        run = client.request("POST", "/runs", name="cats", size=3)[1]["id"]
+        assert client.request("PUT", f"/runs/{run}/data", b"cat", name="a.png")[0] == 204
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (*own, notes)] == [0o775] * len(own) + [0o664]
+    assert reachable_contents(work) == []
+
+
+def test_no_work_is_kept_in_another_accounts_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: tmp_path.stat().st_uid + 1)
+    with pytest.raises(PosableError, match="another account owns it"):
+        WorkFolder(tmp_path).prepare()
+
+
+def test_the_open_files_of_an_earlier_release_become_private_with_all_that_is_added(tmp_path):
     work = shutil.copytree(REPOSITORY / "tests/stored/work-folder-v1/folder", tmp_path / "work")
-    if has_other_files:
-        (work / "notes").mkdir()
     for path in (work, *work.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
     with serving_here(work, tiny_model(levels=2)) as address, client_of(address) as client:
         tab = client.tab()
         tab.do("rename_slider", name=tab.hello["model"]["sliders"][0]["name"], title="Mine")
         assert tab.saved()["problem"] is None
+        assert reachable_contents(work) == []
+        tab.do("redraw", part="look")  # the new work's empty lock file is closed at its second save
+        tab.saved()
     assert [path for path in work.rglob("*") if path.is_file() and is_reachable_by_others(path, work)] == []
-    assert stat.S_IMODE(work.stat().st_mode) == (0o755 if has_other_files else 0o700)
+    assert stat.S_IMODE(work.stat().st_mode) == 0o755
 
 
 def test_plain_posable_reads_its_variables_and_opens_the_page_with_no_token_on_a_command_line(context, tmp_path):

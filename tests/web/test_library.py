@@ -214,3 +214,35 @@ def test_work_of_version_1_on_the_given_model_gets_a_copy_of_it_at_the_start(tmp
     with serving_here(work, other_model) as address, client_of(address) as client:
         work_id = next(entry["id"] for entry in client.get("/library")["work"] if entry["title"] != "cats")
         assert difference(client.tab(work=work_id).picture, Image.open(STORED / "discs.png")) < 0.1
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-100], lambda data: data[:-3] + b"\1" + data[-2:]])
+@pytest.mark.parametrize("is_uploaded", [True, False])
+def test_a_damaged_copy_of_a_model_is_named_and_opening_its_file_again_repairs_it(tmp_path, damage, is_uploaded):
+    file = model_file(tmp_path, 3)
+    with serving_here(tmp_path / "work") as address, client_of(address) as client:
+        tab = make_work(client, model=(key := client.upload("/model", file)))
+    copy = tmp_path / f"work/models/{key}.safetensors"
+    copy.write_bytes(damage(copy.read_bytes()))
+    with serving_here(tmp_path / "work") as address, client_of(address) as client:
+        refusal = f"The Library's copy of {file.name} is damaged. Open the model's file again to repair it."
+        assert client.tab(work=tab.work).hello["problems"] == [refusal]
+        assert client.request("GET", f"/library/models/{key}") == (400, refusal)
+        if is_uploaded:
+            client.upload("/model", file)
+    first_model = None if is_uploaded else posable.load(file)
+    with serving_here(tmp_path / "work", first_model) as address, client_of(address) as client:
+        assert client.tab(work=tab.work).picture == tab.picture
+        assert client.get(f"/library/models/{key}") == file.read_bytes()
+
+
+def test_uploading_a_model_mends_the_work_on_a_damaged_copy_from_an_earlier_release(tmp_path, other_model):
+    work = shutil.copytree(STORED / "folder", tmp_path / "work")
+    copy = next(work.glob("models/*.safetensors"))
+    with serving_here(work, other_model) as address, client_of(address) as client:
+        work_id = next(entry["id"] for entry in client.get("/library")["work"] if entry["title"] != "cats")
+    whole = shutil.copy(copy, tmp_path / "discs.safetensors")
+    copy.write_bytes(copy.read_bytes()[:-100])
+    with serving_here(work, other_model) as address, client_of(address) as client:
+        client.upload("/model", whole)
+        assert difference(client.tab(work=work_id).picture, Image.open(STORED / "discs.png")) < 0.1

@@ -59,6 +59,9 @@ def test_a_dropped_folder_trains_through_a_closed_tab_a_restart_and_a_stop_and_o
         expect(page.locator("#run_status")).to_contain_text("Finished")
         finished = steps_in(run)
         assert np.array_equal(tab.pixels_of("#run_sheet img").convert("RGB"), Image.open(run / "samples.png"))
+        saved = posable.load(tab.download("Save the model"))
+        assert saved.encoder and saved.transformer
+        assert posable.Editor(saved).image == posable.Editor(posable.load(run)).image
         with page.expect_event("load"):
             tab.button("Open the model").click()
         model = posable.load(run)
@@ -66,7 +69,13 @@ def test_a_dropped_folder_trains_through_a_closed_tab_a_restart_and_a_stop_and_o
         assert difference(tab.picture(), posable.Editor(model).image) < 0.5
         expect(page.locator("#title")).to_contain_text(f"discs, step {finished}")
 
+        session = shutil.copy(tab.download("Save session"), tmp_path / "mine.posable")
         tab.press("Library")
+        with page.expect_download() as download:
+            tab.button(f"Save discs, step {finished}").click()
+        assert download.value.suggested_filename == f"discs, step {finished}.safetensors"
+        passed_on = posable.Editor.resume(posable.load(download.value.path()), session)
+        assert difference(tab.picture(), passed_on.image) < 0.5
         expect(page.locator("#runs")).to_contain_text("Finished")
         page.locator("#runs button").first.click()
         page.get_by_label("Minutes").fill("30")
@@ -88,7 +97,7 @@ def test_a_dropped_folder_trains_through_a_closed_tab_a_restart_and_a_stop_and_o
 def test_uploads_stay_in_their_run_and_a_failed_run_says_why(tmp_path):
     archive = shutil.make_archive(tmp_path / "discs", "zip", write_pictures(tmp_path / "discs", 4))
     with serving_here(tmp_path / "work") as address, client_of(address) as client:
-        run = f"/runs/{client.request('POST', '/runs', name='../discs.zip')[1]['id']}"
+        run = f"/runs/{client.request('POST', '/runs', name='../discs.zip', size=1)[1]['id']}"
         for name in ("../escaped.png", "/escaped.png", "a/../../escaped.png"):
             assert client.request("PUT", f"{run}/data", b"x", name=name)[0] == 400
         assert client.request("POST", f"{run}/start", minutes=1) == (
@@ -124,3 +133,38 @@ def test_chosen_files_are_checked_and_files_that_are_dropped_meanwhile_are_not_l
     expect(page.locator("#training_problem")).to_contain_text(re.compile(r"^notes\.zip is not a folder"))
     tab.choose_file("Choose files", sorted(write_pictures(tmp_path / "discs", 3).iterdir()))
     expect(page.locator("#run_status")).to_have_text("Usable pictures: 3.")
+
+
+def test_a_reload_while_copying_never_lets_a_part_of_the_pictures_pass_for_all(tiny_tab, tmp_path):
+    tab = tiny_tab
+    page = tab.page
+    files = sorted(write_pictures(tmp_path / "discs", 6).iterdir())
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+    page.route(lambda url: f"name={files[-1].name}" in url, lambda _: None)  # which is never answered
+    tab.button("Train").click()
+    tab.choose_file("Choose files", files)
+    while len(list(tmp_path.glob("work/runs/*/data/*/*"))) < 5:
+        page.wait_for_timeout(50)
+    page.reload()
+    tab.press("Train")
+    expect(page.locator("#run_notes")).to_contain_text(re.compile(r"Only \d+% of these files arrived"))
+    expect(page.locator("#framing")).to_be_hidden()
+    expect(tab.button("Start")).to_be_hidden()
+    tab.button("Delete this run").click()
+    expect(page.locator("#run_title")).to_have_text("Train a model")
+    assert (asked, list(tmp_path.glob("work/runs/*"))) == (["beforeunload", "confirm"], [])
+
+
+def test_files_that_all_arrived_before_a_reload_are_read_and_with_no_picture_there_is_a_way_out(context, tmp_path):
+    with serving_here(tmp_path / "work") as address, client_of(address) as client:
+        run = client.request("POST", "/runs", name="notes", size=10)[1]["id"]
+        client.request("PUT", f"/runs/{run}/data", b"just words", name="a.png")
+        tab = Tab(context, address)
+        page = tab.page
+        tab.press("Library")
+        tab.button("notes").click()
+        expect(page.locator("#run_notes")).to_contain_text(re.compile(r"^notes holds no usable pictures\. Put JPEG"))
+        expect(page.locator("#skipped summary")).to_have_text("1 skipped")
+        expect(tab.button("Start")).to_be_hidden()
+        expect(tab.button("Choose a folder")).to_be_visible()

@@ -15,6 +15,10 @@ from aiohttp.typedefs import Handler, Middleware
 from posable.core.errors import PosableError
 
 MIN_TOKEN_LENGTH = 16
+_WRONG_TOKEN = (
+    "The editor is running, but this browser's token is missing or wrong. "
+    "Open the whole address that posable printed when it last started."
+)
 _COOKIE_SECONDS = 365 * 24 * 3600
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -54,7 +58,7 @@ def require_token(token: str) -> Middleware:
         has_token = hmac.compare_digest(_digest(request.query.get("token", "")), proof)
         has_cookie = hmac.compare_digest(_digest(request.cookies.get(cookie, "")), _digest(proof))
         if not has_token and not has_cookie:
-            raise web.HTTPForbidden(text="This editor needs a token. Open the whole address that posable printed.")
+            raise web.HTTPForbidden(text=_WRONG_TOKEN)
         response = await handler(request)
         if request.path == "/":
             response.set_cookie(cookie, proof, max_age=_COOKIE_SECONDS, httponly=True, samesite="Lax")

@@ -43,6 +43,7 @@ class Routes:
             web.get("/library", self._list_library),
             web.get("/library/work/{work}", self._work_thumbnail),
             web.delete("/library/work/{work}", self._delete_work),
+            web.get("/library/models/{key}", self._model_file),
             web.delete("/library/models/{key}", self._delete_model),
             web.post("/model", self._receive_model),
             web.post("/session", self._receive_session),
@@ -78,6 +79,9 @@ class Routes:
             raise PosableError("That work is open in a tab. Close it, or open other work there, and try again.")
         await asyncio.to_thread(self._state.library.folder.saved_session(work_id).delete)
         return web.Response(status=204)
+
+    async def _model_file(self, request: web.Request) -> web.FileResponse:
+        return web.FileResponse(await asyncio.to_thread(self._state.library.models.copy_of, request.match_info["key"]))
 
     async def _delete_model(self, request: web.Request) -> web.Response:
         """`needed_by` in the query is the number of pieces of work that the user knows to need the model."""

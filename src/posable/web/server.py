@@ -43,8 +43,8 @@ class EditorServer:
             async with self._state.running(), self._state.training.running():
                 app = web.Application(middlewares=[require_token(token), explain_errors])
                 app.on_response_prepare.append(add_security_headers)
-                app.add_routes([web.get("/socket", self._socket), *Routes(self._state).table()])
-                app.add_routes(TrainingRoutes(self._state).table())
+                app.add_routes([web.get("/socket", self._socket), web.post("/access", _confirm_access)])
+                app.add_routes([*Routes(self._state).table(), *TrainingRoutes(self._state).table()])
                 app.add_routes([web.get("/", self._file), web.get("/{name}", self._file)])
                 runner = web.AppRunner(app, access_log=None, auto_decompress=False)
                 await runner.setup()
@@ -78,6 +78,11 @@ class EditorServer:
         finally:
             self._sockets.discard(websocket)
         return websocket
+
+
+async def _confirm_access(_: web.Request) -> web.Response:
+    """Answer a page that asks whether it is let in. A browser does not tell it why a WebSocket was refused."""
+    return web.Response(status=204)
 
 
 def _origin_of(listener: socket.socket) -> str:

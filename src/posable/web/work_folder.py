@@ -21,6 +21,8 @@ from posable.web.auth import MIN_TOKEN_LENGTH, new_token
 from posable.web.saved_session import SavedSession
 
 _SUBFOLDERS = ("work", "models", "titles", "runs", "outputs")
+# What release 0.4 wrote, and left open to other accounts.
+_ONCE_OPEN = re.compile(r"work/[0-9a-f]{32}|models/[0-9a-f]{80}\.(safetensors|txt)|titles/[0-9a-f]{64}\.json")
 _TOKEN_NAME = "editor-token"
 _WORK_ID = re.compile(r"[0-9a-f]{32}")
 _TITLES = TypeAdapter(dict[str, Title])
@@ -40,24 +42,26 @@ class WorkFolder:
         self.runs = path / "runs"
 
     def prepare(self) -> None:
-        """Create the folders that are missing, and close those that exist to other accounts.
+        """Create the folders that are missing, and close the editor's own files and folders to other accounts.
 
-        The work folder itself keeps its mode if it also holds other files, as it is then not the editor's alone.
+        A folder that exists keeps its mode, as the user may have made it. So all that goes in it is private by itself.
         """
         try:
             make_private_folder(self.path)
-            if {entry.name for entry in self.path.iterdir()} <= {*_SUBFOLDERS, _TOKEN_NAME}:
-                self.path.chmod(0o700)
-            for name in _SUBFOLDERS:
-                make_private_folder(self.path / name)
-                (self.path / name).chmod(0o700)
+            for folder in (self.path / name for name in _SUBFOLDERS):
+                make_private_folder(folder)
+                if _is_of_another_account(folder):
+                    raise PosableError(f"Cannot keep work in {folder}: another account owns it. Change --work.")
+                for entry in folder.iterdir():
+                    if _ONCE_OPEN.fullmatch(f"{folder.name}/{entry.name}"):
+                        _close_to_others(entry)
         except OSError as error:
             raise PosableError(f"Cannot keep work in {self.path}: {error.strerror}. Change --work.") from error
 
     def token(self) -> str:
         """Return the stored token. A new one replaces it if it is missing or another account could have read it."""
         file = self.path / _TOKEN_NAME
-        with filelock.FileLock(self.path / "work/.token.lock"):  # two editors may start at once
+        with filelock.FileLock(self.path / "work/.token.lock", mode=0o600):  # two editors may start at once
             with suppress(OSError, UnicodeError):
                 token = file.read_text("ascii").strip()
                 if _is_private(file) and len(token) >= MIN_TOKEN_LENGTH:
@@ -112,6 +116,17 @@ class WorkFolder:
 
     def _titles_file(self, digest: str) -> Path:
         return self.path / "titles" / f"{digest}.json"
+
+
+def _close_to_others(path: Path) -> None:
+    with suppress(FileNotFoundError):  # it was deleted meanwhile
+        if (mode := path.lstat().st_mode) & 0o077 and not path.is_symlink():
+            path.chmod(mode & 0o700)
+
+
+def _is_of_another_account(folder: Path) -> bool:
+    """Return whether someone else could swap what is kept in a folder. Root may use any, as in a container."""
+    return os.name == "posix" and os.getuid() not in (0, folder.stat().st_uid)
 
 
 def _is_private(file: Path) -> bool:

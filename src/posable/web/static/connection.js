@@ -13,6 +13,15 @@ import { place, rememberPlace } from "./place.js";
  */
 
 const RETRY_MS = 1000;
+const ASKING_MS = 5000;
+const FORBIDDEN = 403;
+
+/** Returns the server's reason if it is running but does not let this page in, and otherwise an empty string. */
+function refusal() {
+  return fetch("access", { method: "POST", signal: AbortSignal.timeout(ASKING_MS) })
+    .then((response) => (response.status === FORBIDDEN ? response.text() : ""))
+    .catch(() => "");
+}
 
 /** The tab's WebSocket to the server. It connects again by itself whenever it is closed. */
 export class Connection {
@@ -52,13 +61,18 @@ export class Connection {
     address.protocol = address.protocol.replace("http", "ws");
     this.#socket = new WebSocket(address);
     this.#socket.binaryType = "arraybuffer";
-    this.#socket.onopen = () => (this.sent = 0);
+    let hasOpened = false;
+    this.#socket.onopen = () => {
+      hasOpened = true;
+      this.sent = 0;
+    };
     this.#socket.onmessage = ({ data }) => this.#inTurn(() => this.#receive(data));
     this.#socket.onclose = ({ reason }) =>
-      this.#inTurn(() => {
+      this.#inTurn(async () => {
+        const why = hasOpened ? reason : await refusal();
         this.#picture = undefined;
         setTimeout(() => this.#connect(), RETRY_MS);
-        this.#listener.closed(reason);
+        this.#listener.closed(why);
       });
   }
 

@@ -3,10 +3,11 @@
 /** @import { Training } from "./training.js" */
 import { choose } from "./choosers.js";
 import { create, find, onClick, tile } from "./elements.js";
+import { saveModel } from "./models.js";
 import { notify } from "./notices.js";
 import { goTo, place } from "./place.js";
 import { problemOf, request } from "./requests.js";
-import { STATES } from "./runs.js";
+import { deleteRun, STATES, stateOf } from "./runs.js";
 
 const dialog = find("#library", HTMLDialogElement);
 /** @type {Training} */
@@ -48,19 +49,20 @@ function modelRow({ key, title, bytes, time, needed_by: neededBy }) {
   const facts = create("small", {}, `Added ${dateOf(time)}, ${sizeOf(bytes)}${neededBy ? `, needed by ${pieces}` : ""}`);
   const consequence = neededBy ? ` It is needed by ${pieces}, which will not open until you add the model again.` : "";
   const onclick = () => remove(`library/models/${key}?needed_by=${neededBy}`, `Delete the model ${title}?${consequence}`);
-  row.append(facts, create("button", { className: "quiet", ariaLabel: `Delete ${title}`, onclick }, "Delete"));
+  const save = create("button", { className: "quiet", ariaLabel: `Save ${title}`, onclick: () => saveModel(key, title).catch(sayProblem) }, "Save");
+  row.append(facts, save, create("button", { className: "quiet", ariaLabel: `Delete ${title}`, onclick }, "Delete"));
   return row;
 }
 
 /** @param {LibraryRun} entry */
 function runRow({ run, time, bytes }) {
-  const question = `Delete the run on ${run.title}, with its copy of your pictures, for good? Models that you opened from it stay.`;
+  const onclick = () => deleteRun(run).then(fill).catch(sayProblem);
   return create(
     "li",
     {},
     create("button", { onclick: () => training.open(run) }, run.title),
-    create("small", {}, `${STATES[run.state]}, ${dateOf(time)}, ${sizeOf(bytes)}`),
-    create("button", { className: "quiet", ariaLabel: `Delete the run on ${run.title}`, onclick: () => remove(`runs/${run.id}`, question) }, "Delete"),
+    create("small", {}, `${STATES[stateOf(run)]}, ${dateOf(time)}, ${sizeOf(bytes)}`),
+    create("button", { className: "quiet", ariaLabel: `Delete the run on ${run.title}`, onclick }, "Delete"),
   );
 }
 
@@ -78,7 +80,7 @@ function workTile({ id, title, time, bytes }) {
 }
 
 /**
- * Deletes a model, a run or a piece of work, once the user has confirmed it.
+ * Deletes a model or a piece of work, once the user has confirmed it.
  * @param {string} address
  * @param {string} question
  */

@@ -1,8 +1,33 @@
 /** @import { Run } from "./protocol.js" */
 import { create, find } from "./elements.js";
+import { request } from "./requests.js";
 
-/** @type {Record<Run["state"], string>} */
-export const STATES = { new: "Not started", training: "Training", stopping: "Saving", stopped: "Stopped", finished: "Finished" };
+export const STATES = {
+  unusable: "Cannot be trained",
+  new: "Not started",
+  training: "Training",
+  stopping: "Saving",
+  stopped: "Stopped",
+  finished: "Finished",
+};
+
+/**
+ * Returns a run's state. A new run is "unusable" if its files did not all arrive, or hold no picture.
+ * @param {Run} run
+ */
+export function stateOf({ state, survey, problem }) {
+  return state === "new" && (problem || survey?.pictures === 0) ? "unusable" : state;
+}
+
+/**
+ * Deletes a run once the user has confirmed it, and returns whether they did.
+ * @param {Run} run
+ */
+export async function deleteRun({ id, title }) {
+  if (!confirm(`Delete the run on ${title}, with its copy of your pictures, for good? Models that you opened from it stay.`)) return false;
+  await request("DELETE", `runs/${id}`);
+  return true;
+}
 
 /**
  * Fills the Train dialog. Each of its parts names, in `data-states`, the states of a run in which it shows.
@@ -10,7 +35,7 @@ export const STATES = { new: "Not started", training: "Training", stopping: "Sav
  */
 export function showRun(run) {
   for (const part of find("#training", HTMLElement).querySelectorAll("[data-states]")) {
-    if (part instanceof HTMLElement) part.hidden = !part.dataset.states?.split(" ").includes(run?.state ?? "none");
+    if (part instanceof HTMLElement) part.hidden = !part.dataset.states?.split(" ").includes(run ? stateOf(run) : "none");
   }
   find("#run_title", HTMLElement).textContent = run ? `Train on ${run.title}` : "Train a model";
   if (!run) return;
@@ -25,14 +50,14 @@ export function showRun(run) {
   find("#skipped ul", HTMLElement).replaceChildren(...(survey?.reasons ?? []).map((reason) => create("li", {}, reason)));
   find("#framing", HTMLSelectElement).value = run.fit;
   Object.assign(find("#start_run", HTMLButtonElement), { textContent: isNew ? "Start" : "Train further", disabled: !survey?.pictures });
-  find("#open_result", HTMLButtonElement).disabled = !run.has_model;
+  for (const button of ["#open_result", "#save_result"]) find(button, HTMLButtonElement).disabled = !run.has_model;
   find("#run_folder", HTMLElement).textContent = run.folder;
   showSheet(run);
 }
 
 /** @param {Run} run */
 function statusOf({ state, survey, activity, minutes, seconds_left: seconds }) {
-  if (state === "new") return survey ? `Usable pictures: ${survey.pictures}.` : "These files may not all have arrived. Delete this run in Library.";
+  if (state === "new") return survey ? `Usable pictures: ${survey.pictures}.` : "";
   if (state === "finished") return `Finished, after ${durationOf(60 * minutes)}.`;
   return `${state === "training" ? activity : STATES[state]}. About ${durationOf(seconds ?? 60 * minutes)} left.`;
 }

@@ -3,9 +3,10 @@
 import { chooseMany } from "./choosers.js";
 import { chosenData } from "./dropped.js";
 import { find, onClick } from "./elements.js";
+import { saveModel } from "./models.js";
 import { goTo } from "./place.js";
 import { problemOf, request } from "./requests.js";
-import { showRun } from "./runs.js";
+import { deleteRun, showRun, stateOf } from "./runs.js";
 
 const POLL_MS = 1000;
 const UPLOADS_AT_ONCE = 4;
@@ -19,6 +20,7 @@ export class Training {
   /** @type {AbortController | null} It is set while the page waits for an upload, a check or another request. */
   #task = null;
   #poll = 0;
+  #isCopying = false;
   #limit;
 
   /** @param {number} limit  the largest file, in bytes */
@@ -38,13 +40,16 @@ export class Training {
     onClick("#stop_run", () => this.#post("stop"));
     onClick("#new_run", () => this.open(null));
     onClick("#cancel_task", () => this.#task?.abort());
-    onClick("#open_result", () =>
-      this.#do("Opening the model", async (signal) => {
-        /** @type {Uploaded} */
-        const { id } = await request("POST", `runs/${this.#run?.id}/model`, { signal });
-        goTo({ model: id });
+    onClick("#delete_run", () =>
+      this.#do("Deleting the run", async () => {
+        if (this.#run && (await deleteRun(this.#run))) this.#run = null;
       }),
     );
+    onClick("#open_result", () => this.#do("Opening the model", async (signal) => goTo({ model: await this.#keepModel(signal) })));
+    onClick("#save_result", () =>
+      this.#do("Saving the model", async (signal) => saveModel(await this.#keepModel(signal), this.#run?.title ?? "model", signal)),
+    );
+    window.addEventListener("beforeunload", (event) => this.#isCopying && event.preventDefault());
     this.#dialog.addEventListener("close", () => clearTimeout(this.#poll));
   }
 
@@ -55,6 +60,8 @@ export class Training {
     if (this.#task) return;
     this.#problem.textContent = "";
     this.#show(run);
+    // Its files have all arrived, but the page was left before they were read.
+    if (run && stateOf(run) === "new" && !run.survey) this.#do("Reading the pictures", (signal) => this.#check(signal));
   }
 
   /**
@@ -69,14 +76,15 @@ export class Training {
       const large = files.find(({ file }) => file.size > this.#limit);
       if (large) throw new Error(`${large.file.name} is too large: the limit for one file is ${this.#limit / 2 ** 30} GB.`);
       if (!files.length) throw new Error("That folder is empty.");
+      const size = files.reduce((sum, { file }) => sum + file.size, 0);
       /** @type {Run} */
-      const run = await request("POST", "runs", { query: { name: title } });
+      const run = await request("POST", "runs", { query: { name: title, size: String(size) } });
       try {
         await this.#send(run, files, signal);
         this.#run = run;
         await this.#check(signal);
       } catch (error) {
-        // Or a part of the pictures could be taken for all of them.
+        // Or the files that did arrive would stay on the disk.
         this.#task?.abort();
         this.#run = null;
         await request("DELETE", `runs/${run.id}`);
@@ -100,7 +108,18 @@ export class Training {
         sent += 1;
       }
     };
-    await Promise.all(Array.from({ length: UPLOADS_AT_ONCE }, sendSome));
+    this.#isCopying = true;
+    await Promise.all(Array.from({ length: UPLOADS_AT_ONCE }, sendSome)).finally(() => (this.#isCopying = false));
+  }
+
+  /**
+   * Copies the run's model, as it is now, to Library, and returns its key.
+   * @param {AbortSignal} signal
+   */
+  async #keepModel(signal) {
+    /** @type {Uploaded} */
+    const { id } = await request("POST", `runs/${this.#run?.id}/model`, { signal });
+    return id;
   }
 
   /** @param {AbortSignal} signal */
@@ -110,14 +129,15 @@ export class Training {
     this.#run = await request("POST", `runs/${this.#run?.id}/check`, { query, signal });
   }
 
-  /** Opens the run that is training, or else the one that the dialog showed last. */
+  /** Opens the run that is training, or else the one that the dialog showed last, or else the latest if its copying was cut. */
   async #openLatest() {
     this.open(this.#run);
     await this.#do("Looking for runs", async (signal) => {
       /** @type {Runs} */
       const { runs } = await request("GET", "runs", { signal });
       const all = runs.map(({ run }) => run);
-      this.#run = all.find(({ state }) => state === "training") ?? all.find(({ id }) => id === this.#run?.id) ?? null;
+      const cut = all[0]?.problem && !all[0].survey ? all[0] : null;
+      this.#run = all.find(({ state }) => state === "training") ?? all.find(({ id }) => id === this.#run?.id) ?? cut;
     });
   }
 

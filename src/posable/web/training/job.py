@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from posable.core.files import replacing
-from posable.web.disk import safe_name
+from posable.web.disk import folder_size, safe_name
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -26,6 +26,7 @@ class Order(BaseModel):
 
     version: int = 1
     title: str  # also the name of the data, and of the run folder
+    size: int | None = None  # the bytes in all the files that the user chose; release 0.6 did not record it
     fit: str = "crop"
     survey: Survey | None = None
     mirror: bool = False
@@ -53,21 +54,33 @@ class Job:
         self.wanted = folder / "wanted"  # it exists for as long as the user wants training to go on
         self.lock = folder / ".lock"
         self.errors = folder / "errors.txt"
-        self._order = folder / "order.json"
+        self.order_file = folder / "order.json"
         self._status = folder / "status.json"
 
     def exists(self) -> bool:
         return self.folder.is_dir()
 
     def order(self) -> Order:
-        return _read(self._order, Order) or Order(title="Damaged run")
+        return _read(self.order_file, Order) or Order(title="Damaged run")
 
     def status(self) -> Status:
         return _read(self._status, Status) or Status()
 
     def write(self, record: Order | Status) -> None:
-        with replacing(self._order if isinstance(record, Order) else self._status, private=True) as file:
+        with replacing(self.order_file if isinstance(record, Order) else self._status, private=True) as file:
             file.write(record.model_dump_json().encode())
+
+    def upload_problem(self) -> str | None:
+        """Say why the data cannot be taken for all that the user chose, or return None if it has all arrived."""
+        order = self.order()
+        if order.survey:
+            return None
+        way_out = "If the copying was cut short, as by a reload, choose them again."
+        if order.size is None:
+            return f"These files may not all have arrived. {way_out}"
+        if (arrived := folder_size(self.data.parent)) < order.size:
+            return f"Only {100 * arrived // order.size}% of these files arrived. {way_out}"
+        return None
 
     @property
     def data(self) -> Path:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import secrets
-import shutil
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -14,8 +13,8 @@ from pathlib import Path
 import filelock
 
 from posable.core.errors import PosableError
-from posable.core.files import MODEL_NAME, replacing
-from posable.web.disk import safe_name
+from posable.core.files import MODEL_NAME, make_private_folder, replacing
+from posable.web.disk import delete_locked_folder, require_room, safe_name
 from posable.web.protocol import replies
 from posable.web.training.job import Job, Order, Survey
 
@@ -35,6 +34,7 @@ class TrainingJobs:
         self._options = options
         self._processes: dict[str, Process] = {}  # by the jobs' ids
         self._watchers: set[asyncio.Task[None]] = set()
+        self._uploads: dict[asyncio.Task[object], str] = {}  # the job's id for each request that is writing its data
         self._changing = asyncio.Lock()
         self._is_ending = False
 
@@ -62,9 +62,16 @@ class TrainingJobs:
             raise PosableError("That run is no longer in Library.")
         return job
 
-    def create(self, title: str) -> Job:
+    def create(self, title: str, size: int) -> Job:
+        """Begin a job for files that will come one by one, and that hold `size` bytes in all."""
+        order = Order(title=safe_name(title), size=size)
         job = Job(self._folder / secrets.token_hex(16))
-        job.write(Order(title=safe_name(title)))
+        require_room(self._folder, size, title)
+        try:
+            make_private_folder(job.folder)
+        except OSError as error:
+            raise PosableError(f"Cannot keep a run in {self._folder}: {error.strerror}.") from error
+        job.write(order)
         return job
 
     def describe(self, job: Job) -> replies.Run:
@@ -83,14 +90,26 @@ class TrainingJobs:
             state=state,
             folder=str(job.run).encode(errors="replace").decode(),
             has_model=(job.run / MODEL_NAME).exists(),
-            **order.model_dump(exclude={"version"}),
-            **status.model_dump(exclude={"is_finished"}),
+            problem=job.upload_problem() or status.problem,
+            **order.model_dump(exclude={"version", "size"}),
+            **status.model_dump(exclude={"is_finished", "problem"}),
         )
 
-    def file_for(self, job: Job, name: str) -> Path:
-        """Return where an uploaded file goes. `name` is its path in a dropped folder, or empty for a lone file."""
-        _refuse_if_started(job)
-        return job.data.joinpath(*map(safe_name, name.split("/"))) if name else job.data
+    @asynccontextmanager
+    async def receiving(self, job: Job, name: str) -> AsyncIterator[Path]:
+        """Yield where an uploaded file goes. `name` is its path in a dropped folder, or empty for a lone file.
+
+        The task that is in this context is cancelled if the job is deleted.
+        """
+        async with self._changing:
+            _refuse_if_started(self.find(job.id))
+        task = asyncio.current_task()
+        assert task is not None
+        self._uploads[task] = job.id
+        try:
+            yield job.data.joinpath(*map(safe_name, name.split("/"))) if name else job.data
+        finally:
+            del self._uploads[task]
 
     async def check(self, job: Job, fit: str, is_awaited: Callable[[], bool]) -> None:
         """Find out what training would use and skip, and draw what it would see, by running `posable check`.
@@ -98,6 +117,8 @@ class TrainingJobs:
         It gives up, and changes nothing, once `is_awaited` says that the page has cancelled it.
         """
         _refuse_if_started(job)
+        if problem := await asyncio.to_thread(job.upload_problem):
+            raise PosableError(problem)
         arguments = "check", job.data, f"--fit={fit}", "--json", "--sheet", job.sheet, "--overwrite"
         process = await asyncio.create_subprocess_exec(*_PYTHON, "posable", *arguments, stdout=PIPE, stderr=PIPE)
         reading = asyncio.ensure_future(process.communicate())
@@ -112,11 +133,14 @@ class TrainingJobs:
             return
         if process.returncode not in (0, _REFUSED):
             raise PosableError("Reading the pictures ended unexpectedly, perhaps for lack of memory. Try fewer.")
+        refusal = job.for_page(errors.decode(errors="replace"))
         if not output:
-            raise PosableError(job.for_page(errors.decode(errors="replace")))
+            raise PosableError(refusal)
         found = json.loads(output)
         way_out = "" if fit == "subject" else " Set Framing to crop to the subject."
         notes = [job.for_page(found["warning"]) + way_out] if "warning" in found else []
+        if process.returncode == _REFUSED:
+            notes.append(refusal)
         if clips := found.get("videos"):
             kept, frames = (sum(clip[key] for clip in clips) for key in ("kept", "frames"))
             notes.append(f"{kept} of {frames} video frames are used. Near-duplicates are left out.")
@@ -144,11 +168,19 @@ class TrainingJobs:
     def stop(self, job: Job) -> None:
         job.wanted.unlink(missing_ok=True)
 
-    def delete(self, job: Job) -> None:
+    async def delete(self, job: Job) -> None:
         """Delete a job with its data and its run folder, unless it is training."""
-        with suppress(filelock.Timeout), filelock.FileLock(job.lock, timeout=0):
+        async with self._changing:
+            if uploads := [task for task, job_id in self._uploads.items() if job_id == job.id]:
+                for task in uploads:
+                    task.cancel()
+                await asyncio.wait(uploads)  # until their files are closed
+            await asyncio.to_thread(self._delete_folder, self.find(job.id))
+
+    def _delete_folder(self, job: Job) -> None:
+        with suppress(filelock.Timeout), filelock.FileLock(job.lock, timeout=0) as lock:
             if not job.wanted.exists() and job.id not in self._processes:
-                shutil.rmtree(job.folder, ignore_errors=True)  # Windows cannot delete the lock while it is held
+                delete_locked_folder(lock, job.order_file)
                 return
         raise PosableError("That run is training. Stop it first.")
 

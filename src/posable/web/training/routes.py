@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 
 from aiohttp import web
 
@@ -52,19 +53,22 @@ class TrainingRoutes:
         return json_response(await asyncio.to_thread(listing))
 
     async def _create(self, request: web.Request) -> web.Response:
+        """`size` in the query is the number of bytes in all the files that will be sent."""
+        if not re.fullmatch("[0-9]{1,18}", size := request.query.get("size", "")):
+            raise PosableError("The page did not say how large the files are. Reload it, and choose them again.")
         self._state.library.folder.prepare()
-        return json_response(self._jobs.describe(self._jobs.create(uploaded_name(request, "pictures"))))
+        return json_response(self._jobs.describe(self._jobs.create(uploaded_name(request, "pictures"), int(size))))
 
     async def _describe(self, request: web.Request) -> web.Response:
         return json_response(self._jobs.describe(self._job(request)))
 
     async def _delete(self, request: web.Request) -> web.Response:
-        await asyncio.to_thread(self._jobs.delete, self._job(request))
+        await self._jobs.delete(self._job(request))
         return web.Response(status=204)
 
     async def _receive(self, request: web.Request) -> web.Response:
-        file = self._jobs.file_for(self._job(request), request.query.get("name", ""))
-        await receive_file(request, file, file.name, "training file", UPLOAD_LIMITS.data)
+        async with self._jobs.receiving(self._job(request), request.query.get("name", "")) as file:
+            await receive_file(request, file, file.name, "training file", UPLOAD_LIMITS.data)
         return web.Response(status=204)
 
     async def _check(self, request: web.Request) -> web.Response:
