@@ -8,13 +8,18 @@ import numpy as np
 import pytest
 from PIL import Image
 from pydantic_core import to_json
-from support import draw_picture, tiny_model
+from support import draw_picture, locate_patch, tiny_model
 
 import posable
 from posable.core.pictures import encoded
+from posable.edit import examples
+from posable.edit.photo import inversion
 from posable.edit.photo.source import open_photo
+from posable.edit.renderer import Renderer
+from posable.edit.session.kept_sliders import KeptSliders
 from posable.web.controller import FIT_JOB, EditorController
 from posable.web.exports import MAX_PENDING
+from posable.web.left_jobs import LeftJobs
 from posable.web.protocol.commands import parse
 from posable.web.uploads import UploadedPictures
 
@@ -123,3 +128,135 @@ def test_a_slider_that_is_cancelled_or_refused_adds_nothing_and_its_uploads_are_
     assert controller.editor.session.added_sliders == ()
     gc.collect()
     assert not any(path.parent.exists() for path in paths)
+
+
+def upload_of(controller, *seeds):
+    pictures = UploadedPictures("set.zip")
+    with zipfile.ZipFile(pictures.path, "x") as archive:
+        for seed in seeds:
+            archive.writestr(f"{seed}.png", encoded(draw_picture(seed), "PNG"))
+    return controller.add_upload(pictures)
+
+
+@pytest.mark.parametrize("goes_to", ["the same work", "other work", "another model"])
+def test_jobs_go_on_where_their_tab_goes(goes_to, tmp_path, monkeypatch):
+    monkeypatch.setattr(inversion, "_STEPS_WITHOUT_ENCODER", 1)
+    monkeypatch.setattr(examples, "_STEPS", 2)
+    left = LeftJobs(tmp_path)
+    first = EditorController(posable.Editor(model := tiny_model(levels=3)), "a", left)
+    send(first, "redraw", part="picture", seed=1)
+    first.editor.save_animation(tmp_path / "expected.webp", seconds=0.4)
+    (picture,) = send(first, "export_picture", suffix=".png").frame.downloads
+    encode = first.exports.take(picture.id)
+    send(first, "export_animation", suffix=".webp", seconds=0.4)
+    send(first, "add_slider", title="Mine", low=upload_of(first, 0), high=upload_of(first, 1))
+    first.handle(None)
+    first.disconnect()
+    unsent = encode()
+    editor = posable.Editor(tiny_model() if goes_to == "another model" else model)
+    second = EditorController(editor, "a" if goes_to == "the same work" else "b", left)
+    if goes_to != "the same work":
+        assert finish(second) == []
+    frame = send(second, "resume_jobs", work="a").frame
+    assert [second.exports.take(each.id)() for each in frame.downloads] == [unsent]
+    assert frame.jobs[0].progress > 0
+    assert finish(second) == [(tmp_path / "expected.webp").read_bytes()]
+    made = KeptSliders(tmp_path, model.generator).read() if goes_to == "another model" else editor.session.added_sliders
+    assert [slider.title for slider in made] == ["Mine"]
+    second.disconnect()
+    assert finish(second) == []
+
+
+@pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
+def test_a_tuning_goes_on_through_a_pin_and_says_when_an_edit_stops_it(monkeypatch):
+    monkeypatch.setattr(inversion, "_STEPS_WITHOUT_ENCODER", 1)
+    monkeypatch.setattr(inversion, "_TUNING", inversion._TUNING._replace(steps=5))
+    controller = EditorController(editor := posable.Editor(tiny_model(), photo=draw_picture(0)))
+
+    def begin_tuning():
+        frame = send(controller, "refit", tune=True).frame
+        while not frame.jobs[0].title.startswith("Tuning"):
+            frame = controller.handle(None).frame
+
+    begin_tuning()
+    frame = send(controller, "set_marks", pins=[[9, 9]], arrows=[]).frame
+    assert (frame.state.pins, len(frame.jobs), frame.warning) == ([(9, 9)], 1, None)
+    finish(controller)
+    assert (editor.session.edit.inversion.stage, editor.session.marks.pins) == ("tuning", ((9, 9),))
+    begin_tuning()
+    assert "Tuning a copy of the model was stopped" in send(controller, "redraw", part="look").frame.warning
+
+
+def test_a_poor_look_asks_for_another_photo_as_it_has_no_crop_to_move(cats):
+    controller = EditorController(posable.Editor(cats))
+    wall = controller.add_upload(open_photo(Image.new("RGB", (160, 160), "white")))
+    frame = send(controller, "use_photo", upload=wall, use="appearance").frame
+    while frame.busy:
+        frame = controller.handle(None).frame
+    assert "Choose a photo" in frame.poor_fit
+
+
+def test_pins_and_arrows_follow_a_slider_and_come_back_with_it(cats):
+    controller = EditorController(editor := posable.Editor(cats, seed=7))
+    nose, eye = (64, 84), (46, 62)
+    send(controller, "set_marks", pins=[nose], arrows=[[eye, [50, 60]]])
+    before = editor.image
+    name = editor.sliders[0].name
+    start = editor.slider_values[name]
+    state = send(controller, "slide", name=name, value=start + 2).frame.state
+    assert np.linalg.norm(np.subtract(state.pins[0], nose)) > 3
+    assert state.pins[0] == pytest.approx(locate_patch(before, editor.image, nose), abs=1.5)
+    ((tail, head),) = state.arrows
+    assert tail == pytest.approx(locate_patch(before, editor.image, eye), abs=1.5)
+    assert np.subtract(head, tail) == pytest.approx((4, -2), abs=0.02)
+    assert send(controller, "slide", name=name, value=start).frame.state.pins[0] == pytest.approx(nose, abs=0.1)
+    send(controller, "slide", name=name, value=start + 2)
+    assert send(controller, "release").frame.state.pins == state.pins
+    assert send(controller, "redraw", part="look").frame.state.pins == state.pins
+    send(controller, "undo")
+    assert send(controller, "undo").frame.state.pins == [nose]
+
+
+def test_each_step_comes_back_with_its_own_mask():
+    controller = EditorController(editor := posable.Editor(tiny_model()))
+    masks = []
+    for place in (None, [8, 8], None, [24, 24]):
+        if place:
+            send(controller, "paint", points=[place], radius=0.2)
+        masks.append(editor.mask)
+        send(controller, "redraw", part="look")
+    for index in (0, 3, 1, 2, 0):
+        send(controller, "go_to_step", index=index)
+        assert editor.mask == masks[index]
+    send(controller, "redo")
+    assert editor.mask == masks[1]
+
+
+@pytest.mark.parametrize("fails_in", ["a new look", "a slider", "a drag", "an export"])
+def test_running_out_of_memory_is_a_message_and_editing_goes_on(fails_in, monkeypatch):
+    controller = EditorController(editor := posable.Editor(tiny_model()))
+    send(controller, "redraw", part="pose")
+    before = editor.image
+    step = editor.session.edit
+    draw = Renderer.image
+
+    def draw_only_this_step(renderer, edit, *arguments, **options):
+        if edit is not step:
+            raise RuntimeError("MPS backend out of memory (MPS allocated: 9.00 GB)")
+        return draw(renderer, edit, *arguments, **options)
+
+    commands = {
+        "a new look": [("redraw", {"part": "look"})],
+        "a slider": [("slide", {"name": editor.sliders[0].name, "value": 3})],
+        "a drag": [("grab", {"points": [[16, 16]]}), ("move", {"targets": [[20, 16]]}), ("release", {})],
+        "an export": [("export_animation", {"suffix": ".gif"})],
+    }
+    with monkeypatch.context() as patch:
+        patch.setattr(Renderer, "image", draw_only_this_step)
+        frames = [send(controller, kind, **fields).frame for kind, fields in commands[fails_in]]
+        while frames[-1].busy:
+            frames.append(controller.handle(None).frame)
+    assert ["not enough memory" in frame.error for frame in frames if frame.error] == [True]
+    assert editor.image == before
+    assert send(controller, "redraw", part="look").frame.error is None
+    assert editor.image != before

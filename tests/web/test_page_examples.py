@@ -45,11 +45,6 @@ def test_dropped_examples_make_a_slider_that_new_work_has_until_it_is_removed(co
         tab.hand_over_all("drop", highs | {"broken.png": b"words"}, "#high")
         expect(page.locator("#high .held")).to_have_text("pictures: 3 files")
         expect(page.locator("#high canvas")).to_have_count(2)
-        tab.button("Make slider").click()
-        expect(page.locator("#notice")).to_have_text("broken.png: it is not a picture in a known format")
-
-        tab.press("New slider from examples")  # which still has the name and the first set
-        tab.hand_over_all("drop", highs, "#high")
         may_go_on = threading.Event()
         average = examples._average
         monkeypatch.setattr(examples, "_average", lambda crops: may_go_on.wait(60) and average(crops))
@@ -58,6 +53,7 @@ def test_dropped_examples_make_a_slider_that_new_work_has_until_it_is_removed(co
             "value", 0.25
         )
         may_go_on.set()
+        expect(page.locator("#notice")).to_contain_text("without 1 of its examples. broken.png: it is not a picture")
         page.get_by_role("slider", name=title).fill("3")
         slid = tab.picture()
         assert difference(slid, editor.image) < 0.2 * difference(slid, before)

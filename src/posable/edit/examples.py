@@ -64,7 +64,7 @@ def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Itera
                     crops.append(_crop(model, read))
                 except PosableError as error:
                     problems.append(str(error))
-                yield _progress("cropping", sum(map(len, (*sets, problems))) / (len(lows) + len(highs)))
+                yield _progress("cropping", (len(sets[0]) + len(sets[1]) + len(problems)) / (len(lows) + len(highs)))
             if not crops:
                 raise PosableError(f"No example of one set can be read. {problems[-1]}")
     average = _average(sets[0])

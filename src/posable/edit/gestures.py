@@ -5,28 +5,34 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
+import torch
+from PIL import Image
 from torch import Tensor
 
 from posable.analysis.cost import is_large
 from posable.core.errors import PosableError
 from posable.core.generator import Kind
 from posable.edit import seeds
+from posable.edit.carrying import carried
 from posable.edit.display import Display
 from posable.edit.drag.constraints import Goal
 from posable.edit.drag.gesture import Drag, check_method
 from posable.edit.drag.regions import Similarity, region_goal
+from posable.edit.layering import latents_of
 from posable.edit.photo.fitting import POOR_SOURCE, Fitting
 from posable.edit.photo.frame import checked_frame
 from posable.edit.photo.inversion import Inversion, invert
 from posable.edit.photo.segmentation import find_subject
 from posable.edit.photo.source import Photo, PhotoSource, open_photo
 from posable.edit.points import Box, Point, checked_number
+from posable.edit.session.marks import MarkHistory
 from posable.edit.session.session import Session
 from posable.edit.sliders import MAX_VALUE, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
 
 _ZOOMED_PART = np.array([[0.1], [0.9]])  # of the picture's sides, or of the mask's
 _ZOOMED_CORE = np.array([[0.2], [0.8]])  # without the rim, which scales less, so the factor is met more exactly
+_NO_PINS = np.empty((0, 2))
 
 
 class GestureController:
@@ -40,6 +46,8 @@ class GestureController:
         self._display = display
         self.active: Drag | Fitting | None = None  # a gesture that takes steps; a slider's takes none
         self.sketch_latent: Tensor | None = None  # where a change of geometry alone began, on a large model
+        self._held = _NO_PINS  # those of the active drag, in pixels
+        self._unmoved: tuple[Edit, Image.Image] | None = None  # the step that marks are carried from, and its preview
 
     @property
     def is_busy(self) -> bool:
@@ -57,6 +65,7 @@ class GestureController:
         """End the gesture in progress as one step of the history. A drag lands, and a fit keeps its last stage."""
         if isinstance(self.active, Drag):
             self.active.land()
+            self._carry_marks(self._held)
         elif self.active:
             self.active.stop()
         self.active = None
@@ -109,6 +118,7 @@ class GestureController:
             raise PosableError(f"The point ({x:.0f}, {y:.0f}) is outside the mask. Paint over it, or clear the mask.")
         self.commit()
         scope = Scope(self._session.edit, goal.mask, action)
+        self._held = self._session.viewport.to_pixels(goal.pins)
         self.active = Drag(model, self._display.renderer, scope, goal, method, self._show)
         self.sketch_latent = scope.latent if is_large(model.generator) else None
         return self.active
@@ -157,6 +167,7 @@ class GestureController:
         elif not session.history.has_draft and is_large(session.model.generator):
             self.sketch_latent = Scope(session.edit, session.mask).latent
         self._show(with_slider_at(session.bank, session.edit, session.mask, slider, value))
+        self._carry_marks()
 
     def reseed(self, truncation: float, label: int | None) -> None:
         """Set the truncation and the class, as a draft."""
@@ -167,17 +178,40 @@ class GestureController:
         if self.active or session.edit.seeds == session.history.committed.seeds:  # the draft is another gesture's
             self.commit()
         self._show(seeds.reseeded(session.model, session.bank, session.edit, truncation, label))
+        self._carry_marks()
 
     def apply(self, edit: Edit) -> None:
         """Make an edit a step of the history at once, even if it changes nothing."""
         self._show(replace(edit))
+        self._carry_marks()
         self.commit()
 
     def _show(self, edit: Edit) -> None:
         self._session.history.current = edit
+
+    def _carry_marks(self, held: np.ndarray = _NO_PINS) -> None:
+        """Move the draft's pins and arrows as its subject has moved since the last step, except the pins held."""
+        history = self._session.history
+        step = history.committed
+        shown = history.current_marks.shown
+        if not history.has_draft or (len(shown.pins) <= len(held) and not shown.arrows):
+            return
+        marks = history.marks[step].shown._replace(mask=None)
+        if _has_moved(step, history.current, self._session.model.generator.columns_of("geometry")):
+            if self._unmoved is None or self._unmoved[0] is not step:
+                self._unmoved = step, self._display.renderer.for_edit(step).image(step, preview=True)
+            now = self._display.sketch(self.sketch_latent) or self._display.preview()
+            marks = carried(marks, self._unmoved[1], now, self._session.viewport, held)
+        history.set_marks(MarkHistory((marks,)))
 
     def _open(self, source: PhotoSource | Photo) -> Photo:
         photo = source if isinstance(source, Photo) else open_photo(source)
         if photo.digest:
             self._session.inputs |= {photo.digest}
         return photo
+
+
+def _has_moved(before: Edit, after: Edit, geometry: Tensor) -> bool:
+    """Tell whether two edits differ in pose anywhere."""
+    poses = [(torch.cat(latents_of(edit)) * geometry).cpu().unique(dim=0) for edit in (before, after)]
+    return not torch.equal(*poses)

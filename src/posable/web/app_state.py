@@ -17,6 +17,8 @@ from posable.edit.photo.crop import crop_finder_for
 from posable.edit.session.files import opened_session
 from posable.edit.session.model_store import ModelStore
 from posable.edit.session.unpacking import StoredSession
+from posable.web.controller import EditorController
+from posable.web.left_jobs import LeftJobs
 from posable.web.library import Library
 from posable.web.open_work import OpenWork
 from posable.web.previews import thumbnail
@@ -55,6 +57,7 @@ class AppState:
         self.library = Library(folder, ModelStore(folder.models, load))
         self.worker = Worker(is_exclusive=model.generator.mean_latent().is_mps)
         self.open_work: dict[str, OpenWork] = {}  # by id
+        self._left_jobs = LeftJobs(folder.path)
         self._first_model = model
         self._first_key = self.library.models.offer(model)
         self._first_editor = first_editor
@@ -125,12 +128,16 @@ class AppState:
 
         return await self.worker.run(keep)
 
-    async def _reopen(self, work_id: str, on_progress: OnProgress, *, is_new: bool) -> OpenWork | None:
-        """Return the work from memory or from disk, a copy of it if another tab has it, or None if there is none."""
+    async def wait_until_left(self, work_id: str) -> None:
+        """Wait for a tab that is leaving this work to have left it. One that stays is not waited for long."""
         if held := self.open_work.get(work_id):
             with suppress(TimeoutError):
                 await asyncio.wait_for(held.socket_closed.wait(), _RELOAD_SECONDS)
                 await held.detached.wait()
+
+    async def _reopen(self, work_id: str, on_progress: OnProgress, *, is_new: bool) -> OpenWork | None:
+        """Return the work from memory or from disk, a copy of it if another tab has it, or None if there is none."""
+        await self.wait_until_left(work_id)
         if held := self.open_work.get(work_id):
             if held.detached.is_set():
                 held.attach()
@@ -155,7 +162,8 @@ class AppState:
         return self._hold(editor, about, self.library.folder.saved_session(_new_work_id()), is_unsaved=is_unsaved)
 
     def _hold(self, editor: Editor, about: About, saved: SavedSession, *, is_unsaved: bool = False) -> OpenWork:
-        work = OpenWork(editor, about, saved, self.library, self.worker, is_unsaved=is_unsaved)
+        controller = EditorController(editor, saved.id, self._left_jobs)
+        work = OpenWork(controller, about, saved, self.library, self.worker, is_unsaved=is_unsaved)
 
         async def autosave() -> None:
             try:

@@ -19,6 +19,7 @@ from posable.web.protocol import commands, replies
 from posable.web.receiving import UPLOAD_LIMITS
 
 _MAX_WAITING = 256
+_MAX_REASON = 123  # bytes, in a WebSocket's closing message
 
 
 class Inbox:
@@ -70,6 +71,9 @@ class ClientConnection:
             with suppress(ConnectionResetError):  # the tab went before its model was ready
                 work, problems = await self._state.open(work_id, model_key, show_progress, is_new=is_new)
                 await self._attend(work, problems, listening)
+        except* PosableError as errors:  # there is not even the memory to draw the picture
+            reason = str(errors.exceptions[0]).encode()[:_MAX_REASON].decode(errors="ignore").encode()
+            await self._websocket.close(code=WSCloseCode.TRY_AGAIN_LATER, message=reason)
         finally:
             listening.cancel()
 
@@ -105,6 +109,8 @@ class ClientConnection:
         inbox = self._inbox
         while True:
             command = inbox.take()
+            if isinstance(command, commands.ResumeJobs):
+                await self._state.wait_until_left(command.work)
             picture, frame = await self._state.worker.run(work.controller.handle, command)
             frame.handled = inbox.taken
             work.mark_changed(inbox.taken)

@@ -1,11 +1,14 @@
 """Carries out the page's commands on one tab's editor, and describes the result as a picture and a frame."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, assert_never
 
 from PIL import Image
 from torch import Tensor
 
 from posable.core.errors import PosableError
+from posable.core.files import work_folder
 from posable.core.pictures import encoded
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
@@ -15,10 +18,12 @@ from posable.edit.photo.source import Photo
 from posable.edit.state import Edit
 from posable.web.exports import Exports
 from posable.web.frames import stage_picture, state_of, status_of
+from posable.web.left_jobs import LeftJobs
 from posable.web.protocol import commands, replies
 from posable.web.slider_jobs import SliderJobs
-from posable.web.strokes import draw_stroke
+from posable.web.strokes import Strokes, draw_stroke
 from posable.web.uploads import Upload, UploadedPictures, Uploads
+from posable.web.worker import explaining_lack_of_memory
 
 FIT_JOB = "fit"  # the id of the one photo fit that can run at a time
 _STAGE_TITLES = {
@@ -43,14 +48,17 @@ class EditorController:
     Its methods run the model, so the server calls them on the worker thread.
     """
 
-    def __init__(self, editor: Editor) -> None:
+    def __init__(self, editor: Editor, work_id: str = "", left_jobs: LeftJobs | None = None) -> None:
         self.editor = editor
+        self._work_id = work_id
+        self._left_jobs = left_jobs or LeftJobs(work_folder())
         self._forget_tab()
 
     def _forget_tab(self) -> None:
         self._uploads = Uploads()
         self.exports = Exports(self.editor, self._uploads)
-        self._sliders = SliderJobs(self.editor.session)
+        self._sliders = SliderJobs(self.editor.session, self._left_jobs.work_folder)
+        self._strokes = Strokes()
         self._sent_picture: tuple[Image.Image, str] | None = None
         self._sent_state: replies.State | None = None
         self._series: tuple[int, Edit] | None = None  # the series of the last release, and the step that it made
@@ -61,29 +69,58 @@ class EditorController:
 
     def handle(self, command: commands.Command | PosableError | None) -> Update:
         """Carry out a command, if there is one, and take one step of the gesture or job in progress."""
+        self._left_jobs.resume(self._work_id, self.exports, self._sliders)
         gestures = self.editor.gestures
         earlier = gestures.active
         try:
-            if isinstance(command, PosableError):
-                raise command
-            if command is not None:
-                self._apply(command)
-            gesture = gestures.active
-            if gestures.is_busy:
-                gestures.step()
-            elif self.exports.is_busy and command is None:
-                self.exports.step()
-            elif self._sliders.is_busy and command is None:
-                self._sliders.step()
+            with explaining_lack_of_memory(), self._cancelling_on_failure():
+                return self._advance(command)
         except PosableError as error:
-            return self._update(gestures.active, earlier, str(error))
-        return self._update(gesture, earlier)
+            return self._update(gestures.active, earlier, error=str(error))
 
     def disconnect(self) -> None:
-        """Land a drag that the tab left behind, stop its jobs, and forget what it was sent."""
+        """Land a drag that the tab left behind, put its jobs aside, and forget what it was sent."""
         self._cancel(FIT_JOB)
-        self.editor.commit()
+        self._left_jobs.leave(self._work_id, self.exports, self._sliders)
         self._forget_tab()
+        with suppress(PosableError), explaining_lack_of_memory(), self._cancelling_on_failure():
+            self.editor.commit()
+
+    @contextmanager
+    def _cancelling_on_failure(self) -> Iterator[None]:
+        """Go back to where the editor was if the model fails, as what it was doing may not even be drawable."""
+        history = self.editor.session.history
+        step = history.committed
+        try:
+            yield
+        except (RuntimeError, MemoryError):
+            self.editor.gestures.cancel()
+            if step in history.steps:
+                self.editor.go_to(history.steps.index(step))
+            raise
+
+    def _advance(self, command: commands.Command | PosableError | None) -> Update:
+        gestures = self.editor.gestures
+        earlier = gestures.active
+        if isinstance(command, PosableError):
+            raise command
+        if command is not None:
+            self._apply(command)
+        gesture = gestures.active
+        warning = None
+        if (
+            isinstance(earlier, Fitting)
+            and not isinstance(gesture, Fitting)
+            and not isinstance(command, commands.CancelJob)
+        ):
+            warning = f"{_STAGE_TITLES[earlier.stage]} was stopped by your edit before it had finished."
+        if gestures.is_busy:
+            gestures.step()
+        elif self.exports.is_busy and command is None:
+            self.exports.step()
+        elif self._sliders.is_busy and command is None:
+            warning = self._sliders.step()
+        return self._update(gesture, earlier, warning=warning)
 
     def _apply(self, command: commands.Command) -> None:
         editor = self.editor
@@ -110,10 +147,11 @@ class EditorController:
                 change = Similarity(command.move, command.scale, command.angle)
                 gestures.begin_transform(command.box, change, command.only, command.pins, command.method).release()
             case commands.SetMarks():
-                gestures.commit()
+                self._settle()
                 editor.session.mark_points(command.pins, command.arrows)
             case commands.Paint():
-                self._paint(command)
+                if stroke := self._strokes.joined(command):
+                    self._paint(stroke)
             case commands.ClearMask():
                 gestures.commit()
                 editor.session.mark_mask(None)
@@ -145,12 +183,15 @@ class EditorController:
                 gestures.commit()
                 if not editor.session.step_marks(-1):
                     editor.undo()
+                    editor.session.restore_mask()
             case commands.Redo():
                 gestures.commit()
                 if not editor.session.step_marks(1):
                     editor.redo()
+                    editor.session.restore_mask()
             case commands.GoToStep():
                 editor.go_to(command.index)
+                editor.session.restore_mask()
             case commands.AddKeyframe():
                 editor.add_keyframe()
             case commands.GoToKeyframe():
@@ -163,13 +204,19 @@ class EditorController:
                 | commands.ExportSession()
                 | commands.ExportLatent()
             ):
-                if not isinstance(gestures.active, Fitting):  # a drag lands first, and a fit goes on
-                    gestures.commit()
+                self._settle()
                 self.exports.start(command)
             case commands.CancelJob():
                 self._cancel(command.job)
+            case commands.ResumeJobs():
+                self._left_jobs.resume(command.work, self.exports, self._sliders)
             case _:
                 assert_never(command)
+
+    def _settle(self) -> None:
+        """End a drag or a slider's movement. A fit goes on."""
+        if not isinstance(self.editor.gestures.active, Fitting):
+            self.editor.commit()
 
     def _end_movement(self, series: int | None) -> None:
         """Make a slider's movement a step of the history, or part of the step that its series has made already."""
@@ -204,17 +251,20 @@ class EditorController:
         self.exports.cancel(job)
         self._sliders.cancel(job)
 
-    def _has_ended_poorly(self, gesture: Gesture, earlier: Gesture) -> bool:
-        """Return whether a poor fit has just run to its end, or was cut short and left its photo open."""
+    def _poor_fit_warning(self, gesture: Gesture, earlier: Gesture) -> str | None:
+        """Warn of a poor fit that has just run to its end, or was cut short and left its photo open."""
         if isinstance(gesture, Fitting):
-            return gesture.ended and gesture.is_poor
+            return gesture.poor_fit_warning if gesture.ended and gesture.is_poor else None
         inversion = self.editor.session.edit.inversion
-        return isinstance(earlier, Fitting) and inversion is not None and inversion.is_poor
+        return POOR_FIT if isinstance(earlier, Fitting) and inversion and inversion.is_poor else None
 
-    def _update(self, gesture: Gesture, earlier: Gesture, error: str | None = None) -> Update:
+    def _update(
+        self, gesture: Gesture, earlier: Gesture, *, error: str | None = None, warning: str | None = None
+    ) -> Update:
         """Describe the editor. `gesture` has just taken a step, perhaps its last, and `earlier` was active before."""
         editor = self.editor
         sketch = editor.display.sketch(editor.gestures.sketch_latent)
+        picture = self._encode_if_new(sketch or stage_picture(editor))
         jobs = self.exports.jobs() + self._sliders.jobs()
         if isinstance(gesture, Fitting) and not gesture.ended:
             jobs.append(replies.Job(id=FIT_JOB, title=_STAGE_TITLES[gesture.stage], progress=gesture.progress))
@@ -228,10 +278,11 @@ class EditorController:
             jobs=jobs,
             downloads=self.exports.announce(),
             error=error,
-            poor_fit=POOR_FIT if self._has_ended_poorly(gesture, earlier) else None,
+            poor_fit=self._poor_fit_warning(gesture, earlier),
+            warning=warning,
         )
         self._sent_state = state
-        return Update(self._encode_if_new(sketch or stage_picture(editor)), frame)
+        return Update(picture, frame)
 
     def _encode_if_new(self, picture: Image.Image) -> bytes | None:
         """Encode the picture as PNG, or as JPEG, which is several times as quick, for an opaque photo in motion."""

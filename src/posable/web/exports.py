@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from PIL import Image
 
@@ -26,7 +26,7 @@ Encoder = Callable[[], bytes]  # it does not run the model, so any thread may ca
 
 
 @dataclass
-class _AnimationJob:
+class AnimationJob:
     name: str
     kind: str
     animation: Animation | DrivenAnimation
@@ -56,14 +56,21 @@ class _AnimationJob:
             yield
 
 
+class UnfinishedExports(NamedTuple):
+    """The animations that are still being drawn and the files that were not fetched yet, each by its id."""
+
+    animations: dict[str, AnimationJob]
+    ready: dict[str, tuple[replies.Download, Encoder]]
+
+
 class Exports:
     """Holds any number of exports at once. Each is of the work as it was when asked for, whatever is edited after."""
 
     def __init__(self, editor: Editor, uploads: Uploads) -> None:
         self._editor = editor
         self._uploads = uploads
-        self._animations: dict[str, _AnimationJob] = {}  # by job id, the oldest first
-        self._encoders: dict[str, Encoder] = {}  # by download id
+        self._animations: dict[str, AnimationJob] = {}  # by job id, the oldest first
+        self._ready: dict[str, tuple[replies.Download, Encoder]] = {}  # by download id
         self._unannounced: list[replies.Download] = []
 
     @property
@@ -73,7 +80,7 @@ class Exports:
 
     def start(self, command: commands.ExportCommand) -> None:
         """Begin an export. A picture or a session is ready at once, and an animation once `step` has drawn it."""
-        if len(self._animations) + len(self._encoders) >= MAX_PENDING:
+        if len(self._animations) + len(self._ready) >= MAX_PENDING:
             raise PosableError(f"{MAX_PENDING} files are being saved already. Wait for one of them.")
         match command:
             case commands.ExportPicture(suffix=suffix):
@@ -95,7 +102,7 @@ class Exports:
         job_id, job = next(iter(self._animations.items()))
         try:
             next(job.steps)
-        except PosableError:
+        except Exception:
             self.cancel(job_id)
             raise
         if len(job.frames) == job.animation.count:
@@ -119,26 +126,44 @@ class Exports:
         return downloads
 
     def take(self, download_id: str) -> Encoder | None:
-        """Hand over the function that encodes a download. Each can be taken once."""
-        return self._encoders.pop(download_id, None)
+        """Return the function that encodes a download. Once that has run, the download is gone."""
+        if (ready := self._ready.get(download_id)) is None:
+            return None
 
-    def _animation_job(self, command: commands.ExportAnimation) -> _AnimationJob:
+        def encode() -> bytes:
+            try:
+                return ready[1]()
+            finally:
+                self._ready.pop(download_id, None)
+
+        return encode
+
+    def unfinished(self) -> UnfinishedExports:
+        """Return what has not reached the user, even if it is being encoded, for another connection to `resume`."""
+        return UnfinishedExports(dict(self._animations), dict(self._ready))
+
+    def resume(self, unfinished: UnfinishedExports) -> None:
+        self._animations |= unfinished.animations
+        self._ready |= unfinished.ready
+        self._unannounced += [download for download, _ in unfinished.ready.values()]
+
+    def _animation_job(self, command: commands.ExportAnimation) -> AnimationJob:
         session = self._editor.session
         name = f"posable{command.suffix}"
         kind = format_of(name, ANIMATIONS)
         if command.drive is None:
-            return _AnimationJob(name, kind, animation_of(session, command.of, command.seconds))
+            return AnimationJob(name, kind, animation_of(session, command.of, command.seconds))
         upload = self._uploads.take(command.drive, UploadedPictures)
         with upload.named_in_errors():
             footage = open_footage(upload.path, command.seconds, longest_seconds(session.model, session.edit))
-        job = _AnimationJob(name, kind, DrivenAnimation(session.model, session.edit, footage, session.mask), upload)
+        job = AnimationJob(name, kind, DrivenAnimation(session.model, session.edit, footage, session.mask), upload)
         if footage.is_cut_short:
             job.warnings.append(f"Only the first {command.seconds:g} s of {upload.name} were followed. Raise Seconds.")
         return job
 
     def _offer(self, name: str, encode: Encoder, omitted: str | None = None, warning: str | None = None) -> None:
         download = replies.Download(id=new_id(), name=name, omitted=omitted, warning=warning)
-        self._encoders[download.id] = encode
+        self._ready[download.id] = download, encode
         self._unannounced.append(download)
 
 

@@ -8,7 +8,6 @@ from PIL import Image
 
 from posable.core.errors import PosableError
 from posable.core.terminal import say
-from posable.edit.editor import Editor
 from posable.edit.session.session import Session
 from posable.web.controller import EditorController
 from posable.web.library import Library
@@ -33,12 +32,19 @@ class OpenWork:
     """
 
     def __init__(
-        self, editor: Editor, about: About, saved: SavedSession, library: Library, worker: Worker, *, is_unsaved: bool
+        self,
+        controller: EditorController,
+        about: About,
+        saved: SavedSession,
+        library: Library,
+        worker: Worker,
+        *,
+        is_unsaved: bool,
     ) -> None:
         """Unless `is_unsaved`, nothing is written until the work is changed."""
         self.id = saved.id
         self.about = about
-        self.controller = EditorController(editor)
+        self.controller = controller
         self.on_status: Callable[[SaveStatus], Awaitable[None]] | None = None
         self.socket_closed = asyncio.Event()  # the tab has gone, but its last commands may still be running
         self.detached = asyncio.Event()
@@ -48,6 +54,7 @@ class OpenWork:
         self._worker = worker
         self._changed = asyncio.Event()
         self._handled = 0
+        editor = controller.editor
         self._saved_session = None if is_unsaved else editor.session.snapshot()
         self._saved_titles = editor.session.titles
         self._saved_sliders = editor.session.added_sliders

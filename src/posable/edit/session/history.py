@@ -18,6 +18,7 @@ class History:
         self.position = position
         self.current = self.steps[position]
         self.marks: Mapping[Edit, MarkHistory] = {}  # of the steps that have any
+        self._draft_marks: MarkHistory | None = None  # if the draft has marks of its own
 
     @property
     def committed(self) -> Edit:
@@ -42,24 +43,42 @@ class History:
         marks = self.marks.get(self.committed, MarkHistory())
         if not self.has_draft:
             return marks
+        if self._draft_marks:
+            return self._draft_marks
         if _subject_of(self.current) != _subject_of(self.committed):
             return MarkHistory()
         return MarkHistory((Marks(marks.shown.pins, marks.shown.arrows),))
 
     def set_marks(self, marks: MarkHistory) -> None:
-        """Replace the marks of the step at the cursor."""
-        self.marks = {**self.marks, self.committed: marks}
+        """Replace the marks of `current`."""
+        if self.has_draft:
+            self._draft_marks = marks
+        else:
+            self.marks = {**self.marks, self.committed: marks}
+
+    def recorded_marks(self) -> Marks | None:
+        """Return the marks that tell which mask the current step had, or None if no step on its crop changed any."""
+        changed = [
+            (index, self.marks[step])
+            for index, step in enumerate(self.steps)
+            if step.inversion is self.committed.inversion and len(self.marks.get(step, MarkHistory()).states) > 1
+        ]
+        for index, marks in reversed(changed):
+            if index <= self.position:
+                return marks.shown if index == self.position else marks.states[-1]
+        return changed[0][1].states[0] if changed else None
 
     def commit(self) -> None:
         """Make the draft a step, in place of any that were undone.
 
         Beyond DEPTH steps the oldest is forgotten, but never the last one made on a photo or crop.
         """
+        pins, arrows, _ = self.current_marks.shown
+        self._draft_marks = None
         if not self.has_draft:
             return
         if self.committed in self.marks:
-            self.set_marks(self.marks[self.committed].without_undone())
-        pins, arrows, _ = self.current_marks.shown
+            self.marks = {**self.marks, self.committed: self.marks[self.committed].without_undone()}
         inherited = Marks(pins, () if self.current.action == ARROWS_ACTION else arrows)
         steps = [*self.steps[: self.position + 1], self.current]
         if len(steps) > DEPTH + 1:
@@ -80,6 +99,7 @@ class History:
             raise PosableError(f"The history has steps 0 to {len(self.steps) - 1}, and no step {step}.")
         self.position = int(step)
         self.current = self.committed
+        self._draft_marks = None
 
     def _end_with(self, steps: Sequence[Edit]) -> None:
         self.steps = tuple(steps)

@@ -119,7 +119,7 @@ class Session:
         self.masks = others if area is None else others | {shown: PaintedMask.of(area, self.viewport)}
         self.inputs |= {digest} if (digest := file_digest(area)) else set()
 
-    # Marks. These methods need a history without a draft.
+    # Marks. Only pins and arrows may be changed while the history has a draft.
 
     @property
     def marks(self) -> Marks:
@@ -145,9 +145,17 @@ class Session:
             return False
         new = old._replace(position=old.position + by)
         if (mask := new.shown.mask) != old.shown.mask:
-            self.paint(None if mask is None else Image.open(io.BytesIO(mask)))
+            self._paint_file(mask)
         self.history.set_marks(new)
         return True
+
+    def restore_mask(self) -> None:
+        """Bring back the mask that the current step had, after a move through the history."""
+        if (recorded := self.history.recorded_marks()) and recorded.mask != self.marks.mask:
+            self._paint_file(recorded.mask)
+
+    def _paint_file(self, png: bytes | None) -> None:
+        self.paint(None if png is None else Image.open(io.BytesIO(png)))
 
     def _record_marks(self, before: Marks, after: Marks) -> None:
         if after != before:

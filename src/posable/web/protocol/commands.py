@@ -81,7 +81,8 @@ class Transform(BaseModel):
 class Paint(BaseModel):
     """Adds one brush stroke to the mask or to a photo's subject, or erases one.
 
-    `radius` is a fraction of the picture's longer side.
+    `radius` is a fraction of the picture's longer side. A stroke that is too long for one message comes in
+    several, of which all but the last have `goes_on`.
     """
 
     type: Literal["paint"]
@@ -89,6 +90,7 @@ class Paint(BaseModel):
     radius: Annotated[float, Field(gt=0, le=0.5)]
     erase: bool = False
     on: Literal["mask", "subject"] = "mask"
+    goes_on: bool = False
 
 
 class ClearMask(BaseModel):
@@ -254,11 +256,18 @@ class CancelJob(BaseModel):
     job: str
 
 
+class ResumeJobs(BaseModel):
+    """Takes over the exports and sliders that this tab left unfinished in other work."""
+
+    type: Literal["resume_jobs"]
+    work: str
+
+
 ExportCommand = ExportPicture | ExportAnimation | ExportSession | ExportLatent
 Command = (
     Grab | Move | Release | CancelDrag | Zoom | Transform | SetMarks | Paint | ClearMask | Slide | RenameSlider | Redraw
     | Reseed | UsePhoto | Refit | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand
-    | FindSubject | UseLatent | AddSlider | RemoveSlider | CancelJob
+    | FindSubject | UseLatent | AddSlider | RemoveSlider | CancelJob | ResumeJobs
 )  # fmt: skip
 
 parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json

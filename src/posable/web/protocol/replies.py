@@ -159,7 +159,7 @@ class Frame(_Message):
     If the picture has changed, it arrives just before the frame as a binary message, in PNG or JPEG.
     `state` is null while it is unchanged. `handled` counts the commands that were carried out on this connection,
     `busy` says that more frames will follow unasked, and `error` says why the last command was refused.
-    `poor_fit` is the warning about a fit that has just ended.
+    `poor_fit` is the warning about a fit that has just ended, and `warning` any other.
     """
 
     type: Literal["frame"] = "frame"
@@ -173,6 +173,7 @@ class Frame(_Message):
     downloads: list[Download]
     error: str | None
     poor_fit: str | None
+    warning: str | None
 
 
 class SaveStatus(_Message):

@@ -37,8 +37,9 @@ export class Animate {
   }
 
   /** @param {Partial<State>} changed */
-  show({ keyframes, titles }) {
+  show({ keyframes, titles, layout }) {
     if (titles) this.#listSliders(titles);
+    if (layout && this.#of.value === "keyframes") this.#of.value = "step"; // they are of the photo before
     if (!keyframes) return;
     const tiles = keyframes.map((id, index) =>
       tile(

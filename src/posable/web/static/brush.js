@@ -5,7 +5,7 @@ import { find, shape } from "./elements.js";
 import { addressOf } from "./place.js";
 
 const POINTS_PER_MESSAGE = 350; // of up to 40 bytes each
-const LEAST_STEP = 0.1; // of the radius, so that a slow stroke still fits in one message, which is one Undo
+const LEAST_STEP = 0.1; // of the radius, so that a slow stroke has no more points than a quick one
 
 /** Paints the mask or a photo's subject. It shades what lies outside, and draws strokes at once, before the server has them. */
 export class Brush {
@@ -59,13 +59,14 @@ export class Brush {
     if (!this.#stroke) return;
     this.#stroke.points.push(point);
     this.#strokes.lastElementChild?.setAttribute("points", this.#stroke.points.join(" "));
-    if (this.#stroke.points.length < POINTS_PER_MESSAGE) return;
-    this.end();
-    this.begin(point);
   }
 
   end() {
-    if (this.#stroke) this.#send({ type: "paint", on: this.#area, ...this.#stroke });
+    if (!this.#stroke) return;
+    const { points, radius, erase } = this.#stroke;
+    while (points.length) {
+      this.#send({ type: "paint", on: this.#area, radius, erase, points: points.splice(0, POINTS_PER_MESSAGE), goes_on: points.length > 0 });
+    }
     this.#stroke = null;
   }
 

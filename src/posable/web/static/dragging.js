@@ -62,7 +62,6 @@ export class Dragging {
 
   /** @param {Point} start */
   begin(start) {
-    this.#marks.freePin(start);
     this.#grab([start], "Drag");
     this.#pull = { start, target: start };
   }

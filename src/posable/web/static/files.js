@@ -103,7 +103,7 @@ export class Files {
    * @param {Download} download
    */
   async download({ id, name, omitted, warning }) {
-    const content = await this.#transfer(`Saving ${name}`, async (signal) => (await respond(addressOf(`downloads/${id}`), { signal })).blob());
+    const content = await this.#transfer(`Saving ${name}`, async (signal) => (await respond(addressOf(`downloads/${id}`), { signal })).blob(), true);
     if (!content) return;
     saveAs(content, name);
     if (warning) notify(warning, "warning");
@@ -142,9 +142,10 @@ export class Files {
    * @template T
    * @param {string} title
    * @param {(signal: AbortSignal) => Promise<T>} transfer
+   * @param {boolean} isDownload
    */
-  #transfer(title, transfer) {
-    return this.#jobs.during(title, transfer).catch((error) => {
+  #transfer(title, transfer, isDownload = false) {
+    return this.#jobs.during(title, transfer, isDownload).catch((error) => {
       if (problemOf(error)) notify(problemOf(error));
     });
   }

@@ -2,16 +2,39 @@
 /** @import { Job } from "./protocol.js" */
 import { create, find } from "./elements.js";
 import { notify } from "./notices.js";
+import { place } from "./place.js";
+
+const LEFT_IN = "jobs left in"; // the key of the work whose jobs the tab's next page is to resume
 
 /** Shows a row, with a progress bar and its own Cancel button, for each server job and each file transfer. */
 export class Jobs {
   #send;
   /** @type {Map<string, JobRow>} */
   #rows = new Map();
+  #downloads = 0;
+  #uploads = 0;
+  /** @type {string | null} */
+  #work = null;
 
   /** @param {Send} send */
   constructor(send) {
     this.#send = send;
+    window.addEventListener("beforeunload", (event) => {
+      if (this.#uploads) event.preventDefault(); // only this page has the file
+    });
+  }
+
+  /** Goes on with the jobs that this tab left in other work. Those of its own work go on unasked. */
+  connected() {
+    this.#work = place.get("work");
+    const work = sessionStorage.getItem(LEFT_IN);
+    if (work && work !== this.#work) this.#send({ type: "resume_jobs", work });
+  }
+
+  /** @param {boolean} isExpecting  whether the server has, or may be about to have, a job or a file for this tab */
+  expect(isExpecting) {
+    if (this.#work && (isExpecting || this.#downloads)) sessionStorage.setItem(LEFT_IN, this.#work);
+    else sessionStorage.removeItem(LEFT_IN);
   }
 
   /** @param {Job[]} jobs  all that the server is running */
@@ -38,7 +61,7 @@ export class Jobs {
     row.show("Getting this model ready, which is needed only once", progress);
   }
 
-  /** Removes the server's jobs, which end with the connection, and says so. */
+  /** Removes the server's jobs, which do not run without the connection, and says so. */
   disconnected() {
     const titles = [...this.#rows.values()].map((row) => row.title);
     if (titles.length) notify(`Not finished, because the connection was lost: ${titles.join(", ")}.`);
@@ -50,14 +73,19 @@ export class Jobs {
    * @template T
    * @param {string} title
    * @param {(signal: AbortSignal) => Promise<T>} transfer  Cancel aborts the signal
+   * @param {boolean} isDownload
    */
-  async during(title, transfer) {
+  async during(title, transfer, isDownload = false) {
     const controller = new AbortController();
     const row = new JobRow(() => controller.abort());
     row.show(title, 0);
+    /** @param {number} change */
+    const count = (change) => (isDownload ? (this.#downloads += change) : (this.#uploads += change));
+    count(1);
     try {
       return await transfer(controller.signal);
     } finally {
+      count(-1);
       row.remove();
     }
   }

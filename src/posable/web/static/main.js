@@ -53,6 +53,7 @@ function send(command) {
     return;
   }
   keeping.changed();
+  jobs.expect(true);
   document.body.ariaBusy = "true";
   // A refusal stays up for the rest of the gesture that caused it.
   if (!continuesGesture) dismiss();
@@ -73,6 +74,7 @@ function greet(hello) {
   page?.gallery.draw(true);
   page ??= build(hello);
   const mayHaveLost = keeping.connected();
+  jobs.connected();
   if (problems) notify(problems);
   else if (mayHaveLost) notify("The editor is back. Check your latest changes, which may be missing.", "warning");
 }
@@ -125,11 +127,13 @@ async function show(frame, picture) {
   const isCurrent = frame.handled === connection.sent;
   page.tools.show(frame, state, changed, isCurrent);
   jobs.show(frame.jobs);
+  if (frame.warning) notify(frame.warning, "warning");
   if (frame.error) notify(frame.error);
   if (frame.poor_fit) warnOfPoorFit(frame.poor_fit);
   for (const download of frame.downloads) page.files.download(download);
   // An older frame would pull a slider back from under the pointer.
   if (!isCurrent) return;
+  jobs.expect(frame.jobs.length > 0);
   page.sliders.show(frame.slider_values, state.titles);
   page.gallery.show(state.sampling);
   document.body.ariaBusy = String(frame.busy);

@@ -37,7 +37,7 @@ export class Marks {
   }
 
   /**
-   * Returns the chosen drag method, and every pin but those that lie on the points to be dragged.
+   * Returns the chosen drag method, and every pin but those that lie on the points to be dragged, which move along.
    * @param {Point[]} points
    * @returns {Pick<Grab, "pins" | "method">}
    */
@@ -46,20 +46,10 @@ export class Marks {
     return { pins, method: /** @type {Grab["method"]} */ (find("#method", HTMLSelectElement).value) };
   }
 
-  /**
-   * @param {Point} point
-   * @returns {boolean} whether there was a pin
-   */
-  freePin(point) {
-    const others = this.pins.filter((pin) => !this.#isNear(pin, point));
-    if (others.length === this.pins.length) return false;
-    this.#change(others, this.arrows);
-    return true;
-  }
-
   /** @param {Point} point */
   togglePin(point) {
-    if (!this.freePin(point)) this.#change([...this.pins, point], this.arrows);
+    const others = this.pins.filter((pin) => !this.#isNear(pin, point));
+    this.#change(others.length < this.pins.length ? others : [...this.pins, point], this.arrows);
   }
 
   /** @param {[Point, Point]} arrow  it replaces any pin at its tail */

@@ -94,13 +94,15 @@ export interface Move {
 }
 
 /** Adds one brush stroke to the mask or to a photo's subject, or erases one. `radius` is a fraction of the picture's
- * longer side. */
+ * longer side. A stroke that is too long for one message comes in several, of which all but the last have
+ * `goes_on`. */
 export interface Paint {
   type: "paint";
   points: Array<[number, number]>;
   radius: number;
   erase?: boolean;
   on?: "mask" | "subject";
+  goes_on?: boolean;
 }
 
 /** Brings back what `undo` took. */
@@ -153,6 +155,12 @@ export interface Reseed {
   type: "reseed";
   truncation: number;
   label: number | null;
+}
+
+/** Takes over the exports and sliders that this tab left unfinished in other work. */
+export interface ResumeJobs {
+  type: "resume_jobs";
+  work: string;
 }
 
 /** Replaces the pins and the arrows that are drawn on the picture. */
@@ -237,7 +245,8 @@ export type Command =
   | UseLatent
   | AddSlider
   | RemoveSlider
-  | CancelJob;
+  | CancelJob
+  | ResumeJobs;
 
 /** A finished export, which the page fetches once. `omitted` says what a session file leaves out. */
 export interface Download {
@@ -269,7 +278,8 @@ export interface Fit {
 /** The editor's state after a command, or after one step of a drag or job. If the picture has changed, it arrives just
  * before the frame as a binary message, in PNG or JPEG. `state` is null while it is unchanged. `handled` counts the
  * commands that were carried out on this connection, `busy` says that more frames will follow unasked, and `error`
- * says why the last command was refused. `poor_fit` is the warning about a fit that has just ended. */
+ * says why the last command was refused. `poor_fit` is the warning about a fit that has just ended, and `warning`
+ * any other. */
 export interface Frame {
   type: "frame";
   handled: number;
@@ -282,6 +292,7 @@ export interface Frame {
   downloads: Array<Download>;
   error: string | null;
   poor_fit: string | null;
+  warning: string | null;
 }
 
 /** Says that the tab's work is open. `problems` says why the work that was asked for could not be opened. */

@@ -1,6 +1,7 @@
 /** @import { Send } from "./connection.js" */
 
 const SLIDE_THRESHOLD = 8; // in pixels of the screen
+const THUMB_WIDTH = 16;
 
 let seriesCount = 0;
 
@@ -27,6 +28,17 @@ export function watchRange(input, send, onMove) {
   });
   input.addEventListener("pointermove", ({ clientX: x, clientY: y }) => {
     if (finger && Math.abs(x - finger.x) > Math.max(SLIDE_THRESHOLD, Math.abs(y - finger.y))) finger = null;
+  });
+  // Only now is a touch known to be a tap, and Safari never moves a slider for one.
+  input.addEventListener("pointerup", ({ clientX, clientY }) => {
+    if (!finger || input.type !== "range" || Math.abs(clientY - finger.y) > SLIDE_THRESHOLD) return;
+    const { left, width } = input.getBoundingClientRect();
+    const perPixel = (Number(input.max) - Number(input.min)) / (width - THUMB_WIDTH);
+    const tapped = Number(input.min) + (clientX - left - THUMB_WIDTH / 2) * perPixel;
+    if (Math.abs(tapped - input.valueAsNumber) <= (THUMB_WIDTH / 2) * perPixel) return;
+    input.valueAsNumber = tapped;
+    hasMoved = true;
+    onMove();
   });
   for (const type of ["pointerup", "pointercancel"]) {
     input.addEventListener(type, () => {

@@ -72,7 +72,7 @@ export class Sliders {
     const row = this.#row(slider);
     const onclick = () => {
       const title = row.querySelector("input")?.value;
-      const question = `Remove the slider ${title}? The picture stays as it is, and other work that has the slider keeps it.`;
+      const question = `Remove the slider ${title}? The picture stays as it is, but other work loses the slider too, unless you have edited that work since the slider was made.`;
       if (confirm(question)) this.#send({ type: "remove_slider", name: slider.name });
     };
     row.append(create("button", { className: "quiet remove", onclick }, "×"));
