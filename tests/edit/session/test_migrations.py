@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -125,6 +126,8 @@ def as_version_3(editor, path, steps=slice(None)):
         record = json.loads(archive.read("session.json"))
         for edit in (*record["steps"], *record["keyframes"]):
             del edit["origin"]
+            for beneath, layer in pairwise(edit["layers"]):  # each test's layers are nested, and move one slider
+                layer["slider_values"][0][2] += beneath["slider_values"][0][2]
         record |= {"version": 3, "steps": record["steps"][steps], "position": len(record["steps"][steps]) - 1}
         stored = StoredSession(lambda name: json.dumps(record) if name == "session.json" else archive.read(name), "it")
         return stored.unpack(editor.model)
@@ -145,3 +148,14 @@ def test_version_3_learns_from_its_history_which_halves_were_exchanged(tmp_path)
         assert [step.replaced_kinds(model.generator) for step in session.history.steps] == expected
     alone = as_version_3(editor, tmp_path / "a.posable", slice(-1, None))
     assert alone.edit.replaced_kinds(model.generator) == ["appearance"]
+
+
+def test_version_3_keeps_a_sliders_value_in_nested_masks(tmp_path):
+    editor = posable.Editor(tiny_model())
+    for side, value in ((32, 1), (24, 3), (12, -2)):
+        editor.mask = (0, 0, side, side)
+        editor.set_slider("Look 1", value)
+    old = posable.Editor.resume(None, as_version_3(editor, tmp_path / "a.posable"))
+    assert old.slider_values[next(each.name for each in old.sliders if each.title == "Look 1")] == pytest.approx(-2)
+    old.set_slider("Look 1", -2)
+    assert difference(old.image, editor.image) < 0.01

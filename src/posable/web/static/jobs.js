@@ -64,7 +64,7 @@ export class Jobs {
   /** Removes the server's jobs, which do not run without the connection, and says so. */
   disconnected() {
     const titles = [...this.#rows.values()].map((row) => row.title);
-    if (titles.length) notify(`Not finished, because the connection was lost: ${titles.join(", ")}.`);
+    if (titles.length) notify(`Interrupted, because the connection was lost: ${titles.join(", ")}.`);
     this.show([]);
   }
 
