@@ -2,6 +2,8 @@
 
 import os
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -73,3 +75,26 @@ def test_an_output_replaces_only_an_unchanged_earlier_output(tmp_path, monkeypat
     write_output(path, b"retouched")
     write_output(renamed, b"third", overwrite=True)
     assert renamed.read_bytes() == b"third"
+
+
+def test_a_killed_writers_partial_file_is_cleared_and_a_living_ones_is_not(tmp_path):
+    program = """
+import pathlib, sys
+from posable.core.files import replacing
+with replacing(pathlib.Path(sys.argv[1])) as file:
+    file.write(b"half")
+    file.flush()
+    print(flush=True)
+    input()
+"""
+    (users_own := tmp_path / ".notes.partial").write_text("mine")
+    command = [sys.executable, "-c", program, tmp_path / "theirs"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        (partial,) = tmp_path.glob(".theirs.*")
+        os.utime(partial, (0, 0))
+        replace(tmp_path / "ours", b"")
+        assert partial.exists()
+        writer.kill()
+    replace(tmp_path / "ours", b"")
+    assert sorted(tmp_path.iterdir()) == [users_own, tmp_path / "ours"]

@@ -3,17 +3,16 @@
 import errno
 import hashlib
 import os
-import secrets
-import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
 
 from posable.core.errors import FileInUseError, PosableError
+from posable.core.partial_files import clear_abandoned, locked, partial_path
 
 MODEL_NAME = "model.safetensors"
 RUN_SETTINGS_NAME = "posable-run.json"
@@ -45,6 +44,8 @@ def make_private_folder(folder: Path) -> None:
 def digest_of(path: Path) -> str:
     """Return the SHA-256 of a file, or an empty string if it cannot be read."""
     try:
+        if not path.is_file():  # reading a pipe would never end
+            return ""
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
@@ -52,27 +53,26 @@ def digest_of(path: Path) -> str:
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, private: bool = False, allowed: int = 0o777) -> Iterator[BinaryIO]:
     """Yield a file to write, which replaces `path` atomically once it is whole and on disk.
 
-    The new file keeps the permissions of the old one. With `private`, only the user can read it.
+    The new file keeps those permissions of the old one that are `allowed`. With `private`, only the user can read it.
     """
-    # Each writer has its own name, cut short so that it is legal wherever the final name is.
-    partial = path.with_name(f".{path.name[:48]}.{secrets.token_hex(8)}.partial")
-    with _explaining_failure(path):
+    partial = partial_path(path)
+    with explaining_failure(path), ExitStack() as until_renamed:
         path.parent.mkdir(parents=True, exist_ok=True)
-        mode = 0o600 if private or path.exists() else 0o666
-        try:
-            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if not private:
-                with suppress(FileNotFoundError, PermissionError):  # a new file, or a disk that has no modes
-                    shutil.copymode(path, partial)
-            _replace_patiently(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
+        clear_abandoned(path.parent)
+        mode = 0o600 if private or path.exists() else 0o666 & allowed
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            until_renamed.callback(partial.unlink, missing_ok=True)
+            until_renamed.enter_context(locked(partial))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if not private:
+            with suppress(FileNotFoundError, PermissionError):  # a new file, or a disk that has no modes
+                partial.chmod(path.stat().st_mode & allowed & 0o777)
+        _replace_patiently(partial, path)
 
 
 def _replace_patiently(partial: Path, path: Path) -> None:
@@ -91,12 +91,13 @@ def _replace_patiently(partial: Path, path: Path) -> None:
 @contextmanager
 def appending(path: Path) -> Iterator[BinaryIO]:
     """Open a log to add to it. Its readers must tolerate a last record that was cut short."""
-    with _explaining_failure(path), path.open("ab") as file:
+    with explaining_failure(path), path.open("ab") as file:
         yield file
 
 
 @contextmanager
-def _explaining_failure(path: Path) -> Iterator[None]:
+def explaining_failure(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write a file into a PosableError."""
     try:
         yield
     except OSError as error:

@@ -1,7 +1,8 @@
 """Writing to a path that the user chose, without ever replacing their own files.
 
-Exports carry no metadata, so posable recognises its earlier outputs by a ledger in the work folder. The ledger holds
+Exports do not name their maker, so posable recognises its earlier outputs by a ledger in the work folder. It holds
 one hash for each output, of its path and its content, so a file that was changed, copied or moved counts as the user's.
+A writer may add marks, such as what the file was made from, each of which is one more hash.
 """
 
 import hashlib
@@ -11,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from posable.core.errors import PosableError
-from posable.core.files import digest_of, make_private_folder, replacing, work_folder
+from posable.core.files import digest_of, explaining_failure, make_private_folder, replacing, work_folder
 
 _written_by_this_process: set[bytes] = set()  # for users whose work folder is read-only
 
@@ -21,30 +22,49 @@ def check_output(path: Path, *, overwrite: bool = False, inputs: Collection[str]
 
     `inputs` are the SHA-256 digests of files that the work was made from. They are spared even if posable wrote them.
     """
-    if path.is_dir():
-        raise PosableError(f"{path} is a folder. Give the name of a file.")
-    if overwrite or not path.exists():
-        return
+    with explaining_failure(path):
+        if path.is_dir():
+            raise PosableError(f"{path} is a folder. Give the name of a file.")
+        if overwrite or not path.exists():
+            return
     way_out = "Choose another name, or add --overwrite (in Python, overwrite=True)."
-    digest = digest_of(path) if path.is_file() else ""  # reading a pipe would never end
+    digest = digest_of(path)
     if digest in inputs:
         raise PosableError(f"{path} is an original that this edit was made from. {way_out}")
-    if not _is_in_ledger(_ledger_entry(path, digest)):
+    if not is_output(path, digest):
         raise PosableError(f"{path} exists, and posable did not write it as it is now. {way_out}")
 
 
-def write_output(path: Path, content: bytes, *, overwrite: bool = False, inputs: Collection[str] = ()) -> None:
-    """Write a file atomically, if `check_output` allows it or the file holds this very content already."""
+def write_output(
+    path: Path,
+    content: bytes,
+    *,
+    overwrite: bool = False,
+    inputs: Collection[str] = (),
+    marks: Collection[str] = (),
+    allowed: int = 0o777,
+) -> None:
+    """Write a file atomically, if `check_output` allows it or the file holds this very content already.
+
+    `is_output` will know it by each of the `marks`. It gets no permissions but those that are `allowed`.
+    """
     digest = hashlib.sha256(content).hexdigest()
-    is_unchanged = digest not in inputs and path.is_file() and digest_of(path) == digest
+    is_unchanged = digest not in inputs and digest_of(path) == digest
     check_output(path, overwrite=overwrite or is_unchanged, inputs=inputs)
-    _add_to_ledger(_ledger_entry(path, digest))  # first, so that another writer never takes the file for the user's
-    with replacing(path) as file:
+    for mark in ("", *marks):  # first, so that another writer never takes the file for the user's
+        _add_to_ledger(_ledger_entry(path, digest, mark))
+    with replacing(path, allowed=allowed) as file:
         file.write(content)
 
 
-def _ledger_entry(path: Path, digest: str) -> bytes:
-    return hashlib.sha256(digest.encode() + os.fsencode(path.parent.resolve() / path.name)).digest()[:16]
+def is_output(path: Path, digest: str, mark: str = "") -> bool:
+    """Return whether posable wrote a file with this digest at this path, and with this mark if one is given."""
+    return bool(digest) and _is_in_ledger(_ledger_entry(path, digest, mark))
+
+
+def _ledger_entry(path: Path, digest: str, mark: str) -> bytes:
+    place = Path(os.path.realpath(path.parent), path.name)
+    return hashlib.sha256(os.fsencode(f"{digest}{place}\0{mark}".removesuffix("\0"))).digest()[:16]
 
 
 def _ledger_file(entry: bytes) -> Path:
