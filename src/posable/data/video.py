@@ -11,6 +11,7 @@ from PIL import Image
 
 from posable.core.extras import install_command
 from posable.core.pictures import on_white
+from posable.data.hdr import HLG, PQ, tone_mapped
 from posable.data.reading import MAX_MEGAPIXELS, UnreadablePictureError, explaining_damage
 
 if TYPE_CHECKING:
@@ -78,7 +79,9 @@ def video_frames(file: IO[bytes], name: str, demuxer: str) -> Iterator[Frame]:
             if side_data := frame.side_data.get("DISPLAYMATRIX"):
                 matrix = np.frombuffer(bytes(side_data), np.int32)
             thumbnail = scaler.reformat(frame, THUMBNAIL_SIDE, THUMBNAIL_SIDE, "rgb24", interpolation=_EXACT_AREA)
-            yield Frame(thumbnail.to_ndarray(), partial(_as_displayed, frame, matrix, pixel_aspect), frame.time)
+            colours = stream.codec_context.color_trc, stream.codec_context.color_primaries
+            picture = partial(_as_displayed, frame, colours, matrix, pixel_aspect)
+            yield Frame(thumbnail.to_ndarray(), picture, frame.time)
 
 
 def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStream") -> Iterator["av.VideoFrame"]:
@@ -109,11 +112,20 @@ def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStr
         raise ValueError(f"it ends after {end:.0f} of {duration:.0f} seconds")
 
 
-def _as_displayed(frame: "av.VideoFrame", matrix: np.ndarray | None, pixel_aspect: float) -> Image.Image:
-    """Convert a frame as a player shows it: one field if it is interlaced, with square pixels, and upright."""
-    has_alpha = any(component.is_alpha for component in frame.format.components)
+def _in_srgb(frame: "av.VideoFrame", transfer: int, primaries: int) -> np.ndarray:
+    """Return a frame's 8-bit pixels, with alpha if it has any. FFmpeg's own tone mapping is not in PyAV's wheels."""
     # PyAV 15 applies the frame's colour matrix only when it is asked for another.
-    pixels = frame.to_ndarray(format="rgba" if has_alpha else "rgb24", dst_colorspace="ITU601")
+    convert = partial(frame.to_ndarray, dst_colorspace="ITU601")
+    if transfer in (HLG, PQ):
+        return tone_mapped(convert(format="rgb48le"), transfer, primaries)
+    return convert(format="rgba" if any(component.is_alpha for component in frame.format.components) else "rgb24")
+
+
+def _as_displayed(
+    frame: "av.VideoFrame", colours: tuple[int, int], matrix: np.ndarray | None, pixel_aspect: float
+) -> Image.Image:
+    """Convert a frame as a player shows it: one field if it is interlaced, with square pixels, and upright."""
+    pixels = _in_srgb(frame, *colours)
     picture = on_white(Image.fromarray(pixels[::2] if frame.interlaced_frame else pixels))
     width = max(1, round(frame.width * min(pixel_aspect, 4)))
     picture = picture.resize((width, frame.height), Image.Resampling.BICUBIC)

@@ -1,8 +1,8 @@
-"""Encoding pictures and animations. No export carries any metadata, but for a photo's colour profile."""
+"""Encoding pictures and animations. Only a photo carries metadata: its colour profile and its `Tags`."""
 
 import importlib.util
-import io
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,9 @@ from posable.edit.photo.raster import Raster
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 ANIMATIONS = {".gif": "GIF", ".webp": "WEBP", ".mp4": "MP4"}
+
+_BT709 = 1  # as a matrix, as primaries and as a transfer function, in ITU-T H.273
+_LIMITED_RANGE = 1
 
 
 def format_of(path: str | os.PathLike[str], formats: Mapping[str, str]) -> str:
@@ -71,14 +74,21 @@ def _edited(raster: Raster, frame: Frame, change: Change) -> Raster:
 
 
 def _mp4(frames: Sequence[Image.Image]) -> bytes:
+    """Encode H.264 in tagged BT.709, with the index first so that it plays while it downloads."""
     import av
 
-    file = io.BytesIO()
-    with av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", FRAME_RATE, {"crf": "17"})
-        stream.width, stream.height = (side + side % 2 for side in frames[0].size)  # players need even sides
-        stream.pix_fmt = "yuv420p"
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_image(on_white(frame).convert("RGB"))))
-        container.mux(stream.encode())
-    return file.getvalue()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "animation.mp4")  # FFmpeg opens it again by name, to move the index
+        with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
+            stream = container.add_stream("libx264", FRAME_RATE, {"crf": "17"})
+            stream.width, stream.height = (side + side % 2 for side in frames[0].size)  # players need even sides
+            stream.pix_fmt = "yuv420p"
+            codec = stream.codec_context
+            codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+            codec.color_range = _LIMITED_RANGE
+            for frame in frames:
+                rgb = av.VideoFrame.from_image(on_white(frame).convert("RGB"))
+                yuv = rgb.reformat(stream.width, stream.height, stream.pix_fmt, dst_colorspace="ITU709")
+                container.mux(stream.encode(yuv))
+            container.mux(stream.encode())
+        return path.read_bytes()

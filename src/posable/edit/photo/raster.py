@@ -1,6 +1,6 @@
-"""A photo's pixels as its file holds them, with their depth, alpha channel and colour profile.
+"""A photo's pixels as its file holds them, with their depth, alpha channel, colour profile and tags.
 
-Models and the page see 8-bit sRGB. Exports are made from the raster itself, so they lose none of the three.
+Models and the page see 8-bit sRGB. Exports are made from the raster itself, so they lose none of these.
 """
 
 import functools
@@ -12,16 +12,18 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from posable.core.pictures import encoded, on_white
 from posable.data.reading import explaining_damage, to_srgb, upright_transpose
+from posable.edit.photo.tags import Tags, read_tags
 from posable.edit.points import Size
 
 MAX_MEGAPIXELS = 64
 PREVIEW_SIDE = 1024
 
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L")
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk
 _PNG_COLOUR_CHUNKS = (b"cICP", b"gAMA", b"cHRM", b"sRGB")
@@ -32,6 +34,7 @@ class Raster:
     values: np.ndarray  # uint8 or uint16 [height, width, channels]: grey or RGB, and then perhaps straight alpha
     profile: bytes | None = None  # ICC; without one, the values are taken as sRGB
     colour_chunks: bytes = b""  # a PNG's other colour tags, which are not applied but are written again
+    tags: Tags = Tags()  # noqa: RUF009 (immutable)
 
     @property
     def size(self) -> Size:
@@ -62,23 +65,33 @@ class Raster:
         return replace(self, values=np.dstack([grey] * 3 + ([] if alpha is None else [alpha])), profile=None)
 
     def png(self) -> bytes:
-        """Encode the raster without loss, and with no metadata but its profile."""
+        """Encode the raster without loss, with its profile and its tags."""
         # On a photo, the usual level takes four times as long and saves a tenth.
         level = 1 if self.size[0] * self.size[1] > 2e6 else 6
         if self.values.dtype == np.uint8:
             content = encoded(_image(self.values), "PNG", compress_level=level, icc_profile=self.profile)
         else:
             content = _deep_png(self.values, self.profile, level)
-        return content[:_PNG_HEADER_BYTES] + self.colour_chunks + content[_PNG_HEADER_BYTES:]
+        chunks = io.BytesIO()
+        for kind, data in self.tags.png_chunks():
+            PngImagePlugin.putchunk(chunks, kind, data)
+        return content[:_PNG_HEADER_BYTES] + self.colour_chunks + chunks.getvalue() + content[_PNG_HEADER_BYTES:]
 
     def jpeg(self) -> bytes:
-        """Encode the raster in 8 bits, laid on white, with no metadata but its profile."""
+        """Encode the raster in 8 bits, laid on white, with its profile and its tags."""
         image = on_white(_image(_narrowed(self.values)))
-        return encoded(image, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)
+        return encoded(image, "JPEG", icc_profile=self.profile, **self.tags.jpeg_options())
 
 
 def read_raster(image: Image.Image, name: str, content: bytes | None = None) -> Raster:
     """Decode an opened image, upright. `content` is its file, from which OpenCV reads what Pillow would narrow."""
+    raster = _read_pixels(image, name, content)
+    tags = read_tags(image)
+    is_sideways = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS
+    return replace(raster, tags=tags.transposed() if is_sideways else tags)
+
+
+def _read_pixels(image: Image.Image, name: str, content: bytes | None) -> Raster:
     is_grey = image.mode in _GREY_MODES
     if not (is_grey or image.mode in ("P", "PA", "RGB", "RGBA")):  # such as CMYK, which no export can hold
         return Raster(np.asarray(to_srgb(image, name, MAX_MEGAPIXELS)))

@@ -3,14 +3,16 @@
 import hashlib
 import io
 import os
+import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from posable.core.errors import PosableError
+from posable.core.errors import OmissionWarning, PosableError
 from posable.core.files import digest_of
-from posable.data.reading import UnreadablePictureError, open_image
+from posable.data.reading import UnreadablePictureError, explaining_damage, open_image
 from posable.edit.ids import new_id
 from posable.edit.offloading import Offloadable
 from posable.edit.photo.frame import MIN_SIDE
@@ -74,7 +76,17 @@ def file_digest(image: object) -> str | None:
 
 def decode_photo(content: bytes, name: str) -> Photo:
     """Open a photo from the content of its file. `name` is for messages."""
-    return Photo(_decode(content, name), hashlib.sha256(content).hexdigest())
+    photo = Photo(_decode(content, name), hashlib.sha256(content).hexdigest())
+    if _has_later_pictures(_open(content, name)):
+        warnings.warn(f"{name} has several pages or frames, and only the first is used.", OmissionWarning, stacklevel=2)
+    return photo
+
+
+def _has_later_pictures(image: Image.Image) -> bool:
+    """Return whether a file holds more than one picture. A JPEG's previews and a PSD's layers do not count."""
+    with suppress(UnreadablePictureError), explaining_damage(""):
+        return image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False)
+    return True  # the next one is damaged
 
 
 def _decode(content: bytes, name: str) -> Raster:
