@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from posable.core.onednn import linear
+from posable.core.pictures import antialiased
+from posable.models.generators.stylegan import filtered_activation
 from posable.models.generators.stylegan.config import AliasFreeConfig, MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.filtered_activation import FilteredActivation
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
@@ -189,7 +191,29 @@ def test_the_filtered_activation_by_tiles(up, down, pad_before, size, radial):
     for stored in activation.buffers():
         stored.normal_(std=0.3)
     x = torch.randn(2, 3, *input_shape, requires_grad=True)
-    assert_twins(activation.by_tiles(x), activation.plain(x), [x])
+    for most_held in (filtered_activation.MOST_HELD, 1000):
+        with mock.patch.object(filtered_activation, "MOST_HELD", most_held):
+            assert_twins(activation.by_tiles(x), activation.plain(x), [x])
+            assert_twins(activation.by_channels(x), activation.plain(x), [x])
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])  # the second takes a GPU's path
+def test_a_large_filtered_activation_keeps_nothing_upsampled_for_its_gradient(device, monkeypatch):
+    monkeypatch.setattr(filtered_activation, "MOST_HELD", 100_000)
+    config = AliasFreeConfig(channels=16, kernel=1, size=100, up=4, down=2, up_taps=24, down_taps=12, pad_before=0)
+    activation = FilteredActivation((56, 56), (100, 100), config).to(device)
+    x = torch.ones(1, 16, 56, 56, device=device, requires_grad=True)
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: kept.append(each.numel()) or each, lambda each: each):
+        activation(x)
+    assert 0 < sum(kept) < 1.5 * x.numel()  # the upsampled map is 14 times as large
+
+
+@given(st.sampled_from(["bilinear", "bicubic"]), st.integers(2, 40), st.integers(2, 40))
+def test_antialiasing_by_matrices(mode, height, width):
+    x = torch.randn(2, 3, 20, 13, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    plain = torch.nn.functional.interpolate(x, (height, width), mode=mode, antialias=True)
+    assert_twins(antialiased(x, (height, width), mode), plain, [x])
 
 
 @given(TAPS, st.sampled_from([1, 3, 5]), st.sampled_from(["skip", "resnet"]), st.integers(50, 1500))

@@ -15,10 +15,10 @@ from posable.analysis.cache import once_per_generator
 from posable.analysis.cost import is_large
 from posable.analysis.disk_cache import cached_on_disk
 from posable.core.generator import Generator
-from posable.core.pictures import without_alpha
 from posable.edit.photo.features import resnet_for, to_picture
 from posable.edit.photo.frame import MIN_SIDE, Frame, cut
 from posable.edit.photo.raster import resized
+from posable.edit.photo.samples import random_pictures
 from posable.edit.photo.source import Photo
 
 _STRIDE = 16  # of the features
@@ -48,8 +48,7 @@ class CropFinder:
 
     def _learn(self, generator: Generator) -> tuple[Tensor, Tensor, Tensor]:
         """Return the template, and the centre and the matrix of the regression that corrects a frame."""
-        latents = generator.sample_latents(12 if is_large(generator) else 48, torch.Generator().manual_seed(0))
-        drawn = (without_alpha(generator.synthesize(part).clamp(-1, 1)) for part in latents.split(4))
+        drawn = random_pictures(generator, 12 if is_large(generator) else 48)
         # Larger than the window, or blur would give away which copies are enlarged.
         larger = [side * 4 // 3 for side in self._window[::-1]]
         samples = torch.cat([_resized(each, larger) for each in drawn]).expand(-1, 3, -1, -1)

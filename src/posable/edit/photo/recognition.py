@@ -11,10 +11,10 @@ from torch.nn import functional as F
 from posable.analysis.cache import once_per_generator
 from posable.analysis.disk_cache import cached_on_disk
 from posable.core.generator import Generator
-from posable.core.pictures import without_alpha
 from posable.edit.photo.features import resnet_for, to_picture
 from posable.edit.photo.frame import Frame, cut
 from posable.edit.photo.raster import fitted_size
+from posable.edit.photo.samples import random_pictures
 from posable.edit.photo.source import Photo
 
 POOR_MISMATCH = 0.21  # sessions store mismatches, so this sets their scale and must not change
@@ -41,9 +41,7 @@ def _own_pictures(generator: Generator) -> tuple[Tensor, ...]:
     """Return the mean description of some generated pictures, and each one's correlation with it."""
 
     def measure() -> tuple[Tensor, Tensor]:
-        latents = generator.sample_latents(_SAMPLES, torch.Generator().manual_seed(0))
-        drawn = (without_alpha(generator.synthesize(part).clamp(-1, 1)) for part in latents.split(4))
-        described = torch.cat([_described(generator, pictures) for pictures in drawn])
+        described = torch.cat([_described(generator, picture) for picture in random_pictures(generator, _SAMPLES)])
         template = F.normalize(described.mean(0), dim=0)
         return template, described @ template
 

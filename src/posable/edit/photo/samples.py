@@ -1,4 +1,6 @@
-"""Small 8-bit RGB pictures to learn from: a generator's own, and clutter that shows nothing in particular."""
+"""Pictures to learn from: a generator's own, and clutter that shows nothing in particular."""
+
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -18,7 +20,13 @@ def typical_pictures(generator: Generator, count: int, size: Size) -> list[np.nd
     """Return pictures of random latents, which are the same at each call."""
     latents = generator.sample_latents(count, torch.Generator().manual_seed(0))
     latents = generator.mean_latent().lerp(latents, _TRUNCATION)
-    return [pixels_of(picture, size) for part in latents.split(2) for picture in generator.synthesize(part).split(1)]
+    return [pixels_of(generator.synthesize(latent), size) for latent in latents.split(1)]
+
+
+def random_pictures(generator: Generator, count: int) -> Iterator[Tensor]:
+    """Yield the same untruncated pictures [1, C, H, W] at each call, on white. One at a time bounds the memory."""
+    for latent in generator.sample_latents(count, torch.Generator().manual_seed(0)).split(1):
+        yield without_alpha(generator.synthesize(latent).clamp(-1, 1))
 
 
 def pixels_of(picture: Tensor, size: Size) -> np.ndarray:

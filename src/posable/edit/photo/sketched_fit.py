@@ -9,7 +9,7 @@ from posable.analysis.cost import sketch_size
 from posable.analysis.pose_space import pose_space
 from posable.analysis.sketch import Sketcher
 from posable.core.generator import Generator
-from posable.core.pictures import without_alpha
+from posable.core.pictures import antialiased, without_alpha
 from posable.edit.photo.frame import Frame
 
 _FULL_PICTURE_EVERY = 8  # steps
@@ -40,7 +40,7 @@ class SketchedDrawing:
 
     def __call__(self, latent: Tensor) -> Tensor:
         """Return the latent's picture in the photo's frame. Away from the subject, it fades into the photo."""
-        picture = F.interpolate(self._sketch(latent), self._wanted.shape[2:], mode="bilinear", antialias=True)
+        picture = antialiased(self._sketch(latent), self._wanted.shape[2:])
         shift, scale = self._similarity()
         matrix = torch.cat([torch.eye(2, device=shift.device), -2 * shift[:, None]], dim=1) / scale
         grid = F.affine_grid(matrix[None], list(picture.shape), align_corners=False)
