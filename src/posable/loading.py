@@ -19,7 +19,9 @@ from posable.core.model_file import damaged, is_model_file, load_weights, read_a
 from posable.core.skeleton import skeleton
 from posable.importers import downloads, lcgan, mobilestylegan
 from posable.importers.bundles import find_snapshot, unpacked
+from posable.importers.containers import find_unzipped
 from posable.importers.latents import holds_latents
+from posable.importers.limits import UnzippedError
 from posable.importers.recognition import import_file
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import parse_config
@@ -46,7 +48,7 @@ def load(source: Source | None = None, *, device: str | torch.device | None = No
     placement = choose_placement(device, precision)
     path = locate(source)
     try:
-        with unpacked(path) as file:
+        with downloads.discarding_on_failure(path), unpacked(path) as file:
             model = _read(file) if is_model_file(file) else _import(file, path)
     except OSError as error:
         raise PosableError(f"Cannot read {path}: {error.strerror or error}.") from error
@@ -82,6 +84,8 @@ def locate(source: Source | None) -> Path:
         return checkpoint
     if isinstance(source, str) and source in BUNDLED_MODELS:
         return BUNDLED_MODELS[source]
+    if find_unzipped(path):
+        raise PosableError(f"{path} {UnzippedError()}")
     if path.is_dir():
         raise PosableError(
             f"{path} holds no {MODEL_NAME}, nor the snapshots of one StyleGAN run.\n"

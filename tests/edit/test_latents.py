@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from foreign import checkpoint, expected, load_quietly
+from foreign import checkpoint, expected, load_quietly, trained_mobilestylegan
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -27,6 +27,7 @@ WRITERS = {
     "rows.npy": lambda path, w: np.save(path, np.asfortranarray(w[0].astype(">f8"))),
     "pivot.pt": lambda path, w: torch.save(torch.tensor(w, requires_grad=True), path),
     "old.pt": lambda path, w: torch.save({"latent": torch.tensor(w[0])}, path, _use_new_zipfile_serialization=False),
+    "projected.pt": lambda path, w: torch.save({"a.png": {"latent": torch.tensor(w[0]), "noise": []}}, path),
     "w.safetensors": lambda path, w: safetensors.torch.save_file({"w": torch.tensor(w)}, path),
 }
 
@@ -61,6 +62,29 @@ def test_each_kind_of_file_opens_as_nvidia_drew_it_and_is_no_model(model, w, nam
 def test_the_reported_files(name):
     editor = posable.Editor(load_quietly(checkpoint("nvidia-sg2-ada")), latent=SHARED / "reported" / name)
     assert_shows(editor.image, expected("nvidia-sg2-ada")["image"][0])
+
+
+@needs_shared
+def test_the_reported_projection_and_teachers_latent():
+    model = load_quietly(checkpoint("rosinality-converted"))
+    editor = posable.Editor(model, latent=SHARED / "reported/projector-result.pt")
+    assert_shows(editor.image, expected("rosinality-converted")["image_w_plus"][0])
+    mobile = trained_mobilestylegan()
+    with pytest.warns(posable.AssumptionWarning, match="18 rows"):
+        latent = posable.read_latents(SHARED / "reported/ffhq-18-rows.npy", mobile)
+    torch.testing.assert_close(latent, mobile.map(mobile.z_for([3]), 0.7), atol=1e-3, rtol=0)
+
+
+def test_mobilestylegan_takes_the_first_rows_of_its_teachers_latents():
+    teachers = torch.randn(2, 18, 512, generator=torch.Generator().manual_seed(0))
+    with pytest.warns(posable.AssumptionWarning, match="last two rows"):
+        assert torch.equal(posable.read_latents(teachers, trained_mobilestylegan()), teachers[:, :16].flatten(1))
+
+
+def test_a_projection_of_several_pictures_gives_a_latent_for_each(model, w, tmp_path):
+    rows = torch.tensor(w[:2, 0])
+    torch.save({f"{index}.png": {"latent": row} for index, row in enumerate(rows)}, tmp_path / "many.pt")
+    assert torch.equal(posable.read_latents(tmp_path / "many.pt", model), rows.repeat(1, w.shape[1]))
 
 
 def test_one_w_fills_every_row_and_the_callers_array_stays_theirs(model, w):

@@ -13,6 +13,7 @@ import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 import torch
 from foreign import CASES, assert_same, checkpoint, expected, load_quietly, state_dict
@@ -154,15 +155,53 @@ def test_a_tall_stylegan3_is_also_recognised_by_its_tensors_alone(tmp_path):
     assert_draws(tmp_path / "human.pt", "stylegan-human-sg3")
 
 
+def test_an_unzipped_pt_is_not_called_damaged(tmp_path):
+    zipfile.ZipFile(checkpoint(CASE)).extractall(tmp_path)
+    (pickled,) = tmp_path.glob("*/data.pkl")
+    for source in (tmp_path, pickled.parent, pickled):
+        for read in (posable.load, functools.partial(posable.read_latents, model=tiny_model())):
+            with pytest.raises(posable.PosableError, match=r"unzipped\. Give the \.pt itself"):
+                read(source)
+
+
+def test_a_conditional_model_of_the_first_stylegan2_maps_as_its_code_does(tmp_path, monkeypatch):
+    for name in ("dnnlib", "dnnlib.tflib", "dnnlib.tflib.network"):
+        monkeypatch.setitem(sys.modules, name, module := types.ModuleType(name))
+    module.Network = type("Network", (), {"__module__": name})
+    networks = pickle.loads(checkpoint("tf-stylegan2").read_bytes())
+    mapping = networks[2].components["mapping"]
+    variables = dict(mapping.variables)
+    z_dim, width = variables["Dense0/weight"].shape
+    random = np.random.default_rng(0)
+    variables["LabelConcat/weight"] = 2 * random.standard_normal((3, z_dim), np.float32)
+    variables["Dense0/weight"] = 100 * random.standard_normal((2 * z_dim, width), np.float32)
+    mapping.variables = [*variables.items()]
+    (path := tmp_path / "conditional.pkl").write_bytes(pickle.dumps(networks))
+
+    z = random.standard_normal((3, z_dim), np.float32)
+    w = np.hstack([z, variables["LabelConcat/weight"]])
+    w /= np.sqrt((w**2).mean(1, keepdims=True))
+    for layer in range(len(variables) // 2):
+        w = 0.01 * (w @ variables[f"Dense{layer}/weight"] / np.sqrt(w.shape[1]) + variables[f"Dense{layer}/bias"])
+        w = np.sqrt(2) * np.maximum(w, 0.2 * w)
+
+    write_model(tmp_path / "converted", load_quietly(path))
+    for model in map(load_quietly, (path, tmp_path / "converted")):
+        np.testing.assert_allclose(model.map(torch.tensor(z), 1, torch.arange(3))[:, : w.shape[1]], w, atol=1e-4)
+
+
 class Files(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(path := self.path.partition("?")[0])
         content = b"<!DOCTYPE html><title>Sign in</title>" if path == "/page.pkl" else SNAPSHOT
         self.send_response({"/moved/faces.pkl": 302, "/missing.pkl": 404}.get(path, 200))
         self.send_header("Location", "/blob")
-        self.send_header("Content-Length", str(2**60 if path == "/huge.pkl" else len(content)))
+        if path != "/unmeasured.pkl":
+            self.send_header("Content-Length", str(2**60 if path == "/huge.pkl" else len(content)))
         self.end_headers()
-        self.wfile.write(content[:5000] if path == "/cut.pkl" else content)
+        self.wfile.write(
+            content[:5000] if path == "/cut.pkl" or self.server.requests == ["/unmeasured.pkl"] else content
+        )
 
     def log_message(self, *arguments):
         pass
@@ -225,3 +264,12 @@ def test_a_failed_download_is_explained_and_not_kept(name, cause, cache):
     assert f"{root}/{name}.pkl" in str(caught.value)
     assert "secret" not in str(caught.value)
     assert not [file for file in cache.rglob("*") if file.is_file()]
+
+
+def test_a_download_of_no_stated_length_that_was_cut_off_is_fetched_again(cache):
+    with loopback_server() as (root, requests):
+        with pytest.raises(posable.PosableError, match=r"unmeasured\.pkl is cut short"):
+            posable.load(locate(f"{root}/unmeasured.pkl"))
+        for _ in range(2):
+            assert posable.load(f"{root}/unmeasured.pkl").source.read_bytes() == SNAPSHOT
+    assert len(requests) == 2

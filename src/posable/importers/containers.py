@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NoReturn, cast
 import safetensors.torch
 
 from posable.core.model_file import is_safetensors
-from posable.importers.limits import ReadBudget, UnreadableError, damage
+from posable.importers.limits import ReadBudget, UnreadableError, UnzippedError, damage
 from posable.importers.pickles import PickleReader
 from posable.importers.stand_ins import STORAGE_TYPES, Global, unknown_global
 from posable.importers.stored import Storage, is_count
@@ -64,6 +64,12 @@ def torch_folder(names: Iterable[str]) -> str | None:
     """Return the prefix of the members' names if PyTorch saved a zip archive, and otherwise None."""
     folders = [name.removesuffix("data.pkl") for name in names if name.endswith("/data.pkl")]
     return folders[0] if len(folders) == 1 else None
+
+
+def find_unzipped(folder: Path) -> Path | None:
+    """Find the data.pkl of a PyTorch file that was unzipped to this folder, or to a folder in it."""
+    found = (file for pattern in ("data.pkl", "*/data.pkl") for file in folder.glob(pattern))
+    return next((file for file in found if file.with_suffix("").is_dir()), None)
 
 
 def admit_member(entry: zipfile.ZipInfo, budget: ReadBudget) -> None:
@@ -126,6 +132,8 @@ def _read_stream(file: BinaryIO, budget: ReadBudget, *, nested: bool) -> Any:
         return PickleReader(budget, find_storage, _too_deep if nested else _nested_reader(budget)).read(file)
 
     first = next_pickle()
+    if storages:
+        raise UnzippedError
     if first != _STREAM_MAGIC:
         return first
     _protocol, _system, root, keys = (next_pickle() for _ in range(4))

@@ -5,6 +5,8 @@ import re
 import shutil
 import string
 import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -12,6 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from posable.core.errors import PosableError
 from posable.core.files import cache_folder, replacing
+from posable.core.partial_files import clear_abandoned
 from posable.core.terminal import progress_bar
 from posable.importers.containers import check_head
 from posable.importers.limits import UnreadableError
@@ -48,11 +51,33 @@ def download(address: str) -> Path:
         raise _failure(address, error) from error
 
 
+@contextmanager
+def discarding_on_failure(path: Path) -> Iterator[None]:
+    """Delete a file that the block finds fault with, if it was downloaded, so that it is fetched again next time.
+
+    Where a server states no length, only reading the file can show that it was cut off.
+    """
+    try:
+        yield
+    except PosableError as error:
+        if path.parent.parent != _downloads_folder():
+            raise
+        with suppress(OSError):
+            path.unlink()
+        raise PosableError(str(error).replace(str(path), f"The download {path.name}")) from error
+
+
+def _downloads_folder() -> Path:
+    return cache_folder() / "downloads"
+
+
 def _from_web(address: str) -> Path:
     name = re.sub(r"[^\w.+-]", "_", PurePosixPath(unquote(urlsplit(address).path)).name, flags=re.ASCII)
     key = hashlib.sha256(address.encode(errors="replace")).hexdigest()[:24]
-    path = cache_folder() / "downloads" / key / (name.strip(".")[-100:] or "model")
+    path = _downloads_folder() / key / (name.strip(".")[-100:] or "model")
     if not path.is_file():
+        for folder in _downloads_folder().glob("*"):
+            clear_abandoned(folder)
         request = urllib.request.Request(quote(address, safe=string.punctuation), headers={"User-Agent": "posable"})
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
             check_head(head := response.read(512))  # an error page must not be kept as the model

@@ -1,7 +1,8 @@
-"""Reading latents: NVIDIA's projected_w.npz, PTI's pivots, and plain arrays or tensors. No code in a file is run."""
+"""Reading latents: NVIDIA's and rosinality's projections, PTI's pivots, and plain arrays. No code in a file is run."""
 
 import io
 import os
+import warnings
 from pathlib import Path
 from tokenize import TokenError
 
@@ -9,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posable.core.errors import PosableError
+from posable.core.errors import AssumptionWarning, PosableError
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.importers.containers import Archive, opened
+from posable.importers.containers import Archive, find_unzipped, opened
 from posable.importers.landmarks import holds_model
-from posable.importers.limits import MISFITS, ReadBudget, UnreadableError
+from posable.importers.limits import MISFITS, ReadBudget, UnreadableError, UnzippedError
 from posable.importers.stand_ins import as_tensor
 
 LatentSource = str | os.PathLike[str] | Tensor | np.ndarray
@@ -74,6 +75,8 @@ def holds_latents(path: Path) -> bool:
 
 def _read_file(path: Path, name: str, least_budget: int = _LEAST_BUDGET) -> Tensor:
     try:
+        if find_unzipped(path):
+            raise UnzippedError
         if not path.is_file():
             raise PosableError(f"There is no file {name}.")
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
@@ -86,6 +89,8 @@ def _read_file(path: Path, name: str, least_budget: int = _LEAST_BUDGET) -> Tens
             return _find(root, budget)
     except OSError as error:
         raise PosableError(f"Cannot read {name}: {error.strerror or error}.") from error
+    except UnzippedError as error:
+        raise PosableError(f"{name} {error}") from error
     except (UnreadableError, *_NPY_ERRORS, *MISFITS) as error:
         raise PosableError(
             f"{name} holds no latent, or is damaged.\n"
@@ -100,11 +105,18 @@ def _find(root: object, budget: ReadBudget) -> Tensor:
         if not named and (len(root.sizes) != 1 or "z.npy" in root.sizes):  # z has the shape of a w, but is not one
             raise LookupError
         return _from_npy(root.read((named or [*root.sizes])[0]))
+    if isinstance(root, dict) and root and all(isinstance(each, dict) and "latent" in each for each in root.values()):
+        # rosinality's projector saves a result under each picture's name.
+        return torch.stack([torch.atleast_2d(_read_tensor(each["latent"], budget)) for each in root.values()])
     if isinstance(root, dict):
         root = next((root[key] for key in _KEYS if key in root), None)
-    if isinstance(root, Tensor):
-        return root.float()
-    if (stored := as_tensor(root, budget)) is None:
+    return _read_tensor(root, budget)
+
+
+def _read_tensor(value: object, budget: ReadBudget) -> Tensor:
+    if isinstance(value, Tensor):
+        return value.float()
+    if (stored := as_tensor(value, budget)) is None:
         raise LookupError
     return stored.read()
 
@@ -135,6 +147,11 @@ def _arranged(values: Tensor, generator: Generator, name: str) -> Tensor:
     if generator.w_shape:
         rows, width = generator.w_shape
         wanted = f"[N, {rows}, {width}]"
+        if generator.family == "mobilestylegan" and shape[-2:] == (rows + 2, width):
+            # It shares its teacher's W and the order of its rows, and has no layers at the picture's own size.
+            note = f"{name} has {rows + 2} rows, so it is taken for a latent of the StyleGAN2 that taught this model."
+            warnings.warn(f"{note} Its last two rows are not used.", AssumptionWarning, stacklevel=3)
+            return _arranged(values[..., :rows, :], generator, name)
         if values.numel() and len(shape) <= 3 and shape[-2:] in ((width,), (1, width), (rows, width)):
             expanded = values.reshape(-1, *shape[-2:-1] or [1], width).expand(-1, rows, -1)
             if expanded.numel() > _MOST_VALUES:

@@ -11,6 +11,13 @@ class UnreadableError(Exception):
     """A file cannot be used. The message goes on from the file's name, as in "... is cut short"."""
 
 
+class UnzippedError(UnreadableError):
+    """A file is the data.pkl of a PyTorch file, whose tensors lay beside it in the zip."""
+
+    def __init__(self) -> None:
+        super().__init__("comes from a .pt file that was unzipped. Give the .pt itself, which is read as it is.")
+
+
 class ReadBudget:
     """A read budget counts the bytes and pickle instructions that reading one file may still use."""
 

@@ -124,6 +124,7 @@ def mapping_config(weights: Weights, attributes: Attributes, w_dim: int) -> Mapp
         classes=classes,
         class_width=class_width,
         activation=_shared(attributes, layers, "activation", "lrelu"),
+        normalises_together=_shared(attributes, ["mapping.embed"], "normalises_together", False),
     )
 
 

@@ -37,13 +37,18 @@ def from_network(network: Record, budget: ReadBudget) -> Imported:
     own.pop("lod", None)
     weights = Weights({"mapping.w_avg" if name == "dlatent_avg" else name: value for name, value in own.items()})
     weights |= map(_mapping_tensor, mapping.items())
+    attributes = _mapping_attributes(weights, options)
+    if "LabelConcat/weight" in weights:  # NVlabs/stylegan2's embedding, which has no gain and no bias
+        embedding = weights["mapping.embed.weight"] = weights.pop("LabelConcat/weight").t()
+        weights["mapping.embed.bias"] = embedding.new_zeros(len(embedding))
+        attributes["mapping.embed"] = {"weight_gain": 1, "normalises_together": True}
     weights |= _synthesis_tensors(synthesis, noise=bool(options.get("use_noise", True)))
     kernel = [float(tap) for tap in options.get("resample_kernel", (1, 3, 3, 1))]
     total = sum(kernel)
     taps = [tap / total for tap in kernel]
     generator = build_stylegan2(
         weights,
-        _mapping_attributes(weights, options),
+        attributes,
         clamp=options.get("conv_clamp"),
         activation=options.get("nonlinearity", "lrelu"),
         feature_taps=taps,

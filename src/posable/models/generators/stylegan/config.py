@@ -29,6 +29,7 @@ class MappingConfig(Frozen, frozen=True):
     classes: Annotated[int, Field(ge=0, le=100_000)] = 0
     class_width: Annotated[int, Field(ge=0, le=8192)] = 0
     activation: Activation = "lrelu"
+    normalises_together: bool = False  # z and the class's embedding as one vector, as NVIDIA did before ADA
 
     @property
     def w_dim(self) -> int:

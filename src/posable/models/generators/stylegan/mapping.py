@@ -30,10 +30,13 @@ class Mapping(nn.Module):
         self._stats = WeightCache[LatentStats]()
 
     def forward(self, z: Tensor, label: Tensor | None) -> Tensor:
-        x = _normalise_rms(z)
+        parts = [z]
         if self.embed is not None:
             assert label is not None
-            x = torch.cat([x, _normalise_rms(self.embed(F.one_hot(label, self.config.classes).to(z.dtype)))], dim=1)
+            parts.append(self.embed(F.one_hot(label, self.config.classes).to(z.dtype)))
+        if self.config.normalises_together:
+            parts = [torch.cat(parts, dim=1)]
+        x = torch.cat([_normalise_rms(part) for part in parts], dim=1)
         activate, gain = ACTIVATIONS[self.config.activation]
         for layer in self.layers:
             x = activate(gain * layer(x))
