@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 from support import run_cli, write_pictures
 
 import posable
+from posable.cli.app import main
 from posable.cli.sample import parse_seeds
 
 
@@ -76,3 +78,54 @@ def test_seed_lists():
     assert parse_seeds("3, 5-7,3") == [3, 5, 6, 7, 3]
     with pytest.raises(posable.PosableError, match="at most"):
         parse_seeds("0-99999999999")
+
+
+@pytest.fixture
+def run_here(tmp_path, monkeypatch, capsys):
+    """Run a command in this process, which has torch already. Return its exit code and all that it prints."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["posable", *map(str, arguments)])
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_a_name_or_a_credit_cannot_start_a_line_of_its_own(run_here, tmp_path):
+    forged = "a\nforged.\nforged"
+    (write_pictures(tmp_path / "set", 1) / f"{forged}.jpg").touch()
+    for arguments in (
+        ["check", "set", "--resolution", 32],
+        ["convert", "cats@1", "--out", f"{forged}.safetensors", "--credit", forged],
+        ["info", f"{forged}.safetensors"],
+        ["check", forged],
+    ):
+        assert r"a\nforged. forged" in run_here(*arguments)[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["convert", "cats@1", "--out", "back.pkl"], "back.safetensors"),
+        (["convert", "cats@1", "--out", "a.safetensors", "--license", "caf\udce9"], "--license"),
+        (["train", "set", "--out", "run", "--preset", "debug", "--credit", "caf\udce9"], "--credit"),
+        (["sample", "cats@1", "--out", "n" * 300], "too long"),
+    ],
+)
+def test_what_cannot_be_written_is_refused_in_a_line(run_here, tmp_path, arguments, named):
+    write_pictures(tmp_path / "set", 3)
+    code, printed = run_here(*arguments)
+    assert (code, printed.count("\n"), named in printed) == (2, 1, True)
+    assert [*tmp_path.iterdir()] == [tmp_path / "set"]
+
+
+def test_check_and_train_say_that_classes_are_not_used(run_here, tmp_path):
+    folder = write_pictures(tmp_path / "set", 3)
+    (folder / "dataset.json").write_text('{"labels": null}')
+    assert "classes" not in run_here("check", "set")[1]
+    (folder / "dataset.json").write_text(json.dumps({"labels": [["000.png", 0], ["001.png", 1]]}, indent=2))
+    for command in (["check"], ["train", "--out", "run", "--preset", "debug", "--steps", 1]):
+        assert "dataset.json: its classes are not used" in run_here(*command, "set")[1]

@@ -23,7 +23,7 @@ from posable.cli.train import train
 from posable.cli.train_encoder import train_encoder
 from posable.cli.train_transformer import train_transformer
 from posable.core.errors import PosableError
-from posable.core.terminal import guard_streams, say
+from posable.core.terminal import guard_streams, say_line
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -50,7 +50,7 @@ def _root(
 ) -> None:
     """Turn a folder of pictures into a generator that you can pose. With no command, opens the editor."""
     if show_version:
-        say(f"posable {version('posable')}")
+        say_line(f"posable {version('posable')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         app(["edit"], prog_name="posable", standalone_mode=False)  # parsed, so that its environment variables count
@@ -62,11 +62,16 @@ def main() -> None:
     atexit.register(gc.freeze)  # or Python takes half a second to collect PyTorch's modules as it exits
     # Pillow warns about large pictures and odd metadata that it reads well.
     warnings.filterwarnings("ignore", module="PIL")
-    warnings.showwarning = lambda message, *_: say(f"Note: {message}", error=True)
+    warnings.showwarning = lambda message, *_: say_line(f"Note: {message}", error=True)
     try:
         sys.exit(app(prog_name="posable", standalone_mode=False))
     except PosableError as error:
-        say(str(error), error=True)
+        say_line(str(error), error=True)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        say_line(f"Cannot use {error.filename}: {error.strerror}.", error=True)
     except typer.TyperException as error:
-        say(f"{error.format_message()}\nSee posable --help, or posable COMMAND --help.", error=True)
+        say_line(error.format_message(), error=True)
+        say_line("See posable --help, or posable COMMAND --help.", error=True)
     sys.exit(2)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from posable.cli.arguments import MODEL_HELP, Device, Overwrite, Precision
 from posable.core.errors import PosableError
-from posable.core.terminal import progress_bar, say
+from posable.core.terminal import progress_bar, say_line
 
 
 def apply(
@@ -33,13 +33,14 @@ def apply(
         def report(result: batch.Applied, total: int) -> None:
             if result.problem:
                 cause = result.problem.removeprefix(f"{result.name}: ")
-                say(f"{result.name} failed: {cause}", error=True)
+                say_line(f"{result.name} failed: {cause}", error=True)
             elif result.is_poor_fit:
-                say(f"Note: the model fits {result.name} poorly, so look at its result.", error=True)
+                say_line(f"Note: the model fits {result.name} poorly, so look at its result.", error=True)
             advance(1 / total)
 
         results = batch.apply(editor, photos, out, overwrite=overwrite, on_photo=report)
     written = sum(result.output is not None for result in results)
-    say(f"wrote {written} of {len(results)} photos to {out}")
+    finished = sum(result.was_finished for result in results)
+    say_line(f"wrote {written} of {len(results)} photos to {out}" + f" ({finished} in an earlier run)" * bool(finished))
     if written < len(results):
         raise PosableError(f"{len(results) - written} failed, as named above.")

@@ -24,10 +24,12 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file tha
 
 
 def check_model_out(out: Path, source: Path, *, overwrite: bool) -> None:
-    """Refuse to write a model over its source, or over any other file without --overwrite."""
+    """Refuse to write a model over its source, over any other file without --overwrite, or as another format."""
     if out.is_dir():
         raise PosableError(f"{out} is a folder. Give --out a file, such as {out / 'model.safetensors'}.")
     if out.exists() and out.samefile(source):
         raise PosableError(f"{out} is the model itself, which is never rewritten. Give --out another file.")
     if out.exists() and not overwrite:
         raise PosableError(f"{out} exists already. Give --out another file, or add --overwrite.")
+    if out.suffix.lower() not in ("", ".safetensors"):
+        raise PosableError(f"A model is written as safetensors, not {out.suffix}. Give --out {out.stem}.safetensors.")

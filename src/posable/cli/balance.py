@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from posable.cli.arguments import MODEL_HELP, Device, ModelOut, Overwrite, check_model_out
 from posable.core.errors import PosableError
-from posable.core.terminal import say
+from posable.core.terminal import say_line
 
 _MOST_STRENGTH = 1000
 _MOST_SPREAD = 2
@@ -39,4 +39,4 @@ def balance(
         result = balanced(loaded, strength, spread)
     check_model_out(out, source, overwrite=overwrite)  # a file may have appeared there meanwhile
     write_model(out, result, load_aux_networks(source))
-    say(f"wrote {out}")
+    say_line(f"wrote {out}")

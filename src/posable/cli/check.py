@@ -11,7 +11,7 @@ from posable.cli.arguments import FIT_HELP, Data, Json, Overwrite
 from posable.core.errors import PosableError
 from posable.core.files import CHECK_SHEET_NAME
 from posable.core.outputs import write_output
-from posable.core.terminal import progress_bar, say
+from posable.core.terminal import progress_bar, say_line
 from posable.training.options import Fit
 
 if TYPE_CHECKING:
@@ -51,24 +51,24 @@ def check(
         spread = [found.usable[place * len(found.usable) // shown] for place in range(shown)]
         if not as_json:
             for line in describe_skipped(found.skipped):
-                say(line)
+                say_line(line)
             if source.clips:
-                say(describe_thinning(source.clips))
-            say(f"{len(found.usable)} usable, {len(found.skipped)} skipped")
+                say_line(describe_thinning(source.clips))
+            say_line(f"{len(found.usable)} usable, {len(found.skipped)} skipped")
         framing, warning = _framing(source, fit, spread)
         if as_json:
             extras: dict[str, Any] = {"videos": [clip._asdict() for clip in source.clips], "warning": warning}
             facts = {"images": len(found.usable), "skipped": [each._asdict() for each in found.skipped]}
-            say(json.dumps(facts | {name: value for name, value in extras.items() if value}))
+            say_line(json.dumps(facts | {name: value for name, value in extras.items() if value}))
         if not found.usable:
             raise no_pictures(source)
         if sheet:
             read = read_squares(source, spread, resolution, framing)
             squares = [outcome.image for outcome in read if isinstance(outcome, Picture)]
             write_output(sheet, encoded_sheet(pictures.sheet(squares, _SHEET_COLUMNS)), overwrite=overwrite)
-            say(f"{sheet} shows {shown} of them as training would see them (--fit {fit})", error=as_json)
+            say_line(f"{sheet} shows {shown} of them as training would see them (--fit {fit})", error=as_json)
         if warning and not as_json:
-            say(warning)
+            say_line(warning)
 
 
 def _framing(source: "Source", fit: Fit, shown: list[int]) -> tuple["Framing", str | None]:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from posable.cli.arguments import MODEL_HELP, Credit, License, ModelOut, Overwrite, check_model_out
-from posable.core.terminal import say
+from posable.core.terminal import say_line
 
 
 def convert(
@@ -24,4 +24,4 @@ def convert(
     check_model_out(out, source, overwrite=overwrite)
     loaded = load(source, device="cpu")
     write_model(out, replace(loaded, card=loaded.card.with_terms(license, credit)), load_aux_networks(source))
-    say(f"wrote {out}")
+    say_line(f"wrote {out}")

@@ -13,7 +13,7 @@ import typer
 from posable.cli.arguments import FIT_HELP, Device, Json, ModelSource, Precision
 from posable.core.errors import PosableError
 from posable.core.outputs import check_output
-from posable.core.terminal import progress_bar, say
+from posable.core.terminal import progress_bar, say, say_line
 from posable.training.options import Fit
 
 if TYPE_CHECKING:
@@ -290,7 +290,7 @@ def _presenter(command: str, figure: Path | None, as_json: bool) -> Callable[["R
         if figure or not as_json:
             path = figure or _default_figure_path(command)
             write_figure(report.draw(), path)
-            say(f"drew {path}", error=as_json)
+            say_line(f"drew {path}", error=as_json)
 
     return show
 
@@ -330,4 +330,4 @@ def _pair_metrics(candidates: list["Candidate"], face_mesh: Path | None, arcface
 
 
 def _note(message: str) -> None:
-    say(f"Note: {message}", error=True)
+    say_line(f"Note: {message}", error=True)

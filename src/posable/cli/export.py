@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from posable.cli.arguments import Device, ModelSource, Overwrite
-from posable.core.terminal import say
+from posable.core.terminal import say_line
 
 
 def export(
@@ -32,4 +32,4 @@ def export(
     bank = extended(bank, KeptSliders(work_folder(), loaded.generator).read())
     titles = loaded.card.slider_titles | WorkFolder(work_folder()).with_slider_titles(loaded, {})
     export_onnx(loaded, out, sliders=titled(bank, titles), overwrite=overwrite)
-    say(f"wrote {out}")
+    say_line(f"wrote {out}")

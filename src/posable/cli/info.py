@@ -3,7 +3,7 @@
 import json
 
 from posable.cli.arguments import Json, ModelSource
-from posable.core.terminal import say
+from posable.core.terminal import say_line
 
 
 def info(model: ModelSource = None, as_json: Json = False) -> None:
@@ -26,15 +26,17 @@ def info(model: ModelSource = None, as_json: Json = False) -> None:
     }
     card = loaded.card
     if as_json:
-        say(json.dumps({**facts, "config": loaded.generator.config.model_dump(), **card.model_dump()}))
+        say_line(json.dumps({**facts, "config": loaded.generator.config.model_dump(), **card.model_dump()}))
         return
     for name, value in {**facts, "license": card.license or "not stated", "credit": card.credit or "none"}.items():
-        say(f"{name}: {value}")
+        say_line(f"{name}: {value}")
     if card.origin:
-        say(f"read from: {card.origin.file} ({card.origin.format})")
+        say_line(f"read from: {card.origin.file} ({card.origin.format})")
         for assumption in card.origin.assumptions:
-            say(f"assumed: {assumption}")
+            say_line(f"assumed: {assumption}")
     for run in filter(None, (*card.training, card.transformer, card.encoder)):
-        say(f"trained: {run.data} ({run.pictures} pictures), {run.preset}, {run.steps} steps, {run.minutes:g} minutes")
+        say_line(
+            f"trained: {run.data} ({run.pictures} pictures), {run.preset}, {run.steps} steps, {run.minutes:g} minutes"
+        )
     for strength in card.balanced:
-        say(f"balanced: strength {strength:g}")
+        say_line(f"balanced: strength {strength:g}")

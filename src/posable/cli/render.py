@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from posable.cli.arguments import MODEL_HELP, Device, Overwrite, Precision
 from posable.core.files import digest_of
-from posable.core.terminal import say
+from posable.core.terminal import say_line
 
 
 def render(
@@ -37,7 +37,7 @@ def render(
     editor = Editor.resume(None, load_session(session.expanduser(), given, load_model))
     editor.session.inputs |= {digest_of(session.expanduser())}
     if given and editor.model is not given:
-        say(f"Note: the session was made with {name_of(editor.model)}, so that is used.", error=True)
+        say_line(f"Note: the session was made with {name_of(editor.model)}, so that is used.", error=True)
     if kind in PICTURES.values():
         editor.save(out, overwrite=overwrite)
     elif kind in LATENTS.values():
@@ -45,4 +45,4 @@ def render(
     else:
         with progress_bar("drawing", 1) as advance:
             editor.save_animation(out, of, drive=drive, seconds=seconds, overwrite=overwrite, on_progress=advance)
-    say(f"wrote {out}")
+    say_line(f"wrote {out}")

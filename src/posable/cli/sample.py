@@ -10,7 +10,7 @@ import typer
 
 from posable.cli.arguments import Class, Device, ModelSource, Overwrite, Precision
 from posable.core.errors import PosableError
-from posable.core.terminal import progress_bar, say
+from posable.core.terminal import progress_bar, say_line
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -77,7 +77,7 @@ def sample(
     if sheet:
         whole = pictures.sheet(on_sheet, max(8, round(len(wanted) ** 0.5)))
         write_output(out / "sheet.png", encoded_sheet(whole), overwrite=overwrite)
-    say(f"wrote {len(wanted)} picture{'s' * (len(wanted) != 1)} to {out / 'sheet.png' if sheet else out}")
+    say_line(f"wrote {len(wanted)} picture{'s' * (len(wanted) != 1)} to {out / 'sheet.png' if sheet else out}")
 
 
 def _of_seeds(model: "Model", seeds: list[int], truncation: float | None, label: int | None) -> list[_Wanted]:
@@ -86,7 +86,7 @@ def _of_seeds(model: "Model", seeds: list[int], truncation: float | None, label:
     check_seed(max(seeds))
     if label is None and model.classes:
         label = 0
-        say(f"drawing class 0 of {model.classes}; --class chooses another")
+        say_line(f"drawing class 0 of {model.classes}; --class chooses another")
 
     def latent_of(seed: int) -> "Tensor":
         return model.map(model.z_for([seed]), DEFAULT_TRUNCATION if truncation is None else truncation, label)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -43,6 +44,16 @@ def say(message: str, *, error: bool = False) -> None:
     if stream is not None:
         with suppress(OSError, ValueError):  # a closed Python file raises ValueError
             print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def say_line(message: str, *, error: bool = False) -> None:
+    """Print a message that holds names or other text from outside, which must not be able to start a line."""
+    say(one_line(message), error=error)
+
+
+def one_line(text: str) -> str:
+    """Return text as one line. A break after punctuation, as in posable's messages, is a space; others are shown."""
+    return re.sub(r"(?<=[.,:)])\n", " ", text).replace("\n", r"\n")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import hashlib
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable
@@ -58,6 +59,17 @@ def _refuse(reason: tuple[str, str]) -> IO[bytes]:
 
 def is_system_name(name: str) -> bool:
     return (name.startswith(".") and name != "..") or name.lower() in _SYSTEM_NAMES
+
+
+def has_classes(entry: Entry) -> bool:
+    """Return whether a file is NVIDIA's dataset.json and has labels, where a set without classes has null."""
+    if entry.name.rpartition("/")[2] != "dataset.json":
+        return False
+    try:
+        with entry.open() as file:
+            return re.search(rb'"labels"\s*:\s*\[\s*\[', file.read(2**16)) is not None
+    except READ_ERRORS:
+        return False
 
 
 def without_clutter(entries: Iterable[Entry]) -> list[Entry]:

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from posable.core.pictures import encoded
+from posable.core.terminal import one_line
 from posable.data.entries import DIGEST_BYTES, Entry, refused
 from posable.data.reading import MAX_MEGAPIXELS, UnreadablePictureError, explaining_damage, open_image, to_srgb
 from posable.data.spool import Spool
@@ -97,7 +98,7 @@ def describe_thinning(clips: Collection[Clip]) -> str:
     """Return a line such as "kept 31 of 75 frames of talk.mp4; the others are near-duplicates"."""
     frames = sum(clip.frames for clip in clips)
     kept = sum(clip.kept for clip in clips)
-    origin = next(iter(clips)).file if len(clips) == 1 else f"{len(clips)} videos and animations"
+    origin = one_line(next(iter(clips)).file) if len(clips) == 1 else f"{len(clips)} videos and animations"
     return f"kept {kept} of {frames} frames of {origin}{'; the others are near-duplicates' * (kept < frames)}"
 
 

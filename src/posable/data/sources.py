@@ -12,7 +12,7 @@ from typing import IO, Literal
 from posable.core.errors import PosableError
 from posable.core.files import work_folder
 from posable.data.containers import folder_entries, is_tar, open_file, tar_entries, zip_entries
-from posable.data.entries import DIGEST_BYTES, READ_ERRORS, Entry, refused, without_clutter
+from posable.data.entries import DIGEST_BYTES, READ_ERRORS, Entry, has_classes, refused, without_clutter
 from posable.data.frames import Clip, frame_entries, is_animation
 from posable.data.own_pictures import has_default_name
 from posable.data.reading import UnreadablePictureError, explaining_damage
@@ -39,6 +39,8 @@ class Source:
     entries: list[Entry] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # of the entries
     clips: list[Clip] = field(default_factory=list)  # the videos and animations that gave frames
+    videos: list[str] = field(default_factory=list)  # the names of those that were not to be unpacked
+    label_files: list[str] = field(default_factory=list)  # the names of those that give the pictures classes
     has_unpacked: bool = False  # whether any entry comes from a tar or a clip that lies inside the data
     resources: ExitStack = field(default_factory=ExitStack)
 
@@ -118,6 +120,7 @@ class _Lister:
     def _unpacked(self, entry: Entry, kind: _Kind, advance: Callable[[int], None]) -> list[Entry]:
         """Return what a tar or a clip inside the data holds, or an entry that says why it is skipped."""
         if not self._unpack:
+            self._source.videos += [entry.name] * (kind == "video")
             cause = f"it is a {kind}, and this run takes only single pictures"
             return [entry if kind == "animation" else refused(entry.name, cause)]
         try:
@@ -169,7 +172,9 @@ class _Lister:
                 return bool(self._used_digests) and entry.digest()[:DIGEST_BYTES].hex() in self._used_digests
             return True
 
-        return [*filter(is_data, without_clutter(entries))]
+        listed = [*entries]
+        self._source.label_files += [entry.name for entry in listed if has_classes(entry)]
+        return [*filter(is_data, without_clutter(listed))]
 
 
 def _kind_of(entry: Entry) -> _Kind | None:

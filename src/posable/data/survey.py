@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from PIL import Image, ImageOps
 
 from posable.core.errors import PosableError
+from posable.core.terminal import one_line
 from posable.data.entries import DIGEST_BYTES, READ_ERRORS, ZIP_ERRORS
 from posable.data.own_pictures import has_sheet_mark
 from posable.data.reading import BACKGROUND, UnreadablePictureError, decode
@@ -139,6 +140,8 @@ def survey(
         contents.update(outcome.digest)
         found.digests += outcome.digest[:DIGEST_BYTES]
         keep(outcome.image)
+    unused = "its classes are not used; one model learns all the pictures together"
+    found.skipped += [Skipped(name, f"{name}: {unused}") for name in source.label_files]
     found.fingerprint = contents.hexdigest()
     return found
 
@@ -155,7 +158,7 @@ def describe_skipped(skipped: Iterable[Skipped]) -> list[str]:
             lines += [f"skipped {each.reason}" for each in group]
         else:
             lines.append(f"skipped {_count_by_suffix(group)} like {group[0].file}: {cause}")
-    return lines
+    return [*map(one_line, lines)]
 
 
 def _count_by_suffix(files: list[Skipped]) -> str:

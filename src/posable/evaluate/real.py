@@ -14,7 +14,7 @@ from posable.core.devices import choose_placement
 from posable.core.errors import PosableError
 from posable.core.files import replacing
 from posable.core.model import Model
-from posable.core.terminal import progress_bar, say
+from posable.core.terminal import progress_bar, say_line
 from posable.data.sources import Source
 from posable.data.subject.crops import find_crops
 from posable.data.survey import Fit, Framing, Skipped, read_squares
@@ -51,7 +51,7 @@ class RealPictures:
                 yield outcome.image.convert(self._mode)
             elif outcome not in self._reported:
                 self._reported.add(outcome)
-                say(f"skipped {outcome.reason}", error=True)
+                say_line(f"skipped {outcome.reason}", error=True)
 
     def features(self, network: Network, indices: Sequence[int]) -> Features:
         """Return the features of the pictures among these files, from the cache if they have been measured before."""
