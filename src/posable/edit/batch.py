@@ -1,19 +1,21 @@
 """Making one edit on many photos, one at a time."""
 
+import hashlib
 import warnings
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 from posable.core.errors import PoorFitWarning, PosableError
-from posable.core.outputs import check_output
-from posable.data.sources import Source, open_source
+from posable.data.sources import Source
+from posable.edit.batch_folder import BatchFolder
 from posable.edit.editor import Editor, FilePath
-from posable.edit.export import PICTURES
+from posable.edit.export import PICTURES, format_of, picture_encoder
 from posable.edit.photo.source import Photo
-from posable.edit.picture_sets import read_photo
+from posable.edit.picture_sets import note_passed_over, open_photos, read_photo
+from posable.edit.session.files import session_bytes
 from posable.edit.session.session import Session
 from posable.edit.transfer import is_untouched, transferred
 
@@ -25,6 +27,7 @@ class Applied(NamedTuple):
     output: Path | None  # None if it failed
     problem: str | None = None  # why it failed
     is_poor_fit: bool = False  # it was written, but the model does not recognise its subject
+    was_finished: bool = False  # an earlier call had written it, so it was not fitted again
 
 
 def apply(
@@ -38,79 +41,52 @@ def apply(
     """Make the current edit of an editor or a session file on each photo of a folder or archive, and write it to `out`.
 
     Files keep their names, except that formats other than JPEG and PNG become PNG. A photo that fails does not stop the
-    others. `on_photo` gets each result as it comes, with the number of photos.
+    others, and one that is finished is not done again. `on_photo` gets each result, with the number of photos.
     """
     editor = session if isinstance(session, Editor) else Editor.resume(None, session)
     editor.commit()
     work = editor.session.snapshot()
     if is_untouched(work):
         raise PosableError("The session's picture is not edited, so there is nothing to apply. Drag or slide it first.")
-    folder = Path(out).expanduser()
-    if folder.exists() and not folder.is_dir():
-        raise PosableError(f"{folder} is a file. Give a folder for the edited photos.")
+    edit_digest = hashlib.sha256(version("posable").encode() + session_bytes(work)).hexdigest()
     results = []
-    with closing(open_source(photos, unpack=False)) as source:
-        chosen = _without_outputs(source, folder)
-        names = [source.names[index] for index in chosen]
-        for index, name, output in zip(chosen, names, _output_names(names), strict=True):
+    with closing(open_photos(photos)) as source:
+        folder = BatchFolder(Path(out).expanduser(), source, edit_digest, overwrite=overwrite)
+        chosen = _photos_to_edit(source, folder)
+        targets = folder.targets(chosen.values())
+        for index, name in chosen.items():
+            target = targets[name]
+            digest = source.digest(index).hex()
             try:
-                target = _checked_target(source, folder, output)
-                check_output(target, overwrite=overwrite)
-                is_poor = _edit_photo(work, read_photo(source, index), target, overwrite=overwrite)
-                results.append(Applied(name, target, is_poor_fit=is_poor))
+                if folder.claim(name, target, digest):
+                    results.append(Applied(name, target, was_finished=True))
+                else:
+                    content, is_poor = _edited(work, read_photo(source, index), format_of(target, PICTURES))
+                    folder.write(name, target, digest, content, work.inputs)
+                    results.append(Applied(name, target, is_poor_fit=is_poor))
             except PosableError as error:
                 results.append(Applied(name, None, str(error)))
             on_photo(results[-1], len(chosen))
     return results
 
 
-def _edit_photo(work: Session, photo: Photo, target: Path, *, overwrite: bool) -> bool:
-    """Fit one photo as the session's own was fitted, edit it and write it. Return whether the fit is poor."""
+def _edited(work: Session, photo: Photo, kind: str) -> tuple[bytes, bool]:
+    """Fit one photo as the session's own was fitted, and edit it. Return its file, and whether the fit is poor."""
     editor = Editor(work.model, label=work.edit.seeds.label, sliders=work.slider_source)
     with warnings.catch_warnings(action="ignore", category=PoorFitWarning):
         editor.open_photo(photo, tune=bool(work.edit.inversion and work.edit.inversion.tuned))
     fitted = editor.session.edit
     editor.gestures.apply(transferred(work, fitted))
-    editor.session.inputs |= work.inputs
-    editor.save(target, overwrite=overwrite)
-    return fitted.inversion is not None and fitted.inversion.is_poor
+    return picture_encoder(editor.display, kind)(), fitted.inversion is not None and fitted.inversion.is_poor
 
 
-def _without_outputs(source: Source, folder: Path) -> list[int]:
-    """Return the indices of the photos, leaving out those of an output folder that lies among them."""
-    root = source.path.resolve()
-    inside = folder.resolve()
-    if inside == root:
-        raise PosableError(f"{folder} holds the photos themselves, which are never replaced. Give another folder.")
-    prefix = f"{inside.relative_to(root).as_posix()}/" if inside.is_relative_to(root) else None
-    chosen = [index for index, name in enumerate(source.names) if not (prefix and name.startswith(prefix))]
+def _photos_to_edit(source: Source, folder: BatchFolder) -> dict[int, str]:
+    """Return the names of the photos by their indices, without earlier outputs and what the output folder holds."""
+    outputs = {name for name in source.names if folder.is_earlier_output(name)}
+    held = {name for name in source.names if folder.holds(name)}
+    note_passed_over(sorted(outputs - held), "results of an earlier batch are edited only if you name their folder")
+    note_passed_over(sorted(held - outputs), "what lies in the output folder is not edited")
+    chosen = {index: name for index, name in enumerate(source.names) if name not in outputs and name not in held}
     if not chosen:
-        raise PosableError(f"{source.path} holds no photos.")
+        raise PosableError(f"{source.path} holds no photos to edit.")
     return chosen
-
-
-def _output_names(names: Sequence[str]) -> list[str | None]:
-    """Return the name of each photo's output, or None where an earlier photo has taken it. Case is ignored."""
-    paths = [PurePosixPath(name) for name in names]
-    stems = Counter(str(path.parent / path.stem).casefold() for path in paths)
-    taken = set()
-    outputs: list[str | None] = []
-    for name, path in zip(names, paths, strict=True):
-        stem = str(path.parent / path.stem)
-        if path.suffix.lower() not in PICTURES:
-            name = f"{stem if stems[stem.casefold()] == 1 else name}.png"
-        outputs.append(None if name.casefold() in taken else name)
-        taken.add(name.casefold())
-    return outputs
-
-
-def _checked_target(source: Source, folder: Path, name: str | None) -> Path:
-    if name is None:
-        raise PosableError("Another photo has the same name. Rename one of them.")
-    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
-        raise PosableError("Its name in the archive leads out of the folder. Unpack the archive first.")
-    target = folder / name
-    root = source.path.resolve()
-    if target.resolve().is_relative_to(root) and not folder.resolve().is_relative_to(root):
-        raise PosableError(f"{target} lies among the photos, which are never replaced. Give another folder.")
-    return target

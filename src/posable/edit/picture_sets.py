@@ -2,11 +2,12 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 
-from posable.core.errors import PosableError
+from posable.core.errors import OmissionWarning, PosableError
 from posable.data.entries import READ_ERRORS
 from posable.data.reading import open_image
 from posable.data.sources import Source, open_source
@@ -17,13 +18,32 @@ Pictures = str | os.PathLike[str] | Sequence[PhotoSource]
 Reader = Callable[[], Photo]
 
 
+def open_photos(path: str | os.PathLike[str], *, quiet: bool = False) -> Source:
+    """Open a folder or an archive without its videos, such as Live Photos' clips. Unless `quiet`, warn of those."""
+    source = open_source(path, unpack=False)
+    videos = set(source.videos)
+    source.entries = [entry for entry in source.entries if entry.name not in videos]
+    source.names = [entry.name for entry in source.entries]
+    if not source.names:
+        source.close()
+        raise PosableError(f"{source.path} holds no pictures{f', only video ({min(videos)})' if videos else ''}.")
+    if not quiet:
+        note_passed_over(source.videos, "only still pictures are used, not videos or the clips of Live Photos")
+    return source
+
+
+def note_passed_over(names: Sequence[str], cause: str) -> None:
+    """Give one warning for these files, if there are any."""
+    if names:
+        which = names[0] if len(names) == 1 else f"{len(names)} files like {names[0]}"
+        warnings.warn(f"Passed over {which}: {cause}.", OmissionWarning, stacklevel=3)
+
+
 @contextmanager
-def opened_pictures(pictures: Pictures) -> Iterator[list[Reader]]:
+def opened_pictures(pictures: Pictures, *, quiet: bool = False) -> Iterator[list[Reader]]:
     """Yield a function that reads each photo. Files come in the order of their names, with 9 before 10."""
     if isinstance(pictures, str | os.PathLike):
-        with closing(open_source(pictures, unpack=False)) as source:
-            if not source.names:
-                raise PosableError(f"{source.path} holds no pictures.")
+        with closing(open_photos(pictures, quiet=quiet)) as source:
             order = sorted(range(len(source.names)), key=lambda index: _natural_key(source.names[index]))
             yield [partial(read_photo, source, index) for index in order]
     elif isinstance(pictures, Sequence) and pictures:

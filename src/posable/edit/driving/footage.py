@@ -43,7 +43,7 @@ def open_footage(source: Pictures, seconds: float | None, longest: float) -> Foo
         count = len(readers)
 
     def frames() -> Iterator[Photo]:
-        with opened_pictures(source) as readers:
+        with opened_pictures(source, quiet=True) as readers:
             yield from (read() for read in readers)
 
     steps = count if seconds is None else round(checked_seconds(seconds, longest) * FRAME_RATE)
