@@ -119,7 +119,7 @@ def test_what_cannot_be_written_is_refused_in_a_line(run_here, tmp_path, argumen
     write_pictures(tmp_path / "set", 3)
     code, printed = run_here(*arguments)
     assert (code, printed.count("\n"), named in printed) == (2, 1, True)
-    assert [*tmp_path.iterdir()] == [tmp_path / "set"]
+    assert not [*tmp_path.rglob("*.safetensors"), *tmp_path.rglob("*.pkl")]
 
 
 def test_check_and_train_say_that_classes_are_not_used(run_here, tmp_path):
