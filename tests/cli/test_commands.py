@@ -12,6 +12,7 @@ from support import run_cli, write_pictures
 import posable
 from posable.cli.app import main
 from posable.cli.sample import parse_seeds
+from posable.core.card import Card
 
 
 def test_help_needs_no_torch():
@@ -112,6 +113,7 @@ def test_a_name_or_a_credit_cannot_start_a_line_of_its_own(run_here, tmp_path):
         (["convert", "cats@1", "--out", "back.pkl"], "back.safetensors"),
         (["convert", "cats@1", "--out", "a.safetensors", "--license", "caf\udce9"], "--license"),
         (["train", "set", "--out", "run", "--preset", "debug", "--credit", "caf\udce9"], "--credit"),
+        (["edit", "lost.safetensors", "--token=" + "\udce9" * 40], "--token"),
         (["sample", "cats@1", "--out", "n" * 300], "too long"),
     ],
 )
@@ -119,7 +121,12 @@ def test_what_cannot_be_written_is_refused_in_a_line(run_here, tmp_path, argumen
     write_pictures(tmp_path / "set", 3)
     code, printed = run_here(*arguments)
     assert (code, printed.count("\n"), named in printed) == (2, 1, True)
-    assert not [*tmp_path.rglob("*.safetensors"), *tmp_path.rglob("*.pkl")]
+    assert [*tmp_path.iterdir()] == [tmp_path / "set"]
+
+
+def test_a_card_refuses_terms_that_no_file_could_hold():
+    with pytest.raises(posable.PosableError, match="credit is not valid UTF-8"):
+        Card().with_terms("CC0", "caf\udce9")
 
 
 def test_check_and_train_say_that_classes_are_not_used(run_here, tmp_path):

@@ -5,6 +5,7 @@ import gc
 import sys
 import warnings
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -22,8 +23,10 @@ from posable.cli.sample import sample
 from posable.cli.train import train
 from posable.cli.train_encoder import train_encoder
 from posable.cli.train_transformer import train_transformer
-from posable.core.errors import PosableError
+from posable.core.errors import PosableError, check_text
 from posable.core.terminal import guard_streams, say_line
+
+_FREE_TEXT_OPTIONS = ("--credit", "--host", "--license", "--token")  # others take paths, or one of a few words
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -64,6 +67,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")
     warnings.showwarning = lambda message, *_: say_line(f"Note: {message}", error=True)
     try:
+        _check_texts(sys.argv[1:])
         sys.exit(app(prog_name="posable", standalone_mode=False))
     except PosableError as error:
         say_line(str(error), error=True)
@@ -75,3 +79,10 @@ def main() -> None:
         say_line(error.format_message(), error=True)
         say_line("See posable --help, or posable COMMAND --help.", error=True)
     sys.exit(2)
+
+
+def _check_texts(arguments: list[str]) -> None:
+    """Refuse text that is not UTF-8 before any work is done."""
+    for option, text in (*pairwise(arguments), *(each.partition("=")[::2] for each in arguments)):
+        if option in _FREE_TEXT_OPTIONS:
+            check_text(text, option)

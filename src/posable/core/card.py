@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, JsonValue
 
-from posable.core.errors import PosableError
+from posable.core.errors import check_text
 
 MAX_TITLE = 60
 Title = Annotated[str, Field(max_length=MAX_TITLE)]
@@ -49,6 +49,5 @@ class Card(BaseModel, frozen=True):
         """Return the card with this licence and credit. None keeps the present one."""
         terms = {"license": license, "credit": credit}
         for name, text in terms.items():
-            if text and text.encode(errors="replace").decode() != text:
-                raise PosableError(f"--{name} is not valid UTF-8. Set the terminal to UTF-8, or use plain letters.")
+            check_text(text or "", f"The {name}")
         return self.model_copy(update={name: text for name, text in terms.items() if text is not None})

@@ -27,6 +27,12 @@ class OmissionWarning(UserWarning):
     """A saved session leaves out keyframes, because they show another photo than the open one."""
 
 
+def check_text(text: str, name: str) -> None:
+    """Refuse text with the surrogates by which Python keeps bytes that are not UTF-8. No file could hold it."""
+    if text.encode(errors="replace").decode() != text:
+        raise PosableError(f"{name} is not valid UTF-8. Set the terminal to UTF-8, or use plain letters.")
+
+
 def first_problem(error: ValidationError) -> str:
     """Return the first problem of a validation report, as one line."""
     problem = error.errors()[0]
