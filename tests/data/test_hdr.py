@@ -1,13 +1,16 @@
-"""HDR video is read as it looks."""
+"""HDR is read as it looks."""
 
 import av
 import numpy as np
+import pillow_heif
 import pytest
 from clips import read_all
 from PIL import Image
 from support import SHARED, difference, needs_shared
 
 from posable.data.hdr import HLG, PQ, tone_mapped
+from posable.data.reading import read_image
+from posable.edit.photo.source import open_photo
 
 COLOURS = np.array([(255, 255, 255), (100, 100, 100), (220, 60, 40), (60, 200, 90), (50, 70, 220)])
 
@@ -37,6 +40,16 @@ def test_white_and_colours_come_back(transfer, white, tmp_path):
         container.mux([*stream.encode(frame), *stream.encode()])
     (picture,) = read_all(path)[0].values()
     np.testing.assert_allclose(picture[16, 16::32], COLOURS, atol=5)
+
+
+@pytest.mark.parametrize("transfer", [HLG, PQ])
+def test_a_still_in_hdr_comes_back_too(transfer, tmp_path):
+    pixels = (signal_of(COLOURS, transfer)[None] * 65535).round().astype("<u2").repeat(32, 0).repeat(32, 1)
+    colours = {"transfer_characteristics": transfer, "color_primaries": 9, "matrix_coefficients": 9}
+    still = pillow_heif.from_bytes("RGB;16", (160, 32), pixels.tobytes())
+    still.save(path := tmp_path / "still.heic", quality=100, save_nclx_profile=True, **colours)
+    for picture in (np.asarray(read_image(path)), open_photo(path).pixels):
+        assert difference(picture[16, 16::32], COLOURS) < 5  # it is decoded to 8 bits
 
 
 @pytest.mark.parametrize("transfer", [HLG, PQ])

@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageCms, TiffImagePlugin, UnidentifiedImageErr
 
 from posable.core.errors import PosableError
 from posable.core.extras import install_command
+from posable.data.hdr import HLG, PQ, tone_mapped
 
 MAX_MEGAPIXELS = 175
 BACKGROUND = "white"
@@ -154,7 +155,16 @@ def _why_unidentified(start: bytes) -> str:
     return "it is not a picture in a known format"
 
 
+def is_hdr(image: Image.Image) -> bool:
+    """Return whether an image is a HEIF in PQ or HLG, as some cameras save."""
+    return (image.info.get("nclx_profile") or {}).get("transfer_characteristics") in (PQ, HLG) and image.mode == "RGB"
+
+
 def _in_srgb(image: Image.Image) -> Image.Image:
+    if is_hdr(image):
+        stated = image.info["nclx_profile"]
+        signal = np.asarray(image) * np.uint16(257)
+        return Image.fromarray(tone_mapped(signal, stated["transfer_characteristics"], stated["color_primaries"]))
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from posable.core.pictures import encoded, on_white
-from posable.data.reading import explaining_damage, to_srgb, upright_transpose
+from posable.data.reading import explaining_damage, is_hdr, to_srgb, upright_transpose
 from posable.edit.photo.tags import Tags, read_tags
 from posable.edit.points import Size
 
@@ -93,7 +93,7 @@ def read_raster(image: Image.Image, name: str, content: bytes | None = None) -> 
 
 def _read_pixels(image: Image.Image, name: str, content: bytes | None) -> Raster:
     is_grey = image.mode in _GREY_MODES
-    if not (is_grey or image.mode in ("P", "PA", "RGB", "RGBA")):  # such as CMYK, which no export can hold
+    if is_hdr(image) or not (is_grey or image.mode in ("P", "PA", "RGB", "RGBA")):  # no export holds it, or CMYK
         return Raster(np.asarray(to_srgb(image, name, MAX_MEGAPIXELS)))
     with explaining_damage(name):
         layout = " ".join(str(tile.args) for tile in getattr(image, "tile", ())[:1])  # loading clears it
