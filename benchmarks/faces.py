@@ -9,9 +9,9 @@ import face_judge
 import numpy as np
 from harness import machine, parser
 from PIL import Image
+from posable.pose.preparation import prepare
 
 import posable
-from posable.analysis.preparation import prepare
 from posable.core.pictures import to_images
 from posable.evaluate.draggan import DragGAN
 

@@ -9,9 +9,9 @@ import numpy as np
 from faces import TILE, print_table, sheet
 from harness import dataset, machine, parser
 from PIL import Image
+from posable.pose.preparation import prepare
 
 import posable
-from posable.analysis.preparation import prepare
 
 EYE_SPAN = 0.36  # between the outer corners of a generated face's eyes, as a fraction of the picture's width
 

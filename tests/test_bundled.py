@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from posable.edit.drag.linear_solve import Limits
+from posable.pose.drag_space import drag_space
 from support import REPOSITORY, locate_patch
 
 import posable
-from posable.analysis.drag_space import drag_space
-from posable.edit.drag.linear_solve import Limits
 
 NOSE = (128, 176)
 

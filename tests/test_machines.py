@@ -16,13 +16,13 @@ from stand_in_devices import OnApple, OnNvidia, moved_to
 from support import REPOSITORY, difference, tiny_model
 
 import posable
-from posable.analysis.directions import feature_changes
 from posable.core import devices, files
 from posable.core.card import Card
 from posable.core.extras import install_command
 from posable.core.reference import reference_operations
 from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
+from posable.pose.directions import feature_changes
 from posable.training.callbacks.events import Notice, StepTaken
 
 

@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import torch
+from posable.pose.preparation import prepare
 from support import tiny_model
 
 import posable
-from posable.analysis.preparation import prepare
 from posable.edit.photo.crop import crop_finder_for
 from posable.edit.photo.source import open_photo
 

@@ -11,13 +11,13 @@ from foreign import checkpoint, load_quietly, loaded_reshaped
 from support import tiny_model
 
 import posable
-from posable.analysis.directions import sefa
 from posable.core.generator import KINDS
 from posable.core.model_file import write_model
 from posable.core.pictures import to_images
 from posable.core.reference import reference_operations
 from posable.core.stored_names import stored_name, stored_state
 from posable.models.layers import Dense
+from posable.pose.directions import sefa
 
 MODELS = {
     "paper": lambda: tiny_model("paper"),

@@ -4,13 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from posable.edit.drag.solver import DragSolver
 from support import difference, locate_patch, tiny_model
 
 import posable
 from posable.core.card import Card
 from posable.core.model import Model
 from posable.core.pictures import to_images
-from posable.edit.drag.solver import DragSolver
 from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 

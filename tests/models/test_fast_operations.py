@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from posable.core.onednn import linear
 from posable.core.pictures import antialiased
+from posable.core.warp import warp, warp_by_rows, warp_plain
 from posable.models.generators.stylegan import filtered_activation
 from posable.models.generators.stylegan.config import AliasFreeConfig, MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.filtered_activation import FilteredActivation
@@ -21,7 +22,6 @@ from posable.models.ops import bands
 from posable.models.ops.channels import scale_channels, scale_channels_plain
 from posable.models.ops.convolution import Convolution
 from posable.models.ops.filters import blur, box_blur, double, fir_plain, rounded_keeping_sums
-from posable.models.ops.warp import warp, warp_by_rows, warp_plain
 
 BF16 = torch.bfloat16
 

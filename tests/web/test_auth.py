@@ -192,9 +192,6 @@ def test_the_open_files_of_an_earlier_release_become_private_with_all_that_is_ad
         tab = client.tab()
         tab.do("rename_slider", name=tab.hello["model"]["sliders"][0]["name"], title="Mine")
         assert tab.saved()["problem"] is None
-        assert reachable_contents(work) == []
-        tab.do("redraw", part="look")  # the new work's empty lock file is closed at its second save
-        tab.saved()
     assert [path for path in work.rglob("*") if path.is_file() and is_reachable_by_others(path, work)] == []
     assert stat.S_IMODE(work.stat().st_mode) == 0o755
 

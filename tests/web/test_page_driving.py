@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 from support import difference
 
 import posable
-from posable.analysis.sliders import example_slider
 from posable.edit.photo import inversion
 from posable.edit.session.kept_sliders import KeptSliders
+from posable.pose.sliders import example_slider
 
 
 @pytest.mark.main_flow

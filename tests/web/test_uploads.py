@@ -124,6 +124,14 @@ def test_on_windows_a_run_is_deleted_with_its_lock_or_else_keeps_its_name(client
     assert list(tmp_path.glob("work/runs/*")) == []
 
 
+@pytest.mark.usefixtures("open_files_stay")
+def test_on_windows_work_is_deleted_with_its_lock(client, tmp_path):
+    (folder := tmp_path / "work/work" / ("0" * 32)).mkdir()
+    (folder / "session.json").touch()
+    assert client.request("DELETE", f"/library/work/{folder.name}")[0] == 204
+    assert not folder.exists()
+
+
 def test_a_job_hears_the_editor_end_with_no_thread_on_standard_input(tmp_path):
     """On Windows, NumPy cannot be imported while a thread waits for a pipe that is the standard input."""
     (job := Job(tmp_path)).write(Order(title="cats"))

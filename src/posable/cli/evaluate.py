@@ -264,11 +264,11 @@ def inversion(
     """Measure how near each stage of fitting comes to a photo, and how fast (after ReStyle's test)."""
     show = _presenter("inversion", figure, as_json)
 
-    from posable.analysis.cost import is_large
     from posable.data.sources import open_source
     from posable.evaluate.inversion import inversion_table
     from posable.loading import load
     from posable.perception.dinov2 import DinoV2
+    from posable.pose.cost import is_large
 
     with closing(open_source(data, progress=progress_bar)) if data else nullcontext() as source:
         loaded = load(model, device=device, precision=precision)

@@ -19,11 +19,11 @@ def export(
     device: Device = None,
 ) -> None:
     """Write a model as an ONNX file, with its licence, credit and sliders."""
-    from posable.analysis.sliders import check_source, extended, slider_bank, titled
     from posable.core.files import work_folder
     from posable.edit.session.kept_sliders import KeptSliders
     from posable.exporters.onnx import check_onnx_output, export_onnx
     from posable.loading import load
+    from posable.pose.sliders import check_source, extended, slider_bank, titled
     from posable.web.work_folder import WorkFolder
 
     loaded = load(model, device=device)

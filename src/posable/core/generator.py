@@ -99,6 +99,7 @@ class Generator(nn.Module, ABC):
     classes: int = 0
     w_shape: tuple[int, int] | None = None  # rows and w_dim, if the latent is a StyleGAN's W+
     slots: tuple[Slot, ...]
+    field_slot: Slot | None = None  # the slot that holds a pose field, if the generator has one of its own
     stages: tuple[Stage, ...]
     compute_dtype: torch.dtype = torch.float32
 
@@ -149,9 +150,16 @@ class Generator(nn.Module, ABC):
         """Return the eigenvalues that show how many dimensions of this kind are in use, largest first."""
         return self.eigenvalues(kind).sort(descending=True).values
 
-    def gated_codes(self) -> Tensor:
-        """Return the orthonormal directions [directions, geometry_dim] of z that reach the slots of gates."""
-        return torch.zeros(0, self.geometry_dim, device=self.device)
+    def natural_motions(self) -> Tensor | None:
+        """Return the changes [motions, latent_dim] that pose the subject, each one standard deviation long.
+
+        By default the weights do not tell, so they are measured.
+        """
+        return None
+
+    def own_field(self, latent: Tensor, size: int) -> Tensor:
+        """Return the flows [N, 2, size, size] of `field_slot`, as `warp` takes them. They are linear in that slot."""
+        raise NotImplementedError
 
     def derived_tensors(self) -> set[str]:
         """Name the tensors that an importer computed from the others, because the file lacked them.
@@ -183,11 +191,6 @@ class Generator(nn.Module, ABC):
     def inherit_weights(self, origin: "Generator", /) -> None:
         """Copy the weights that a generator of this family shares with this one. Added layers keep their own."""
         self.load_state_dict(origin.state_dict(), strict=False)
-
-    @property
-    def has_gates(self) -> bool:
-        """Whether geometry also draws, through slots that are gates."""
-        return any(slot.is_gate for slot in self.slots)
 
     # Synthesis.
 
@@ -223,10 +226,6 @@ class Generator(nn.Module, ABC):
         """Run up to `stage_at(size)`, and return its float32 features [N, C, h, w], aligned with the picture."""
         wanted = self.stage_at(size)
         return self.aligned(wanted, next(state for index, state in enumerate(self.run(latent)) if index == wanted))
-
-    def feature_rows(self, latent: Tensor, size: int, top: int, bottom: int) -> Tensor:
-        """Return the rows from `top` to `bottom` of `features`. A family may compute them without the other rows."""
-        return self.features(latent, size)[:, :, top:bottom]
 
     def stage_at(self, size: int) -> int:
         """Return the index of the last stage whose longer side is at most `size`, or 0 if there is none."""

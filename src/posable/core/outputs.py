@@ -84,6 +84,7 @@ def _add_to_ledger(entry: bytes) -> None:
     try:
         make_private_folder(work_folder())
         make_private_folder(_ledger_file(entry).parent)
+        _ledger_file(entry).touch(0o600)
         with _ledger_file(entry).open("ab") as file:
             file.write(entry)
     except OSError:

@@ -75,18 +75,25 @@ def interpolate(start: Edit, end: Edit, fraction: float) -> Edit:
     """Return the edit this far from one edit to another. A layer that only one of them has fades in or out."""
     if fraction == 0:
         return start
+
+    def between(one: Layer, other: Layer) -> Layer:
+        names = "before", "after", "field_before", "field_after"
+        return replace(one, **{name: getattr(one, name).lerp(getattr(other, name), fraction) for name in names})
+
     layers = []
     arriving = list(end.layers)
     for layer in start.layers:
-        if arriving and _is_same(layer, arriving[0]):
-            other = arriving.pop(0)
-            before = layer.before.lerp(other.before, fraction)
-            layers.append(replace(layer, before=before, after=layer.after.lerp(other.after, fraction)))
-        else:
-            layers.append(replace(layer, after=layer.after.lerp(layer.before, fraction)))
-    layers += [replace(layer, after=layer.before.lerp(layer.after, fraction)) for layer in arriving]
-    return replace(start, latent=start.latent.lerp(end.latent, fraction), layers=tuple(layers))
+        layers.append(between(layer, arriving.pop(0) if arriving and _is_same(layer, arriving[0]) else _faded(layer)))
+    layers += [between(_faded(layer), layer) for layer in arriving]
+    latent = start.latent.lerp(end.latent, fraction)
+    return replace(
+        start, latent=latent, pose_field=start.pose_field.lerp(end.pose_field, fraction), layers=tuple(layers)
+    )
+
+
+def _faded(layer: Layer) -> Layer:
+    return replace(layer, after=layer.before, field_after=layer.field_before)
 
 
 def _is_same(one: Layer, other: Layer) -> bool:
-    return one.mask == other.mask and torch.equal(one.anchor, other.anchor)
+    return one.mask == other.mask and torch.equal(one.anchor, other.anchor) and one.has_anchor_field(other.anchor_field)

@@ -10,7 +10,6 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor, nn
 
-from posable.analysis.sliders import Slider, check_source
 from posable.core.errors import OmissionWarning, PoorFitWarning, PosableError
 from posable.core.files import digest_of, work_folder
 from posable.core.generator import KINDS, Kind
@@ -21,8 +20,8 @@ from posable.core.terminal import progress_bar
 from posable.edit import seeds
 from posable.edit.animation import DEFAULT_SECONDS, Animation, animation_of, longest_seconds
 from posable.edit.display import Display
-from posable.edit.drag.constraints import Goal
 from posable.edit.drag.gesture import Drag, DragResult
+from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import Similarity
 from posable.edit.driving.animation import DrivenAnimation
 from posable.edit.driving.footage import open_footage
@@ -44,6 +43,8 @@ from posable.edit.sliders import find_slider, shown_values
 from posable.edit.state import Seeds
 from posable.edit.subject import Correction, with_correction, with_found_subject
 from posable.importers.latents import LatentSource, read_one_latent
+from posable.pose.angles import Angles
+from posable.pose.sliders import Slider, check_source
 
 FilePath = str | os.PathLike[str]
 
@@ -246,6 +247,22 @@ class Editor:
     def begin_drag(self, points: Sequence[Point], pins: Sequence[Point] = (), method: str = "auto") -> Drag:
         """Take hold of points whose targets are not known yet."""
         return self.gestures.begin_drag(points, pins, method)
+
+    @property
+    def angles(self) -> Angles:
+        """The subject's yaw, pitch and roll in degrees. While there is a mask, these are the masked part's."""
+        return self.session.angles
+
+    def rotate(self, yaw: float = 0.0, pitch: float = 0.0, roll: float = 0.0) -> Angles:
+        """Turn the subject about its own middle by these degrees, as one step of the history.
+
+        Returns the degrees that it has turned, which are fewer where the picture would break.
+        """
+        self.commit()
+        before = self.angles
+        self.gestures.rotate(Angles(yaw, pitch, roll))
+        self.commit()
+        return self.angles.since(before)
 
     # Sliders
 

@@ -14,8 +14,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.cost import is_large
-from posable.analysis.sliders import Slider, example_slider
 from posable.core.errors import PosableError
 from posable.core.generator import KINDS, Generator, Kind
 from posable.core.grid import adaptive_pool
@@ -28,6 +26,8 @@ from posable.edit.photo.inversion import Offsets, descend, invert
 from posable.edit.photo.raster import fitted_size
 from posable.edit.photo.source import Photo
 from posable.edit.picture_sets import Pictures, Reader, opened_pictures
+from posable.pose.cost import is_large
+from posable.pose.sliders import Slider, example_slider
 
 MAX_EXAMPLES = 500  # in each set
 

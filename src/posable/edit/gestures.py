@@ -5,20 +5,18 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.cost import is_large
 from posable.core.errors import PosableError
 from posable.core.generator import Kind
 from posable.edit import seeds
 from posable.edit.carrying import carried
 from posable.edit.display import Display
-from posable.edit.drag.constraints import Goal
 from posable.edit.drag.gesture import Drag, check_method
+from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import Similarity, region_goal
-from posable.edit.layering import latents_of
+from posable.edit.layering import drawn_for
 from posable.edit.photo.fitting import POOR_SOURCE, Fitting
 from posable.edit.photo.frame import checked_frame
 from posable.edit.photo.inversion import Inversion, invert
@@ -29,7 +27,14 @@ from posable.edit.session.marks import MarkHistory
 from posable.edit.session.session import Session
 from posable.edit.sliders import MAX_VALUE, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
+from posable.pose.angles import Angles
+from posable.pose.cost import is_large
+from posable.pose.main_motions import typical_pose
+from posable.pose.solver import rotated
+from posable.pose.space import pose_space
 
+_ROTATING = "Rotate"
+_MOST_DEGREES = 180
 _ZOOMED_PART = np.array([[0.1], [0.9]])  # of the picture's sides, or of the mask's
 _ZOOMED_CORE = np.array([[0.2], [0.8]])  # without the rim, which scales less, so the factor is met more exactly
 _NO_PINS = np.empty((0, 2))
@@ -45,7 +50,7 @@ class GestureController:
         self._session = session
         self._display = display
         self.active: Drag | Fitting | None = None  # a gesture that takes steps; a slider's takes none
-        self.sketch_latent: Tensor | None = None  # where a change of geometry alone began, on a large model
+        self.sketch_latent: Tensor | None = None  # where a pose slider began to move, on a large model
         self._held = _NO_PINS  # those of the active drag, in pixels
         self._unmoved: tuple[Edit, Image.Image] | None = None  # the step that marks are carried from, and its preview
 
@@ -120,7 +125,6 @@ class GestureController:
         scope = Scope(self._session.edit, goal.mask, action)
         self._held = self._session.viewport.to_pixels(goal.pins)
         self.active = Drag(model, self._display.renderer, scope, goal, method, self._show)
-        self.sketch_latent = scope.latent if is_large(model.generator) else None
         return self.active
 
     def begin_photo(self, photo: PhotoSource | Photo, crop: Box | None = None, *, tune: bool = False) -> Fitting:
@@ -149,7 +153,7 @@ class GestureController:
         before = Scope(session.edit, session.mask).edit  # which refuses a layer too many now, not half way
 
         def show(inversion: Inversion) -> None:
-            latent = seeds.typical_pose(session.model.generator, inversion.latent)
+            latent = typical_pose(session.model.generator, inversion.latent)
             self._show(seeds.redrawn(session.model, session.bank, before, session.mask, (kind,), latent))
 
         self.active = Fitting(invert(session.model, opened), show, POOR_SOURCE)
@@ -167,6 +171,25 @@ class GestureController:
         elif not session.history.has_draft and is_large(session.model.generator):
             self.sketch_latent = Scope(session.edit, session.mask).latent
         self._show(with_slider_at(session.bank, session.edit, session.mask, slider, value))
+        self._carry_marks()
+
+    def rotate(self, by: Angles) -> None:
+        """Turn the subject of the last step by some degrees, as a draft. Another call replaces that draft."""
+        session = self._session
+        space = pose_space(session.model.generator)
+        for name, degrees in by._asdict().items():
+            checked_number(degrees, f"The {name}", -_MOST_DEGREES, _MOST_DEGREES)
+        for name, degrees, is_known in zip(("turn", "nod"), by, space.rotation.amounts.any(1), strict=False):
+            if degrees and not is_known:
+                raise PosableError(
+                    f"This model has not learned to {name} its subject as a solid thing. Use drags or sliders."
+                )
+        if self.active or session.edit.action != _ROTATING:
+            self.commit()
+        scope = Scope(session.history.committed, session.mask, _ROTATING)
+        if not session.history.has_draft and is_large(session.model.generator):
+            self.sketch_latent = scope.latent
+        self._show(scope.posed(rotated(space, scope.pose, by)) if any(by) else scope.unchanged())
         self._carry_marks()
 
     def reseed(self, truncation: float, label: int | None) -> None:
@@ -213,5 +236,8 @@ class GestureController:
 
 def _has_moved(before: Edit, after: Edit, geometry: Tensor) -> bool:
     """Tell whether two edits differ in pose anywhere."""
-    poses = [(torch.cat(latents_of(edit)) * geometry).cpu().unique(dim=0) for edit in (before, after)]
-    return not torch.equal(*poses)
+    first, second = (
+        {(*latent[0, geometry].tolist(), *field[field != 0].tolist()) for latent, field in drawn_for(edit)}
+        for edit in (before, after)
+    )
+    return first != second

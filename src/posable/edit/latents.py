@@ -35,6 +35,9 @@ def latent_bytes(generator: Generator, latent: Tensor, kind: str) -> bytes:
 def left_out_of_latent(edit: Edit) -> str | None:
     """Return a sentence that says what an edit shows beyond its latent, if anything."""
     parts = ["the photo's own detail"] * (edit.inversion is not None) + ["masked changes"] * bool(edit.layers)
+    parts += ["the pose field, which holds shifts, tilts, zooms and the last part of each drag"] * bool(
+        edit.pose_field.any()
+    )
     if not parts:
         return None
     return f"A latent draws the model's own picture, without {' or '.join(parts)}. A session keeps everything."

@@ -4,16 +4,17 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.cost import sketch_size
-from posable.analysis.sketch import Sketcher, without_grid
 from posable.core.generator import Generator
 from posable.core.pictures import to_images
-from posable.edit.drawing import PictureCache, StageRunner
-from posable.edit.layering import latents_of, layer_weights, layered
+from posable.edit.layering import drawn_for, layer_weights, layered
 from posable.edit.photo.change import Change
 from posable.edit.photo.compositing import composite
 from posable.edit.photo.paste_back import PasteBack, pose_of
 from posable.edit.state import Edit
+from posable.pose.cost import sketch_size
+from posable.pose.drawing import PictureCache, StageRunner
+from posable.pose.field import warped_picture
+from posable.pose.sketch import Sketcher, without_grid
 
 
 class Renderer:
@@ -39,7 +40,7 @@ class Renderer:
     def has_drawn(self, edit: Edit) -> bool:
         """Return whether the edit's full pictures are in the cache."""
         drawn = pose_of(edit) if edit.shown_subject else edit
-        return all(latent in self.picture for latent in latents_of(drawn))
+        return all(self.picture.has(*each) for each in drawn_for(drawn))
 
     def sketcher(self, like: Tensor) -> PictureCache:
         """Return a cheap stand-in for `picture`, for latents that differ from `like` only in geometry."""
@@ -47,7 +48,12 @@ class Renderer:
             size = sketch_size(self.generator)
             features = self.features
             sketch = Sketcher(self.picture(like), features(like, size))
-            self._sketches = like, PictureCache(lambda latent: sketch(features(latent, size)))
+
+            def draw(latent: Tensor, field: Tensor) -> Tensor:
+                picture = without_grid(sketch(features(latent, size)))
+                return warped_picture(picture, field) if field.any() else picture
+
+            self._sketches = like, PictureCache(draw)
         return self._sketches[1]
 
     def image(self, edit: Edit, sketch: PictureCache | None = None, *, preview: bool = False) -> Image.Image:
@@ -56,7 +62,7 @@ class Renderer:
             draw = sketch or self.picture
             with draw.drawing_edit():
                 *_, picture = layered(edit, draw, layer_weights(edit, draw, self._geometry))
-            return to_images(without_grid(picture) if sketch else picture)[0]
+            return to_images(picture)[0]
         photo = edit.inversion.photo
         pixels = photo.preview if preview else photo.pixels
         size = pixels.shape[1], pixels.shape[0]

@@ -5,13 +5,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from posable.analysis.pose_space import has_pose_space, pose_space
-from posable.analysis.sliders import SliderBank
-from posable.core.generator import KINDS, Generator, Kind
+from posable.core.generator import KINDS, Kind
 from posable.core.model import Model
 from posable.edit.masks import Mask
 from posable.edit.sliders import unmasked_values
 from posable.edit.state import Edit, Scope, Seeds
+from posable.pose.main_motions import with_pose_of
+from posable.pose.sliders import SliderBank
 
 _NOUNS: dict[Kind, str] = {"geometry": "pose", "appearance": "look"}
 
@@ -35,9 +35,8 @@ def redrawn(
     fresh = latent_of(model, source, edit.seeds.truncation, edit.seeds.label) if isinstance(source, int) else source
     columns = torch.stack([model.generator.columns_of(kind) for kind in kinds]).any(dim=0)
     action = "New picture" if kinds == KINDS else f"New {_NOUNS[kinds[0]]}"
-    if kinds == ("geometry",) and has_pose_space(model.generator):
-        # Here the geometry slots also say who the subject is, so only the main motions are taken.
-        fresh = edit.seeded + pose_space(model.generator).pose_of(fresh - edit.seeded)
+    if kinds == ("geometry",):
+        fresh = with_pose_of(model.generator, edit.seeded, fresh)
     whole = edit.redrawn(fresh, kinds, columns)
     if mask is None:
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))
@@ -49,21 +48,6 @@ def redrawn(
     offsets = {key: new[key] - old[key] for key in new if key[0] in kinds}
     drag_offset = None if "geometry" in kinds else scope.drag_offset
     return scope.changed(fresh.where(columns, scope.latent), drag_offset, offsets)
-
-
-def typical_pose(generator: Generator, latent: Tensor) -> Tensor:
-    """Truncate a fitted latent's geometry until it is no further from the mean than a random one usually is.
-
-    A fit goes much further, to match a photo's outline and framing. On another subject that melts the face.
-    """
-    if has_pose_space(generator):
-        return latent  # only its main motions are ever taken
-    geometry = generator.columns_of("geometry")
-    mean = generator.mean_latent()
-    axes = generator.latent_stats("geometry").axes.cpu()
-    deviations = (latent - mean)[0, geometry].cpu().view(-1, axes.shape[1]) @ torch.linalg.pinv(axes, rtol=1e-3)
-    length = float(deviations.square().mean().sqrt())
-    return mean.lerp(latent, 1 / max(length, 1)).where(geometry, latent)
 
 
 def reseeded(model: Model, bank: SliderBank, edit: Edit, truncation: float, label: int | None) -> Edit:

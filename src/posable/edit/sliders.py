@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from posable.analysis.sliders import Slider, SliderBank
 from posable.core.errors import PosableError
 from posable.edit.masks import Mask
 from posable.edit.state import Edit, Scope, SliderValues, offsets_throughout
+from posable.pose.sliders import Slider, SliderBank
 
 MAX_VALUE = 10.0
 _SWEEP = 2.5  # standard deviations to each side

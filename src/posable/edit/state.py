@@ -14,6 +14,7 @@ from posable.edit.masks import Mask
 from posable.edit.photo.fields import Field
 from posable.edit.photo.inversion import Inversion
 from posable.edit.photo.source import Photo
+from posable.pose.field import NO_FIELD, Pose
 
 MAX_LAYERS = 16  # each costs a picture to draw
 
@@ -39,16 +40,23 @@ class Layer:
     after: Tensor
     drag_offset: Tensor | None
     slider_values: SliderValues  # how far this layer alone moves each slider
+    anchor_field: Tensor = NO_FIELD  # the pose fields that go with those three latents
+    field_before: Tensor = NO_FIELD
+    field_after: Tensor = NO_FIELD
 
     @property
     def is_empty(self) -> bool:
-        return _is_close(self.before, self.after)
+        return _is_close(self.before, self.after) and _is_close(self.field_before, self.field_after)
+
+    def has_anchor_field(self, pose_field: Tensor) -> bool:
+        return _is_close(self.anchor_field, pose_field)
 
     def without_kinds(self, kinds: tuple[Kind, ...], columns: Tensor) -> "Layer":
         """Return the layer without its change to the columns of these kinds."""
         return replace(
             self,
             after=self.before.where(columns, self.after),
+            field_after=self.field_before if "geometry" in kinds else self.field_after,
             drag_offset=None if "geometry" in kinds else self.drag_offset,
             slider_values=_other_than(kinds, self.slider_values),
         )
@@ -73,6 +81,7 @@ class Edit:
     action: str = ""  # what led to it, as the history shows
     subject: Field | None = None  # the mask of the photo's subject, if the user has corrected it
     origin: Tensor | None = None  # what `seeded` would be without a new pose or look; None if neither was taken
+    pose_field: Tensor = NO_FIELD  # of a generator that has none in its latent
     id: str = field(default_factory=new_id, init=False)
 
     @property
@@ -92,12 +101,17 @@ class Edit:
 
     def is_untouched(self, generator: Generator) -> bool:
         """Tell whether the picture is still as its seed, latent or photo gave it."""
-        return torch.equal(self.latent, self.seeded) and not self.layers and not self.replaced_kinds(generator)
+        is_changed = self.layers or self.pose_field.any() or self.replaced_kinds(generator)
+        return torch.equal(self.latent, self.seeded) and not is_changed
 
     def redrawn(self, fresh: Tensor, kinds: tuple[Kind, ...], columns: Tensor) -> "Edit":
         """Return this edit with the columns of these kinds taken from another latent, in every layer too."""
         layers = (
-            replace(layer, before=layer.before.masked_fill(columns, 0)).without_kinds(kinds, columns)
+            replace(
+                layer,
+                before=layer.before.masked_fill(columns, 0),
+                field_before=NO_FIELD if "geometry" in kinds else layer.field_before,
+            ).without_kinds(kinds, columns)
             for layer in self.layers
         )
         origin = self.seeded if self.origin is None else self.origin
@@ -107,6 +121,7 @@ class Edit:
             seeded=fresh.where(columns, self.seeded),
             slider_values=_other_than(kinds, self.slider_values),
             drag_offset=None if "geometry" in kinds else self.drag_offset,
+            pose_field=NO_FIELD if "geometry" in kinds else self.pose_field,
             layers=tuple(layer for layer in layers if not layer.is_empty),
             origin=None if kinds == KINDS else origin,
         )
@@ -126,9 +141,10 @@ class Edit:
                 shift = next((way for seen, way in reversed(shifts) if _is_close(seen, layer.before)), 0)
                 undone = replace(undone, before=undone.before + shift, after=undone.after + shift)
                 layers += [] if undone.is_empty else [undone]
-            elif not torch.equal(undone.after, layer.after) and layer.mask.overlaps(mask):
+            elif not _ends_alike(undone, layer) and layer.mask.overlaps(mask):
                 moves = {key: value for key, value in layer.slider_values.items() if key not in undone.slider_values}
                 outside = replace(layer, mask=layer.mask.without(mask), before=undone.after, slider_values=moves)
+                outside = replace(outside, field_before=undone.field_after)
                 layers += [outside] if undone.is_empty else [undone, outside]
             else:
                 layers.append(undone := layer)
@@ -148,14 +164,26 @@ class Edit:
 
     def layer_for(self, mask: Mask) -> Layer:
         """Return the top layer if it has this mask, or else a new layer that changes nothing yet."""
-        if self.layers and self.layers[-1].mask == mask and torch.equal(self.layers[-1].anchor, self.latent):
-            return self.layers[-1]
+        for top in self.layers[-1:]:
+            if top.mask == mask and torch.equal(top.anchor, self.latent) and top.has_anchor_field(self.pose_field):
+                return top
         # It starts from whichever picture is seen through most of it.
         for seen in reversed(self.layers):
             if mask.fraction_under(seen.mask) > 0.5:
-                return replace(seen, mask=mask, anchor=self.latent, before=seen.after, slider_values={})
+                layer = replace(seen, before=seen.after, field_before=seen.field_after, slider_values={})
+                return replace(layer, mask=mask, anchor=self.latent, anchor_field=self.pose_field)
         nothing = torch.zeros_like(self.latent)
-        return Layer(mask, self.latent, nothing, nothing, self.drag_offset, {})
+        return Layer(mask, self.latent, nothing, nothing, self.drag_offset, {}, self.pose_field)
+
+    def pose_in(self, mask: Mask | None) -> Pose:
+        """Return the pose of the whole picture, or that which is seen through a mask."""
+        if mask is None:
+            latent, drag_offset, pose_field = self.latent, self.drag_offset, self.pose_field
+        else:
+            layer = self.layer_for(mask)
+            latent, drag_offset = self.latent + layer.after, layer.drag_offset
+            pose_field = self.pose_field + layer.field_after
+        return Pose(latent, torch.zeros_like(latent) if drag_offset is None else drag_offset, pose_field)
 
 
 class Scope:
@@ -168,17 +196,21 @@ class Scope:
         self._beneath = tuple(layer for layer in edit.layers if layer is not self._layer)
         if self._layer is not None and len(self._beneath) >= MAX_LAYERS:
             raise PosableError(f"A picture holds {MAX_LAYERS} masked changes at most. Undo one first.")
-        self.latent = edit.latent if self._layer is None else edit.latent + self._layer.after
+        self.pose = edit.pose_in(mask)
+        self.latent = self.pose.latent
         self.drag_offset = (self._layer or edit).drag_offset
 
     def unchanged(self) -> Edit:
         """Return the edit as a new step, for a gesture that gained nothing."""
         return replace(self.edit, action=self._action)
 
-    def dragged_to(self, latent: Tensor) -> Edit:
-        """Return the edit in which a drag has taken this part to `latent`."""
-        change = latent - self.latent
-        return self.changed(latent, change if self.drag_offset is None else self.drag_offset + change)
+    def posed(self, pose: Pose) -> Edit:
+        """Return the edit in which a drag has given this part a new pose."""
+        edit = self.changed(pose.latent, pose.drag_offset)
+        if self._layer is None:
+            return replace(edit, pose_field=pose.field)
+        layer = replace(edit.layers[-1], field_after=self._layer.field_after + (pose.field - self.pose.field))
+        return replace(edit, layers=(*self._beneath, layer))
 
     def changed(self, latent: Tensor, drag_offset: Tensor | None, slider_values: SliderValues | None = None) -> Edit:
         """Return the edit in which this part has a new latent. For a layer, `slider_values` are offsets."""
@@ -208,6 +240,10 @@ def _summed(layers: Iterable[Layer]) -> SliderValues:
 def _is_close(one: Tensor, other: Tensor) -> bool:
     """Tell whether two latents differ by no more than rounding."""
     return torch.allclose(one, other, atol=1e-5)
+
+
+def _ends_alike(one: Layer, other: Layer) -> bool:
+    return torch.equal(one.after, other.after) and _is_close(one.field_after, other.field_after)
 
 
 def _other_than(kinds: tuple[Kind, ...], values: SliderValues) -> SliderValues:

@@ -32,6 +32,7 @@ def transferred(session: Session, untouched: Edit) -> Edit:
             key: ours[key] + value - theirs[key] for key, value in source.slider_values.items() if key in ours
         },
         drag_offset=source.drag_offset,
+        pose_field=source.pose_field,
         layers=source.layers,  # each keeps its anchor, from which the renderer carries its mask to the new pose
         action="Apply",
     )

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from posable.analysis.cost import is_large
 from posable.core.devices import keep_freed_memory
 from posable.core.model import SEED_COUNT, Model
 from posable.core.pictures import on_white
@@ -20,6 +19,7 @@ from posable.evaluate.draggan import DragGAN
 from posable.evaluate.report import Report, Row, means_of
 from posable.evaluate.sampling import images_of, label_for
 from posable.perception.flow import dis_flow, sample
+from posable.pose.cost import is_large
 
 _FLOW_SIZE = 256
 _NO_PINS = np.empty((0, 2))

@@ -10,7 +10,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.direction_flow import direction_flows
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.terminal import progress_bar
@@ -20,6 +19,7 @@ from posable.evaluate.report import Report, Row, means_of
 from posable.evaluate.sampling import Candidate, draw_seeds, images_of, latents_of
 from posable.perception.dinov2 import DinoV2, matches
 from posable.perception.faces import ArcFace, FaceMesh, yaw_of
+from posable.pose.direction_flow import direction_flows
 
 _SHOWN = 5
 _TRIAL_PICTURES = 4

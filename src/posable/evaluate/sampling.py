@@ -11,11 +11,11 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.directions import sefa
 from posable.core.errors import PosableError
 from posable.core.generator import Directions, Kind
 from posable.core.model import SEED_COUNT, Model, check_seed
 from posable.core.pictures import to_images, without_alpha
+from posable.pose.directions import sefa
 
 SEFA_DIRECTIONS = 50  # as in the transformer paper
 _BATCH = 16

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cache import once_per_generator
-from posable.analysis.cost import is_large, sketch_size
-from posable.analysis.sketch import Sketcher
 from posable.core.generator import Generator
 from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import without_alpha
 from posable.evaluate.sampling import compared_pictures
 from posable.perception.lpips import Lpips
+from posable.pose.cache import once_per_generator
+from posable.pose.cost import is_large, sketch_size
+from posable.pose.sketch import Sketcher
 
 _RANDOM_TRIES = 100
 _GREEDY_VALUES = 11

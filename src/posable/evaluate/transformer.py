@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posable.analysis.directions import latentclr, sefa
 from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.identity import identity_of
@@ -25,6 +24,7 @@ from posable.evaluate.sampling import SEFA_DIRECTIONS, compared_pictures, draw_s
 from posable.evaluate.search import Search
 from posable.perception.flow import WORKING_SIZE, dis_flow, sample
 from posable.perception.lpips import Lpips
+from posable.pose.directions import latentclr, sefa
 
 INPUTS = (1, 2, 4, 8, 16, 32)
 _PAPER_PSI = 0.3

@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from posable.analysis.sliders import Slider, check_source, slider_bank, titled
 from posable.core.devices import choose_placement
 from posable.core.errors import PosableError
 from posable.core.extras import install_command
@@ -24,6 +23,7 @@ from posable.core.files import digest_of
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.core.outputs import check_output, write_output
+from posable.pose.sliders import Slider, check_source, slider_bank, titled
 
 if TYPE_CHECKING:
     import onnx

@@ -9,10 +9,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from posable.analysis.direction_flow import direction_flows
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.models.generators.lcgan.generator import LCGAN
+from posable.pose.direction_flow import direction_flows
 from posable.training.callbacks.dispatch import task
 from posable.training.recipes.quick.losses import sorted_colors
 

@@ -7,8 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from posable.analysis.cost import is_large
-from posable.analysis.preparation import prepare
 from posable.core.errors import PosableError
 from posable.core.identity import identity_of
 from posable.core.model import Model
@@ -17,6 +15,8 @@ from posable.edit.photo.crop import crop_finder_for
 from posable.edit.session.files import opened_session
 from posable.edit.session.model_store import ModelStore
 from posable.edit.session.unpacking import StoredSession
+from posable.pose.cost import is_large
+from posable.pose.space import measure_pose_space
 from posable.web.controller import EditorController
 from posable.web.left_jobs import LeftJobs
 from posable.web.library import Library
@@ -181,7 +181,7 @@ class AppState:
         """Open a model and make its one-time measurements, in small pieces so that other tabs get their turns."""
         model = await self.worker.run(self.library.models.open, key)
         async with self._preparing[key]:
-            steps = prepare(model.generator)
+            steps = measure_pose_space(model.generator)
             while (fraction := await self.worker.run(lambda: next(steps, None))) is not None:
                 await on_progress(fraction)
         return model

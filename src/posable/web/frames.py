@@ -6,12 +6,12 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from posable.analysis.sliders import Slider
 from posable.core.pictures import on_white
 from posable.edit.drag.gesture import Drag
 from posable.edit.editor import Editor
 from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.session.session import Session
+from posable.pose.sliders import Slider
 from posable.web.protocol import replies
 
 

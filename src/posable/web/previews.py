@@ -5,7 +5,6 @@ from itertools import islice
 
 from PIL import Image, ImageOps
 
-from posable.analysis.cost import is_large
 from posable.core.errors import PosableError
 from posable.core.pictures import encoded, to_images
 from posable.edit.animation import Animation
@@ -14,6 +13,7 @@ from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.points import Box, checked_box
 from posable.edit.renderer import Renderer
 from posable.edit.seeds import latent_of
+from posable.pose.cost import is_large
 
 _THUMBNAIL_SIDE = 192
 _DETAIL_SIDE = 1600

@@ -1,7 +1,6 @@
 """One tab's work on disk: a session's files in a folder of their own, with a label and a thumbnail for Library."""
 
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -11,13 +10,13 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError, model_validator
 
 from posable.core.errors import PosableError
-from posable.core.files import replacing
+from posable.core.files import make_private_folder, replacing
 from posable.core.pictures import encoded
 from posable.edit.session.packing import Packer
 from posable.edit.session.schema import RECORD_NAME
 from posable.edit.session.session import Session
 from posable.edit.session.unpacking import StoredSession
-from posable.web.disk import folder_size
+from posable.web.disk import delete_locked_folder, folder_size
 
 _ABOUT_NAME = "about.json"
 _THUMBNAIL_NAME = "thumbnail.png"
@@ -99,15 +98,13 @@ class SavedSession:
         """Delete the work for good, unless an editor has it open."""
         if not self.try_lock():
             raise PosableError("That work is open in another editor. Close it first.")
-        try:
-            shutil.rmtree(self._folder, ignore_errors=True)  # Windows cannot delete the lock while it is held
-        finally:
-            self.unlock()
+        delete_locked_folder(self._lock, self._folder / _ABOUT_NAME)
 
     def try_lock(self) -> bool:
         """Take the lock if nobody else has it, and return whether this object holds it now."""
         try:
             if not self._lock.is_locked:
+                make_private_folder(self._folder)
                 self._lock.acquire()
         except filelock.Timeout:
             return False

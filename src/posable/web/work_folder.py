@@ -9,7 +9,6 @@ from pathlib import Path
 import filelock
 from pydantic import TypeAdapter, ValidationError
 
-from posable.analysis.sliders import Slider
 from posable.core.card import Title
 from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
@@ -17,6 +16,7 @@ from posable.core.identity import convolution_digest, identity_of
 from posable.core.model import Model
 from posable.edit.session.kept_sliders import KeptSliders
 from posable.edit.session.session import Session
+from posable.pose.sliders import Slider
 from posable.web.auth import MIN_TOKEN_LENGTH, new_token
 from posable.web.saved_session import SavedSession
 

@@ -7,8 +7,8 @@ from foreign import checkpoint, load_quietly, state_dict
 from support import difference, locate_patch
 
 import posable
-from posable.analysis import cost, drag_space
 from posable.core.pictures import to_images
+from posable.pose import cost, drag_space
 
 
 @pytest.fixture

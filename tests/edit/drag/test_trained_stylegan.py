@@ -7,13 +7,13 @@ import pytest
 import torch
 from foreign import mobilestylegan_wheel
 from PIL import Image
+from posable.pose.preparation import prepare
 from support import REPOSITORY, difference
 
 import posable
-from posable.analysis import pose_measurement
-from posable.analysis.feature_flow import chained_flow
-from posable.analysis.preparation import prepare
 from posable.edit.photo import inversion
+from posable.pose import pose_measurement
+from posable.pose.feature_flow import chained_flow
 
 SEED = 104  # a closed mouth, facing ahead
 

@@ -11,8 +11,8 @@ from PIL import Image
 from support import REPOSITORY, difference, tiny_model
 
 import posable
-from posable.analysis import drag_space
 from posable.edit.session.unpacking import StoredSession
+from posable.pose import drag_space
 
 STORED = REPOSITORY / "tests/stored"
 

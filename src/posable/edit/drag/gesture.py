@@ -1,33 +1,28 @@
 """One drag, from taking hold to letting go."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
-from torch import Tensor
 
-from posable.analysis.pose_space import has_pose_space, pose_space
 from posable.core.errors import PosableError
 from posable.core.model import Model
-from posable.edit.drag.constraints import Goal
-from posable.edit.drag.pose_solver import PoseSolver
+from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import fit_similarity
-from posable.edit.drag.solver import DragSolver
-from posable.edit.drag.transformer_drag import TransformerDrag, proposed_change
+from posable.edit.drag.transformer_drag import transformer_solution
 from posable.edit.points import Point, checked_zoom
 from posable.edit.renderer import Renderer
 from posable.edit.state import Edit, Scope
 from posable.edit.viewport import Viewport
 from posable.perception.flow import sample
+from posable.pose.solver import Solution, predicted_flow, solve
+from posable.pose.space import pose_space
 
 Method = Literal["auto", "solver", "transformer"]
 
-# After a product, NumPy's idle threads spin on the cores that torch needs next, which trebles the time to draw.
-_POOLS = ThreadpoolController()
-_NUMPY_THREADS = _POOLS.select(filepath=[pool["filepath"] for pool in _POOLS.info() if "numpy" in pool["filepath"]])
+_PROBE = 0.02  # of the picture: about as far as a pointer goes before the next picture arrives
 
 
 @dataclass(frozen=True)
@@ -52,35 +47,11 @@ def check_method(method: str, model: Model) -> None:
         raise PosableError("This model has no latent transformer. Use 'auto', or add one: posable train-transformer.")
 
 
-class Search(Protocol):
-    """A way of finding the latent that meets a goal. One search either follows the pointer or lands, never both."""
-
-    @property
-    def latent(self) -> Tensor:
-        """The latent to show."""
-
-    @property
-    def moves(self) -> np.ndarray:
-        """How far the goal's points and then its pins have moved in that latent's picture."""
-
-    @property
-    def settled(self) -> bool:
-        """Whether following the present goal any further would gain nothing."""
-
-    def aim(self, goal: Goal) -> None:
-        """Set a new goal."""
-
-    def follow(self) -> None:
-        """Take one quick step towards a goal that may move again."""
-
-    def land(self) -> Iterator[None]:
-        """Meet the goal as well as possible, and yield after each small piece of work."""
-
-
 class Drag:
-    """Runs a drag in small steps: call `aim` and `step` while the pointer moves, and at last `Editor.commit`.
+    """Runs a drag: call `aim` and `step` while the pointer moves, and at last `Editor.commit`.
 
-    On release the drag is solved afresh from where it began, so the way that the pointer took leaves no trace.
+    Each step solves the whole drag from where it began. So the picture that is held is the one that lands, and the way
+    that the pointer took leaves no trace.
     """
 
     def __init__(
@@ -94,8 +65,8 @@ class Drag:
         self._show_edit = show
         self._viewport = Viewport.of(scope.edit.inversion, model.size)
         self._moves = np.zeros_like(goal.held)
-        self._following: Search | None = None
-        self._landing: Iterator[None] | None = None
+        self._solved: Goal | None = None  # the goal whose solution is shown; None for the picture that it began on
+        self.released = False
         self.ended = False
 
     def aim(self, targets: Sequence[Point], zoom: float = 1.0) -> None:
@@ -107,46 +78,53 @@ class Drag:
         if len(moved) != dragged:
             raise PosableError(f"Give one target for each of the {dragged} dragged points, not {len(moved)}.")
         self._goal = replace(self._goal, targets=moved, zoom=checked_zoom(zoom))
-        if self._following:
-            self._following.aim(self._goal)
 
     def release(self) -> None:
-        """Let go. Further steps land the drag, at full size."""
-        self._landing = self._landing or self._land()
+        """Let go. The next step lands the drag."""
+        self.released = True
 
     def land(self) -> None:
-        """Let go, and take every step that is left."""
+        """Let go, and land the drag now."""
         self.release()
-        while not self.ended:
-            self.step()
+        self.step()
 
     def abandon(self) -> None:
         """End the drag where it is, without landing it."""
-        self._landing = iter(())
-        self.ended = True
-
-    @property
-    def released(self) -> bool:
-        return self._landing is not None
+        self.released = self.ended = True
 
     @property
     def settled(self) -> bool:
         """Whether `step` has nothing to do until the next `aim` or `release`."""
-        if self.released:
-            return self.ended
-        return self._following.settled if self._following else self._goal.is_idle
+        return self.ended if self.released else self._is_solved
 
-    @torch.inference_mode(False)
-    @torch.no_grad()
     def step(self) -> None:
-        """Move the editor's picture towards the targets."""
-        with _NUMPY_THREADS.limit(limits=1):
-            if self._landing is not None:
-                next(self._landing, None)
-            elif not self.settled:
-                self._following = self._following or self._search()
-                self._following.follow()
-                self._show(self._following)
+        """Show the picture in which the points are at their targets."""
+        if self.ended:
+            return
+        try:
+            if not self._is_solved:
+                self._show(None if self._goal.is_idle else self._solution())
+            if self.released and self._solved is None:
+                self._show_edit(self._scope.unchanged())  # a step too, so that one undo always undoes one drag
+        except BaseException:  # Ctrl-C too
+            self._show(None)
+            raise
+        finally:
+            self.ended = self.released
+
+    def predicted_motion(self) -> np.ndarray:
+        """Return how the picture is expected to move as all targets go on, for a program to show until the next step.
+
+        It is [2, h, w, 2]: for a move along x and along y, the move (x, y) of each cell of a grid over the model's
+        picture, as a multiple of it. The cells are those of the picture that the drag began on.
+        """
+        space = pose_space(self._model.generator)
+        pose = self._scope.pose
+        goal = self._goal
+        now = predicted_flow(space, pose, goal.constraints)
+        further = (replace(goal, targets=goal.targets + _PROBE * axis).constraints for axis in np.eye(2))
+        flows = torch.stack([predicted_flow(space, pose, constraints) - now for constraints in further]) / _PROBE
+        return flows.permute(0, 2, 3, 1).numpy()
 
     @property
     def has_moved(self) -> bool:
@@ -171,38 +149,21 @@ class Drag:
             worst_pin_drift=float(np.linalg.norm(drifts, axis=1).max(initial=0) * side),
         )
 
-    def _land(self) -> Iterator[None]:
-        try:
-            search = None if self._goal.is_idle else self._search()
-            if search:
-                yield from search.land()
-            self._show(search)
-            if search is None or torch.equal(search.latent, self._scope.latent):
-                self._show_edit(self._scope.unchanged())  # a step too, so that one undo always undoes one drag
-        except GeneratorExit:  # nobody is stepping any more, and the editor may have moved on
-            raise
-        except BaseException:  # Ctrl-C too
-            self._show(None)
-            raise
-        finally:
-            self.ended = True
+    @property
+    def _is_solved(self) -> bool:
+        goal, solved = self._goal, self._solved
+        if solved is None:
+            return goal.is_idle
+        return solved.zoom == goal.zoom and np.array_equal(solved.targets, goal.targets)
 
-    def _search(self) -> Search:
-        generator = self._model.generator
-        transformer = None if self._method == "solver" else self._model.transformer
-        goal = self._goal
-        if transformer and self._method == "transformer":
-            return TransformerDrag(generator, transformer, self._renderer, self._scope, goal)
-        if has_pose_space(generator):
-            return PoseSolver(pose_space(generator), self._renderer, self._scope, goal)
-        first_step = None
-        # For a lone point the solver's own first step is the better one, as it stretches less.
-        if transformer and self.released and len(goal.held) > 1:
-            first_step = proposed_change(generator, transformer, self._renderer, self._scope, goal)
-        return DragSolver(generator, self._renderer, self._scope, goal, first_step, is_following=not self.released)
+    def _solution(self) -> Solution:
+        if self._method == "transformer":
+            return transformer_solution(self._model, self._renderer, self._scope, self._goal)
+        return solve(pose_space(self._model.generator), self._renderer, self._scope.pose, self._goal.constraints)
 
-    def _show(self, search: Search | None) -> None:
-        """Show where a search has got to, or with None the picture that the drag began on."""
-        self._moves = search.moves if search else np.zeros_like(self._moves)
-        latent = search.latent if search else self._scope.latent
-        self._show_edit(self._scope.edit if torch.equal(latent, self._scope.latent) else self._scope.dragged_to(latent))
+    def _show(self, solution: Solution | None) -> None:
+        """Show a solution of the present goal, or with None the picture that the drag began on."""
+        held = self._goal.held
+        self._solved = solution and self._goal
+        self._moves = solution.places[: len(held)].double().numpy() - held if solution else np.zeros_like(held)
+        self._show_edit(self._scope.posed(solution.pose) if solution else self._scope.edit)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posable.core.errors import PosableError
-from posable.edit.drag.constraints import Goal
+from posable.edit.drag.goal import Goal
 from posable.edit.masks import FEATHER, Mask, mask_on, painted_area
 from posable.edit.points import MAX_POINTS, Box, Point, checked_number, checked_zoom
 from posable.edit.viewport import Viewport

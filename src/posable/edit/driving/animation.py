@@ -81,7 +81,7 @@ class DrivenAnimation:
         renderer = Renderer(self._model.generator).for_edit(scope.edit)
         directions = pose_directions(self._model.generator)
         for pose in directions.new_tensor(self._poses):
-            yield renderer.image(scope.dragged_to(scope.latent + pose @ directions), preview=True)
+            yield renderer.image(scope.posed(scope.pose.plus(pose[None] @ directions)), preview=True)
 
 
 def _frame_count(times: np.ndarray) -> int:

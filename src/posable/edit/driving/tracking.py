@@ -14,7 +14,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.sliders import slider_bank
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.pictures import on_white, to_images, without_alpha
@@ -27,6 +26,7 @@ from posable.edit.photo.raster import fitted_size
 from posable.edit.photo.recognition import POOR_MISMATCH, mismatch
 from posable.edit.photo.source import Photo
 from posable.perception.flow import WORKING_SIZE, dis_flow
+from posable.pose.sliders import slider_bank
 
 _SLIDERS = 32
 _PROBE = 1.0  # the units to each side at which a slider's flow is measured

@@ -47,14 +47,11 @@ class Change(NamedTuple):
         return flow * np.float32(field.density / cells.max())
 
 
-def change_between(
-    fitted: np.ndarray, looks: Sequence[LayerPictures], photo: np.ndarray | None = None, *, has_gates: bool = False
-) -> Change:
+def change_between(fitted: np.ndarray, looks: Sequence[LayerPictures], photo: np.ndarray | None = None) -> Change:
     """Split the difference between the fitted picture and an edit into optical flow and added colour.
 
     Each of `looks` counts only in its area, so nothing moves outside a mask. `photo`
     is what the picture was fitted to, at the same size. Give it if the generator is sharp enough to stand in for it.
-    A generator with gates repaints the body as the head turns, which would stain the photo, so only its middle counts.
     """
     change = Change(np.zeros((*fitted.shape[:2], 2), np.float32), np.zeros_like(fitted))
     posed = fitted
@@ -68,7 +65,7 @@ def change_between(
             flow = np.where(look.area, _flow_back(look.posed, fitted) if look.flow is None else look.flow, flow)
         carried = warped(fitted, flow, cv2.INTER_CUBIC)
         if photo is None:
-            revealed = _unexplained(look.posed, carried, rim=0.5 if has_gates else 0.15)
+            revealed = _unexplained(look.posed, carried)
         else:
             revealed = _redrawn(look.posed, carried, warped(photo, flow, cv2.INTER_CUBIC))
         colour = look.whole - look.posed + revealed
@@ -90,13 +87,16 @@ def _flow_back(posed: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     return coarse + ramp(first.size, 0.15)[..., None] * (fine - coarse)
 
 
-def _unexplained(posed: np.ndarray, carried: np.ndarray, rim: float) -> np.ndarray:
-    """Return what motion does not explain, such as an opening mouth. Small differences would only smudge the photo."""
+def _unexplained(posed: np.ndarray, carried: np.ndarray) -> np.ndarray:
+    """Return what motion does not explain, such as an opening mouth. Small differences would only smudge the photo.
+
+    A generator may repaint the body as the head turns, which would stain the photo, so the middle counts most.
+    """
     difference = posed - carried
     side = max(posed.shape[:2])
     strength = _smoothed(np.abs(_smoothed(difference, side / 80).reshape(posed.shape)).mean(2), side / 50)
     weights = smoothstep((strength - _UNEXPLAINED[0]) / (_UNEXPLAINED[1] - _UNEXPLAINED[0]))
-    return difference * (weights * ramp(posed.shape[1::-1], rim))[..., None]
+    return difference * (weights * ramp(posed.shape[1::-1], 0.5))[..., None]
 
 
 def _redrawn(posed: np.ndarray, carried: np.ndarray, photo: np.ndarray) -> np.ndarray:

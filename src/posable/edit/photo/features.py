@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posable.analysis.cache import once_per_generator
 from posable.core.devices import Placement
 from posable.core.generator import Generator
 from posable.core.pictures import to_tensor, without_alpha
 from posable.perception.resnet import ResNetFeatures
+from posable.pose.cache import once_per_generator
 
 
 @once_per_generator

@@ -10,8 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cost import is_large
-from posable.analysis.pose_space import is_large_stylegan, measure_pose_space
 from posable.core.adam import Adam
 from posable.core.generator import KINDS, Generator
 from posable.core.grid import adaptive_pool
@@ -29,6 +27,8 @@ from posable.edit.photo.sketched_fit import SketchedDrawing
 from posable.edit.photo.source import Photo
 from posable.edit.photo.tuning import finished_tuning, with_weights
 from posable.perception.reconstruction import reconstruction_loss
+from posable.pose.cost import is_large
+from posable.pose.space import measure_pose_space
 
 StageName = Literal["encoder", "latent", "tuning"]
 
@@ -91,7 +91,7 @@ class Progress(NamedTuple):
 def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool = False) -> Iterator[Progress]:
     """Invert a photo, yielding after each small piece of work. The last item of each stage holds its result."""
     generator = model.generator
-    is_sketched = is_large_stylegan(generator)
+    is_sketched = is_large(generator)
     if is_sketched:
         yield from (Progress("encoder", done) for done in measure_pose_space(generator))
     may_move = frame is None

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posable.edit.drawing import PictureCache
 from posable.edit.photo.change import smoothstep
 from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import cut
@@ -18,6 +17,7 @@ from posable.edit.photo.subject_probe import probe_for
 from posable.edit.photo.surroundings import MARGIN
 from posable.edit.state import Edit
 from posable.perception.flow import warped
+from posable.pose.drawing import PictureCache
 
 
 class Looks:
@@ -52,7 +52,7 @@ class Looks:
                     result += Field.around(mask).on(subject.box, subject.size)[..., None] * change
         return Field(result, subject.box)
 
-    def _coefficients(self, latent: Tensor, *, keeps_accents: bool) -> Tensor:
+    def _coefficients(self, latent: Tensor, _field: Tensor, *, keeps_accents: bool) -> Tensor:
         if torch.equal(latent, self._fitted):
             return torch.zeros(*self.subject.values.shape, COEFFICIENTS)
         is_grey = self._generator.channels == 1

@@ -9,13 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posable.analysis.cost import COARSE_SIZE, sketch_size
-from posable.analysis.feature_flow import chained_flow
-from posable.analysis.pose_space import is_large_stylegan
 from posable.core.generator import Generator
 from posable.core.pictures import without_alpha
-from posable.edit.drawing import PictureCache
-from posable.edit.layering import latents_of, layer_weights, layered
+from posable.edit.layering import drawn_for, layer_weights, layered
 from posable.edit.photo.change import Change, LayerPictures, change_between
 from posable.edit.photo.features import to_picture
 from posable.edit.photo.fields import Field
@@ -24,6 +20,10 @@ from posable.edit.photo.inversion import Inversion
 from posable.edit.photo.looks import Looks
 from posable.edit.photo.surroundings import confined, distances_from, extended, held_at_edges
 from posable.edit.state import Edit
+from posable.pose.cost import COARSE_SIZE, is_large, sketch_size
+from posable.pose.drawing import PictureCache
+from posable.pose.feature_flow import chained_flow
+from posable.pose.flows import composed
 
 _FLOW_STEPS = 6
 _SKETCH_FLOW_STEPS = 3
@@ -38,7 +38,7 @@ class PasteBack:
         self._picture = picture
         self._untuned = untuned
         self._geometry = inversion.untuned.columns_of("geometry")
-        self._redrawing = _Redrawing(inversion) if is_large_stylegan(inversion.generator) else None
+        self._redrawing = _Redrawing(inversion) if is_large(inversion.generator) else None
         self._looks: Looks | None = None
         self._last: tuple[str, Change] | None = None
 
@@ -75,7 +75,7 @@ class PasteBack:
         areas = [each[..., None] > 0 for each in (np.ones(fitted.shape[:2]), *weights)]
         pictures = [*map(LayerPictures, map(_values, poses), map(_values, wholes), areas, [None] * len(areas))]
         if self._redrawing is None:
-            return change_between(fitted, pictures, has_gates=self.inversion.generator.has_gates)
+            return change_between(fitted, pictures)
         return self._redrawing.change(posed, fitted, pictures, weights, is_sketch=is_sketch)
 
     def _recolouring(self, edit: Edit, subject: Field, change: Change, weights: Sequence[np.ndarray]) -> Field | None:
@@ -86,7 +86,7 @@ class PasteBack:
         return self._looks.recolouring(edit, change.motion_at(subject), weights)
 
     def _has_new_look(self, edit: Edit) -> bool:
-        return any(((latent - self.inversion.latent) * ~self._geometry).any() for latent in latents_of(edit))
+        return any(((latent - self.inversion.latent) * ~self._geometry).any() for latent, _ in drawn_for(edit))
 
 
 def pose_of(edit: Edit) -> Edit:
@@ -98,7 +98,7 @@ def pose_of(edit: Edit) -> Edit:
 
 
 class _Redrawing:
-    """The way of a large StyleGAN, whose flow is chained on its features, and whose picture may replace the photo."""
+    """The way of a large generator, whose flow is chained on its features, and whose picture may replace the photo."""
 
     def __init__(self, inversion: Inversion) -> None:
         self._inversion = inversion
@@ -131,19 +131,20 @@ class _Redrawing:
     ) -> Iterator[np.ndarray]:
         """Yield the flow, in pixels, from the edit's picture up to each of its layers back to the fitted picture."""
 
-        def enlarged(latent: Tensor) -> Tensor:
-            flow = flows(latent).numpy() * max(height, width)
+        def enlarged(latent: Tensor, field: Tensor) -> Tensor:
+            flow = flows(latent, field).numpy() * max(height, width)
             return torch.from_numpy(cv2.resize(flow, (width, height), interpolation=cv2.INTER_CUBIC))
 
         with flows.drawing_edit():
             yield from (flow.numpy() for flow in layered(posed, enlarged, [each[..., None] for each in weights]))
 
 
-def _flow(generator: Generator, fitted: Tensor, size: int, steps: int, latent: Tensor) -> Tensor:
-    """Return the normalised flow [h, w, 2] from a latent's picture to the fitted one, on features of this size."""
-    if torch.equal(latent, fitted):
-        return torch.zeros(1, 1, 2)
-    return chained_flow(partial(generator.features, size=size), latent, fitted, steps)
+def _flow(generator: Generator, fitted: Tensor, size: int, steps: int, latent: Tensor, field: Tensor) -> Tensor:
+    """Return the normalised flow [h, w, 2] from a pose's picture to the fitted one, on features of this size."""
+    flow = torch.zeros(1, 1, 2)
+    if not torch.equal(latent, fitted):
+        flow = chained_flow(partial(generator.features, size=size), latent, fitted, steps)
+    return composed(field, flow.permute(2, 0, 1)).permute(1, 2, 0).contiguous() if field.any() else flow
 
 
 def _values(picture: Tensor) -> np.ndarray:

@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cost import sketch_size
-from posable.analysis.pose_space import pose_space
-from posable.analysis.sketch import Sketcher
 from posable.core.generator import Generator
 from posable.core.pictures import antialiased, without_alpha
 from posable.edit.photo.frame import Frame
+from posable.pose.cost import sketch_size
+from posable.pose.sketch import Sketcher
+from posable.pose.space import pose_space
 
 _FULL_PICTURE_EVERY = 8  # steps
 _LEAST_WEIGHT = 0.3  # of the background, where that of the subject is 1
@@ -34,7 +34,7 @@ class SketchedDrawing:
         self._wanted = wanted.clone()
         self._steps = 0
         self.alignment = wanted.new_zeros(3, requires_grad=True)
-        steadiness = pose_space(generator).measurement.steadiness[None, None]
+        steadiness = pose_space(generator).statistics.steadiness[None, None]
         weights = (1.3 * steadiness / steadiness.max().clamp(min=1e-6)).clamp(_LEAST_WEIGHT, 1)
         self._weights = F.interpolate(weights, wanted.shape[2:], mode="bilinear")
 

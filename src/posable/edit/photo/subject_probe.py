@@ -14,9 +14,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cache import once_per_generator
-from posable.analysis.cost import is_large
-from posable.analysis.disk_cache import cached_on_disk
 from posable.core.devices import Placement
 from posable.core.generator import Generator
 from posable.core.pictures import to_tensor
@@ -27,6 +24,9 @@ from posable.edit.points import Size
 from posable.perception.colours import hue_bins, lab_of
 from posable.perception.matting import dense_crf
 from posable.perception.resnet import ResNetFeatures
+from posable.pose.cache import once_per_generator
+from posable.pose.cost import is_large
+from posable.pose.disk_cache import cached_on_disk
 
 _SIDE = 128  # of the pictures that it learns from, unless the generator's are smaller
 _LEAST_SIDE = 32

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
 
-from posable.analysis.sliders import Slider, example_slider
 from posable.core.card import Title
 from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
 from posable.core.generator import Generator, Kind
 from posable.core.identity import identity_of
+from posable.pose.sliders import Slider, example_slider
 
 _TITLES = TypeAdapter(dict[str, Title])
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from posable.analysis.sliders import check_source, slider_bank
 from posable.core.generator import KINDS
 from posable.core.model import Model
 from posable.edit.session import schema
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.packing import array_file, blob_name
+from posable.pose.sliders import check_source, slider_bank
 
 Record = dict[str, Any]
 Files = dict[str, bytes]

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from posable.analysis.sliders import Slider
 from posable.core.identity import identity_of
 from posable.core.pictures import encoded
 from posable.edit.masks import Mask
@@ -22,6 +21,7 @@ from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.model_store import name_of
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer, SliderValues
+from posable.pose.sliders import Slider
 
 Part = TypeVar("Part")
 
@@ -103,6 +103,7 @@ class Packer:
             layers=[self._layer(layer) for layer in edit.layers],
             inversion=inversion,
             subject=self._subject(edit.subject),
+            pose_field=self._field(edit.pose_field),
         )
 
     def _marks(self, marks: MarkHistory, step: int) -> schema.MarkHistoryRecord:
@@ -124,7 +125,13 @@ class Packer:
             after=self._latent(layer.after),
             drag_offset=None if layer.drag_offset is None else self._latent(layer.drag_offset),
             slider_values=_listed(layer.slider_values),
+            anchor_field=self._field(layer.anchor_field),
+            field_before=self._field(layer.field_before),
+            field_after=self._field(layer.field_after),
         )
+
+    def _field(self, pose_field: Tensor) -> str | None:
+        return self._latent(pose_field) if pose_field.any() else None
 
     def _latent(self, latent: Tensor) -> str:
         return self._name(latent, "npy", lambda each: array_file(each.cpu().numpy()))

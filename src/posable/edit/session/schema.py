@@ -4,7 +4,6 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, FiniteFloat
 
-from posable.analysis.sliders import Source
 from posable.core.card import Title
 from posable.core.generator import Kind
 from posable.core.model import SEED_COUNT
@@ -13,6 +12,7 @@ from posable.edit.points import MAX_POINTS
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
+from posable.pose.sliders import Source
 
 FORMAT = "posable-session"
 VERSION = 4
@@ -72,6 +72,9 @@ class LayerRecord(BaseModel):
     after: Blob
     drag_offset: Blob | None
     slider_values: list[SliderValue]
+    anchor_field: Blob | None = None
+    field_before: Blob | None = None
+    field_after: Blob | None = None
 
 
 class EditRecord(BaseModel):
@@ -85,6 +88,7 @@ class EditRecord(BaseModel):
     layers: Annotated[list[LayerRecord], Field(max_length=MAX_LAYERS)]
     inversion: Index | None
     subject: SubjectRecord | None = None  # as the user corrected it
+    pose_field: Blob | None = None
 
 
 class SliderRecord(BaseModel):

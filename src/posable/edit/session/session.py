@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from posable.analysis.sliders import Slider, SliderBank, Source, extended, slider_bank, titled
 from posable.core.card import MAX_TITLE
 from posable.core.errors import PosableError
 from posable.core.model import SEED_COUNT, Model
@@ -25,6 +24,9 @@ from posable.edit.session.marks import Arrow, Marks
 from posable.edit.sliders import find_slider, sweep
 from posable.edit.state import Edit
 from posable.edit.viewport import Viewport
+from posable.pose.angles import Angles
+from posable.pose.sliders import Slider, SliderBank, Source, extended, slider_bank, titled
+from posable.pose.space import pose_space
 
 MAX_KEYFRAMES = 32
 
@@ -79,6 +81,11 @@ class Session:
     @property
     def viewport(self) -> Viewport:
         return Viewport.of(self.edit.inversion, self.model.size)
+
+    @property
+    def angles(self) -> Angles:
+        """How the shown subject is turned. While there is a mask, that is the masked part's."""
+        return pose_space(self.model.generator).angles_of(self.edit.pose_in(self.mask))
 
     @property
     def inversions(self) -> list[Inversion]:

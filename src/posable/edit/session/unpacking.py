@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
-from posable.analysis.sliders import example_slider, slider_bank
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import Model
 from posable.edit.masks import Mask, PaintedMask
@@ -31,6 +31,9 @@ from posable.edit.session.packing import blob_name
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer, Seeds, SliderValues
 from posable.edit.viewport import Viewport
+from posable.pose.field import NO_FIELD
+from posable.pose.flows import grid_shape
+from posable.pose.sliders import example_slider, slider_bank
 
 Read = Callable[[str], bytes]  # gives the content of a session's file by its name
 
@@ -88,6 +91,7 @@ class _Unpacker:
         self._read = read
         # Steps share most of their parts, and must share them in memory too.
         self._latent = cache(self._read_latent)
+        self._field = cache(self._read_field)
         self._mask = cache(self._read_mask)
         self._mask_file = cache(self._read_mask_file)
         self._subject_file = cache(self._read_subject)
@@ -176,6 +180,7 @@ class _Unpacker:
             inversion=inversion,
             action=record.action,
             subject=self._subject(record.subject, inversion.photo, inversion.frame) if inversion else None,
+            pose_field=self._field(record.pose_field),
         )
 
     def _layer(self, record: schema.LayerRecord) -> Layer:
@@ -186,6 +191,9 @@ class _Unpacker:
             after=self._latent(record.after),
             drag_offset=self._latent(record.drag_offset) if record.drag_offset else None,
             slider_values=self._slider_values(record.slider_values),
+            anchor_field=self._field(record.anchor_field),
+            field_before=self._field(record.field_before),
+            field_after=self._field(record.field_after),
         )
 
     def _slider_values(self, listed: list[schema.SliderValue]) -> SliderValues:
@@ -200,6 +208,15 @@ class _Unpacker:
         _require(values.shape == (1, generator.latent_dim) and values.dtype.kind == "f", "a latent has the wrong shape")
         _require(bool((np.abs(values) < 1e30).all()), "a latent is not finite")
         return generator.mean_latent().new_tensor(values)
+
+    def _read_field(self, name: str | None) -> Tensor:
+        if name is None:
+            return NO_FIELD
+        values = np.load(io.BytesIO(self._read(name)))
+        shape = 2, *grid_shape(self._model.generator.shape)
+        _require(values.shape == shape and values.dtype.kind == "f", "a pose field has the wrong shape")
+        _require(bool((np.abs(values) < 1e3).all()), "a pose field is not finite")
+        return torch.tensor(values, dtype=torch.float32)
 
     def _read_mask(self, name: str) -> Mask:
         area = self._area(name, self._model.size)

@@ -11,10 +11,10 @@ from torch.nn import functional as F
 from posable.core.generator import Kind
 from posable.core.grid import pixel_centres, sides
 from posable.core.reference import uses_reference_operations
+from posable.core.warp import warp
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, leaky
 from posable.models.ops.filters import box_blur
-from posable.models.ops.warp import warp
 
 # A compact generator has flow fields up to the first size, and draws a picture at every size from the second.
 COMPACT_LAST_FLOW = 32

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, LatentStats, LrGroup, Slot, Stage
+from posable.core.warp import warp_plain
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE, CompactBlock, Gates, PoseField, build_level
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.generators.lcgan.mapping import LinearMapping
 from posable.models.layers import Conv, Dense, ModulatedConv, parameters_of
-from posable.models.ops.warp import warp_plain
 
 _LEAST_GATED = 0.15  # of the strongest direction's effect on the gates
+_MOST_MOTIONS = 24
 
 
 class LCGAN(Generator):
@@ -62,6 +63,7 @@ class LCGAN(Generator):
                     columns += slot.width
             stages.append(Stage(columns, shape, width, sum(part.work(math.prod(shape)) for part in level.values())))
         self.slots = tuple(self._style_layers)
+        self.field_slot = next((slot for slot in self.slots if slot.name.endswith(".pose")), None)
         self.stages = tuple(stages)
 
     def map(self, z: Tensor, label: Tensor | None = None) -> Tensor:
@@ -92,11 +94,22 @@ class LCGAN(Generator):
         return torch.cat([each.style.weight * each.style.scale for each in self.modules() if isinstance(each, Gates)])
 
     def gated_codes(self) -> Tensor:
+        """Return the orthonormal directions [directions, geometry_dim] of z that reach the gates, if there are any."""
         if not self.config.gated_size:
-            return super().gated_codes()
+            return torch.zeros(0, self.geometry_dim, device=self.device)
         gains = self.gate_weights() @ self.latent_stats("geometry").axes.T
         _, strengths, codes = torch.linalg.svd(gains.detach().cpu(), full_matrices=False)
         return codes[strengths > _LEAST_GATED * strengths[0]].to(self.device)
+
+    def natural_motions(self) -> Tensor:
+        """Return the directions of the geometry code that reach the gates or, with no gates, its longest axes."""
+        moves, lengths = self.directions("geometry")
+        codes = self.gated_codes()
+        return codes @ moves if len(codes) else moves[lengths.argsort(descending=True, stable=True)[:_MOST_MOTIONS]]
+
+    def own_field(self, latent: Tensor, size: int) -> Tensor:
+        assert self.field_slot is not None
+        return self.synthesis.get_submodule(self.field_slot.name)(latent[:, self.field_slot.columns], size)
 
     def tunable_parameters(self) -> list[nn.Parameter]:
         return [self.constant, *(layer.weight for layer in self.modules() if isinstance(layer, Conv | ModulatedConv))]

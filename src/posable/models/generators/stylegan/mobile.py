@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from posable.models.generators.stylegan.config import MOBILE_FIRST_SIZE, MobileS
 from posable.models.generators.stylegan.noise import names_if_seeded
 from posable.models.generators.stylegan.shrinking import regress_missing_picture, silence
 from posable.models.layers import Dense
-from posable.models.ops.bands import Rows, checkpointed_bands, rows_of, through
+from posable.models.ops.bands import Rows, checkpointed_bands, through
 from posable.models.ops.channels import scale_channels
 from posable.models.ops.haar import inverse_haar
 
@@ -26,7 +26,6 @@ BAND_ROWS = 32
 LEAST_BANDED = 1 << 21
 LEAST_CHECKPOINTED = 1 << 23
 
-_WHOLE_SIZE = 16  # a few rows of a later map depend on most of this one
 _PICTURE_BANDS = 12  # four Haar bands for each of red, green and blue
 
 
@@ -211,15 +210,6 @@ class MobileStyleGAN(StyleGAN):
             return Activations(self.first(constant, self.row(latent, 0)))
         x = self._blocks[index - 1](before.features, self._rows_read_by(index, latent))
         return Activations(x, x if index == len(self._blocks) else None)
-
-    def feature_rows(self, latent: Tensor, size: int, top: int, bottom: int) -> Tensor:
-        if uses_reference_operations() or not latent.is_cpu or len(latent) != 1:
-            return super().feature_rows(latent, size, top, bottom)
-        whole = self.stage_at(min(size, _WHOLE_SIZE))
-        rows = rows_of(next(islice(self.run(latent), whole, None)).features)
-        for index in range(whole + 1, self.stage_at(size) + 1):
-            rows = self._blocks[index - 1].rows(rows, self._rows_read_by(index, latent), self.compute_dtype)
-        return rows(top, bottom).float()
 
     def _rows_read_by(self, index: int, latent: Tensor) -> Tensor:
         return latent[:, self.stages[index - 1].reads : self.stages[index].reads].unflatten(1, (-1, self.w_dim))

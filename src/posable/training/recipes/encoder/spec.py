@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from posable.analysis.cost import is_large
 from posable.core.card import TrainingRecord
 from posable.core.generator import Generator
 from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.models.encoder.compact import CompactEncoder
 from posable.models.encoder.config import CompactConfig
+from posable.pose.cost import is_large
 from posable.training.budget import Budget, TrainState
 from posable.training.config import LaterStageSettings, SaveSchedule
 from posable.training.options import EncoderChoices, given_choices

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.analysis.cost import COARSE_SIZE
-from posable.analysis.feature_flow import chained_flow
-from posable.analysis.feature_maps import random_projection
-from posable.analysis.motion import FIRST_ORDER_GAIN, dense_motion
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.models.transformer.network import features_at
 from posable.perception.flow import Estimator, log_expansion, sample
+from posable.pose.cost import COARSE_SIZE
+from posable.pose.feature_flow import chained_flow, dense_motion
+from posable.pose.feature_maps import random_projection
 
 _FLOW_STEPS = 2
+_FIRST_ORDER_GAIN = 1.4  # points go about this much further than coarse features say to first order
 _BATCH = 6
 
 Flows = Callable[[Tensor, Tensor], list[np.ndarray]]  # from a start latent to each of several others
@@ -91,7 +91,7 @@ def first_order_flows(generator: Generator, start: Tensor, ends: Tensor) -> list
     projection = random_projection(first)
     before = F.conv2d(first, projection)
     afters = torch.cat([F.conv2d(generator.features(part, COARSE_SIZE), projection) for part in ends.split(_BATCH)])
-    flows = FIRST_ORDER_GAIN * dense_motion(before)(afters - before)
+    flows = _FIRST_ORDER_GAIN * dense_motion(before)(afters - before)
     return list(flows.permute(0, 2, 3, 1).nan_to_num(0, 0, 0).contiguous().cpu().numpy())
 
 

@@ -5,15 +5,13 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from posable.analysis.cost import motion_size
-from posable.analysis.feature_maps import cell_centres
-from posable.analysis.motion import motion_jacobian
-from posable.analysis.pose_space import has_pose_space, pose_space
 from posable.core.generator import Generator
+from posable.pose.feature_maps import cell_centres
+from posable.pose.space import pose_space
 from posable.training.recipes.transformer.pairs import perturbations
 
-_METRIC_GRID = 6
-_NATURAL_STEP = 0.5  # in units of cost: the largest motion then stays within about a cell of the coarse features
+_DOMINANCE = 0.3  # how much the pairs favour the larger motions, as a power of their strength
+_NATURAL_STEP = 0.3  # standard deviations: the largest motion then stays within about a cell of the coarse features
 _UNIFORM_FRACTION = 0.3  # of the points; the others lie on the subject
 _SUBJECT_CONTRAST = 3  # the power of the steadiness that is taken as the chance of being on the subject
 
@@ -50,12 +48,8 @@ class PairSource(ABC):
     def motion_metric(self) -> Tensor:
         """Return a motion Jacobian [measures, slots, width], scaled so that a change measures 1 on average."""
         generator = self._generator
-        if has_pose_space(generator):  # one picture's Jacobian is mostly noise there
-            space = pose_space(generator)
-            slopes = space.per_column(space.measurement.jacobian)
-        else:
-            points = (0.1 * self.extent + 0.8 * self.grid(_METRIC_GRID)).to(generator.device)
-            slopes = motion_jacobian(generator, generator.mean_latent(), points, motion_size(generator))
+        space = pose_space(generator)
+        slopes = space.offsets.per_column(space.statistics.jacobian)
         slopes = generator.geometry_rows(slopes).nan_to_num(0, 0, 0)
         return slopes / self.mean_square(slopes).sqrt().clamp(min=1e-12)
 
@@ -93,8 +87,10 @@ class NaturalMotions(PairSource):
     def __init__(self, generator: Generator) -> None:
         super().__init__(generator)
         space = pose_space(generator)
-        self._motions = _NATURAL_STEP * generator.geometry_rows(space.change(space.likely_motions))
-        self._subject = space.measurement.steadiness.cpu() ** _SUBJECT_CONTRAST + 1e-12
+        self._motions = _NATURAL_STEP * generator.geometry_rows(
+            space.motions.changes * space.motions.strengths[:, None] ** _DOMINANCE
+        )
+        self._subject = space.statistics.steadiness.cpu() ** _SUBJECT_CONTRAST + 1e-12
 
     def changes(self, start: Tensor, label: Tensor | None, random: torch.Generator) -> Tensor:
         # Random signs cancel the second-order error of the finite differences.

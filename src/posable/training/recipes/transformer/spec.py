@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from posable.analysis.cost import is_large
-from posable.analysis.pose_space import has_pose_space
 from posable.core.card import TrainingRecord
 from posable.core.generator import Generator
 from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.models.transformer.config import Architecture, TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
+from posable.pose.cost import is_large
 from posable.training.budget import Budget, TrainState
 from posable.training.config import LaterStageSettings, SaveSchedule
 from posable.training.options import TransformerChoices, given_choices
@@ -119,7 +118,7 @@ def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSetti
     network |= {"features": choices.features, "position_embeddings": choices.position_embeddings}
     feature_flow = preset.adapts_to_large_models and choices.flow == "dis" and is_large(generator)
     training: dict[str, object] = {"flow": choices.flow, "inputs": inputs, "feature_flow": feature_flow}
-    if feature_flow and has_pose_space(generator):
+    if feature_flow and not generator.geometry_dim:
         network |= _LARGE_STYLEGAN_NETWORK
         training |= _LARGE_STYLEGAN_TRAINING | ({"batch": _LARGE_STYLEGAN_GRID_BATCH} if inputs == "grid" else {})
     return TransformerSettings(

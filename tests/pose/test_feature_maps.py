@@ -4,7 +4,7 @@ import pytest
 import torch
 from foreign import checkpoint, load_quietly
 
-from posable.analysis.feature_maps import FeatureBand, patches_at
+from posable.pose.feature_maps import FeatureBand, patches_at
 
 
 @pytest.mark.parametrize("case", ["mobilestylegan", "nvidia-sg3-r"])

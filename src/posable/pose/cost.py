@@ -25,18 +25,23 @@ def is_cheap(generator: Generator, size: int) -> bool:
     return size <= 128 and work_up_to(generator, size) < _CHEAP_WORK
 
 
-def motion_size(generator: Generator) -> int:
+def coarse_size(generator: Generator) -> int:
     """Return the size of the features in which motion is seen: the first that show all the geometry, if cheap."""
     last_column = generator.slots_of("geometry")[-1].columns.stop
     whole = next(stage.size for stage in generator.stages if stage.reads >= last_column)
     return max(whole, COARSE_SIZE) if is_cheap(generator, whole) else COARSE_SIZE
 
 
+def fine_size(generator: Generator) -> int:
+    """Return the size of the features in which parts are followed."""
+    return max(coarse_size(generator), FINE_SIZE)
+
+
+def field_size(generator: Generator) -> int:
+    """Return the size of the features that a pose field warps. On coarser ones it would damage small parts."""
+    return max(fine_size(generator), generator.resolution // 8)
+
+
 def sketch_size(generator: Generator) -> int:
     """Return the size of the features that sketches are read from: the fine ones, if they can follow a pointer."""
-    return max(motion_size(generator), FINE_SIZE if work_up_to(generator, FINE_SIZE) < _LARGE_WORK else 0)
-
-
-def landing_size(generator: Generator) -> int:
-    """Return the size of the features on which a local drag's last steps are tracked: finer still, if affordable."""
-    return max(sketch_size(generator), 2 * FINE_SIZE if work_up_to(generator, 2 * FINE_SIZE) < 2 * _LARGE_WORK else 0)
+    return max(coarse_size(generator), FINE_SIZE if work_up_to(generator, FINE_SIZE) < _LARGE_WORK else 0)

@@ -7,8 +7,8 @@ from foreign import checkpoint, load_quietly
 from support import tiny_model
 from torch.nn import functional as F
 
-from posable.analysis.directions import contrastive_loss, feature_changes, latentclr, sefa
 from posable.core.generator import KINDS
+from posable.pose.directions import contrastive_loss, feature_changes, latentclr, sefa
 
 
 def test_sefa_gives_the_singular_vectors_of_the_layers_that_read_geometry():

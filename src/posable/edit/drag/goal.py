@@ -2,23 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from posable.edit.masks import Mask
+from posable.pose.plan import Constraints
 
 _ZOOM_RING = 0.1 * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(6) * np.pi / 3])
 _RING_WEIGHT = 0.7
 _RIM_WEIGHT = 0.15
-
-
-class Constraints(NamedTuple):
-    """Every point that a solver should move or hold, with how far and how firmly."""
-
-    points: np.ndarray
-    moves: np.ndarray
-    weights: np.ndarray  # [K]: 1 for what the user placed
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +36,6 @@ class Goal:
         return np.concatenate([self.points, self.pins])
 
     @property
-    def asked(self) -> int:
-        """How many of the constraints come before those of a mask's rim."""
-        return len(self.constraints.points) - (0 if self.mask is None else len(self.mask.rim))
-
-    @property
     def is_idle(self) -> bool:
         return self.zoom == 1 and not self.moves.any()
 
@@ -62,4 +50,5 @@ class Goal:
             rim = self.mask.rim
             groups.append((rim, np.zeros_like(rim), _RIM_WEIGHT))
         points, moves, weights = zip(*groups, strict=True)
-        return Constraints(np.concatenate(points), np.concatenate(moves), np.repeat(weights, [*map(len, points)]))
+        parts = np.concatenate(points), np.concatenate(moves), np.repeat(weights, [*map(len, points)])
+        return Constraints(*(torch.tensor(part, dtype=torch.float32) for part in parts))

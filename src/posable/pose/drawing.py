@@ -8,9 +8,13 @@ import torch
 from torch import Tensor
 
 from posable.core.generator import Activations, Generator
+from posable.pose.cost import field_size
+from posable.pose.field import NO_FIELD, warped, warped_picture
 
 _MAX_KEPT_VALUES = 1 << 22  # of one feature map
 _SPARE_PICTURES = 3
+
+Draw = Callable[[Tensor, Tensor], Tensor]  # from a latent and a pose field to maps [..., h, w]
 
 
 class StageRunner:
@@ -21,8 +25,20 @@ class StageRunner:
         self._latent: Tensor | None = None
         self._kept: list[Activations] = []
 
-    def picture(self, latent: Tensor) -> Tensor:
-        picture = self._run(latent, len(self._generator.stages) - 1).picture
+    @torch.no_grad()
+    def picture(self, latent: Tensor, field: Tensor = NO_FIELD) -> Tensor:
+        """Draw a latent's picture, under a pose field that is no part of it."""
+        generator = self._generator
+        last = len(generator.stages) - 1
+        if field.any():
+            index = generator.stage_at(field_size(generator))
+            features, picture = self._run(latent, index)
+            features = warped(features, field, generator.stages[index])
+            state = Activations(features, None if picture is None else warped_picture(picture, field))
+            # Only the last result that is done is read.
+            picture = state.picture if index == last else generator.synthesize(latent, [state] * (index + 1))
+        else:
+            picture = self._run(latent, last).picture
         assert picture is not None
         return picture
 
@@ -46,17 +62,17 @@ class StageRunner:
 
 
 class PictureCache:
-    """Wraps a function from latents to pictures. It keeps those that the last edit needed, and a few recent others."""
+    """Wraps a `Draw` function. It keeps the pictures that the last edit needed, and a few recent others."""
 
-    def __init__(self, draw: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, draw: Draw) -> None:
         self._draw = draw
         self._pictures: dict[bytes, Tensor] = {}  # the least recently used comes first
         self._needed: set[bytes] = set()
         self._needed_now: set[bytes] | None = None
 
-    def __call__(self, latent: Tensor) -> Tensor:
-        key = _key(latent)
-        self._pictures[key] = self._pictures.pop(key) if key in self._pictures else self._draw(latent)
+    def __call__(self, latent: Tensor, field: Tensor = NO_FIELD) -> Tensor:
+        key = _key(latent, field)
+        self._pictures[key] = self._pictures.pop(key) if key in self._pictures else self._draw(latent, field)
         if self._needed_now is not None:
             self._needed_now.add(key)
             self._needed.add(key)
@@ -64,8 +80,8 @@ class PictureCache:
             del self._pictures[spare]
         return self._pictures[key]
 
-    def __contains__(self, latent: Tensor) -> bool:
-        return _key(latent) in self._pictures
+    def has(self, latent: Tensor, field: Tensor) -> bool:
+        return _key(latent, field) in self._pictures
 
     @contextmanager
     def drawing_edit(self) -> Iterator[None]:
@@ -79,5 +95,6 @@ class PictureCache:
             self._needed_now = None
 
 
-def _key(latent: Tensor) -> bytes:
-    return (latent + 0.0).cpu().numpy().tobytes()  # adding zero makes -0.0 and 0.0 alike
+def _key(latent: Tensor, field: Tensor) -> bytes:
+    parts = (latent, field) if field.any() else (latent,)
+    return b"".join((part + 0.0).cpu().numpy().tobytes() for part in parts)  # adding zero makes -0.0 and 0.0 alike

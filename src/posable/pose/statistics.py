@@ -1,7 +1,6 @@
 """Measuring, with no labels, what the geometry slots of a generator move and what else they change.
 
-Everything is read from one coarse feature map. Changes of the latent are offsets: for each geometry slot, the number
-of standard deviations along each principal axis of its rows.
+Everything is read from one coarse feature map. Changes of the latent are `Offsets`.
 """
 
 import math
@@ -12,14 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cost import COARSE_SIZE, work_up_to
-from posable.analysis.feature_maps import blurred, channel_scale
-from posable.analysis.motion import dense_motion
-from posable.analysis.sketch import Sketcher
 from posable.core.generator import Generator
+from posable.core.grid import adaptive_pool, pixel_centres
 from posable.core.pictures import without_alpha
-
-VERSION = 1  # of the cached file: raise it whenever the measurement changes
+from posable.pose.cost import COARSE_SIZE, coarse_size, work_up_to
+from posable.pose.feature_flow import dense_motion
+from posable.pose.feature_maps import blurred, channel_scale
+from posable.pose.offsets import Offsets
+from posable.pose.sketch import Sketcher
 
 _TRUNCATION = 0.8
 _AXES = 64  # along which motion is first looked for
@@ -29,36 +28,38 @@ _CHANGE_RANK = 400
 _PIXEL_WEIGHT = 2.0  # against standardised features
 _PROBES = 4  # on each picture, of each metric
 _POOLING_GRID = 3
+_SUBJECT_PICTURES = 24
 _FULL_EFFORT_WORK = 2e9  # multiply-adds up to the coarse features; a costlier generator is measured on fewer pictures
+_LEAST_EFFORT = 0.125  # to which cost alone can reduce it; with fewer pictures the metrics are mostly noise
 _FULL_EFFORT_CHANNELS = 512  # a narrower generator has less to measure,
 _FULL_EFFORT_RESOLUTION = 128  # and so has one whose pictures are tiny
 
 
-class PoseMeasurement(NamedTuple):
+class Statistics(NamedTuple):
     """What is measured once. Each metric is a factor B, such that an offset u costs |B u|^2, and has unit trace."""
 
     scale: Tensor  # [C, 1, 1]: standardises the coarse features
-    to_pixels: Tensor  # [C, values]: from a change of one cell's features to the change of its pixels
     modes: Tensor  # [modes, 2, h, w]: the principal components of the motion fields, orthonormal
     jacobian: Tensor  # [modes, dimensions]: how much of each mode a unit offset causes, averaged over pictures
-    steadiness: Tensor  # [h, w], 0 to 1: how alike the pictures are at each place, which marks their subject
+    steadiness: Tensor  # [h, w], 0 to 1: how alike those pictures are at each place
+    subject: Tensor  # [h, w], 0 to 1: where typical pictures have their subject
     change_metric: Tensor  # [rank, dimensions]: any change of the features and pixels, moving included
     content_metric: Tensor  # [rank, dimensions]: change of the features pooled over large areas, which moving spares
 
 
-class PoseMeter:
+class StatisticsMeter:
     """Takes the measurement in small pieces. `result` is ready once `steps` is exhausted."""
 
-    result: PoseMeasurement
+    result: Statistics
 
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Generator, offsets: Offsets) -> None:
         self._generator = generator
-        self._axes = generator.latent_stats("geometry").axes
-        self._slots = generator.slots_of("geometry")
+        self._offsets = offsets
+        self._size = coarse_size(generator)
         self._random = torch.Generator().manual_seed(0)
-        channels = generator.stages[generator.stage_at(COARSE_SIZE)].channels
-        richness = min(1, channels / _FULL_EFFORT_CHANNELS) * min(1, generator.resolution / _FULL_EFFORT_RESOLUTION)
-        self._effort = min(richness, _FULL_EFFORT_WORK / work_up_to(generator, COARSE_SIZE))
+        width = max(generator.stages[generator.stage_at(self._size)].channels, generator.geometry_dim // 4)
+        richness = min(1, width / _FULL_EFFORT_CHANNELS) * min(1, generator.resolution / _FULL_EFFORT_RESOLUTION)
+        self._effort = min(richness, max(_FULL_EFFORT_WORK / work_up_to(generator, self._size), _LEAST_EFFORT))
 
     def steps(self) -> Iterator[float]:
         """Measure, and yield the fraction that is done after each piece."""
@@ -101,10 +102,21 @@ class PoseMeter:
         change_metric = _leading_rows(_unit_trace(changes), _CHANGE_RANK)
         jacobian = torch.stack(jacobians).mean(0)
         steadiness = _steadiness(torch.cat(features))
-        self.result = PoseMeasurement(
-            scale, to_pixels, modes, jacobian, steadiness, change_metric, _unit_trace(contents)
-        )
+        subject = self._subject(scale)
+        self.result = Statistics(scale, modes, jacobian, steadiness, subject, change_metric, _unit_trace(contents))
         yield 1.0
+
+    def _subject(self, scale: Tensor) -> Tensor:
+        """Return weights for the places near the middle where typical pictures are most alike."""
+        generator = self._generator
+        latents = typical_latents(generator, _SUBJECT_PICTURES)
+        if 0 < generator.geometry_dim < generator.z_dim:  # subjects can then be put in one pose
+            latents = generator.mean_latent().where(generator.columns_of("geometry"), latents)
+        steadiness = _steadiness(torch.cat([self._features(part) for part in latents.split(2)]) * scale)
+        shape = [max(1, side * COARSE_SIZE // max(steadiness.shape)) for side in steadiness.shape]
+        steadiness = blurred(adaptive_pool(steadiness[None, None], shape), 2.0)[0, 0]
+        weights = steadiness.square() * torch.exp(-pixel_centres(shape, scale.device).square().sum(0))
+        return (weights / weights.max().clamp(min=1e-12)).square().clamp(min=1e-6)
 
     def _latents(self, count: int, start: float, end: float) -> Iterator[tuple[float, Tensor]]:
         """Yield sample latents, `count` of them at full effort, each with the progress between `start` and `end`."""
@@ -113,14 +125,15 @@ class PoseMeter:
             yield start + (end - start) * index / len(latents), latent
 
     def _features(self, latents: Tensor) -> Tensor:
-        return self._generator.features(latents, COARSE_SIZE)
+        return self._generator.features(latents, self._size)
 
     def _axis_fields(self, latent: Tensor, scale: Tensor, step: float) -> Tensor:
         """Return the motion [axes, 2, h, w] per unit of each leading axis, taken in all geometry slots at once."""
         before = self._features(latent) * scale
         motion = dense_motion(before)
-        axes = self._axes[self._axes.norm(dim=1).argsort(descending=True)[:_AXES]]
-        moves = step * self._generator.in_slots(axes, self._slots)
+        axes = self._offsets.axes
+        leading = axes[axes.norm(dim=1).argsort(descending=True)[:_AXES]]
+        moves = step * self._generator.in_slots(leading, self._offsets.slots)
         return torch.cat([motion(self._features(latent + part) * scale - before) for part in moves.split(2)]) / step
 
     def _gradients(self, latent: Tensor, outputs: Callable[[Tensor], Iterable[Tensor]]) -> Tensor:
@@ -129,7 +142,7 @@ class PoseMeter:
             latent = latent.clone().requires_grad_()
             values = outputs(self._features(latent))
             slopes = torch.cat([torch.autograd.grad(value, latent, retain_graph=True)[0] for value in values])
-        return (self._generator.geometry_rows(slopes) @ self._axes.T).flatten(1).nan_to_num(0, 0, 0)
+        return self._offsets.per_unit(slopes)
 
     def _change_probes(self, features: Tensor, scale: Tensor, to_pixels: Tensor) -> list[Tensor]:
         cells = features[0].flatten(1).T
@@ -144,6 +157,11 @@ class PoseMeter:
 
     def _noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self._random).to(self._generator.device)
+
+
+def typical_latents(generator: Generator, count: int) -> Tensor:
+    """Return some latents that are near the mean. Their pictures are clean, and have their parts in the same places."""
+    return generator.mean_latent().lerp(generator.sample_latents(count, torch.Generator().manual_seed(1)), 0.5)
 
 
 def _steadiness(features: Tensor) -> Tensor:

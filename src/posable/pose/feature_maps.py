@@ -3,43 +3,14 @@
 Points are [K, 2], x and then y, in normalised coordinates: fractions of the picture's longer side.
 """
 
-from typing import NamedTuple, Self
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.core.generator import Generator
 from posable.core.grid import Shape, pixel_centres, sides
 
 ANTIALIASING = 0.7  # cells: the blur that coarse features need before they are differentiated or shifted
 _PROJECTED_CHANNELS = 96
-
-
-class FeatureBand(NamedTuple):
-    """Some consecutive rows of a feature map. A few rows can cost far less than the whole map."""
-
-    rows: Tensor  # [N, C, rows, w]
-    top: int
-    side: int  # the longer one of the whole map
-
-    @classmethod
-    def whole(cls, features: Tensor) -> Self:
-        return cls(features, 0, max(features.shape[2:]))
-
-    @classmethod
-    def around(cls, generator: Generator, latent: Tensor, size: int, points: Tensor, radius: int) -> Self:
-        """Compute the rows of a latent's features that patches of this radius around the points need."""
-        stage = generator.stages[generator.stage_at(size)]
-        centres = points[:, 1] * stage.size - 0.5
-        ends = torch.stack([centres.min().floor() - radius, centres.max().ceil() + radius])
-        first, last = map(int, ends.nan_to_num().clamp(0, stage.shape[0] - 1))
-        return cls(generator.feature_rows(latent, size, first, last + 1), first, stage.size)
-
-    def patches(self, points: Tensor, radius: int) -> Tensor:
-        """Return `patches_at` of the whole map."""
-        cells = points * self.side - points.new_tensor([0, self.top])
-        return patches_at(self.rows, cells / max(self.rows.shape[2:]), radius)
 
 
 def cell_centres(shape: Shape, device: torch.device) -> Tensor:

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cache import once_per_generator
-from posable.analysis.cost import is_large
-from posable.analysis.directions import latentclr, sefa
-from posable.analysis.disk_cache import cached_on_disk
-from posable.analysis.pose_space import has_pose_space, pose_space
 from posable.core.errors import PosableError
 from posable.core.generator import KINDS, Directions, Generator, Kind
+from posable.pose.cache import once_per_generator
+from posable.pose.cost import is_large
+from posable.pose.directions import latentclr, sefa
+from posable.pose.disk_cache import cached_on_disk
+from posable.pose.main_motions import pose_sliders
 
 Source = Literal["pose", "own", "sefa", "latentclr"]
 
@@ -84,7 +84,7 @@ def titled(bank: SliderBank, titles: Mapping[str, str]) -> tuple[Slider, ...]:
 def check_source(source: str | None, generator: Generator | None = None) -> Source:
     """Return a valid source of sliders. None stands for the generator's pose sliders if it has any, or its own."""
     if source is None:
-        return "pose" if generator is not None and has_pose_space(generator) else "own"
+        return "pose" if generator is not None and not generator.geometry_dim else "own"
     if source not in _BANKS:
         raise PosableError(f"Unknown sliders {source!r}. Use 'pose', 'own', 'sefa' or 'latentclr'.")
     return cast(Source, source)
@@ -96,11 +96,11 @@ def slider_bank(generator: Generator, source: Source = "own") -> SliderBank:
 
 
 def _pose_bank(generator: Generator) -> SliderBank:
-    """Put the pose space's sliders in place of the generator's own geometry sliders, if it has such a space."""
+    """Put the pose space's sliders in place of the generator's own geometry sliders, unless it has a geometry code."""
     own = slider_bank(generator)
-    if not has_pose_space(generator):
+    if generator.geometry_dim:
         return own
-    pose = pose_space(generator).sliders
+    pose = pose_sliders(generator)
     effects = (pose.strengths / pose.strengths[0].clamp(min=1e-12)).tolist()
     sliders = [
         Slider(f"pose {index}", "geometry", effect, f"Pose {index + 1}", pose.directions[index])

@@ -1,6 +1,6 @@
 import torch
 
-from posable.analysis.disk_cache import read_cached, write_cached
+from posable.pose.disk_cache import read_cached, write_cached
 
 
 def test_no_damaged_byte_goes_unnoticed(tmp_path):

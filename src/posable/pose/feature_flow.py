@@ -1,4 +1,4 @@
-"""Dense flow between the pictures of two latents, followed on the generator's features along the way between them.
+"""Dense flow between the pictures of two latents, from the generator's features along the way between them.
 
 Optical flow between the two pictures alone loses a large motion, such as a turn, and is blind in dark or plain areas.
 """
@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.feature_maps import ANTIALIASING, blurred, random_projection
 from posable.core.grid import pixel_centres, sides
+from posable.pose.feature_maps import ANTIALIASING, blurred, random_projection
 
 _SMOOTHNESS = 0.6  # against the features' mean squared gradient
 _ITERATIONS = 40
+_WINDOW = 1.0  # cells
 
 
 @torch.no_grad()
@@ -39,6 +40,26 @@ def chained_flow(features: Callable[[Tensor], Tensor], start: Tensor, end: Tenso
         total = total + _warped(step, total)
         before = after
     return (total[0].permute(1, 2, 0) / max(total.shape[2:])).nan_to_num(0, 0, 0).contiguous().cpu()
+
+
+def dense_motion(features: Tensor) -> Callable[[Tensor], Tensor]:
+    """Return the linear map from changes [N, C, h, w] of these features [1, C, h, w] to motion fields [N, 2, h, w].
+
+    By Lucas and Kanade, a change dF of a patch whose spatial gradient is G is a motion of -pinv(G) dF.
+    """
+    down, across = torch.gradient(blurred(features, ANTIALIASING), spacing=1 / max(features.shape[2:]), dim=(2, 3))
+    slopes = across, down
+    normal = blurred(torch.stack([torch.cat([(a * b).sum(1) for a in slopes]) for b in slopes]), _WINDOW)
+    normal = normal.permute(2, 3, 0, 1)
+    floor = 0.1 * normal.diagonal(dim1=2, dim2=3).mean() + 1e-12
+    inverse = torch.linalg.inv_ex(normal + floor * torch.eye(2, device=features.device)).inverse
+
+    def motion(changes: Tensor) -> Tensor:
+        smooth = blurred(changes, ANTIALIASING)
+        along_slopes = blurred(torch.stack([(smooth * slope).sum(1) for slope in slopes], dim=1), _WINDOW)
+        return -torch.einsum("hwab,nbhw->nahw", inverse, along_slopes)
+
+    return motion
 
 
 def _warped(maps: Tensor, flow: Tensor) -> Tensor:

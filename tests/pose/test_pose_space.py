@@ -5,11 +5,11 @@ import copy
 import pytest
 import torch
 from foreign import checkpoint, load_quietly
+from posable.pose.preparation import prepare
 from torch.nn import functional as F
 
 import posable
-from posable.analysis.pose_space import pose_space
-from posable.analysis.preparation import prepare
+from posable.pose.space import pose_space
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from posable.analysis.cost import is_cheap
 from posable.core.generator import Directions, Generator, Kind
 from posable.core.grid import adaptive_pool
+from posable.pose.cost import is_cheap
 
 _LATENTS = 12
 _LEAST_AXES = 32

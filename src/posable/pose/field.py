@@ -1,0 +1,170 @@
+"""The pose field: a smooth warp of a feature map, which makes the motions that a model has never seen.
+
+A field is a backward flow [2, h, w]: the picture shows at x what was drawn at x + field(x).
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from posable.core.generator import Generator, Stage
+from posable.core.grid import Shape, sides
+from posable.core.warp import warp
+from posable.pose.flows import (
+    GRID,
+    as_flow,
+    fit_similarities,
+    gradient_of,
+    grid_shape,
+    origins,
+    places_of,
+    read,
+    resized,
+    similarities,
+)
+
+NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and interpolated whether or not they are set
+
+_EDGE = 0.15  # of the picture: the band that stretches, so that nothing is pulled in from beyond the edge
+_POINT_WEIGHT = 30.0  # of a drag's points together, against the whole picture
+_LEAST_WEIGHT = 0.1  # of a place far from the subject, where that of the subject is 1
+_STIFFNESS = 0.25  # of the picture: the length over which a wrong slope is as bad as a wrong move
+_RIDGE = 1e-4  # as a fraction of the mean squared flow of a column
+
+
+class Pose(NamedTuple):
+    """All that a drag changes."""
+
+    latent: Tensor  # [1, latent_dim]
+    drag_offset: Tensor  # what all drags on this pose have added to the latent, which the solver bounds
+    field: Tensor = NO_FIELD  # the pose field, where it is no part of the latent
+
+    def plus(self, change: Tensor) -> "Pose":
+        return self._replace(latent=self.latent + change, drag_offset=self.drag_offset + change)
+
+    def undragged(self) -> "Pose":
+        return Pose(self.latent - self.drag_offset, torch.zeros_like(self.latent))
+
+    def sources(self, points: Tensor) -> Tensor:
+        """Return where the latent draws what the picture shows at these points."""
+        return points + read(self.field, points)
+
+    def shown(self, sources: Tensor) -> Tensor:
+        """Return where the picture shows what the latent draws at these points."""
+        return origins(self.field, sources) if self.field.any() else sources
+
+
+class PoseField(ABC):
+    """Reads and sets a generator's field, wherever that is kept."""
+
+    @abstractmethod
+    def of(self, pose: Pose) -> Tensor:
+        """Return the whole field of a pose."""
+
+    @abstractmethod
+    def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
+        """Return the pose with the field that comes nearest to this one, above all at some points."""
+
+    def held_inside(self, flow: Tensor) -> Tensor:
+        """Return a backward flow that reads nothing from beyond the picture, which would smear its edge."""
+        return _held_inside(flow)
+
+
+def pose_field(generator: Generator, subject: Tensor) -> PoseField:
+    """Return the generator's own field if it has one, or else one that is kept beside its latent."""
+    return _LatentField(generator, subject) if generator.field_slot else _FreeField(grid_shape(generator.shape))
+
+
+class _FreeField(PoseField):
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+
+    def of(self, pose: Pose) -> Tensor:
+        return pose.field.expand(2, *self._shape)
+
+    def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
+        return pose._replace(field=field)
+
+
+class _LatentField(PoseField):
+    """An LC-GAN's field is a mixture of a few dozen flows, so it is fitted by least squares."""
+
+    def __init__(self, generator: Generator, subject: Tensor) -> None:
+        slot = generator.field_slot
+        assert slot is not None
+        self._columns = slot.columns
+        self._subject = subject
+        units = generator.in_slots(torch.eye(slot.width + 1, slot.width, device=generator.device), [slot])
+        fields = generator.own_field(units, GRID).cpu() / 2
+        self._units = units[:-1]
+        self._at_zero = fields[-1]
+        self._flows = fields[:-1] - fields[-1]
+        weights = _LEAST_WEIGHT + subject.sqrt()
+        padded = F.pad(self._flows, [1] * 4, "replicate")
+        around = padded[..., :-2, 1:-1] + padded[..., 2:, 1:-1] + padded[..., 1:-1, :-2] + padded[..., 1:-1, 2:]
+        bending = (4 * self._flows - around) * _STIFFNESS**2  # so that this metric also counts squared slopes
+        self._weighted = (self._flows * weights / weights.sum() + bending).flatten(1).double()
+        normal = self._weighted @ self._flows.flatten(1).T.double()
+        self._normal = normal + (_RIDGE * normal.diagonal().mean() + 1e-20) * torch.eye(len(normal))
+
+    def of(self, pose: Pose) -> Tensor:
+        return self._at_zero + torch.tensordot(pose.latent[0, self._columns].cpu(), self._flows, 1)
+
+    def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
+        change = field - self.of(pose)
+        rows = read(self._flows, points).flatten(1).double()
+        weight = _POINT_WEIGHT / max(len(points), 1)
+        wanted = self._weighted @ change.flatten().double() + weight * rows @ read(change, points).flatten().double()
+        amounts = torch.linalg.solve(self._normal + weight * rows @ rows.T, wanted)
+        return pose.plus(amounts.float().to(self._units)[None] @ self._units)
+
+    def held_inside(self, flow: Tensor) -> Tensor:
+        # A few dozen flows cannot both tilt the subject and hold the corners, without twisting the subject.
+        tilt = as_flow(similarities(places_of(flow) - 0.5)[3], flow) * fit_similarities(flow, self._subject)[3]
+        return tilt + _held_inside(flow - tilt)
+
+
+def _held_inside(field: Tensor) -> Tensor:
+    places = as_flow(places_of(field), field)
+    parts = []
+    for along, start, source in zip((1, 0), places, places + field, strict=True):
+        for end, inwards in ((0, 1), (-1, -1)):
+            depth = inwards * (source - start.select(along, end).unsqueeze(along))
+            excess = (-depth.select(along, end)).clamp(min=0).unsqueeze(along)
+            band = _EDGE + excess
+            # This power joins the rest smoothly, and leaves the slope at the edge positive.
+            source = source + inwards * excess * ((_EDGE - depth) / band).clamp(0, 1) ** (1 + _EDGE / band / 2)
+        parts.append(source - start)
+    return torch.stack(parts)
+
+
+def stretch(field: Tensor) -> float:
+    """Return the logarithm of the most that a field stretches or squeezes a place, beyond the picture's growth.
+
+    The band along the edge is left out, as it gives way to keep the rest whole.
+    """
+    rows, columns = (max(2, side // 2) for side in field.shape[1:])
+    (xx, xy), (yx, yy) = gradient_of(resized(field, (rows, columns)))
+    even, odd = torch.hypot(2 + xx + yy, xy - yx) / 2, torch.hypot(xx - yy, xy + yx) / 2
+    stretches = torch.stack([even + odd, even - odd]).clamp(min=1e-3).log()  # of the singular values
+    inner = F.pad(stretches, [-int(_EDGE * side) for side in (columns, columns, rows, rows)])
+    return float((inner - inner.mean()).abs().max())
+
+
+def warped(features: Tensor, field: Tensor, stage: Stage) -> Tensor:
+    """Warp a stage's features by a field. Any margin around the picture moves as the picture's edge does."""
+    height, width = stage.shape
+    left = (features.shape[3] - width) // 2
+    margins = left, features.shape[3] - width - left, stage.margin, features.shape[2] - height - stage.margin
+    cells = F.pad(stage.size * resized(field, stage.shape)[None], margins, "replicate").to(features.device)
+    return warp(features, 2 * cells / sides(features.shape[2:], features.device), "bilinear")
+
+
+def warped_picture(picture: Tensor, field: Tensor) -> Tensor:
+    """Warp pictures [1, C, h, w] by a field. Bicubic interpolation keeps them sharp."""
+    padded = F.pad(picture, [2] * 4, "replicate")
+    cells = F.pad(max(picture.shape[2:]) * resized(field, picture.shape[2:])[None], [2] * 4).to(picture.device)
+    return F.pad(warp(padded, 2 * cells / sides(padded.shape[2:], picture.device), "bicubic"), [-2] * 4)

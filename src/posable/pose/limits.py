@@ -1,0 +1,50 @@
+"""How far poses may go. Beyond these limits pictures melt or tear."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from posable.pose.field import Pose, stretch
+from posable.pose.flows import relative
+from posable.pose.space import PoseSpace
+
+_MOST_LENGTH = 9.0  # of all drags on one pose together, in `PoseSpace.length`
+_MOST_STRETCH = 0.8  # of their pose field, as a logarithm
+_HALVINGS = 7
+
+
+class Limits:
+    """Tells how much of a change is within the limits. A pose that began beyond one may only stay or come back."""
+
+    def __init__(self, space: PoseSpace, start: Pose) -> None:
+        self._space = space
+        least, greatest = space.angle_ranges.T
+        self._most = torch.cat([-least, greatest, torch.tensor([_MOST_LENGTH, _MOST_STRETCH])])
+        self._most = self._most.maximum(self._measures(start)) + 1e-3
+
+    def fraction_of(self, pose: Pose, change: Tensor) -> float:
+        """Return how much of a change of the latent may be added to a pose."""
+        return self.furthest(lambda fraction: pose.plus(fraction * change))[0]
+
+    def furthest(self, pose_at: Callable[[float], Pose]) -> tuple[float, Pose | None]:
+        """Return the greatest fraction, from 0 to 1, whose pose is within the limits, and that pose if there is one."""
+        low, high, fraction = 0.0, 1.0, 1.0
+        best = None
+        for _ in range(_HALVINGS + 1):
+            if (self._measures(pose := pose_at(fraction)) <= self._most).all():
+                low, best = fraction, pose
+            else:
+                high = fraction
+            if low == high:
+                break
+            fraction = (low + high) / 2
+        return low, best
+
+    def _measures(self, pose: Pose) -> Tensor:
+        space = self._space
+        degrees = space.amounts_of(pose.latent - space.mean) @ space.rotation.readout
+        length = float(space.length(space.offsets.of(pose.drag_offset)))
+        natural = pose.undragged().plus(space.change_of(space.amounts_of(pose.drag_offset)))
+        stretched = stretch(relative(space.field.of(pose), space.field.of(natural)))
+        return torch.cat([-degrees, degrees, torch.tensor([length, stretched])])

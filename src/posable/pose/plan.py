@@ -1,0 +1,95 @@
+"""The first step of a drag, which draws nothing: sharing it out among the ways in which a picture can move.
+
+The ways are the natural motions, a shift, growth or tilt of the whole, and the moves of small parts. The shares that
+cost least in all are found by a group lasso, which prefers one simple explanation to a little of each.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from posable.pose.field import Pose
+from posable.pose.flows import about, kernel, origins, read, similarities
+from posable.pose.space import PoseSpace
+
+PART_SIZE = 0.04  # of the picture: about the smallest part that the fine features show, such as an eye
+
+_PART_MOVE = 0.011  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
+_LONG_MOVE = 0.05  # a move that is much longer than this is not that of a small part
+_AGREEMENT = 1.6  # between the roots of 2 and 3, so that it takes three points to move the whole by a short way
+_LEAST_LEVER = 0.15  # points that are closer together than this say little about the whole's growth or tilt
+_POWER = 1.05  # of each way's length in the cost; at 1, a drag would jump from one way to another
+_ROUNDS = 30
+_SLACK = 1e-3  # the variance of a point that the user placed, as a fraction of a warp's
+
+
+class Constraints(NamedTuple):
+    """Every point that a drag should move or hold, with how far and how firmly."""
+
+    points: Tensor  # [K, 2]
+    moves: Tensor
+    weights: Tensor  # [K]: 1 for what the user placed
+
+    @property
+    def targets(self) -> Tensor:
+        return self.points + self.moves
+
+    @property
+    def longest(self) -> float:
+        return float(self.moves.norm(dim=1).max())
+
+    @property
+    def slack(self) -> Tensor:
+        """The covariance [K, K] by which the points may miss their targets."""
+        return (_SLACK / self.weights**3).diag()
+
+
+class Plan(NamedTuple):
+    """A drag's share for each way of moving."""
+
+    amounts: Tensor  # [motions]: of the natural motions
+    similarity: Tensor  # [4]: of `flows.similarities`
+    local: Tensor  # [K, 2]: the moves of small parts
+    motion: Tensor  # [motions, K, 2]: how each natural motion moves the points, where the latent draws them
+
+
+def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, whole: bool = True) -> Plan:
+    """Share a drag out among the ways of moving. Without `whole`, none is given to the ways that need the field."""
+    points, moves, weights = constraints
+    wanted = moves.flatten().double()
+    usual = usual_places(space, pose, points)
+    motion = read(space.flows, usual)
+    to_shown = space.linear_part(pose)
+    natural, relief = (
+        (space.ease @ (each @ to_shown).flatten(1)).double()
+        for each in (motion + whole * space.shifts[:, None], read(space.reliefs, usual))
+    )
+    centre = weights.square() @ points / weights.square().sum()
+    lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
+    units = whole * _PART_MOVE / _AGREEMENT * torch.tensor([1, 1, 1 / lever, 1 / lever])
+    rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
+    part_move = _PART_MOVE / (1 + (constraints.longest / _LONG_MOVE) ** 4)
+    parts = part_move**2 * torch.kron(kernel(points, points, PART_SIZE) + constraints.slack, torch.eye(2)).double()
+
+    # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.
+    telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0))
+    covariances = torch.stack([telling.T @ telling, rigid.T @ rigid, parts])
+    shares = torch.ones(3).double()
+    for _ in range(_ROUNDS):  # iteratively reweighted least squares
+        forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
+        lengths = shares * (covariances @ forces @ forces).clamp(min=0).sqrt()
+        shares = (lengths / lengths.max().clamp(min=1e-30)) ** (2 - _POWER) + 1e-6
+    covariances[0] = natural.T @ natural
+    forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
+    amounts, similarity, local = (
+        (share * rows @ forces).float() for share, rows in zip(shares, (natural, rigid, parts), strict=True)
+    )
+    return Plan(amounts @ space.ease, about(centre, units * similarity), local.view(-1, 2), motion)
+
+
+def usual_places(space: PoseSpace, pose: Pose, points: Tensor) -> Tensor:
+    """Return where points of a pose's picture lie when its subject faces the front, as flows were measured there."""
+    rotation = space.rotation
+    facing = space.amounts_of(pose.latent - space.mean) @ rotation.readout @ rotation.amounts
+    return origins(torch.tensordot(facing, space.flows, 1), pose.sources(points))
