@@ -85,6 +85,11 @@ def similarities(points: Tensor) -> Tensor:
     return torch.stack([torch.stack(pair, dim=1) for pair in [(one, zero), (zero, one), (x, y), (y, -x)]])
 
 
+def similarity_flow(amounts: Tensor, like: Tensor) -> Tensor:
+    """Return the forward flows of some amounts [..., 4] of `similarities`."""
+    return as_flow(torch.tensordot(amounts, similarities(places_of(like)), 1), like)
+
+
 def undoing(similarity: Tensor, like: Tensor) -> Tensor:
     """Return the backward flow that moves a picture by some amounts [4] of `similarities`."""
     growth, turn = similarity[2:].tolist()
@@ -107,7 +112,7 @@ def fit_similarities(flows: Tensor, weights: Tensor) -> Tensor:
 
 def relief_of(flows: Tensor, weights: Tensor) -> Tensor:
     """Return what is left of flows without the shift, growth and turn that they give the weighted area."""
-    return flows - as_flow(torch.tensordot(fit_similarities(flows, weights), similarities(places_of(flows)), 1), flows)
+    return flows - similarity_flow(fit_similarities(flows, weights), flows)
 
 
 def kernel(points: Tensor, others: Tensor, width: float) -> Tensor:

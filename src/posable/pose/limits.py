@@ -10,7 +10,7 @@ from posable.pose.flows import relative
 from posable.pose.space import PoseSpace
 
 _MOST_LENGTH = 9.0  # of all drags on one pose together, in `PoseSpace.length`
-_MOST_STRETCH = 0.8  # of their pose field, as a logarithm
+_MOST_STRETCH = 0.9  # of their pose field, as a logarithm
 _HALVINGS = 7
 
 

@@ -15,8 +15,9 @@ from posable.pose.space import PoseSpace
 
 PART_SIZE = 0.04  # of the picture: about the smallest part that the fine features show, such as an eye
 
+_SPREAD = 3.0  # lengths of the longest move
 _PART_MOVE = 0.011  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
-_LONG_MOVE = 0.05  # a move that is much longer than this is not that of a small part
+_LONG_MOVE = 0.05  # points that together go much further than this are no small part
 _AGREEMENT = 1.6  # between the roots of 2 and 3, so that it takes three points to move the whole by a short way
 _LEAST_LEVER = 0.15  # points that are closer together than this say little about the whole's growth or tilt
 _POWER = 1.05  # of each way's length in the cost; at 1, a drag would jump from one way to another
@@ -40,6 +41,11 @@ class Constraints(NamedTuple):
         return float(self.moves.norm(dim=1).max())
 
     @property
+    def width(self) -> float:
+        """The width of a warp that makes the moves with little stretch."""
+        return max(_SPREAD * self.longest, PART_SIZE)
+
+    @property
     def slack(self) -> Tensor:
         """The covariance [K, K] by which the points may miss their targets."""
         return (_SLACK / self.weights**3).diag()
@@ -54,8 +60,8 @@ class Plan(NamedTuple):
     motion: Tensor  # [motions, K, 2]: how each natural motion moves the points, where the latent draws them
 
 
-def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, whole: bool = True) -> Plan:
-    """Share a drag out among the ways of moving. Without `whole`, none is given to the ways that need the field."""
+def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: bool = True) -> Plan:
+    """Share a drag out among the ways of moving. Without `field`, none goes to the ways that need the pose field."""
     points, moves, weights = constraints
     wanted = moves.flatten().double()
     usual = usual_places(space, pose, points)
@@ -63,14 +69,15 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, whole: 
     to_shown = space.linear_part(pose)
     natural, relief = (
         (space.ease @ (each @ to_shown).flatten(1)).double()
-        for each in (motion + whole * space.shifts[:, None], read(space.reliefs, usual))
+        for each in (motion + field * space.shifts[:, None], read(space.reliefs, usual))
     )
-    centre = weights.square() @ points / weights.square().sum()
+    spread = weights.square() / weights.square().sum()
+    centre = spread @ points
     lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
-    units = whole * _PART_MOVE / _AGREEMENT * torch.tensor([1, 1, 1 / lever, 1 / lever])
+    units = field * _PART_MOVE / _AGREEMENT * torch.tensor([1, 1, 1 / lever, 1 / lever])
     rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
-    part_move = _PART_MOVE / (1 + (constraints.longest / _LONG_MOVE) ** 4)
-    parts = part_move**2 * torch.kron(kernel(points, points, PART_SIZE) + constraints.slack, torch.eye(2)).double()
+    part_move = _PART_MOVE / (1 + (float((spread @ moves).norm()) / _LONG_MOVE) ** 4)
+    parts = part_move**2 * torch.kron(kernel(points, points, constraints.width) + constraints.slack, torch.eye(2)).double()
 
     # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.
     telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0))

@@ -1,7 +1,6 @@
 """The drag solver, for every generator. The latent makes what it can, and the pose field makes the rest."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import torch
@@ -11,14 +10,25 @@ from posable.core.generator import Generator
 from posable.pose.angles import Angles
 from posable.pose.cost import fine_size
 from posable.pose.field import Pose
-from posable.pose.flows import about, as_flow, composed, kernel, origins, places_of, read, relative, undoing
+from posable.pose.flows import (
+    about,
+    as_flow,
+    composed,
+    kernel,
+    origins,
+    places_of,
+    read,
+    relative,
+    relief_of,
+    similarity_flow,
+    undoing,
+)
 from posable.pose.limits import Limits
 from posable.pose.objective import CLOSE_ENOUGH, moved_parts
-from posable.pose.plan import PART_SIZE, Constraints, plan_drag
+from posable.pose.plan import Constraints, Plan, plan_drag
 from posable.pose.space import PoseSpace
 from posable.pose.tracker import FeatureTracker, seen_places
 
-_SPREAD = 3.0  # the width of a warp, in lengths of the longest move, which keeps its stretch low
 _REDRAWN = (0.4, 0.8)  # correlations: below the second, a part starts to count as redrawn, and not just moved
 _ROUNDS = 2  # of the field, as holding the edge moves the points near it
 
@@ -29,14 +39,14 @@ class Drawing(Protocol):
     @property
     def generator(self) -> Generator: ...
 
-    @property
-    def picture(self) -> Callable[[Tensor, Tensor], Tensor]: ...
+    def picture(self, latent: Tensor, field: Tensor) -> Tensor: ...
 
-    @property
-    def features(self) -> Callable[[Tensor, int], Tensor]: ...
+    def features(self, latent: Tensor, size: int) -> Tensor: ...
 
 
 class Solution(NamedTuple):
+    """Where a drag leads."""
+
     pose: Pose
     places: Tensor  # [K, 2]: where its picture shows the constrained points
 
@@ -46,38 +56,24 @@ class Solution(NamedTuple):
 def solve(space: PoseSpace, drawing: Drawing, start: Pose, constraints: Constraints, *, field: bool = True) -> Solution:
     """Return the pose that takes points to their targets. Without `field`, the latent alone does what it can."""
     limits = Limits(space, start)
-    plan = plan_drag(space, start, constraints, whole=field)
-    size = fine_size(drawing.generator)
+    plan = plan_drag(space, start, constraints, field=field)
+    plan = plan._replace(amounts=plan.amounts * limits.fraction_of(start, space.change_of(plan.amounts)))
     first = drawing.picture(start.latent, start.field)
-    sources = start.sources(constraints.points)
-    tracker = FeatureTracker(drawing.features(start.latent, size), sources)
-
-    amounts = plan.amounts * limits.fraction_of(start, space.change_of(plan.amounts))
-    pose = start.plus(space.change_of(amounts))
-    sources = sources + torch.tensordot(amounts, plan.motion, 1)
-
-    reckoned = None
-    local = plan.local @ torch.linalg.inv(space.linear_part(start))
-    if (local * constraints.weights[:, None]).norm(dim=1).max() > CLOSE_ENOUGH:
-        parts = Constraints(sources, local, constraints.weights)
-        change, expected = moved_parts(drawing.generator, space, pose.latent, tracker, parts)
-        fraction = limits.fraction_of(pose, change)
-        pose = pose.plus(fraction * change)
-        sources, reckoned = sources.lerp(expected, fraction), sources + fraction * local
-
-    sources, likeness = tracker.find(drawing.features(pose.latent, size), sources)
-    places = pose.shown(sources)
-    flow = _natural_flow(space, start, amounts)
-    further = seen_places(first, drawing.picture(pose.latent, pose.field), constraints.points, flow) - places
-    places = places + further * (1 / size / further.norm(dim=1, keepdim=True)).clamp(max=1)
-    if reckoned is not None:  # a lid that has closed is like nothing in the first picture, and has arrived
-        low, high = _REDRAWN
-        places = pose.shown(reckoned).lerp(places, ((likeness - low) / (high - low)).clamp(0, 1)[:, None])
+    solution, trust = _by_latent(space, drawing, limits, start, constraints, plan)
     if not field:
-        return Solution(pose, places)
-    similarity = plan.similarity + space.recentring(start, amounts)
-    left = Constraints(places, constraints.targets - places, constraints.weights)
-    return _warped(space, limits, pose, similarity, left, _width(constraints))
+        return solution
+    similarity = plan.similarity + space.recentring(start, plan.amounts)
+    pose, places = _by_field(space, limits, solution, constraints, similarity)
+
+    # The picture has the last word, as long as it agrees with the features to within one of their cells.
+    flow = _completed(_expected_flow(space, start, plan), constraints._replace(moves=places - constraints.points))
+    bulk = flow - relief_of(flow, space.subject)
+    further = seen_places(first, drawing.picture(pose.latent, pose.field), constraints.points, bulk) - places
+    further *= trust / (fine_size(drawing.generator) * further.norm(dim=1, keepdim=True)).clamp(min=1)
+    solution = Solution(pose, places + further)
+    if further.norm(dim=1).max() < CLOSE_ENOUGH / 3:
+        return solution
+    return _by_field(space, limits, solution, constraints, torch.zeros(4))
 
 
 @torch.no_grad()
@@ -97,7 +93,7 @@ def rotated(space: PoseSpace, start: Pose, by: Angles) -> Pose:
         roll = math.radians(fraction * by.roll)
         tilt = about(centre, torch.tensor([0, 0, math.cos(roll) - 1, math.sin(roll)]))
         flow = composed(undoing(tilt, space.subject), undoing(fraction * shift, space.subject))
-        return _moved(space, pose, flow, torch.zeros(0, 2))
+        return _warped(space, pose, flow, torch.zeros(0, 2))
 
     return limits.furthest(pose_at)[1] or pose
 
@@ -105,53 +101,74 @@ def rotated(space: PoseSpace, start: Pose, by: Angles) -> Pose:
 @torch.no_grad()
 def predicted_flow(space: PoseSpace, start: Pose, constraints: Constraints) -> Tensor:
     """Return the forward flow that a drag is expected to cause. It draws nothing, so it is quick on any generator."""
-    plan = plan_drag(space, start, constraints)
-    whole = -undoing(plan.similarity + space.recentring(start, plan.amounts), space.subject)
-    return _completed(_natural_flow(space, start, plan.amounts) + whole, constraints, _width(constraints))
+    return _completed(_expected_flow(space, start, plan_drag(space, start, constraints)), constraints)
 
 
-def _warped(
-    space: PoseSpace, limits: Limits, pose: Pose, similarity: Tensor, left: Constraints, width: float
+def _by_latent(
+    space: PoseSpace, drawing: Drawing, limits: Limits, start: Pose, constraints: Constraints, plan: Plan
+) -> tuple[Solution, Tensor]:
+    """Make a plan's natural motions and move its small parts. Also return how far [K, 1] each point can be tracked."""
+    size = fine_size(drawing.generator)
+    sources = start.sources(constraints.points)
+    tracker = FeatureTracker(drawing.features(start.latent, size), sources)
+    pose = start.plus(space.change_of(plan.amounts))
+    sources = sources + torch.tensordot(plan.amounts, plan.motion, 1)
+    local = plan.local @ torch.linalg.inv(space.linear_part(start))
+    if (local * constraints.weights[:, None]).norm(dim=1).max() < CLOSE_ENOUGH:
+        found, _ = tracker.find(drawing.features(pose.latent, size), sources)
+        return Solution(pose, pose.shown(found)), torch.ones(len(found), 1)
+
+    parts = Constraints(sources, local, constraints.weights)
+    change, expected = moved_parts(drawing.generator, space, pose.latent, tracker, parts)
+    fraction = limits.fraction_of(pose, change)
+    pose = pose.plus(fraction * change)
+    found, likeness = tracker.find(drawing.features(pose.latent, size), sources.lerp(expected, fraction))
+    # A lid that has closed is like nothing in the first picture. It is taken to have arrived.
+    low, high = _REDRAWN
+    trust = ((likeness[:, None] - low) / (high - low)).clamp(0, 1)
+    return Solution(pose, pose.shown((sources + fraction * local).lerp(found, trust))), trust
+
+
+def _by_field(
+    space: PoseSpace, limits: Limits, solution: Solution, constraints: Constraints, similarity: Tensor
 ) -> Solution:
-    """Move the whole picture by a similarity, and warp it smoothly to make what is left of the moves."""
-    targets = left.targets
-    drawn = left.points + read(space.field.of(pose), left.points)
+    """Move the whole picture by a similarity, and warp it smoothly to take the points the rest of their way."""
+    pose, places = solution
+    targets = constraints.targets
+    drawn = places + read(space.field.of(pose), places)
 
     def pose_at(fraction: float) -> Pose:
         # Points that would tear the picture give way first, and then the whole.
-        loosened = left.weights * fraction**4 + 1e-3
+        loosened = constraints.weights * fraction**4 + 1e-3
         result, flow = pose, undoing(min(2 * fraction, 1) * similarity, space.subject)
         for _ in range(_ROUNDS):
-            places = origins(space.field.of(result), drawn)
-            flow = _completed(flow, Constraints(targets, places - targets, loosened), width)
-            result, flow = _moved(space, result, flow, targets[left.weights > 0.5]), torch.zeros_like(flow)
+            back = origins(space.field.of(result), drawn) - targets
+            flow = _completed(flow, Constraints(targets, back, loosened), constraints.width)
+            result, flow = _warped(space, result, flow, targets[constraints.weights > 0.5]), torch.zeros_like(flow)
         return result
 
     result = limits.furthest(pose_at)[1] or pose
     return Solution(result, origins(space.field.of(result), drawn))
 
 
-def _moved(space: PoseSpace, pose: Pose, flow: Tensor, points: Tensor) -> Pose:
+def _warped(space: PoseSpace, pose: Pose, flow: Tensor, points: Tensor) -> Pose:
     """Return the pose whose picture is warped by a backward flow, above all at some points."""
-    undragged = space.field.of(pose.undragged())
-    field = composed(space.field.held_inside(relative(composed(flow, space.field.of(pose)), undragged)), undragged)
-    return space.field.nearest(pose, field, points)
+    field = space.field
+    undragged = field.of(pose.undragged())
+    dragged = field.held_inside(relative(composed(flow, field.of(pose)), undragged))
+    return field.nearest(pose, composed(dragged, undragged), points)
 
 
-def _natural_flow(space: PoseSpace, pose: Pose, amounts: Tensor) -> Tensor:
-    """Return the forward flow that natural motions usually cause, laid over a pose's picture."""
-    flow = torch.tensordot(amounts, space.flows, 1)
-    return as_flow(read(flow, pose.sources(places_of(flow))) @ space.linear_part(pose), flow)
+def _expected_flow(space: PoseSpace, pose: Pose, plan: Plan) -> Tensor:
+    """Return the forward flow that a plan usually causes, without its small parts, laid over a pose's picture."""
+    usual = torch.tensordot(plan.amounts, space.flows, 1)
+    natural = as_flow(read(usual, pose.sources(places_of(usual))) @ space.linear_part(pose), usual)
+    return natural + similarity_flow(plan.similarity + space.recentring(pose, plan.amounts), usual)
 
 
-def _completed(flow: Tensor, constraints: Constraints, width: float) -> Tensor:
+def _completed(flow: Tensor, constraints: Constraints, width: float | None = None) -> Tensor:
     """Add to a flow the smoothest one that makes it meet some constraints, by Gaussian process regression."""
-    points = constraints.points
-    forces = torch.linalg.solve(
-        kernel(points, points, width) + constraints.slack, constraints.moves - read(flow, points)
-    )
+    points, moves, _ = constraints
+    width = width or constraints.width
+    forces = torch.linalg.solve(kernel(points, points, width) + constraints.slack, moves - read(flow, points))
     return flow + as_flow(kernel(places_of(flow), points, width) @ forces, flow)
-
-
-def _width(constraints: Constraints) -> float:
-    return max(_SPREAD * constraints.longest, PART_SIZE)
