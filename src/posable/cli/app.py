@@ -4,7 +4,6 @@ import atexit
 import gc
 import sys
 import warnings
-from importlib.metadata import version
 from itertools import pairwise
 from typing import Annotated
 
@@ -25,6 +24,7 @@ from posable.cli.train_encoder import train_encoder
 from posable.cli.train_transformer import train_transformer
 from posable.core.errors import PosableError, check_text
 from posable.core.terminal import guard_streams, say_line
+from posable.core.version import posable_version
 
 _FREE_TEXT_OPTIONS = ("--credit", "--host", "--license", "--token")  # others take paths, or one of a few words
 
@@ -53,7 +53,7 @@ def _root(
 ) -> None:
     """Turn a folder of pictures into a generator that you can pose. With no command, opens the editor."""
     if show_version:
-        say_line(f"posable {version('posable')}")
+        say_line(f"posable {posable_version()}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         app(["edit"], prog_name="posable", standalone_mode=False)  # parsed, so that its environment variables count

@@ -7,7 +7,6 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +22,7 @@ from posable.core.files import digest_of
 from posable.core.generator import Generator
 from posable.core.model import Model
 from posable.core.outputs import check_output, write_output
+from posable.core.version import posable_version
 from posable.pose.sliders import Slider, check_source, slider_bank, titled
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def export_onnx(
     if sliders is None:
         sliders = titled(slider_bank(model.generator, check_source(None, model.generator)), model.card.slider_titles)
     graph.producer_name = "posable"
-    graph.producer_version = version("posable")
+    graph.producer_version = posable_version()
     for key, value in _metadata(model, sliders).items():
         graph.metadata_props.add(key=key, value=value)
     write_output(target, graph.SerializeToString(), overwrite=overwrite)
