@@ -20,13 +20,11 @@ from posable.core.pictures import sheet, write_png
 from posable.evaluate.figures import write_figure
 
 FULL = "--steps 3000 --resolution 128"
-SMALL = "--steps 1200 --resolution 64 --without alignment --without color-histogram"
 ABLATIONS = {"-plain": "--without contrast --without spectral", "-contrast": "--without spectral", "": ""}
 ON_FACES = {
     "lcgan": FULL,
     "stylegan2": f"{FULL} --preset quick-stylegan2",
     "eigengan": f"{FULL} --preset quick-eigengan",
-    **{f"small{suffix}": f"{SMALL} {words}" for suffix, words in ABLATIONS.items()},
     **{f"scratch{suffix}": f"--preset scratch {words}" for suffix, words in ABLATIONS.items()},
 }
 PAIRS = 150
@@ -56,11 +54,8 @@ class Experiments:
 
     def scratch(self):
         """Ablate LC-GAN's losses (its Figure 9) under the paper's own objective, on a narrow network."""
-        self._ablate("scratch")
-
-    def losses(self):
-        """Ablate them within the quick recipe."""
-        self._ablate("small")
+        models = {f"scratch{suffix}": self._load(self._on_faces(f"scratch{suffix}")) for suffix in ABLATIONS}
+        self._keep_with_sheet("scratch", *ablation(models, PAIRS), columns=10)
 
     def transformers(self):
         """Repeat the transformer paper's Table 1 and Figures 5 to 9 on an LC-GAN of cats."""
@@ -73,10 +68,6 @@ class Experiments:
         report = photo_latents.compare(posable.load("cats@1"), photos_in(dataset(self._datasets, "cat-photos")))
         write_figure(report.draw(), self._out / "latents.png")
         self._keep("latents", report.text())
-
-    def _ablate(self, family):
-        models = {family + suffix: self._load(self._on_faces(family + suffix)) for suffix in ABLATIONS}
-        self._keep_with_sheet(family, *ablation(models, PAIRS), columns=10)
 
     def _on_faces(self, name):
         return self._generator(name, ON_FACES[name], "sampled-faces")

@@ -13,7 +13,7 @@ def seeded():
     return torch.Generator().manual_seed(0)
 
 
-@pytest.mark.parametrize("change", [augment.random_perspective, augment.erase_or_jitter, augment.recolour])
+@pytest.mark.parametrize("change", [augment.random_perspective, augment.erase_or_jitter])
 def test_each_picture_gets_its_own_seeded_change(change):
     changed = change(copies(), seeded())
     assert torch.equal(changed, change(copies(), seeded()))

@@ -8,6 +8,8 @@ from PIL import Image
 
 import posable
 from posable.core.pictures import to_images
+from posable.data.sources import open_source
+from posable.data.subject import crops
 from posable.data.subject.crops import small_subject_warning, subject_coverage
 from posable.data.subject.finder import SCALES, find_subject
 from posable.data.subject.squares import Square, hottest_square
@@ -52,6 +54,28 @@ def test_a_subject_is_learned_among_changing_surroundings_and_found_in_new_pictu
     assert small_subject_warning(subject.coverage)
     locate = subject.make_locator()
     assert np.mean([overlap(locate(scene), truth) >= 0.7 for scene, truth in cases]) >= 0.8
+
+
+def test_a_search_that_is_late_does_less_work_and_still_crops_every_picture(faces, network, tmp_path, monkeypatch):
+    scenes = [placed(face, blotches(seed, (160, 140)), seed, (50, 60))[0] for seed, face in enumerate(faces[:6])]
+    for number, scene in enumerate(scenes):
+        scene.save(tmp_path / f"{number}.png")
+    pixels = []
+
+    def counting(pictures):
+        pixels[-1] += pictures.numel()
+        return network(pictures)
+
+    counting.device = network.device
+    pixels.append(0)
+    subject = find_subject(scenes, counting, SCALES[:4])
+    locate = subject.make_locator()
+    monkeypatch.setattr(crops, "find_subject", lambda *_: subject._replace(make_locator=lambda: locate))
+    monkeypatch.setattr(crops, "_PACED_EVERY", 1)
+    for is_late in (lambda _: False, lambda _: True):
+        pixels.append(0)
+        assert len(crops.find_crops(open_source(tmp_path), counting, is_late=is_late)) == 6
+    assert pixels[2] < 0.8 * pixels[1]
 
 
 def test_a_subject_that_roams_before_a_fixed_camera_is_followed(faces):

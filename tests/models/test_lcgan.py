@@ -5,7 +5,6 @@ from torch.nn import functional as F
 
 from posable.core.stored_names import stored_state
 from posable.models.discriminators.lcgan import Discriminator
-from posable.models.encoder.warm_start import WarmStartEncoder
 from posable.models.generators.lcgan.generator import LCGAN
 from posable.models.generators.lcgan.mapping import LinearMapping
 
@@ -43,21 +42,6 @@ def test_a_fresh_level_only_enlarges_the_picture():
     latent = model.map(model.z_for([0]))
     enlarged = F.interpolate(list(model.generator.run(latent))[-2].picture, scale_factor=2, mode="bilinear")
     torch.testing.assert_close(model.synthesize(latent), enlarged)
-
-
-@pytest.mark.parametrize("count", [1, 5, 600])
-def test_appearance_codes_are_standard_normal_for_any_number_of_pictures(count):
-    torch.manual_seed(0)
-    encoder = WarmStartEncoder([8, 8, 8], geometry_dim=4, appearance_dim=16)
-    descriptions = 3 + torch.randn(count, sum(encoder.groups)) * torch.rand(sum(encoder.groups))
-    encoder.choose_components(descriptions, count)
-    encoder.whiten(descriptions, count)
-    codes = (descriptions - encoder.centre) @ encoder.projection
-    covariance = codes.T.cov(correction=0) + encoder.unused.T @ encoder.unused
-    torch.testing.assert_close(covariance, torch.eye(16), atol=1e-2, rtol=0)
-    before = encoder.projection.clone()
-    encoder.whiten(descriptions, count)
-    torch.testing.assert_close(encoder.projection, before, atol=1e-2, rtol=1e-2)
 
 
 def test_a_larger_generator_inherits_the_pose_field_in_another_block():

@@ -1,20 +1,19 @@
-"""Run folders of format version 1, as earlier releases left them."""
+"""Run folders of format versions 1 and 2, as earlier releases left them."""
 
 import json
 import shutil
-from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 from foreign import checkpoint
 from PIL import Image
 from short_runs import contents, debug, finished_models, logged
-from support import REPOSITORY, write_pictures
+from support import REPOSITORY
 
 import posable
+from posable.training.api import plan_training
 from posable.training.recipes.quick.objective import QuickHyperparameters
-from posable.training.recipes.quick.spec import QUICK
-from posable.training.recipes.registry import find_preset
 
 STORED = REPOSITORY / "tests/stored"
 PICTURES = STORED / "run-v1/pictures"
@@ -38,7 +37,7 @@ def test_a_stored_run_opens_and_resumes(tmp_path, capsys):
     assert posable.train(PICTURES, run, steps=4).card.training[-1].steps == 4
     assert "resuming at step 3\n" in capsys.readouterr().out
     settings = json.loads((run / "posable-run.json").read_text())
-    assert (settings["version"], settings["finished"]["step"], settings["hyperparameters"]["batch"]) == (2, 4, 4)
+    assert (settings["version"], settings["finished"]["step"], settings["hyperparameters"]["batch"]) == (3, 4, 4)
 
 
 @pytest.mark.parametrize("options", [{}, {"minutes": 0.02}, {"minutes": 0.02, "only_generator": True}])
@@ -87,12 +86,42 @@ def test_a_later_stages_own_run_is_left_as_it_is_or_resumes(stage, tmp_path, cap
 
 
 def test_a_later_version_is_refused(run, pictures):
-    (run / "posable-run.json").write_text('{"version": 3}')
+    (run / "posable-run.json").write_text('{"version": 4}')
     with pytest.raises(posable.PosableError, match="Upgrade posable"):
         debug(pictures, run, 21)
 
 
-# A quick run's checkpoint is too large to store, so this test gives a new one the names that version 0.4.0 wrote.
+def old_quick_run(kind, folder):
+    """Return a run of five steps that version 0.6.0 wrote, with a narrow generator.
+
+    To keep the zip small, the other networks' large tensors repeat their first few values.
+    """
+    shutil.unpack_archive(STORED / f"quick-runs-v2/{kind}.zip", folder)
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["warp", "gated"])
+def test_an_old_quick_run_resumes_with_its_weights_under_todays_losses_and_says_so(kind, tmp_path, capsys):
+    run = old_quick_run(kind, tmp_path / "run")
+    before, files = posable.load(run), contents(run)
+    posable.train(PICTURES, run, only_generator=True)
+    with pytest.raises(posable.PosableError, match="now part of quick"):
+        posable.train(PICTURES, run, preset="quick-gated", steps=8)
+    assert contents(run) == files
+    assert plan_training(PICTURES, tmp_path / "next", from_model=run).settings["preset"] == "quick"
+
+    after = posable.train(PICTURES, run, steps=8, only_generator=True)
+    printed = capsys.readouterr().out
+    assert "resuming at step 5\n" in printed
+    assert "goes on under today's losses" in printed
+    assert (after.card.training[-1].steps, after.generator.config) == (8, before.generator.config)
+    assert 0 < (after.generator.constant - before.generator.constant).abs().max() < 0.02
+    assert finished_models(run) == [files[Path("model.safetensors")][0]]
+    posable.train(PICTURES, run, steps=9, only_generator=True)
+    assert "today's losses" not in capsys.readouterr().out
+
+
+# This test gives such a run the names that version 0.4.0 wrote.
 QUICK_V1 = {
     "objective": "quick",
     "warm_until": 0.45,
@@ -111,13 +140,8 @@ QUICK_V1 = {
 }
 
 
-def test_a_quick_run_resumes_under_its_old_names(tmp_path, monkeypatch):
-    preset = find_preset("quick")[1]
-    of_version_1 = QuickHyperparameters(mapping_lr_multiplier=0.05, lcgan_losses=True, alignment_weight=3.0)
-    monkeypatch.setitem(QUICK.presets, "quick", replace(preset, hyperparameters=of_version_1))
-    few = write_pictures(tmp_path / "few", 2)
-    run = tmp_path / "run"
-    posable.train(few, run, steps=1, resolution=32, augment=False, only_generator=True)
+def test_a_quick_run_resumes_under_its_old_names(tmp_path):
+    run = old_quick_run("warp", tmp_path / "run")
     new = torch.load(run / "checkpoint.pt")
     old_names = {"warm_start_encoder": "coder", "discriminator": "critic"}
     objective = {name: new["objective"][name] for name in ("generator", "generator_optimizer", "projections_optimizer")}
@@ -129,15 +153,15 @@ def test_a_quick_run_resumes_under_its_old_names(tmp_path, monkeypatch):
     torch.save({"position": new["state"], "objective": objective}, run / "checkpoint.pt")
     settings = json.loads((run / "posable-run.json").read_text())
     old = {name: settings[name] for name in json.loads((STORED / "finished-run-v1/posable-run.json").read_text())}
-    (run / "posable-run.json").write_text(json.dumps(old | {"version": 1, "recipe": QUICK_V1, "without": ["tint"]}))
+    (run / "posable-run.json").write_text(
+        json.dumps(old | {"version": 1, "preset": "quick", "recipe": QUICK_V1, "without": ["tint"]})
+    )
     (run / "log.jsonl").write_text('{"stage": "generator", "step": 1, "seconds": 1, "slip": 0.5}\n')
 
-    monkeypatch.undo()
-    posable.train(few, run, steps=3, without=["color-histogram"], only_generator=True)
-    changes = {"warm_until": 0.45, "color_histogram_weight": 0.0}
-    expected = of_version_1.model_copy(update=changes).model_dump(mode="json")
+    posable.train(PICTURES, run, steps=7, without=["color-histogram"], only_generator=True)
+    expected = QuickHyperparameters(color_histogram_weight=0.0).model_dump(mode="json")
     assert json.loads((run / "posable-run.json").read_text())["hyperparameters"] == expected
-    assert [row["step"] for row in logged(run) if "alignment" in row] == [1, 3]
+    assert [row["step"] for row in logged(run) if "alignment" in row] == [1, 7]
 
 
 def test_a_users_photo_under_a_sheets_name_in_an_old_run_is_left_alone(old_run):

@@ -58,7 +58,6 @@ def test_each_option_is_a_typed_documented_keyword_and_on_the_command_line(name)
         ({"preset": "slow"}, "--preset must be one of quick, .*debug"),
         ({"preset": "paper-256", "schedule": "lsun"}, "--schedule must be one of ffhq"),
         ({"preset": "debug", "schedule": "ffhq"}, "Leave out --schedule"),
-        ({"steps": 1, "compile": True}, "--compile"),
     ],
 )
 def test_a_bad_option_is_named(pictures, tmp_path, options, cause):

@@ -15,7 +15,7 @@ from posable.training.pictures import read_pictures
 
 def test_mirroring_flips_some_pictures(tmp_path):
     with closing(read_pictures(open_source(write_pictures(tmp_path, 1)), 32, "crop", tmp_path)) as pictures:
-        batch = pictures.sampler(mirror=True, device="cpu")(16, torch.Generator().manual_seed(0))
+        batch = pictures.sampler(mirror=True, device=torch.device("cpu"))(16, torch.Generator().manual_seed(0))
     first, second = batch.unique(dim=0)
     assert torch.equal(first, second.flip(2))
 
@@ -32,7 +32,7 @@ def test_a_small_subject_is_warned_of_and_a_run_that_crops_to_it_keeps_its_crops
     run = tmp_path / "cropped"
     for steps in (1, 2):
         debug(video, run, steps, fit="subject", only_generator=True)
-    assert "Warnings" not in (run / "report.html").read_text()
+    assert "The subject is small" not in (run / "report.html").read_text()
     nearest = np.asarray(Image.open(run / "nearest.png"))[:128, 130:258]
     assert 0.45 < (nearest[..., 0] > 140).mean() < 0.8  # of the whole frame, the disc covers 0.04
     (run / "pictures.jsonl").unlink()

@@ -81,7 +81,8 @@ def test_small_sets_are_augmented_unless_told_otherwise(pictures, tmp_path):
 def test_setting_up_counts_but_leaves_time_to_train():
     budget = Budget(minutes=10)
     assert budget.progress(TrainState(seconds=270, setup_seconds=60)) == 0.5
-    assert budget.progress(TrainState(seconds=225, setup_seconds=9999)) == 0.5
+    assert budget.progress(TrainState(seconds=150, setup_seconds=300)) == 0.5
+    assert budget.progress(TrainState(seconds=75, setup_seconds=9999)) == 0.5
     assert Budget(minutes=10, steps=4).progress(TrainState(step=3, seconds=1)) == 0.75
 
 
@@ -95,12 +96,17 @@ def test_the_stages_share_the_minutes(pictures, minutes, split):
 
 def test_a_loss_can_be_left_out_only_where_there_is_one(pictures):
     whole = plan(pictures, steps=5)
-    ablated = plan(pictures, steps=5, without=["color-histogram", "contrast", "color-histogram", "alignment"])
-    assert ablated.without == ("alignment", "color-histogram", "contrast")
-    zeroed = dict.fromkeys(["alignment_weight", "color_histogram_weight", "contrast_weight"], 0)
+    ablated = plan(pictures, steps=5, without=["color-histogram", "color-histogram", "alignment"])
+    assert ablated.without == ("alignment", "color-histogram")
+    zeroed = dict.fromkeys(["alignment_weight", "color_histogram_weight"], 0)
     assert ablated.hyperparameters == whole.hyperparameters | zeroed
     assert all(whole.hyperparameters[name] for name in zeroed)
     assert plan(pictures, preset="scratch", without=["spectral"]).hyperparameters["spectral_weight"] == 0
-    for preset, loss in (("scratch", "alignment"), ("quick-stylegan2", "contrast"), ("quick", "tint")):
+    for preset, loss in (
+        ("scratch", "alignment"),
+        ("quick-stylegan2", "alignment"),
+        ("quick", "contrast"),
+        ("quick", "tint"),
+    ):
         with pytest.raises(PosableError, match=f"has no {loss} loss"):
             plan(pictures, steps=5, preset=preset, without=[loss])

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import urllib.request
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,6 +15,8 @@ from support import running, serving, wait_for_line, write_pictures
 import posable
 from posable.training.callbacks.events import Saved, StepTaken, TrainingCancelledError
 from posable.training.callbacks.progress import TerminalProgress
+from posable.training.config import SaveSchedule
+from posable.training.recipes.paper.spec import PAPER
 
 KILLED_WHILE_SAVING = """
 import os, signal, sys
@@ -122,6 +125,18 @@ def test_an_endless_budget_trains_and_saves_until_it_is_stopped(pictures, tmp_pa
         posable.train(pictures, tmp_path, preset="debug", callbacks=callbacks, cancel=cancel, **budget)
     assert "step 1 (0%) saved, more than a year left" in capsys.readouterr().out
     assert posable.load(tmp_path).card.training[-1].steps == 1
+    assert [file.name for file in tmp_path.glob("*.png")] == ["samples.png"]
+
+
+def test_the_first_samples_come_sooner_than_later_saves(pictures, tmp_path, monkeypatch):
+    saves = SaveSchedule(seconds=1e9, first_seconds=0)
+    monkeypatch.setitem(PAPER.presets, "debug", replace(PAPER.presets["debug"], saves=saves))
+    events = []
+    debug(pictures, tmp_path, 3, only_generator=True, callbacks=[events.append])
+    assert [(event.step, event.sheets[0].name) for event in events if isinstance(event, Saved)] == [
+        (1, "samples.png"),
+        (3, "samples.png"),
+    ]
 
 
 def test_the_least_budget_takes_one_step_of_each_stage(pictures, tmp_path):

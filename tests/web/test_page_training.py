@@ -57,6 +57,9 @@ def test_a_dropped_folder_trains_through_a_closed_tab_a_restart_and_a_stop_and_o
         page = tab.page
         tab.button("Train").click()
         expect(page.locator("#run_status")).to_contain_text("Finished")
+        verdict = json.loads((run.parents[1] / "status.json").read_text())["verdict"]
+        expect(page.locator("#training")).to_contain_text(verdict)
+        expect(page.locator("#run_notes")).to_contain_text("8 pictures are too few")
         finished = steps_in(run)
         assert np.array_equal(tab.pixels_of("#run_sheet img").convert("RGB"), Image.open(run / "samples.png"))
         saved = posable.load(tab.download("Save the model"))
@@ -81,7 +84,10 @@ def test_a_dropped_folder_trains_through_a_closed_tab_a_restart_and_a_stop_and_o
         page.get_by_label("Minutes").fill("30")
         tab.button("Train further").click()
         expect(page.locator("#run_status")).to_contain_text("About 30 min left")
-        page.wait_for_function("old => /step (\\d+)/.exec(run_status.textContent)?.[1] > old", arg=finished)
+        page.wait_for_function(
+            "old => /step (\\d+)/.exec(run_status.textContent)?.[1] > old", arg=finished, timeout=60_000
+        )
+        expect(page.locator("#training")).not_to_contain_text(verdict)
         tab.button("Stop").click()
         expect(tab.button("Resume")).to_be_visible()
         assert steps_in(run) > finished

@@ -17,10 +17,11 @@ import filelock
 from posable.core.errors import PosableError
 from posable.core.files import RUN_SETTINGS_NAME
 from posable.training.callbacks import events
+from posable.training.verdict import pose_verdict
 from posable.web.training.job import Job
 
 _REPORT_SECONDS = 0.5
-_MOST_WARNINGS = 3
+_MOST_WARNINGS = 6
 _NICENESS = 5  # so that the editor stays quick
 _ACTIVITIES = {
     "generator": "Learning to draw",
@@ -73,12 +74,23 @@ class StatusWriter:
             case events.StageStarted() | events.StepTaken() | events.Saved():  # a save ends the tasks that it began
                 if isinstance(event, events.Saved) and event.stage == "generator" and event.sheets:
                     status.sampled_step = event.step
+                if event.stage == "generator":
+                    self._update_verdict(event)
                 status.activity = f"{_ACTIVITIES.get(event.stage, 'Training')}: step {event.step}"
                 status.seconds_left = self._seconds_left(event)
         is_routine = isinstance(event, events.StepTaken | events.TaskProgress)
         if not is_routine or time.monotonic() - self._written > _REPORT_SECONDS:
             self._job.write(status)
             self._written = time.monotonic()
+
+    def _update_verdict(self, event: events.StageEvent) -> None:
+        """Keep the verdict on a finished generator, and withdraw it when that trains further."""
+        status = self.status
+        if isinstance(event, events.StageStarted):
+            status.warnings = [warning for warning in status.warnings if warning != status.verdict]
+            status.verdict = None
+        elif isinstance(event, events.Saved) and event.progress >= 1 and (verdict := pose_verdict(event.metrics)):
+            status.verdict = verdict.text
 
     def _seconds_left(self, event: events.StageEvent) -> float:
         """Return what is left of this stage's minutes, plus those of the stages after it."""

@@ -17,7 +17,7 @@ def pixel_centres(shape: Sequence[int], device: torch.device) -> Tensor:
 
 def sides(shape: Sequence[int], device: torch.device) -> Tensor:
     """Return a map's width and height as a tensor [2, 1, 1], by which positions can be scaled."""
-    return torch.tensor([shape[1], shape[0]], device=device).view(2, 1, 1)
+    return torch.cat([torch.full((1, 1, 1), side, device=device) for side in (shape[1], shape[0])])  # with no copy
 
 
 def adaptive_pool(maps: Tensor, size: int | Sequence[int]) -> Tensor:

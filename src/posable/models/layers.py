@@ -1,9 +1,9 @@
 """Layers with equalised learning rates: weights are stored at unit scale, and scaled where they are used."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Literal
 
 import torch
@@ -122,7 +122,9 @@ class ModulatedConv(nn.Module):
         before = style * (input_gain if self.demodulate else input_gain * self.gain)
         if not uses_reference_operations() and len(row) == 1 and pixels > 2 * self.weight[:, 0].numel():
             scales = before if after is None else before * after.T
-            return partial(_convolve, self._convolution(self.weight * scales[:, :, None, None], dtype), bias=bias)
+            return functools.partial(
+                _convolve, self._convolution(self.weight * scales[:, :, None, None], dtype), bias=bias
+            )
 
         def convolved(x: Tensor, bias: Tensor | None) -> Tensor:
             return _convolve(shared, scale_channels(x, before), bias)
@@ -171,10 +173,17 @@ def _after_repeating_pixels(kernel: Tensor) -> Tensor:
     It takes 4/9 of the arithmetic. Each of its taps is a sum of the old ones, so one matrix product makes them all.
     """
     inputs, outputs = kernel.shape[:2]
-    along_one_axis = kernel.new_tensor([[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]])
-    sums = (along_one_axis[:, None, :, None] * along_one_axis[:, None]).view(1, 16, 9).expand(inputs, -1, -1)
-    taps = torch.bmm(sums, kernel.permute(0, 2, 3, 1).reshape(inputs, 9, outputs).contiguous())
+    sums = (_tap_sums if uses_reference_operations() else _cached_tap_sums)(kernel.dtype, kernel.device)
+    taps = torch.bmm(sums.expand(inputs, -1, -1), kernel.permute(0, 2, 3, 1).reshape(inputs, 9, outputs).contiguous())
     return taps.view(inputs, 4, 4, outputs).permute(0, 3, 1, 2)
+
+
+def _tap_sums(dtype: torch.dtype, device: torch.device) -> Tensor:
+    along_one_axis = torch.tensor([[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]], dtype=dtype, device=device)
+    return (along_one_axis[:, None, :, None] * along_one_axis[:, None]).view(1, 16, 9)
+
+
+_cached_tap_sums = functools.cache(torch.inference_mode(False)(_tap_sums))
 
 
 def round_with_error_diffusion(kernel: Tensor, dtype: torch.dtype) -> Tensor:

@@ -1,9 +1,11 @@
 """The three trainers, `posable.train`, `posable.train_transformer` and `posable.train_encoder`, and their dry runs."""
 
 import json
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,9 +38,9 @@ from posable.training.pictures import (
     check_generator_pictures,
     check_later_stage_pictures,
     framing_for,
-    framing_warning,
     measure_subject,
     name_of,
+    picture_warnings,
     read_pictures,
 )
 from posable.training.planning import plan_generator, with_run_budget
@@ -47,6 +49,8 @@ from posable.training.recipes.spec import StageRecipe
 from posable.training.run_folder import RunFolder, StageFiles
 from posable.training.stages import StageRunner, build_generator_stage, with_budget
 from posable.training.trainer import training_mode
+
+_CROPPING_FRACTION = 0.4  # of the generator's minutes
 
 
 class Plan(NamedTuple):
@@ -67,22 +71,20 @@ def train(options: TrainOptions) -> Model:
         origin_file = None if options.from_model is None else locate(options.from_model)
         stack.enter_context(folder.claimed())
         stored, settings, origin = _resolve_generator(options, folder, source, origin_file, placement)
-        framing = framing_for(source, settings.fit, folder.manifest, placement.device, is_resumed=stored is not None)
+        is_resumed = stored is not None
+        deadline = began + _CROPPING_FRACTION * 60 * (settings.budget.minutes or math.inf)
+        framing = framing_for(source, settings.fit, folder.manifest, placement.device, deadline, is_resumed=is_resumed)
         pictures = stack.enter_context(closing(read_pictures(source, settings.resolution, framing, folder.path)))
         check_generator_pictures(settings, pictures, folder.manifest)
         found: dict[str, Any] = {"pictures": len(pictures.dataset), "fingerprint": pictures.fingerprint}
         if not stored:
             found |= {"unpacks": source.has_unpacked, "subject_coverage": measure_subject(pictures, placement.device)}
         settings = settings.model_copy(update=found)
-        if warning := framing_warning(settings):
+        for warning in picture_warnings(settings):
             emit(Notice(warning, is_warning=True))
         runner = StageRunner(folder, pictures)
-        has_trained = runner.run(
-            settings,
-            lambda: build_generator_stage(settings, folder, pictures, placement, origin, compile=options.compile),
-            is_resumed=stored is not None,
-            began=began,
-        )
+        build = partial(build_generator_stage, settings, folder, pictures, placement, origin, is_resumed=is_resumed)
+        has_trained = runner.run(settings, build, is_resumed=is_resumed, began=began, compile=options.compile)
         if stored and not has_trained and settings.card != stored.card:
             runner.change_terms(stored, settings.card)
         for name in () if options.only_generator else settings.later_budgets:

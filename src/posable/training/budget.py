@@ -48,6 +48,6 @@ class Budget(BaseModel, frozen=True):
         return self.progress(state) >= 1
 
     def training_seconds(self, setup_seconds: float) -> float:
-        """Return the time left for training steps. Setting up counts towards the minutes, up to a quarter of them."""
+        """Return the time left for training steps. Setting up counts towards the minutes, but leaves a quarter."""
         total = 60 * (self.minutes or math.inf)
-        return total - min(setup_seconds, total / 4)
+        return total - min(setup_seconds, 0.75 * total)

@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 
+from posable.core.devices import is_out_of_memory
 from posable.core.files import replacing
 from posable.training.budget import TrainState
 from posable.training.config import RUN_VERSION
-from posable.training.migrations import migrate_checkpoint
+from posable.training.migrations import migrate_checkpoint, migrate_objective
 from posable.training.objective import Objective
 
 
@@ -31,7 +32,7 @@ def save_checkpoint(path: Path, objective: Objective, state: TrainState) -> None
 def load_checkpoint(path: Path, objective: Objective) -> TrainState:
     """Restore the objective's weights and optimisers, and return the state that they were saved at."""
     with _opened(path) as checkpoint:
-        objective.load_state_dict(checkpoint["objective"])
+        objective.load_state_dict(migrate_objective(checkpoint, objective.state_dict()))
         return TrainState(**checkpoint["state"])
 
 
@@ -45,7 +46,7 @@ def read_train_state(path: Path) -> TrainState:
 def _opened(path: Path, device: str = "cpu") -> Iterator[dict[str, Any]]:
     try:
         yield migrate_checkpoint(torch.load(path, map_location=device, weights_only=True))
-    except torch.OutOfMemoryError:
-        raise
     except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, KeyError, ValueError, TypeError) as error:
+        if is_out_of_memory(error):
+            raise
         raise DamagedCheckpointError(type(error).__name__) from error

@@ -12,7 +12,7 @@ from posable.core.identity import ModelIdentity
 from posable.training.budget import Budget, TrainState
 from posable.training.options import Choices, Fit, GeneratorChoices, Resolution, given_choices
 
-RUN_VERSION = 2
+RUN_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class SaveSchedule:
     seconds: float = 60
     steps: int | None = None
     validate_every: int = 2  # saves; the first and the last are always validated
+    first_seconds: float = 10  # without `steps`, a run's first save comes this soon, so that it has samples to show
 
 
 class StageSettings(Choices, frozen=True):

@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from posable.core.devices import Placement, choose_placement
+from posable.core.devices import Placement, choose_placement, is_out_of_memory
 from posable.core.errors import PosableError
 
 Result = TypeVar("Result")
@@ -125,8 +125,8 @@ def all_reduce_mean(tensors: Sequence[Tensor]) -> None:
 def _explaining_lost_ranks() -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError:
-        raise
     except RuntimeError as error:  # gloo has no class of its own for a lost peer
+        if is_out_of_memory(error):
+            raise
         cause = str(error).partition("\n")[0]
         raise PosableError(f"Rank {rank()} lost touch with the others ({cause})\nThe same command resumes.") from error

@@ -10,16 +10,16 @@ from posable.training.objective import GeneratorObjective
 from posable.training.recipes.registry import all_presets, find_preset
 
 
-def inherit_weights(objective: GeneratorObjective, preset: str, model: Model, path: Path) -> bool:
+def inherit_weights(objective: GeneratorObjective, preset: str, model: Model, path: Path) -> None:
     """Copy a model's weights into an objective. Layers that a larger resolution adds keep their fresh weights.
 
-    Returns whether the file at `path` also held the auxiliary networks of the recipe that `preset` belongs to.
+    The auxiliary networks in the file at `path` are copied too, unless another recipe than that of `preset` made them.
     """
     objective.generator.inherit_weights(model.generator)
     objective.ema.load_state_dict(objective.generator.state_dict())
     of_other_recipes = all_presets().keys() - find_preset(preset)[0].presets.keys()
     if model.card.training and model.card.training[-1].preset in of_other_recipes:
-        return False
+        return
     if weights := migrate_aux_networks(load_aux_networks(path)):
         added_stages = len(objective.generator.stages) - len(model.generator.stages)
         try:
@@ -27,4 +27,3 @@ def inherit_weights(objective: GeneratorObjective, preset: str, model: Model, pa
         except RuntimeError as error:
             raise damaged(path, "the networks that trained its generator do not fit it") from error
         load_weights(objective.aux_networks, weights, path)
-    return bool(weights)

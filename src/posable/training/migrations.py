@@ -1,19 +1,27 @@
-"""Reads run folders of format version 1. They are migrated in memory, so a finished run's files never change."""
+"""Reads run folders of format versions 1 and 2. They are migrated in memory, so a finished run's files never change."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
+from torch import Tensor
+
 from posable.core.card import Card, TrainingRecord
 from posable.core.generator import Generator
 from posable.core.identity import ModelIdentity, convolution_digest, identity_of
 from posable.training.budget import Budget, TrainState
 from posable.training.planning import split_budget
-from posable.training.recipes.registry import find_preset
+from posable.training.recipes.registry import REPLACED_PRESETS, find_preset
 
 Value = TypeVar("Value")
 Stored = dict[str, Any]
+
+EARLIER_RECIPE = (
+    "This run began with an earlier release's recipe. It keeps its weights and its step, and goes on under today's "
+    "losses, so its samples may get worse before they get better."
+)
 
 _HYPERPARAMETER_NAMES = {
     "rate": "lr",
@@ -21,22 +29,10 @@ _HYPERPARAMETER_NAMES = {
     "part": "micro_batch",
     "average_decay": "ema_decay",
     "average_from": "ema_from",
-    "warm_rate": "warm_lr",
-    "style_share": "style_lr_multiplier",
-    "coder_rate": "warm_start_encoder_lr",
-    "critic_rate": "discriminator_lr",
-    "projection_rate": "projection_lr",
-    "slip_weight": "alignment_weight",
-    "tint_weight": "color_histogram_weight",
-    "final_reconstruction": "final_reconstruction_fraction",
     "motion_share": "motion_fraction",
 }
-# Version 1 did not store these, because the quick recipe chose them by the generator's family.
-_QUICK_BY_FAMILY: dict[str, Stored] = {
-    "lcgan": {"lcgan_losses": True, "mapping_lr_multiplier": 0.05},
-    "stylegan2": {"mapping_lr_multiplier": 5.0, "to_rgb_lr_multiplier": 0.3},
-    "eigengan": {},
-}
+# Of a quick run's hyperparameters, these fit it to its budget, its pictures and its --from model. The rest are today's.
+_QUICK_SCHEDULE = ("warm_until", "batch", "augment_over", "lr", "ema_rampup", "code_scales")
 _CHECKPOINT_NAMES = {
     "average": "ema",
     "companions": "aux_networks",
@@ -52,9 +48,10 @@ def migrate_generator_settings(stored: Stored, state: TrainState, card: Card | N
     config = stored["generator"]
     family = "lcgan" if "blocks" in config else "stylegan2" if "mapping" in config else "eigengan"
     hyperparameters = _renamed(stored["recipe"], _HYPERPARAMETER_NAMES)
-    if hyperparameters.pop("objective") == "quick":
-        hyperparameters |= _QUICK_BY_FAMILY[family]
-    recipe, preset = find_preset(stored["preset"])
+    del hyperparameters["objective"]
+    recipe, preset = find_preset(_preset_of(stored))
+    if recipe.name != "quick":  # of whose hyperparameters version 3 keeps only a few
+        hyperparameters = recipe.hyperparameters.model_validate(hyperparameters).model_dump(mode="json")
     run_budget = Budget.model_validate(stored["budget"])
     budget, later_budgets = split_budget(run_budget, preset, stored["schedule"])
     is_finished = False
@@ -68,7 +65,7 @@ def migrate_generator_settings(stored: Stored, state: TrainState, card: Card | N
         "family": family,
         "without": [_LOSS_NAMES.get(loss, loss).replace("_", "-") for loss in stored.get("without", ())],
         "recipe": recipe.name,
-        "hyperparameters": recipe.hyperparameters.model_validate(hyperparameters).model_dump(mode="json"),
+        "hyperparameters": hyperparameters,
         "budget": budget,
         "run_budget": run_budget,
         "later_budgets": later_budgets,
@@ -98,6 +95,60 @@ def migrate_later_stage_settings(
         "generator": identity_of(generator) if is_same_generator else ModelIdentity("", ""),
         "finished": state if ended_under and ended_under.is_spent(state) else None,
     }
+
+
+def migrate_settings_to_3(stored: Stored) -> Stored:
+    """Return version 3 of any stage's settings of version 2. Only the quick recipe has changed."""
+    if stored.get("recipe") != "quick":
+        return stored | {"version": 3}
+    name = _preset_of(stored)
+    preset = find_preset(name)[1]
+    kept = {field: value for field, value in stored["hyperparameters"].items() if field in _QUICK_SCHEDULE}
+    kept |= {weight: 0.0 for loss, weight in preset.optional_losses.items() if loss in stored["without"]}
+    hyperparameters = preset.hyperparameters.model_dump(mode="json") | kept
+    return stored | {"version": 3, "preset": name, "hyperparameters": hyperparameters}
+
+
+def migrate_objective(checkpoint: Stored, fresh: Stored) -> Stored:
+    """Return a checkpoint's state of its objective as version 3 has it, given the state of a new objective."""
+    stored = checkpoint["objective"]
+    if checkpoint["version"] >= 3:
+        return stored
+    if "is_warm_start" in stored:  # the quick recipe has another encoder now, and so other optimisers
+        aux_networks = {name: stored["aux_networks"].get(name, new) for name, new in fresh["aux_networks"].items()}
+        kept = {name: part for name, part in stored.items() if not name.endswith("_optimizer")}
+        return fresh | kept | {"aux_networks": aux_networks}
+    return {name: migrate_soap(part) if _is_earlier_soap(part) else part for name, part in stored.items()}
+
+
+def migrate_soap(stored: Stored) -> Stored:
+    """Return the state of version 2's SOAP without momentum, which rotated a kernel's rows and columns apart."""
+    states = {}
+    for index, state in stored["state"].items():
+        squares = state["exp_avg_sq"]
+        grams, bases = ([*map(torch.as_tensor, state[name])] for name in ("GG", "Q"))
+        if not any(map(len, bases)):
+            grams, bases = [], []
+        elif squares.dim() == 4:
+            grams = [grams[0], _kron(*grams[2:]) / grams[2].trace().clamp(min=1e-30), grams[1]]
+            bases = [bases[0], _kron(*bases[2:]), bases[1]]
+        grams, bases = ([matrix for matrix in each if len(matrix) != 1] for each in (grams, bases))
+        squares = (squares.movedim(1, -1) if squares.dim() > 1 else squares).flatten()
+        states[index] = {"grams": grams, "bases": bases, "exp_avg": torch.zeros_like(squares), "exp_avg_sq": squares}
+    groups = [
+        {name: group[name] for name in ("params", "lr", "betas")}
+        | {"rotates": group["max_precondition_dim"] > 0, "step": max(0, group.get("step", 0) - 1)}
+        for group in stored["param_groups"]
+    ]
+    return {"state": states, "param_groups": groups}
+
+
+def _kron(first: Tensor, second: Tensor) -> Tensor:
+    return torch.kron(first.contiguous(), second.contiguous())
+
+
+def _is_earlier_soap(state: Stored) -> bool:
+    return any("max_precondition_dim" in group for group in state.get("param_groups", ()))
 
 
 def migrate_checkpoint(checkpoint: Stored) -> Stored:
@@ -137,6 +188,11 @@ def report_and_sheets(report: Path) -> list[Path]:
 def _is_bare_png(path: Path) -> bool:
     """Return whether a file is an 8-bit RGB PNG with no metadata, which is how version 1 wrote its sheets."""
     return path.is_file() and bool(re.match(rb"(?s)\x89PNG.{20}\x08\x02.{11}IDAT", path.read_bytes()))
+
+
+def _preset_of(stored: Stored) -> str:
+    name: str = stored["preset"]
+    return REPLACED_PRESETS.get(name, name)
 
 
 def _budget_at(state: TrainState, record: TrainingRecord) -> Budget | None:

@@ -1,23 +1,27 @@
 """The interface between the trainer and a recipe, with gradient accumulation and the parts that all GANs share."""
 
 import copy
+import functools
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from posable.core.devices import is_out_of_memory
 from posable.core.generator import Generator
+from posable.core.transfer import upload
 from posable.data.adaptive import AdaptiveAugment
 from posable.training import distributed
 from posable.training.callbacks.dispatch import emit
 from posable.training.callbacks.events import Notice
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 Stateful = nn.Module | Optimizer
 
 # Returns so many real pictures [N, 3, H, W] on the device, chosen by the given random numbers.
@@ -64,6 +68,12 @@ class Objective(ABC):
     """Owns a stage's networks and optimisers, and takes one training step at a time."""
 
     accumulation_steps = 1  # the forward and backward passes that one batch is split into
+    is_compiled = False  # whether the functions that went through `compilable` run under `torch.compile`
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether a restored objective can take a step. An earlier release's checkpoint may lack what it now fits."""
+        return True
 
     @abstractmethod
     def train_step(self, step: Step) -> dict[str, Tensor]:
@@ -73,22 +83,33 @@ class Objective(ABC):
     def checkpointed(self) -> dict[str, Stateful]:
         """Return the modules and optimisers that a checkpoint holds. They must stay equal on every rank."""
 
+    def compilable(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """Return a function that is compiled while `is_compiled` is set. The first calls then take minutes."""
+        compiled = functools.cache(lambda: torch.compile(function, dynamic=False))
+        return lambda *args, **kwargs: (compiled() if self.is_compiled else function)(*args, **kwargs)
+
     def optimize(self, forward: Callable[[int], Losses], most_splits: int) -> dict[str, Tensor]:
         """Step the optimisers on the mean gradient of all passes and ranks, and return the mean reported losses.
 
         `forward` takes the number of the pass. When memory runs out, `accumulation_steps` doubles and the batch starts
         again, as long as it divides `most_splits`. Nothing has been exchanged by then, so each rank can do that alone.
+        When compiled code fails, the batch starts again without it.
         """
         while True:
             try:
                 optimizers, report = self._accumulate_gradients(forward)
                 break
-            except torch.OutOfMemoryError:
-                if most_splits % (2 * self.accumulation_steps):
+            except Exception as error:
+                if is_out_of_memory(error) and most_splits % (2 * self.accumulation_steps) == 0:
+                    self.accumulation_steps *= 2
+                    passes = self.accumulation_steps
+                    text = f"Out of memory: each batch is now taken in {passes} passes, whose gradients add up."
+                elif self.is_compiled:  # the compiler's errors have many classes
+                    self.is_compiled = False
+                    cause = str(error).strip().partition("\n")[0]
+                    text = f"Compiling failed, so training goes on without it ({cause})."
+                else:
                     raise
-            self.accumulation_steps *= 2
-            passes = self.accumulation_steps
-            text = f"Out of memory: each batch is now taken in {passes} passes, whose gradients add up."
             emit(Notice(text, is_warning=True), from_any_rank=True)
         # Not through DistributedDataParallel: weights that idle on this step, on every rank alike, are simply left out.
         gradients = [weight.grad for each in optimizers for weight in _weights(each) if weight.grad is not None]
@@ -103,16 +124,15 @@ class Objective(ABC):
             if isinstance(stateful, Optimizer):
                 stateful.zero_grad()  # an attempt that ran out of memory may have left gradients
         passes = self.accumulation_steps
-        report: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+        reports = []
         for number in range(passes):
             minimised, reported = forward(number)
             for position, (optimizer, loss) in enumerate(minimised.items(), 1):
                 (loss / passes).backward(inputs=_weights(optimizer), retain_graph=position < len(minimised))
-            for name in reported:
-                report[name] = report[name] + reported[name].detach() / passes
-            optimizers = list(minimised)
+            reports.append(torch.stack([*reported.values()]).detach())
+            optimizers, names = list(minimised), list(reported)
             del minimised, reported, loss  # a retained graph would live through the next pass
-        return optimizers, dict(report)
+        return optimizers, dict(zip(names, torch.stack(reports).mean(0), strict=True))
 
     def is_finite(self) -> bool:
         """Return whether every weight and every optimiser moment is a finite number."""
@@ -145,15 +165,11 @@ class GeneratorObjective(Objective):
         self.ema = copy.deepcopy(generator).requires_grad_(False)
         self.aux_networks = nn.ModuleDict()  # the other networks that learn; the model file keeps them for --from
         self.optimizers: dict[str, Optimizer] = {}
-        self.augmentation = AdaptiveAugment(augment_over) if augment_over else None
+        self.augmentation = AdaptiveAugment(augment_over).to(generator.device) if augment_over else None
         self._sample_real = sample_real
 
     def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:
-        """Initialise from the data before a run's first step. With `is_inherited`, all networks came from --from."""
-
-    def compile(self) -> None:
-        """Run the networks through `torch.compile`. Only a recipe that sets `can_compile` is asked to."""
-        raise NotImplementedError
+        """Initialise from the data before a run's first step. With `is_inherited`, the generator is trained already."""
 
     def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
         """Return the weights of `aux_networks`, given those that trained a generator with as many stages or fewer."""
@@ -163,7 +179,7 @@ class GeneratorObjective(Objective):
         return self._sample_real(count, step.random)
 
     def sample_z(self, step: Step, count: int) -> Tensor:
-        return torch.randn(count, self.generator.z_dim, generator=step.random).to(self.generator.device)
+        return upload(torch.randn(count, self.generator.z_dim, generator=step.random), self.generator.device)
 
     def in_groups(self, z: Tensor) -> Tensor:
         """Rearrange codes into groups of two geometries by two appearances.
@@ -178,8 +194,8 @@ class GeneratorObjective(Objective):
         """Adjust the augmentation's probability by the report's `real_sign` (ADA), and add it to the report."""
         if self.augmentation is not None:
             distributed.all_reduce_mean([report["real_sign"]])
-            self.augmentation.adapt(report["real_sign"].item(), pictures)
-            report["augmentation"] = self.augmentation.probability.to(self.generator.device)
+            self.augmentation.adapt(report["real_sign"], pictures)
+            report["augmentation"] = self.augmentation.probability
 
     @torch.no_grad()
     def update_ema(self, decay: float) -> None:

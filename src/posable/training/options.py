@@ -61,8 +61,8 @@ class Choices(BaseModel, frozen=True):
 class GeneratorChoices(Choices, frozen=True):
     preset: str | None = Field(
         default=None,
-        description="The recipe and its size, such as quick (default), quick-gated, quick-ungated, quick-stylegan2, "
-        "quick-eigengan, scratch, paper-256, paper-512, paper-1024 or debug. "
+        description="The recipe and its size, such as quick (default), quick-stylegan2, quick-eigengan, "
+        "scratch, paper-256, paper-512, paper-1024 or debug. "
         "With --from, the default is the one that suits the model.",
     )
     schedule: str | None = Field(default=None, description="For the paper presets: ffhq (default), celeba-hq or afhq.")
@@ -74,12 +74,16 @@ class GeneratorChoices(Choices, frozen=True):
         description="Make pictures square: crop (default) to the centre, pad with white, or crop each to the subject "
         "that they have in common (subject).",
     )
-    mirror: bool = Field(default=False, description="Also train on left-right flips. Default: off.")
+    mirror: bool = Field(
+        default=False, description="Also train on left-right flips. Default: off, or as the --from model."
+    )
     augment: bool | None = Field(
         default=None, description="Augment what the discriminator sees. Default: on for small sets."
     )
     without: Annotated[Sequence[str], AfterValidator(_canonical_losses), OnCommandLine(metavar="LOSS")] = Field(
-        default=(), description="Leave out a loss: contrast, spectral, alignment or color-histogram. Repeatable."
+        default=(),
+        description="Leave out a loss: alignment or color-histogram for quick, contrast or spectral for the paper's "
+        "presets. Repeatable.",
     )
 
 
@@ -132,7 +136,7 @@ class TrainOptions(CallOptions, GeneratorChoices, frozen=True):
     )
     license: str | None = Field(default=None, description="The licence to record in the model file.")
     credit: str | None = Field(default=None, description="Whom to credit, in the model file.")
-    compile: bool = Field(default=False, description="For the paper presets on CUDA: use torch.compile.")
+    compile: bool = Field(default=False, description="On CUDA: use torch.compile, which takes minutes at the start.")
 
 
 class AddNetworkOptions(CallOptions, frozen=True):

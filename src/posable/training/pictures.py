@@ -1,5 +1,8 @@
 """The real pictures of a run: reading them, sampling batches of them, and checking that they have not changed."""
 
+import functools
+import math
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +11,7 @@ from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.pictures import to_tensor
+from posable.core.transfer import upload
 from posable.data.dataset import Dataset
 from posable.data.frames import describe_thinning
 from posable.data.manifest import differences, stored_crops
@@ -21,6 +25,9 @@ from posable.training.callbacks.dispatch import emit, task
 from posable.training.callbacks.events import Notice
 from posable.training.config import RunSettings, StageSettings
 from posable.training.objective import RealSampler
+from posable.training.verdict import small_set_warning
+
+_HURRIED = "There is little time to find the subject, so small ones may be cropped loosely. More minutes avoid that."
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,10 @@ class Pictures:
 
         def sample(count: int, random: torch.Generator) -> Tensor:
             chosen = torch.randint(len(self.dataset), (count,), generator=random)
-            pixels = torch.from_numpy(self.dataset.load(chosen.tolist()))
+            pixels = upload(torch.from_numpy(self.dataset.load(chosen.tolist())), device)
             if mirror:
-                pixels = torch.where(torch.rand(count, 1, 1, 1, generator=random) < 0.5, pixels.flip(2), pixels)
+                is_flipped = upload(torch.rand(count, 1, 1, 1, generator=random) < 0.5, device)
+                pixels = torch.where(is_flipped, pixels.flip(2), pixels)
             return to_tensor(pixels, device)
 
         return sample
@@ -56,13 +64,26 @@ class Pictures:
         self.dataset.close()
 
 
-def framing_for(source: Source, fit: Fit, manifest: Path, device: torch.device, *, is_resumed: bool) -> Framing:
-    """Return how a run makes its pictures square. The subject is sought once, on rank 0, and its crops are stored."""
+def framing_for(
+    source: Source, fit: Fit, manifest: Path, device: torch.device, deadline: float = math.inf, *, is_resumed: bool
+) -> Framing:
+    """Return how a run makes its pictures square. The subject is sought once, on rank 0, and its crops are stored.
+
+    That search hurries if it would end after `deadline`, which is on the clock of `time.monotonic`.
+    """
     if fit != "subject":
         return fit
     if is_resumed:
         return distributed.run_on_rank0(lambda: stored_crops(source, manifest))
-    return distributed.run_on_rank0(lambda: find_crops(source, search_features(device), task))
+    warn_once = functools.cache(lambda: emit(Notice(_HURRIED, is_warning=True)))
+
+    def is_late(seconds_needed: float) -> bool:
+        if time.monotonic() + seconds_needed <= deadline:
+            return False
+        warn_once()
+        return True
+
+    return distributed.run_on_rank0(lambda: find_crops(source, search_features(device), task, is_late=is_late))
 
 
 def measure_subject(pictures: Pictures, device: torch.device) -> float | None:
@@ -78,7 +99,13 @@ def measure_subject(pictures: Pictures, device: torch.device) -> float | None:
     return distributed.run_on_rank0(measure)
 
 
-def framing_warning(settings: RunSettings) -> str | None:
+def picture_warnings(settings: RunSettings) -> list[str]:
+    """Return what is wrong with a run's pictures. A few are enough for a model that is trained already."""
+    too_few = None if settings.origin else small_set_warning(settings.pictures)
+    return [warning for warning in (too_few, _framing_warning(settings)) if warning]
+
+
+def _framing_warning(settings: RunSettings) -> str | None:
     """Return a warning if the subject is small in a run's pictures, or `--fit subject` found none."""
     if settings.fit == "subject":
         return None if settings.subject_coverage else NO_SUBJECT

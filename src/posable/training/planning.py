@@ -1,11 +1,9 @@
 """Resolves the options of `posable train` and a preset into the settings of a run."""
 
-import random
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from PIL import Image
 from pydantic import BaseModel
 
 from posable.core.card import Card
@@ -14,12 +12,12 @@ from posable.core.errors import PosableError
 from posable.core.files import digest_of
 from posable.core.model import Model
 from posable.data.sources import Source
-from posable.data.survey import Fit, Picture, read_squares, typical_side
+from posable.data.survey import Fit, typical_side
 from posable.training.budget import Budget
 from posable.training.config import RunSettings
 from posable.training.options import GeneratorChoices, Resolution, TrainOptions, given_choices
 from posable.training.pictures import name_of
-from posable.training.recipes.registry import DEFAULT_PRESET, LATER_STAGES, all_presets, find_preset
+from posable.training.recipes.registry import DEFAULT_PRESET, LATER_STAGES, REPLACED_PRESETS, all_presets, find_preset
 from posable.training.recipes.spec import Conditions, Preset
 
 # Of a run's minutes, each later stage takes this fraction, up to a limit.
@@ -32,6 +30,7 @@ def plan_generator(
 ) -> RunSettings:
     """Return the settings of a new run. `origin` is the --from model and its file."""
     inherited = origin[0] if origin else None
+    options = _with_framing_of(inherited, options)
     name = options.preset or (_preset_for(inherited) if inherited else DEFAULT_PRESET)
     recipe, preset = find_preset(name)
     schedule = _choose_schedule(options.schedule, preset, name)
@@ -54,11 +53,8 @@ def plan_generator(
         resolution = options.resolution or inherited.resolution
         config = _inherited_config(inherited, preset, name, resolution)
     picture_side = partial(typical_side, source, options.fit)
-    some_pictures = partial(_read_some, source, options.fit)
-    conditions = Conditions(resolution, budget, placement, inherited, picture_side, some_pictures)
-    resolution, hyperparameters = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
-    if config is None and preset.size_networks:
-        config = preset.size_networks(hyperparameters, conditions._replace(resolution=resolution)).config_at(resolution)
+    conditions = Conditions(resolution, budget, placement, inherited, picture_side)
+    resolution, hyperparameters, networks = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
     resolved: dict[str, Any] = {"preset": name, "schedule": schedule, "resolution": resolution, "augment": augment}
     return RunSettings(
         **given_choices(options, GeneratorChoices) | resolved,
@@ -67,7 +63,7 @@ def plan_generator(
         run_budget=run_budget,
         later_budgets=later_budgets,
         family=preset.networks.family,
-        generator=(config or preset.networks.config_at(resolution)).model_dump(mode="json"),
+        generator=(config or (networks or preset.networks).config_at(resolution)).model_dump(mode="json"),
         recipe=recipe.name,
         hyperparameters=hyperparameters.model_dump(mode="json"),
         origin=digest_of(origin[1]) if origin else None,
@@ -97,11 +93,12 @@ def with_run_budget(stored: RunSettings, run_budget: Budget | None) -> RunSettin
     return stored.model_copy(update={"run_budget": run_budget, "budget": budget, "later_budgets": later_budgets})
 
 
-def _read_some(source: Source, fit: Fit, count: int, size: int) -> list[Image.Image]:
-    """Read a fixed random choice of the pictures as squares. The subject's crops are not known yet, so none is used."""
-    chosen = random.Random(0).sample(range(len(source.names)), min(count, len(source.names)))
-    squares = read_squares(source, sorted(chosen), size, "pad" if fit == "pad" else "crop")
-    return [each.image for each in squares if isinstance(each, Picture)]
+def _with_framing_of(origin: Model | None, options: TrainOptions) -> TrainOptions:
+    """Return the options with the `fit` and `mirror` that last trained the --from model, unless they were given."""
+    recorded = origin.card.training[-1].settings if origin and origin.card.training else {}
+    allowed: dict[str, tuple[object, ...]] = {"fit": get_args(Fit), "mirror": (False, True)}
+    kept = {name: recorded[name] for name in allowed.keys() - options.model_fields_set if name in recorded}
+    return options.model_copy(update={name: value for name, value in kept.items() if value in allowed[name]})
 
 
 def _choose_schedule(asked: str | None, preset: Preset[Any], name: str) -> str | None:
@@ -126,7 +123,8 @@ def _preset_for(origin: Model) -> str:
     """Return the preset that trained a model or, for an imported model, the first that can train it at its size."""
     presets = all_presets()
     if origin.card.training:
-        if (name := origin.card.training[-1].preset) not in presets:
+        name = origin.card.training[-1].preset
+        if (name := REPLACED_PRESETS.get(name, name)) not in presets:
             raise PosableError(f"The --from model was trained with an unknown preset, {name!r}. Choose with --preset.")
         return name
     _check_resolution(origin)

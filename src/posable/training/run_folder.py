@@ -189,14 +189,14 @@ class StageFiles:
             return None
         try:
             stored = json.loads(self._settings.read_bytes())
-            if stored["version"] not in (1, RUN_VERSION):
+            if stored["version"] not in range(1, RUN_VERSION + 1):
                 raise PosableError(
                     f"{self._settings} has version {stored['version']}, and this posable reads up to {RUN_VERSION}. "
                     "Upgrade posable."
                 )
             if (trains := stored.get("trains", "generator")) != self.stage:
                 raise PosableError(f"The run in {run} trains the {trains}. Give --out a new folder.")
-            return kind.model_validate(self._migrated(stored, generator) if stored["version"] == 1 else stored)
+            return kind.model_validate(self._migrated(stored, generator))
         except DamagedCheckpointError as error:
             raise self._damaged(self.checkpoint, str(error)) from error
         except ValidationError as error:
@@ -205,10 +205,14 @@ class StageFiles:
             raise self._damaged(self._settings, repr(error)) from error
 
     def _migrated(self, stored: dict[str, Any], generator: Generator | None) -> dict[str, Any]:
-        state = read_train_state(self.checkpoint)
-        if generator is None:
-            return migrations.migrate_generator_settings(stored, state, self.folder.card())
-        return migrations.migrate_later_stage_settings(stored, state, self.folder.record_of(self.stage), generator)
+        if stored["version"] == 1:
+            state = read_train_state(self.checkpoint)
+            if generator is None:
+                stored = migrations.migrate_generator_settings(stored, state, self.folder.card())
+            else:
+                record = self.folder.record_of(self.stage)
+                stored = migrations.migrate_later_stage_settings(stored, state, record, generator)
+        return migrations.migrate_settings_to_3(stored) if stored["version"] == 2 else stored
 
     def _damaged(self, path: Path, cause: str) -> PosableError:
         if self.is_first:

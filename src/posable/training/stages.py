@@ -19,11 +19,12 @@ from posable.training import distributed
 from posable.training.budget import Budget, TrainState
 from posable.training.callbacks.dispatch import emit
 from posable.training.callbacks.events import Notice
-from posable.training.callbacks.health import check_mode_collapse, repeat_warning
+from posable.training.callbacks.health import check_mode_collapse
 from posable.training.config import LaterStageSettings, RunSettings, StageSettings
 from posable.training.finetune import inherit_weights
+from posable.training.migrations import EARLIER_RECIPE
 from posable.training.objective import make_step
-from posable.training.pictures import Pictures, framing_warning
+from posable.training.pictures import Pictures, picture_warnings
 from posable.training.recipes.registry import build_objective, find_preset
 from posable.training.recipes.spec import Stage, StageInputs, StageOutputs, StageRecipe
 from posable.training.run_folder import RunFolder, StageFiles
@@ -39,7 +40,15 @@ class StageRunner:
         self.pictures = pictures
         self._has_written = False
 
-    def run(self, settings: StageSettings, build: Callable[[], Stage], *, is_resumed: bool, began: float) -> bool:
+    def run(
+        self,
+        settings: StageSettings,
+        build: Callable[[], Stage],
+        *,
+        is_resumed: bool,
+        began: float,
+        compile: bool = False,
+    ) -> bool:
         """Train a stage and return True. If it has spent its budget already, write nothing and return False.
 
         `began` is when setting the stage up began, on the clock of `time.monotonic`.
@@ -59,10 +68,15 @@ class StageRunner:
             if state:
                 emit(Notice(f"{resuming} at step {state.step}"))
                 distributed.run_on_rank0(lambda: files.write_settings(settings))
+                if not stage.objective.is_prepared:
+                    emit(Notice(EARLIER_RECIPE, is_warning=True))
+                    distributed.run_on_rank0(partial(self._upgrade, files, stage, state))
+                    files.restore(stage.objective)
             else:
                 state = distributed.run_on_rank0(lambda: self._start(files, settings, stage, began))
                 if not distributed.is_rank0():
                     files.restore(stage.objective)
+            stage.objective.is_compiled = compile
             Trainer(stage, settings, files, state).run()
         return True
 
@@ -113,6 +127,10 @@ class StageRunner:
         files.save_start(stage.objective, state)
         return state
 
+    def _upgrade(self, files: StageFiles, stage: Stage, state: TrainState) -> None:
+        stage.prepare()
+        files.save(stage.objective, state)
+
 
 def _finished_state(folder: RunFolder, settings: StageSettings) -> TrainState | None:
     """Return the state at which a stage last finished, if the run's model is still the one that it ended with."""
@@ -133,17 +151,16 @@ def build_generator_stage(
     placement: Placement,
     origin: tuple[Model, Path] | None,
     *,
-    compile: bool,
+    is_resumed: bool,
 ) -> Stage:
     """Build the stage that trains a generator with any recipe. `origin` is the --from model and its file."""
     sample_real = pictures.sampler(mirror=settings.mirror, device=placement.device)
     objective = build_objective(settings, placement, sample_real)
-    if compile:
-        objective.compile()
 
     def prepare() -> None:
-        has_aux_networks = origin is not None and inherit_weights(objective, settings.preset, *origin)
-        objective.prepare(make_step(settings.seed, 0), settings.pictures, is_inherited=has_aux_networks)
+        if origin:
+            inherit_weights(objective, settings.preset, *origin)
+        objective.prepare(make_step(settings.seed, 0), settings.pictures, is_inherited=is_resumed or origin is not None)
 
     def model_at(state: TrainState) -> Model:
         history = (*settings.card.training, _record(settings, state))
@@ -155,12 +172,11 @@ def build_generator_stage(
         generator=lambda: objective.ema,
         aux_networks=objective.aux_networks.state_dict,
         sheets=validator.sheets,
+        preview=validator.preview,
         metrics=validator.metrics,
         judged_by="distance",
-        checks={
-            "variety": partial(check_mode_collapse, folder.best),
-            "distance": partial(repeat_warning, framing_warning(settings)),
-        },
+        checks={"variety": partial(check_mode_collapse, folder.best)},
+        warnings=picture_warnings(settings),
         restart_from=folder.best,
     )
     ranks = f", {distributed.world_size()} ranks" if distributed.world_size() > 1 else ""

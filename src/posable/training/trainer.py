@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 
-from posable.core.devices import keep_freed_memory
+from posable.core.devices import is_out_of_memory, keep_freed_memory
 from posable.core.errors import PosableError
 from posable.training import distributed
 from posable.training.budget import TrainState
@@ -39,6 +39,14 @@ _LOG_ROWS_PER_SAVE = 12
 Result = TypeVar("Result")
 
 
+class _UnreadStep(NamedTuple):
+    """A step whose losses are still on the device."""
+
+    status: tuple[str, int, float, float]
+    names: list[str]
+    losses: torch.Tensor
+
+
 @contextmanager
 def training_mode() -> Iterator[None]:
     """Enable gradients for a whole run, restore the caller's random state after it, and explain a lack of memory."""
@@ -46,7 +54,9 @@ def training_mode() -> Iterator[None]:
     try:
         with torch.random.fork_rng([]), torch.enable_grad():
             yield
-    except torch.OutOfMemoryError as error:
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
         raise PosableError(
             "The device ran out of memory, and the work cannot be divided further; what was saved is intact.\n"
             "Close other programs on it, or resume with another --device."
@@ -66,7 +76,9 @@ class Trainer:
         self._began = time.monotonic() - state.seconds
         self._is_interrupted = False
         self._is_cancelled = False
-        log = MetricsLog(files.folder.path, files.stage, stage.saves.seconds / _LOG_ROWS_PER_SAVE)
+        self._unread: list[_UnreadStep] = []
+        self._seconds_per_row = stage.saves.seconds / _LOG_ROWS_PER_SAVE
+        log = MetricsLog(files.folder.path, files.stage, self._seconds_per_row)
         self._snapshots = SnapshotWriter(files, stage.outputs, log, stage.saves.validate_every)
         report = ReportWriter(files.folder, log, stage.outputs.generator)
         self._callbacks: list[Callback] = [log, HealthMonitor(stage.outputs, log), report]
@@ -97,10 +109,16 @@ class Trainer:
     def _is_stopping(self) -> bool:
         return self._is_interrupted or self._is_cancelled
 
+    @property
+    def _is_last(self) -> bool:
+        return self._progress >= 1 or self._is_stopping
+
     def _loop(self, interrupt: threading.Event) -> None:
         while True:
-            is_finite = self._progress >= 1 or self._step(interrupt)
-            is_last = self._progress >= 1 or self._is_stopping
+            if self._progress < 1:
+                self._step(interrupt)
+            is_finite = self._read_losses() if self._is_time_to_read() else True
+            is_last = self._is_last
             if is_finite and (is_last or self._is_time_to_save()):
                 is_finite = self._on_rank0(self._save)
                 if is_finite:
@@ -110,17 +128,31 @@ class Trainer:
             if self._is_stopping or (is_finite and is_last):
                 return
 
-    def _step(self, interrupt: threading.Event) -> bool:
-        """Take one training step, and return whether its losses are finite on every rank."""
+    def _step(self, interrupt: threading.Event) -> None:
         state = self._state
         terms = self.objective.train_step(make_step(self.settings.seed, state.step, self._progress, state.rollbacks))
-        losses = torch.stack([term.detach().float() for term in terms.values()]).tolist()
-        means = self._exchange([*losses, time.monotonic() - self._began], interrupt)
-        *losses, state.seconds = means.tolist()
-        if not means.isfinite().all():
-            return False
+        (state.seconds,) = self._exchange([time.monotonic() - self._began], interrupt).tolist()
         state.step += 1
-        self._emit(StepTaken(*self._status(), losses=dict(zip(terms, losses, strict=True))))
+        self._unread.append(_UnreadStep(self._status(), list(terms), torch.stack([*terms.values()]).detach().float()))
+
+    def _is_time_to_read(self) -> bool:
+        """Reading a loss waits for a GPU, which then idles. So there they are read once for each row of the log."""
+        if not self._unread:
+            return False
+        (_, _, oldest_seconds, _), _, losses = self._unread[0]
+        is_row_due = self._state.seconds - oldest_seconds >= self._seconds_per_row
+        return losses.is_cpu or is_row_due or self._is_last or self._is_time_to_save()
+
+    def _read_losses(self) -> bool:
+        """Report the unread steps and return True, unless one has a loss that is not finite on some rank."""
+        steps, self._unread = self._unread, []
+        means = torch.cat([each.losses for each in steps]).cpu()
+        distributed.all_reduce_mean([means])
+        for (status, names, _), losses in zip(steps, means.split([len(each.names) for each in steps]), strict=True):
+            if not losses.isfinite().all():
+                self._state.step = status[1] - 1
+                return False
+            self._emit(StepTaken(*status, losses=dict(zip(names, losses.tolist(), strict=True))))
         return True
 
     def _exchange(self, values: list[float], interrupt: threading.Event) -> torch.Tensor:
@@ -132,8 +164,11 @@ class Trainer:
         return means[2:]
 
     def _is_time_to_save(self) -> bool:
-        is_step_due = self._saves.steps is not None and self._state.step % self._saves.steps == 0
-        return is_step_due or self._state.seconds - self._saved.seconds >= self._saves.seconds
+        saves = self._saves
+        if saves.steps is not None and self._state.step % saves.steps == 0:
+            return True
+        awaits_samples = self._files.is_first and not self._saved.step and saves.steps is None
+        return self._state.seconds - self._saved.seconds >= (saves.first_seconds if awaits_samples else saves.seconds)
 
     def _save(self) -> bool:
         """Write the checkpoint and the outputs and return True, unless a weight is not finite."""
@@ -141,7 +176,7 @@ class Trainer:
             return False
         is_finished = self._progress >= 1
         self._files.save(self.objective, self._state)
-        self._snapshots.write(self._state, self._progress, model_only=self._is_stopping and not is_finished)
+        self._snapshots.write(self._state, self._progress, is_stopping=self._is_stopping and not is_finished)
         if is_finished:
             self._files.write_settings(self.settings.model_copy(update={"finished": self._state}))
         return True

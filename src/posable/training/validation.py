@@ -1,6 +1,7 @@
-"""Validates a generator in training: two metrics against its training pictures, and two sheets of samples."""
+"""Validates a generator in training: how real its samples look, whether they can be posed, and two sheets of them."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import torch
 from PIL import Image
@@ -15,9 +16,11 @@ from posable.perception.resnet import ResNetFeatures
 from posable.training.callbacks.dispatch import task
 from posable.training.objective import seeded
 from posable.training.pictures import Pictures
+from posable.training.recipes.quick.losses import alignment_loss
 from posable.training.recipes.spec import Sheets
 
 _SAMPLES = 64
+_SPLIT_PAIRS = 24
 _REAL = 256
 _LARGEST_VIEW = 128
 _BATCH = 8
@@ -37,13 +40,21 @@ class Validator:
         self._mirror = mirror
 
     def metrics(self) -> dict[str, float]:
-        """Return `distance` and `variety`. The seeds are fixed, so two results differ only by their weights."""
+        """Return those of `compare` and, if z has a pose, of `measure_split`. The seeds are fixed."""
         samples = (self._samples(range(first, first + _BATCH)) for first in range(0, _SAMPLES, _BATCH))
-        return compare(torch.cat([*map(self._pooled_features, samples)]), self._real_features)
+        metrics = compare(torch.cat([*map(self._pooled_features, samples)]), self._real_features)
+        if geometry_dim := self._model.generator.geometry_dim:
+            z = self._model.z_for(range(2 * _SPLIT_PAIRS))
+            metrics |= measure_split(partial(self._model.generate, truncation=1), z, geometry_dim, self._resnet)
+        return metrics
+
+    def preview(self) -> Sheets:
+        """Return a grid of samples."""
+        return {"samples.png": crossed_samples(self._model)}
 
     def sheets(self, is_last: bool) -> Sheets:
         """Return a grid of samples and, for a small set or at the last save, their nearest training pictures."""
-        sheets = {"samples.png": crossed_samples(self._model)}
+        sheets = self.preview()
         if is_last or len(self._pictures.dataset) <= _SEARCHED_AT_EVERY_SAVE:
             samples = self._samples(range(8 if self._model.resolution <= 128 else 4))
             sheets["nearest.png"] = self._beside_nearest(samples)
@@ -104,6 +115,28 @@ def compare(ours: Tensor, real: Tensor) -> dict[str, float]:
     spacings = [torch.cdist(x[:count], x[:count]).fill_diagonal_(torch.inf).amin(1).mean() for x in (ours, real)]
     variety = {"variety": (spacings[0] / spacings[1]).item()} if 1e-4 < spacings[1] < torch.inf else {}
     return {"distance": distance.item(), **variety}
+
+
+def measure_split(
+    draw: Callable[[Tensor], Tensor], z: Tensor, geometry_dim: int, resnet: ResNetFeatures
+) -> dict[str, float]:
+    """Return how far things move under a new pose and under a new look, over how far they do between unrelated samples.
+
+    Each code of z's first half takes the look of one in its second half, which is also that one in a new pose.
+    """
+
+    def parts(codes: Tensor) -> Tensor:
+        views = (F.interpolate(draw(batch), _LARGEST_VIEW, mode="area").clamp(-1, 1) for batch in codes.split(_BATCH))
+        return torch.cat([resnet(view, depth=2)[1] for view in views])
+
+    first, second = z.chunk(2)
+    posed, dressed = parts(first), parts(second)
+    crossed = parts(torch.cat([first[:, :geometry_dim], second[:, geometry_dim:]], dim=1))
+    unrelated = alignment_loss(posed, dressed)
+    return {
+        "pose_motion": (alignment_loss(dressed, crossed) / unrelated).item(),
+        "look_motion": (alignment_loss(posed, crossed) / unrelated).item(),
+    }
 
 
 def crossed_samples(model: Model) -> Image.Image:

@@ -33,7 +33,10 @@ def test_callbacks_hear_everything_and_the_terminal_nothing(pictures, tmp_path, 
     save = next(event for event in events if isinstance(event, Saved))
     assert (save.progress, save.model) == (1, tmp_path / "model.safetensors")
     assert save.sheets == (tmp_path / "samples.png", tmp_path / "nearest.png")
-    assert (save.metrics.keys(), save.losses["discriminator"] > 0) == ({"distance", "variety"}, True)
+    assert (save.metrics.keys(), save.losses["discriminator"] > 0) == (
+        {"distance", "variety", "pose_motion", "look_motion"},
+        True,
+    )
 
 
 def test_cancelling_in_every_stage_saves_and_resumes_exactly(finished, pictures, tmp_path):

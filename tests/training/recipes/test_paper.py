@@ -5,6 +5,7 @@ from support import tiny_model
 
 import posable
 from posable.models.discriminators.lcgan import Discriminator
+from posable.training.callbacks.dispatch import listening
 from posable.training.recipes import lcgan_equations as equations
 from posable.training.recipes.paper.objective import PaperHyperparameters, PaperObjective
 from posable.training.recipes.paper.spec import PAPER
@@ -66,9 +67,22 @@ def test_augmentation_reaches_real_and_fake_pictures_and_r1_goes_through_it():
 def test_compiling_changes_no_loss():
     plain = paper(lr=0.0)
     compiled = paper(lr=0.0)
-    compiled.compile()
+    compiled.is_compiled = True
     with torch.compiler.set_stance(force_backend="eager"):  # it needs no C++ compiler
         torch.testing.assert_close(compiled.train_step(step(1)), plain.train_step(step(1)), atol=1e-4, rtol=1e-3)
+
+
+def test_a_compiler_that_fails_is_left_out_with_a_warning():
+    def broken(graph, inputs):
+        raise OSError("no C compiler")
+
+    plain, compiled = paper(lr=0.0), paper(lr=0.0)
+    compiled.is_compiled = True
+    notices = []
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=broken), listening([notices.append]):
+        torch.testing.assert_close(compiled.train_step(step(1)), plain.train_step(step(1)))
+    assert [notice.text[:16] for notice in notices] == ["Compiling failed"]
 
 
 def test_scratch_moves_its_slowed_dense_layers_about_as_fast_as_its_kernels():

@@ -4,39 +4,62 @@ from itertools import permutations, product
 import pytest
 import torch
 from short_runs import CPU, changed_by, sample_real, step
-from stand_in_devices import OnApple
 from support import tiny_model
 from torch.nn import functional as F
 
+from posable.core.grid import pixel_centres
+from posable.models.generators.lcgan.generator import LCGAN
 from posable.perception.resnet import ResNetFeatures
 from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss, texture_loss
 from posable.training.recipes.quick.objective import QuickObjective
 from posable.training.recipes.quick.spec import QUICK
 from posable.training.recipes.quick.whole_picture import WholePictureCritic
-from posable.training.recipes.soap import PortableSOAP
 
 
 def quick(*, is_gated=False, levels=4, **changes):
     generator = tiny_model("compact", levels, gated_size=16 * is_gated).generator.requires_grad_().place(CPU)
-    changes |= {"pose_first": True, "gate_weight": 10.0} if is_gated else {}
     hp = QUICK.presets["quick"].hyperparameters.model_copy(update=changes)
     objective = QuickObjective(generator, hp, CPU, lambda *each: F.interpolate(sample_real(*each), 2 << levels))
     objective.prepare(step(0), 2, is_inherited=False)
     return objective
 
 
-@pytest.mark.parametrize("is_gated", [False, True])
-def test_the_warm_start_learns_to_rebuild(is_gated):
-    objective = quick(is_gated=is_gated)
-    reports = [objective.train_step(step(number)) for number in range(60)]
-    errors = [report["reconstruction"].item() for report in reports]
-    assert sum(errors[-5:]) < 0.85 * sum(errors[:5])
-    if is_gated:
-        assert reports[-1]["gates"] < 0.5 * reports[0]["gates"]
+def draw_squares(places, colours):
+    """Draw a square of each colour [N, 3] on grey, at each horizontal place [N] from -1 to 1."""
+    x, y = pixel_centres((32, 32), places.device)
+    is_inside = ((x - 0.5 * places[:, None, None]).abs() < 0.35) & (y.abs() < 0.35)
+    return torch.where(is_inside[:, None], colours[:, :, None, None], 0.0)
+
+
+def test_a_short_run_on_drawn_squares_puts_their_place_in_the_pose_and_their_colour_in_the_look(monkeypatch):
+    def sample_squares(count, random):
+        places, hues = torch.rand(2, count, generator=random)
+        return draw_squares(2 * places - 1, torch.stack([hues, 1 - hues, torch.ones(count)], dim=1))
+
+    torch.manual_seed(0)
+    preset = QUICK.presets["quick"]
+    sizes = {"widths": (32, 32, 16, 16), "geometry_mapping": (4, 16), "appearance_mapping": (4, 16)}
+    generator = LCGAN(preset.networks.config_at(32).model_copy(update=sizes)).place(CPU)
+    objective = QuickObjective(
+        generator, preset.hyperparameters.model_copy(update={"batch": 8, "warm_lr": 0.05}), CPU, sample_squares
+    )
+    monkeypatch.setattr("posable.training.recipes.quick.objective._FITTED_PICTURES", 512)
+    objective.prepare(step(0), 512, is_inherited=False)
+    reports = [objective.train_step(step(number, number / 250)) for number in range(120)]
+    assert reports[-1]["gates"] < 0.5 * reports[0]["gates"]
+
+    poses, looks = torch.randn(2, 10, generator.z_dim)
+    z = poses[:, None].where(torch.arange(generator.z_dim) < generator.geometry_dim, looks)
+    light = (objective.ema(z.flatten(0, 1)) - 0.1).clamp(min=0).unflatten(0, (10, 10))  # by pose and by look
+    places = (light.sum((2, 3)) * torch.linspace(-1, 1, 32)).sum(2) / light.sum((2, 3, 4))
+    colours = light.sum((3, 4)) / light.sum((2, 3, 4))[..., None]
+    by_pose, by_look = ([each.std(axis).mean().item() for each in (places, colours)] for axis in (0, 1))
+    assert by_pose[0] > max(0.15, 3 * by_look[0]), (by_pose, by_look)
+    assert by_look[1] > max(0.03, 2 * by_pose[1]), (by_pose, by_look)
 
 
 def test_soap_resumes_exactly_and_keeps_the_kernels_at_unit_scale():
-    first, resumed = (quick(is_gated=True, turning=True, whole_picture_weight=1.0) for _ in range(2))
+    first, resumed = (quick(is_gated=True, whole_picture_weight=1.0) for _ in range(2))
     for number in range(3):
         first.train_step(step(number, 0.4 * number))
     stored = io.BytesIO()
@@ -49,40 +72,20 @@ def test_soap_resumes_exactly_and_keeps_the_kernels_at_unit_scale():
         assert kernel.square().mean().item() == pytest.approx(1, abs=1e-4)
 
 
-def soap_steps(weight, gradients):
-    optimizer = PortableSOAP([weight], precondition_frequency=2)
-    for gradient in gradients:
-        weight.grad = gradient
-        optimizer.step()
-    return weight
-
-
-def test_soap_takes_the_same_steps_on_apples_gpu():
-    start, *gradients = torch.randn(7, 4, 4, 3, generator=torch.Generator().manual_seed(0))
-    on_apple = soap_steps(start.clone().as_subclass(OnApple), [each.as_subclass(OnApple) for each in gradients])
-    assert on_apple.cpu().equal(soap_steps(start.clone(), gradients))
-    assert not on_apple.cpu().equal(start)
-
-
-def test_soap_leaves_a_gradient_that_is_not_finite_to_the_rollback():
-    assert soap_steps(torch.ones(4, 4), [torch.full((4, 4), torch.nan)] * 4).isnan().all()
-
-
 def test_the_gate_loss_is_the_variance_that_the_later_columns_give_the_gates():
     generator = tiny_model("compact", gated_size=8).generator
     z = torch.randn(20_000, generator.geometry_dim)
     z[:, :2] = 1
     gates = generator.synthesis.block8.gates.style(generator.geometry(z))
-    assert gate_loss(generator, 2).item() == pytest.approx(gates.var(0).mean().item(), rel=0.05)
+    assert gate_loss(generator, torch.eye(4)[2:]).item() == pytest.approx(gates.var(0).mean().item(), rel=0.05)
 
 
-def test_quick_keeps_equations_1_6_and_7_and_never_warms_again():
+def test_the_discriminator_joins_after_the_warm_start_which_never_comes_back():
     objective = quick()
     assert objective.train_step(step(0, 0.0)).keys() == {"reconstruction", "texture"}
     objective.train_step(step(0, 0.9))  # SOAP's first step only gathers moments
-    trained = changed_by(lambda: objective.train_step(step(1, 0.9)), objective.discriminator)
-    assert {"squeeze.weight", "projections.geometry_blind.0.weight", "heads.0.1.weight"} <= trained
-    assert {"contrast", "spectral", "generator"} <= objective.train_step(step(2, 0.0)).keys()
+    assert "heads.0.1.weight" in changed_by(lambda: objective.train_step(step(1, 0.9)), objective.discriminator)
+    assert {"alignment", "color_histogram", "generator"} <= objective.train_step(step(2, 0.0)).keys()
     assert not objective.is_warm_start
 
 
@@ -98,8 +101,10 @@ def test_groups_hold_each_pictures_positive_and_negative():
 def test_real_pictures_codes_shrink_after_the_middle_of_a_run():
     def codes_at(progress):
         objective = quick(code_scales=(1.0, 0.8))
-        objective.is_warm_start = False
-        return objective._encode_real(step(0, progress), 8)[1]
+        seen = []
+        objective.generator.appearance.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+        objective.train_step(step(0, progress))
+        return seen[0][:8]
 
     torch.testing.assert_close(codes_at(0.9), 0.8 * codes_at(0.5))
 
@@ -126,7 +131,7 @@ def test_a_run_inherits_the_discriminators_that_it_shares_with_its_origin():
         quick(levels=5, largest_whole=side, whole_picture_weight=weight) for side, weight in product((64, 32), (0, 1))
     ]
     for heir, origin in permutations(runs, 2):
-        theirs = {name: weight + 1 for name, weight in origin.aux_networks.state_dict().items()}
+        theirs = {name: (weight + 1).to(weight.dtype) for name, weight in origin.aux_networks.state_dict().items()}
         heir.aux_networks.load_state_dict(heir.inherited_aux_weights(theirs, 0))
         assert all(ours.equal(theirs.get(name, ours)) for name, ours in heir.aux_networks.state_dict().items())
 

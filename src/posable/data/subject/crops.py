@@ -1,6 +1,7 @@
 """Applies the subject finder to a source: a crop for each picture, or a quick estimate of the subject's size."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -16,14 +17,23 @@ from posable.data.survey import Crop, Crops, Fit
 NO_SUBJECT = "No subject was found that the pictures have in common, so they are cropped to their centres."
 
 _SAMPLE = 24
+_PACED_EVERY = 32  # pictures
 _SMALL = 0.45  # of the area that training sees
 
 
 @torch.no_grad()
 def find_crops(
-    source: Source, network: Network, progress: Progress = no_progress, indices: Sequence[int] | None = None
+    source: Source,
+    network: Network,
+    progress: Progress = no_progress,
+    indices: Sequence[int] | None = None,
+    is_late: Callable[[float], bool] = lambda seconds: False,
 ) -> Crops:
-    """Return the subject's crop in each picture, or in those at `indices`. There are none if no subject is found."""
+    """Return the subject's crop in each picture, or in those at `indices`. There are none if no subject is found.
+
+    `is_late` is now and then told how many more seconds the search needs. Each time that it answers yes, the search
+    stops looking for the smallest subjects.
+    """
     with progress("learning the subject", 2) as advance:
         sample = draw_sample(source, _SAMPLE)
         subject = find_subject(sample, network) if sample else None
@@ -34,10 +44,14 @@ def find_crops(
     indices = range(len(source.names)) if indices is None else indices
     crops = {}
     with progress("finding the subject", len(indices)) as advance:
-        for index, picture in working_copies(source, indices):
+        haste, checked_at = 0, time.monotonic()
+        for done, (index, picture) in enumerate(working_copies(source, indices), 1):
             if picture:
-                crops[index] = _inside(locate(picture), picture)
+                crops[index] = _inside(locate(picture, haste), picture)
             advance(1)
+            if done % _PACED_EVERY == 0 and done < len(indices):
+                haste += is_late((time.monotonic() - checked_at) / _PACED_EVERY * (len(indices) - done))
+                checked_at = time.monotonic()
     return crops
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
@@ -30,7 +30,11 @@ _FILLS_PICTURE = 0.85
 _LEAST_CORE = 0.45  # of a picture's side
 _MOST_SCATTER = 0.04  # likewise
 
-Locator = Callable[[Image.Image], Square]
+
+class Locator(Protocol):
+    """Finds the subject in a picture. Each level of `haste` leaves out the finest scale, and so half of the work."""
+
+    def __call__(self, picture: Image.Image, haste: int = 0) -> Square: ...
 
 
 class Subject(NamedTuple):
@@ -81,7 +85,9 @@ def _subject(
 ) -> Subject:
     """Return the subject in these squares. Square pictures that someone has framed already are left whole."""
     is_framed = _are_square(sample) and _share(sample, squares) >= _FILLS_PICTURE
-    return Subject(min(1.0, coverage), (lambda: Square.largest_in) if is_framed else make_locator)
+    return Subject(
+        min(1.0, coverage), (lambda: lambda picture, haste=0: Square.largest_in(picture)) if is_framed else make_locator
+    )
 
 
 def _backdrop_locator(
@@ -89,9 +95,9 @@ def _backdrop_locator(
 ) -> Locator:
     """Return background subtraction, followed by alignment if the subject stays in its place."""
     if backdrop.subject_roams:
-        return backdrop.locate
+        return lambda picture, haste=0: backdrop.locate(picture)
     aligner = Aligner(Describer(network, sample, SCALES[:2]), sample, squares)
-    return lambda picture: aligner.align(picture, backdrop.locate(picture))
+    return lambda picture, haste=0: aligner.align(picture, backdrop.locate(picture))
 
 
 def _template_locator(describer: Describer, sample: Sequence[Image.Image], squares: Sequence[Square]) -> Locator:
@@ -101,8 +107,8 @@ def _template_locator(describer: Describer, sample: Sequence[Image.Image], squar
     smallest = min(square.side / min(picture.size) for picture, square in zip(sample, aligner.squares, strict=True))
     scales = [scale for scale in SCALES if scale >= min(1, smallest / 1.25)]
 
-    def locate(picture: Image.Image) -> Square:
-        (square,), _ = best_matches(describer.pyramid(picture, scales), template[None])
+    def locate(picture: Image.Image, haste: int = 0) -> Square:
+        (square,), _ = best_matches(describer.pyramid(picture, scales[: max(2, len(scales) - haste)]), template[None])
         return aligner.align(picture, square)
 
     return locate

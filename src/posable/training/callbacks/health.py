@@ -5,9 +5,10 @@ from pathlib import Path
 
 from posable.core.errors import PosableError
 from posable.training.callbacks.dispatch import emit
-from posable.training.callbacks.events import Event, Notice, RolledBack, Saved
+from posable.training.callbacks.events import Event, Notice, RolledBack, Saved, StageStarted
 from posable.training.callbacks.metrics import MetricsLog
 from posable.training.recipes.spec import StageOutputs
+from posable.training.verdict import pose_verdict
 
 MOST_ROLLBACKS = 3
 
@@ -27,6 +28,9 @@ class HealthMonitor:
 
     def __call__(self, event: Event) -> None:
         match event:
+            case StageStarted():
+                for text in self._outputs.warnings:
+                    self._log.note(text)
             case RolledBack():
                 self._count_rollback(event)
             case Saved():
@@ -34,6 +38,8 @@ class HealthMonitor:
                     history = list(self._log.series(name).values())
                     if warning := self._outputs.checks[name](history, event.progress >= 1):
                         emit(Notice(warning, is_warning=True))
+                if event.progress >= 1 and (verdict := pose_verdict(event.metrics)):
+                    emit(verdict)
 
     def _count_rollback(self, rollback: RolledBack) -> None:
         """Warn of a rollback, or raise PosableError after too many. The count restarts once a save passes them all."""
@@ -72,11 +78,6 @@ def check_mode_collapse(best: Path, varieties: Sequence[float], is_last: bool) -
     if is_last:
         return f"The samples look much alike, with {latest:.0%} of the variety of your pictures. Train for longer."
     return None
-
-
-def repeat_warning(warning: str | None, history: Sequence[float], is_last: bool) -> str | None:
-    """Return a warning about the whole run at its first validation, for the report, and again at its last."""
-    return warning if len(history) == 1 or is_last else None
 
 
 def _from_option(model: Path | None) -> str:

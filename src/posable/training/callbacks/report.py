@@ -10,6 +10,7 @@ from posable.training.callbacks.events import Event, Saved
 from posable.training.callbacks.metrics import MetricsLog, Row
 from posable.training.callbacks.progress import describe_save
 from posable.training.run_folder import REPORT_NAME, RunFolder
+from posable.training.verdict import pose_verdict
 
 _SHEET_CAPTIONS = {
     "samples.png": "Samples. Geometry changes from row to row, and appearance from column to column.",
@@ -20,6 +21,8 @@ _SHEET_CAPTIONS = {
 _MEANINGS = {
     "distance": "from real ones; lower is better",
     "variety": "1 is that of the training pictures",
+    "pose_motion": "1: a new pose moves things as far as a new picture",
+    "look_motion": "lower is better",
     "held_out_error": "lower is better",
     "real_sign": "near 1: pictures learned by heart",
     "augmentation": "the probability of each change",
@@ -51,10 +54,12 @@ class ReportWriter:
         first_rows = {(row["stage"], row["note"]): row for row in reversed(rows) if "note" in row}  # each warning once
         shown = (row for row in rows if first_rows.get((row["stage"], row.get("note"))) is row)
         notes = [escape(f"{row['stage']}, step {row['step']}: {row['note']}") for row in shown]
+        verdict = next(filter(None, map(pose_verdict, reversed(rows))), None)
         title = escape(self._folder.path.resolve().name)
         parts = [
             '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
             f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p>{escape(status)}</p>",
+            f"<p>{escape(verdict.text)}</p>" if verdict and not verdict.is_warning else "",
             f"<h2>Warnings</h2><ul>{''.join(f'<li>{note}</li>' for note in notes)}</ul>" if notes else "",
             *(
                 f'<figure><img src="{name}" alt="{name}"><figcaption>{caption}</figcaption></figure>'

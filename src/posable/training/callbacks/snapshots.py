@@ -32,19 +32,19 @@ class SnapshotWriter:
         self._previous: Saved | None = None
 
     @torch.no_grad()
-    def write(self, state: TrainState, progress: float, *, model_only: bool) -> None:
-        """Write the model and, unless `model_only` asks for a quick stop, its sheets and validation metrics."""
+    def write(self, state: TrainState, progress: float, *, is_stopping: bool) -> None:
+        """Write the model with its sheets and validation metrics. A run that is stopping draws only its preview."""
         outputs = self._outputs
         is_last = progress >= 1
         write_model(self._folder.model, outputs.model(state), outputs.aux_networks())
         losses = self._log.take_losses()
         sheets: list[Path] = []
         metrics: dict[str, float] = {}
-        if not model_only and state.step not in self._log.series(outputs.judged_by):
-            for name, image in outputs.sheets(is_last).items():
+        if state.step not in self._log.series(outputs.judged_by):
+            for name, image in (outputs.preview() if is_stopping else outputs.sheets(is_last)).items():
                 if self._folder.ledger.write(path := self._folder.path / name, encoded(image, "PNG")):
                     sheets.append(path)
-            if next(self._validations) or is_last:
+            if not is_stopping and (next(self._validations) or is_last):
                 metrics = self._validate(state.step)
         self._previous = Saved(
             self._files.stage,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from posable.core.devices import Placement
+from posable.core.errors import PosableError
 from posable.models.generators.families import FAMILIES
 from posable.training.config import RunSettings
 from posable.training.objective import GeneratorObjective, RealSampler
@@ -14,6 +15,8 @@ from posable.training.recipes.spec import Preset, Recipe, StageRecipe, choose_pr
 from posable.training.recipes.transformer.spec import TRANSFORMER
 
 DEFAULT_PRESET = "quick"
+# Stored runs and models still name these presets, whose work another has taken over.
+REPLACED_PRESETS = {"quick-gated": "quick", "quick-ungated": "quick"}
 
 RECIPES: dict[str, Recipe[Any]] = {}
 LATER_STAGES: dict[str, StageRecipe[Any]] = {TRANSFORMER.name: TRANSFORMER, ENCODER.name: ENCODER}
@@ -33,6 +36,8 @@ def all_presets() -> dict[str, Preset[Any]]:
 
 def find_preset(name: str) -> tuple[Recipe[Any], Preset[Any]]:
     """Return the recipe that has a preset of this name, and that preset."""
+    if name in REPLACED_PRESETS:
+        raise PosableError(f"The {name} preset is now part of {REPLACED_PRESETS[name]}. Leave out --preset.")
     recipe = choose_preset({name: recipe for recipe in RECIPES.values() for name in recipe.presets}, name)
     return recipe, recipe.presets[name]
 

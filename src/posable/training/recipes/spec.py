@@ -77,14 +77,21 @@ class Conditions(NamedTuple):
     placement: Placement
     origin: Model | None  # the --from model
     picture_side: Callable[[], int]  # measures the typical side of the training pictures
-    some_pictures: Callable[[int, int], list[Image.Image]]  # reads at most so many of them, as squares of this size
 
 
-def unchanged(hyperparameters: H, conditions: Conditions) -> tuple[int, H]:
+class Adapted(NamedTuple, Generic[H]):
+    """What a preset has chosen for a new run."""
+
+    resolution: int
+    hyperparameters: H
+    networks: Networks | None = None  # in place of the preset's own, for a run without --from
+
+
+def unchanged(hyperparameters: H, conditions: Conditions) -> Adapted[H]:
     """Return the resolution and the hyperparameters as they are. It is the default of `Preset.adapt`."""
     if conditions.resolution is None:
         raise PosableError("This preset has no resolution of its own. Give --resolution.")
-    return conditions.resolution, hyperparameters
+    return Adapted(conditions.resolution, hyperparameters)
 
 
 @dataclass(frozen=True)
@@ -100,9 +107,7 @@ class Preset(Generic[H]):
     optional_losses: Mapping[str, str] = field(default_factory=dict)  # the weight that each `--without` name zeroes
     schedules: Mapping[str, Schedule] = field(default_factory=dict)  # the first is the default
     saves: SaveSchedule = field(default_factory=SaveSchedule)
-    adapt: Callable[[H, Conditions], tuple[int, H]] = unchanged  # returns a new run's resolution and hyperparameters
-    # Returns the networks for a new run without --from, once `adapt` has set the resolution, in place of `networks`.
-    size_networks: Callable[[H, Conditions], Networks] | None = None
+    adapt: Callable[[H, Conditions], Adapted[H]] = unchanged
 
 
 @dataclass(frozen=True)
@@ -133,6 +138,8 @@ class StageOutputs:
     metrics: Callable[[], dict[str, float]]
     judged_by: str  # the metric that is lowest for the best model
     checks: Mapping[str, Check] = field(default_factory=dict)  # by metric
+    warnings: Sequence[str] = ()  # about the whole run; they were given before it began, and go into its report
+    preview: Callable[[], Sheets] = dict  # the sheets that are quick enough to draw when the run is told to stop
     restart_from: Path | None = None  # the model to suggest for --from if the stage diverges
 
 

@@ -237,6 +237,7 @@ class Run(_Message):
     seconds_left: float | None
     sampled_step: int | None
     warnings: list[str]
+    verdict: str | None
     problem: str | None
 
 

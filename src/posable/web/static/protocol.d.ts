@@ -453,6 +453,7 @@ export interface Run {
   seconds_left: number | null;
   sampled_step: number | null;
   warnings: Array<string>;
+  verdict: string | null;
   problem: string | null;
 }
 

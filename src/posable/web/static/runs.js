@@ -56,9 +56,9 @@ export function showRun(run) {
 }
 
 /** @param {Run} run */
-function statusOf({ state, survey, activity, minutes, seconds_left: seconds }) {
+function statusOf({ state, survey, activity, minutes, seconds_left: seconds, verdict, warnings }) {
   if (state === "new") return survey ? `Usable pictures: ${survey.pictures}.` : "";
-  if (state === "finished") return `Finished, after ${durationOf(60 * minutes)}.`;
+  if (state === "finished") return `Finished, after ${durationOf(60 * minutes)}.${verdict && !warnings.includes(verdict) ? ` ${verdict}` : ""}`;
   return `${state === "training" ? activity : STATES[state]}. About ${durationOf(seconds ?? 60 * minutes)} left.`;
 }
 

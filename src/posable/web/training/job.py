@@ -40,6 +40,7 @@ class Status(BaseModel):
     seconds_left: float | None = None
     sampled_step: int | None = None  # the generator's step that the sheet of samples shows
     warnings: list[str] = []
+    verdict: str | None = None  # whether the finished generator poses; if it does not, this is among the warnings too
     problem: str | None = None
     is_finished: bool = False
 

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.encoder import View
+from posable.core.transfer import upload
 
 _SLICES = 32
 _PATCH = 5
@@ -24,7 +25,7 @@ def sliced_wasserstein(real: Tensor, fake: Tensor, random: torch.Generator) -> T
     It is squared, and in units of the real vectors' variance.
     """
     channels = real.shape[1]
-    directions = F.normalize(torch.randn(min(_SLICES, 2 * channels), channels, generator=random)).to(real.device)
+    directions = upload(F.normalize(torch.randn(min(_SLICES, 2 * channels), channels, generator=random)), real.device)
     wanted, drawn = ((directions @ maps.float().transpose(0, 1).flatten(1)).sort().values for maps in (real, fake))
     return F.mse_loss(drawn, wanted) / (wanted.var(1).mean() + _LEAST_VARIANCE)
 

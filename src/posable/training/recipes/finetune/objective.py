@@ -25,7 +25,8 @@ from posable.training.recipes import lcgan_equations as equations
 from posable.training.recipes.finetune.losses import statistics_loss
 from posable.training.recipes.spec import Hyperparameters
 
-_CPU_VALUES = 1 << 24  # in the feature maps of one pass. A CPU gives no error when its memory runs out
+# In the feature maps of one pass. A CPU or a Mac starts to swap, and only CUDA says in time that its memory is full.
+_MOST_VALUES = 1 << 24
 _LARGEST_FOR_CPU = 256
 
 
@@ -63,9 +64,9 @@ class FinetuneObjective(GeneratorObjective):
             "generator": torch.optim.Adam(groups, betas=(0.5, 0.99), fused=True),
             "discriminator": torch.optim.Adam(self.aux_networks.parameters(), hp.discriminator_lr, (0.5, 0.99)),
         }
-        if placement.device.type == "cpu":
+        if placement.device.type != "cuda":
             values = sum(stage.size**2 * stage.channels for stage in generator.stages)
-            while hp.batch * values > _CPU_VALUES * self.accumulation_steps and self.accumulation_steps < hp.batch:
+            while hp.batch * values > _MOST_VALUES * self.accumulation_steps and self.accumulation_steps < hp.batch:
                 self.accumulation_steps *= 2
 
     def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:

@@ -11,7 +11,7 @@ from posable.models.generators.stylegan.mobile import MobileStyleGAN
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.training.config import SaveSchedule
 from posable.training.recipes.finetune.objective import FinetuneHyperparameters, FinetuneObjective
-from posable.training.recipes.spec import Augmentation, Conditions, Networks, Preset, Recipe
+from posable.training.recipes.spec import Adapted, Augmentation, Conditions, Networks, Preset, Recipe
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def _ask_for_model(*_: object) -> NoReturn:
     raise PosableError("This preset fine-tunes a trained model. Give one with --from, or leave out --preset.")
 
 
-def _keep(hp: FinetuneHyperparameters, conditions: Conditions) -> tuple[int, FinetuneHyperparameters]:
-    return conditions.resolution or _ask_for_model(), hp
+def _keep(hp: FinetuneHyperparameters, conditions: Conditions) -> Adapted[FinetuneHyperparameters]:
+    return Adapted(conditions.resolution or _ask_for_model(), hp)
 
 
 def _preset(family: str) -> Preset[FinetuneHyperparameters]:

@@ -15,12 +15,11 @@ from posable.models.generators.lcgan.generator import LCGAN
 from posable.training import distributed
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
-from posable.training.recipes.optimizers import adversarial_soap
+from posable.training.recipes.soap import adversarial_soap
 from posable.training.recipes.spec import Hyperparameters
 
 _CPU_VALUES_AT_ONCE = 1 << 22  # in the largest feature map of a pass
 
-Network = Callable[[Tensor], Tensor]
 Terms = Iterable[tuple[str, Tensor]]
 
 
@@ -64,8 +63,8 @@ class PaperObjective(GeneratorObjective):
             "generator": _optimizer(generator, hp, hp.mapping_lr_multiplier),
             "discriminator": _optimizer(self.discriminator, hp, hp.head_lr_multiplier),
         }
-        self._synthesize: Network = generator.synthesize
-        self._trunk: Network = self.discriminator.trunk
+        self._synthesize = self.compilable(generator.synthesize)
+        self._trunk = self.compilable(self.discriminator.trunk)
         self._rank_batch = _batch_per_rank(hp.batch)
         # Only CUDA says when it is out of memory. Elsewhere, large pictures go one micro-batch at a time.
         values = self._rank_batch * generator.resolution**2 * generator.config.widths[-1]
@@ -121,7 +120,7 @@ class PaperObjective(GeneratorObjective):
         is_grouped = hp.grouped and size % 4 == 0
         z = self._sample_codes(micro_batches, size)
         count = len(z)
-        augmented_like = torch.arange(count)  # pictures that equation 6 compares are augmented alike
+        augmented_like = torch.arange(count, device=z.device)  # pictures that equation 6 compares are augmented alike
         if is_regularised and is_grouped:
             z = self.in_groups(z)
             augmented_like = augmented_like & ~3
@@ -151,11 +150,6 @@ class PaperObjective(GeneratorObjective):
             return Losses({self.optimizers[network]: total}, terms)
 
         return self.optimize(forward, most_splits=self._rank_batch // 2)
-
-    def compile(self) -> None:
-        """Fuse the operations between the convolutions with `torch.compile`. The first steps then take minutes."""
-        self._synthesize = torch.compile(self._synthesize, dynamic=False)
-        self._trunk = torch.compile(self._trunk, dynamic=False)
 
     def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
         if not added_stages:

@@ -7,7 +7,7 @@ from posable.training.budget import Budget
 from posable.training.config import SaveSchedule
 from posable.training.recipes.networks import lcgan_networks
 from posable.training.recipes.paper.objective import PaperHyperparameters, PaperObjective
-from posable.training.recipes.spec import Augmentation, Conditions, Preset, Recipe, Schedule, unchanged
+from posable.training.recipes.spec import Adapted, Augmentation, Conditions, Preset, Recipe, Schedule, unchanged
 
 _PAPER_NETWORK = LCGANConfig(
     blocks="paper",
@@ -30,20 +30,20 @@ _TINY_NETWORK = _PAPER_NETWORK.model_copy(
 _OPTIONAL_LOSSES = {"contrast": "contrast_weight", "spectral": "spectral_weight"}
 
 
-def _fit_micro_batch(hp: PaperHyperparameters, conditions: Conditions) -> tuple[int, PaperHyperparameters]:
+def _fit_micro_batch(hp: PaperHyperparameters, conditions: Conditions) -> Adapted[PaperHyperparameters]:
     """Set the micro-batch to what each of the paper's GPUs held at this size, or without CUDA to what fits a laptop."""
-    resolution, _ = unchanged(hp, conditions)
+    resolution = unchanged(hp, conditions).resolution
     if conditions.placement.device.type == "cuda":
         micro_batch = 4 if resolution > 512 else 8
     else:
         micro_batch = 2 if resolution > 256 else 4  # at 256 px one picture takes gigabytes
-    return resolution, hp.model_copy(update={"micro_batch": micro_batch})
+    return Adapted(resolution, hp.model_copy(update={"micro_batch": micro_batch}))
 
 
-def _scale_r1(hp: PaperHyperparameters, conditions: Conditions) -> tuple[int, PaperHyperparameters]:
+def _scale_r1(hp: PaperHyperparameters, conditions: Conditions) -> Adapted[PaperHyperparameters]:
     """Scale R1's weight, which is the paper's at 256 px, in proportion to the number of pixels."""
-    resolution, _ = unchanged(hp, conditions)
-    return resolution, hp.model_copy(update={"r1_weight": hp.r1_weight * (resolution / 256) ** 2})
+    resolution = unchanged(hp, conditions).resolution
+    return Adapted(resolution, hp.model_copy(update={"r1_weight": hp.r1_weight * (resolution / 256) ** 2}))
 
 
 _PAPER_256 = Preset(

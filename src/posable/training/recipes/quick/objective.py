@@ -1,6 +1,6 @@
 """The quick objective: learn to reconstruct the pictures, then add a discriminator on frozen ResNet features.
 
-For an LC-GAN it keeps the paper's equations 1, 6 and 7. docs/lc-gan.md gives the reasons for the rest.
+docs/lc-gan.md gives the reasons.
 """
 
 from typing import Any, cast
@@ -9,95 +9,73 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import parametrize
 
 from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator, LrGroup
-from posable.data.augment import random_crop, random_perspective, random_shift, random_similarity, recolour
-from posable.models.discriminators.projected import PatchDiscriminator, ProjectedDiscriminator
-from posable.models.encoder.layout import describe_layout
-from posable.models.encoder.warm_start import (
-    ENCODER_SIZE,
-    THUMBNAIL_SOURCE_SIZE,
-    ArticulatedEncoder,
-    PoseFirstEncoder,
-    TurningEncoder,
-    WarmStartEncoder,
-)
+from posable.data.augment import random_crop, random_shift, random_similarity
+from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
 from posable.models.generators.lcgan.generator import LCGAN
-from posable.perception.reconstruction import FEATURE_WEIGHTS, PIXEL_WEIGHT, reconstruction_loss
+from posable.perception.reconstruction import reconstruction_loss
 from posable.perception.resnet import ResNetFeatures
 from posable.training import distributed
 from posable.training.callbacks.dispatch import task
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
+from posable.training.recipes.quick.layout import describe_layout
 from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss, texture_loss
-from posable.training.recipes.quick.optimizer import GeneratorOptimizer, discriminator_optimizer
+from posable.training.recipes.quick.optimizer import BETAS, GeneratorOptimizer
+from posable.training.recipes.quick.warm_start import ENCODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder
 from posable.training.recipes.quick.whole_picture import WholePictureCritic
+from posable.training.recipes.soap import SOAP, WeightGroup
 from posable.training.recipes.spec import Hyperparameters
 
 WARM_START_SIZE = COMPACT_FIRST_PICTURE
 
-_DETAIL = "detail_discriminator"
-_WHOLE = "whole_discriminator"
 _SMALLEST_PASS = 8  # pictures; half of them make one group of 2 by 2 codes
-_HEAD_PICTURES = 6  # real pictures for equation 1
-_PCA_PICTURES = 4096  # the most that the fixed codes are fitted on
+_FITTED_PICTURES = 4096  # the most that the fixed codes are fitted on
 _MIRRORED_PICTURES = 1024  # the most of those whose mirror images are described too
+_ALIGNED_PICTURES = 512  # that a trained generator draws, to show what its codes mean
 
-_Judged = tuple[PatchDiscriminator, View, View]  # with its real and its fake pictures
+_Judged = tuple[ProjectedDiscriminator, View, View]  # with its real and its fake pictures
 
 
 class QuickHyperparameters(Hyperparameters, frozen=True):
-    warm_until: float = 0.4  # the fraction of the budget for reconstruction alone, on small pictures
+    """The quick recipe's hyperparameters. The defaults are those of the `quick` preset."""
+
+    warm_until: float = 0.45  # the fraction of the budget for reconstruction alone, on small pictures
     batch: int = 16  # on each rank
     warm_lr: float = 0.016
     lr: float = 0.003
     # Multipliers of those two learning rates, for the groups of `Generator.lr_groups`.
-    mapping_lr_multiplier: float = 1.0
-    style_lr_multiplier: float = 1.0
+    mapping_lr_multiplier: float = 0.05
+    style_lr_multiplier: float = 2.0
     to_rgb_lr_multiplier: float = 1.0
-    kernel_lr_multiplier: float = 1.0
-    soap: bool = False  # whether the generator's optimiser is SOAP instead of Adam
-    discriminator_soap: bool = False
-    ema_rampup: float = 0.03  # the EMA's half-life, as a fraction of the steps so far
+    kernel_lr_multiplier: float = 5.0
     warm_start_encoder_lr: float = 4e-4
-    discriminator_lr: float = 2e-4
-    projection_lr: float = 5e-3
-    pixel_weight: float = PIXEL_WEIGHT
-    feature_weights: tuple[float, float, float] = FEATURE_WEIGHTS
-    texture_weight: float = 0.0
-    pose_first: bool = False  # whether the codes come from a `PoseFirstEncoder`
-    turning: bool = False  # whether that is a `TurningEncoder`
-    articulated: bool = False  # or an `ArticulatedEncoder`
-    gate_weight: float = 0.0  # with those encoders, most columns of geometry should warp and not draw
+    discriminator_lr: float = 1e-3
+    ema_rampup: float = 0.03  # the EMA's half-life, as a fraction of the steps so far
+    # Each loss is weighed against reconstruction.
+    texture_weight: float = 40.0
     redundancy_weight: float = 0.01
-    adversarial_weight: float = 0.1
-    whole_picture_weight: float = 0.0  # if set, a `WholePictureCritic` judges too
+    gate_weight: float = 10.0  # the learned columns of geometry should warp and not draw
+    adversarial_weight: float = 0.25
+    whole_picture_weight: float = 0.0
+    alignment_weight: float = 3.0  # a new appearance should move nothing
+    color_histogram_weight: float = 8.0  # a new geometry should keep the colours
     # Larger pictures than this meet every loss at half their size, and a second discriminator judges a crop of them.
-    largest_whole: int | None = None
-    lcgan_losses: bool = False  # whether to take equation 1 and the four losses below, which need an LC-GAN
-    contrast_weight: float = 0.004  # small, because the gradient is steep at the paper's temperature
-    spectral_weight: float = 1e-3
-    alignment_weight: float = 0.0  # a new appearance should move nothing
-    color_histogram_weight: float = 0.0  # a new geometry should keep the colours
+    largest_whole: int = 128
     # Early targets are moved, and so is the appearance code's thumbnail, so that only geometry knows small motions.
-    target_nudge: float = 0.6
+    target_nudge: float = 0.3
     thumbnail_nudge: float = 0.7
     # Over the second half of the budget, the learning rate and the weight of reconstruction fall to these fractions.
-    final_lr_fraction: float = 0.25
+    final_lr_fraction: float = 0.1
     final_reconstruction_fraction: float = 0.33
     # A reconstruction is nearer to the mean than its picture. So from the budget's middle on, the real pictures' codes
     # shrink from the first scale to the second, and random codes reach beyond them.
     code_scales: tuple[float, float] = (1.0, 1.0)
-    motion_code_scale: float = 1.0  # a further factor on geometry, except a first column that is exactly normal
-
-    @property
-    def encoder_type(self) -> type[WarmStartEncoder]:
-        if not self.pose_first:
-            return WarmStartEncoder
-        return TurningEncoder if self.turning else ArticulatedEncoder if self.articulated else PoseFirstEncoder
 
     @property
     def lr_multipliers(self) -> dict[LrGroup, float]:
@@ -111,7 +89,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
 
 
 class QuickObjective(GeneratorObjective):
-    """Trains the generator, a warm-start encoder and a projected discriminator, all from one forward pass."""
+    """Trains the generator, a warm-start encoder and the discriminators, all from one forward pass."""
 
     def __init__(self, generator: Generator, hp: QuickHyperparameters, placement: Placement, sample_real: RealSampler):
         super().__init__(generator, sample_real, hp.augment_over)
@@ -119,68 +97,64 @@ class QuickObjective(GeneratorObjective):
         self.placement = placement
         self.is_warm_start = True
         self.resnet = ResNetFeatures(placement)
+        widths = self.resnet.widths
         geometry_dim = generator.geometry_dim or generator.z_dim // 3  # a StyleGAN's z has no parts of its own
-        self.encoder = placement.take(hp.encoder_type(self.resnet.widths, geometry_dim, generator.z_dim - geometry_dim))
-        self.discriminator = placement.take(ProjectedDiscriminator(self.resnet.widths))
-        self.aux_networks.update({"warm_start_encoder": self.encoder, "discriminator": self.discriminator})
-        self._generator_optimizer = GeneratorOptimizer(generator, self.encoder, hp.lr_multipliers, uses_soap=hp.soap)
-        heads = nn.ModuleList([self.discriminator.heads])
+        self.encoder = placement.take(WarmStartEncoder(widths, geometry_dim, generator.z_dim - geometry_dim))
+        self.discriminator = placement.take(ProjectedDiscriminator(widths))
+        self.aux_networks.update({"warm_start": self.encoder, "discriminator": self.discriminator})
+        discriminators = nn.ModuleList([self.discriminator])
         self.detail_discriminator = None
-        if hp.largest_whole and generator.resolution > hp.largest_whole:
-            self.detail_discriminator = placement.take(PatchDiscriminator(self.resnet.widths[:1]))
-            self.aux_networks[_DETAIL] = self.detail_discriminator
-            heads.append(self.detail_discriminator)
-        projections = [*self.discriminator.squeeze.parameters(), *self.discriminator.projections.parameters()]
+        if generator.resolution > hp.largest_whole:
+            self.detail_discriminator = placement.take(ProjectedDiscriminator(widths[:1]))
+            self.aux_networks["detail_discriminator"] = self.detail_discriminator
+            discriminators.append(self.detail_discriminator)
+        self._generator_optimizer = GeneratorOptimizer(generator, self.encoder, hp.lr_multipliers)
         self.optimizers = {
             "generator": self._generator_optimizer.optimizer,
-            "discriminator": discriminator_optimizer(heads, hp.discriminator_lr, uses_soap=hp.discriminator_soap),
-            "projections": torch.optim.Adam(projections, hp.projection_lr, (0.5, 0.99), fused=True),
+            "discriminator": SOAP([WeightGroup(list(discriminators.parameters()), True, hp.discriminator_lr)], BETAS),
         }
         self.critic = WholePictureCritic(placement) if hp.whole_picture_weight else None
         if self.critic:
-            self.aux_networks[_WHOLE] = self.critic.discriminator
-            self.optimizers[_WHOLE] = self.critic.optimizer
+            self.aux_networks["whole_discriminator"] = self.critic.discriminator
+            self.optimizers["whole_discriminator"] = self.critic.optimizer
+        self._synthesize_at = self.compilable(generator.synthesize_at)
+        self._features = self.compilable(self.resnet)
+        self._has_gates = any(slot.is_gate for slot in generator.slots)
+
+    @property
+    def is_prepared(self) -> bool:
+        return bool(self.encoder.is_fitted)
 
     @torch.no_grad()
     def prepare(self, step: Step, picture_count: int, *, is_inherited: bool) -> None:
-        """Fit the fixed codes to the pictures, and start each mapping with its strongest axis first."""
-        wanted = min(_PCA_PICTURES, 16 * picture_count)
-        batches = []
-        mirrored = []
-        with task("fitting the codes", wanted) as advance:
-            for done in range(0, wanted, self.hp.batch):
-                real = _resized(self.sample_real(step, self.hp.batch), ENCODER_SIZE)
-                thumbnails = self._thumbnails(real, step)
-                if self.hp.pose_first and done // self.hp.batch % 2:  # the pose coordinates also see moved targets
-                    real = random_similarity(real, self.hp.target_nudge, step.random)
-                batches.append(self.encoder.describe(thumbnails, self.resnet(real)))
-                if self.hp.pose_first and not is_inherited and done < _MIRRORED_PICTURES:
-                    mirrored.append(describe_layout(self.resnet(real.flip(3))))
-                advance(self.hp.batch)
-        descriptions = torch.cat(batches)
-        if not is_inherited:
-            if isinstance(self.encoder, PoseFirstEncoder):
-                self.encoder.choose_pose(descriptions, torch.cat(mirrored), picture_count)
-            deviations = self.encoder.choose_components(descriptions, picture_count)
-            first = 1 if self.hp.pose_first else 3
-            falling = torch.arange(first, first + self.generator.z_dim - len(deviations)).rsqrt()
-            geometry = _with_unit_rms(falling).to(self.generator.device)
-            appearance = _with_unit_rms(deviations**0.7).to(self.generator.device)
+        """Fit the fixed codes to the pictures, and make them and the generator agree on what each column means."""
+        descriptions, mirrored_layouts = self._describe_real(step, min(_FITTED_PICTURES, 16 * picture_count))
+        if self.is_prepared:
+            self.encoder.calibrate(descriptions, picture_count)
+            return
+        deviations = self.encoder.fit(descriptions, mirrored_layouts, picture_count)
+        self.encoder.calibrate(descriptions, picture_count)
+        if is_inherited:
+            z = self.sample_z(step, _ALIGNED_PICTURES)
+            drawn = (self._draw(batch, self._warm_start_shape).clamp(-1, 1) for batch in z.split(self.hp.batch))
+            self.encoder.align(torch.cat([self._encode(each, each, step)[1] for each in drawn]), z)
+        else:  # each mapping starts with its strongest axis first
+            falling = torch.arange(1, 1 + self.generator.z_dim - len(deviations)).rsqrt()
+            geometry, appearance = (
+                _with_unit_rms(each).to(self.generator.device) for each in (falling, deviations**0.7)
+            )
             self.generator.init_for_warm_start(geometry, appearance, WARM_START_SIZE)
-        self.encoder.whiten(descriptions, picture_count)
 
     def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
-        """Start a discriminator afresh if only this run has it, and drop one that only the earlier run had."""
-        optional = (_DETAIL, _WHOLE)
-        fresh = {name: weight for name, weight in self.aux_networks.state_dict().items() if name.startswith(optional)}
-        kept = {name: weight for name, weight in weights.items() if name in fresh or not name.startswith(optional)}
-        return fresh | kept
+        """Start a network afresh if only this run has it, and drop one that only the earlier run had."""
+        return {name: weights.get(name, fresh) for name, fresh in self.aux_networks.state_dict().items()}
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         # A larger budget on resuming lowers the progress, which must not bring the warm start back.
         self.is_warm_start = self.is_warm_start and step.progress < self.hp.warm_until
         self._set_learning_rates(step)
-        report = self.optimize(lambda _: self._forward(step), most_splits=max(1, self.hp.batch // _SMALLEST_PASS))
+        losses = self._warm_start_losses if self.is_warm_start else self._all_losses
+        report = self.optimize(lambda _: losses(step), most_splits=max(1, self.hp.batch // _SMALLEST_PASS))
         distributed.all_reduce_mean([self.encoder.correlation])
         if not self.is_warm_start:
             self.adapt_augmentation(report, self.hp.batch // 2 * distributed.world_size())
@@ -188,119 +162,71 @@ class QuickObjective(GeneratorObjective):
         self.update_ema(0.5 ** (1 / half_life))
         return report
 
-    def _forward(self, step: Step) -> Losses:
-        """Compute every loss of one pass.
-
-        In the warm start the whole batch is reconstructed. After it, half is reconstructed and half comes from random
-        codes, and the discriminator takes both halves as fake.
-        """
+    def _warm_start_losses(self, step: Step) -> Losses:
+        """Reconstruct a whole batch of small pictures."""
         hp = self.hp
-        batch = hp.batch // self.accumulation_steps
-        rebuilt = batch if self.is_warm_start else batch // 2
-        is_regularised = hp.lcgan_losses and not self.is_warm_start and step.number % 2 == 0
+        real = _resized(self.sample_real(step, hp.batch // self.accumulation_steps), self._warm_start_shape)
+        nudge = float(np.interp(step.progress / hp.warm_until, [0.5, 0.9], [hp.target_nudge, 0]))
+        moved = random_similarity(real, nudge, step.random)
+        features, codes, redundancy = self._encode(real, moved, step)
+        is_as_encoded = moved.shape[2:] == (ENCODER_SIZE, ENCODER_SIZE)
+        target = View(moved, features) if is_as_encoded else self._view(moved)
+        drawn = self._view(self._draw(codes, moved.shape[2:]))
+        total, terms = self._reconstruction_terms([(self.discriminator, target, drawn)], redundancy, step)
+        return Losses({self.optimizers["generator"]: total}, terms)
 
-        targets, codes, redundancy = self._encode_real(step, rebuilt)
-        random_codes = self.sample_z(step, batch - rebuilt)
-        z = torch.cat([codes, self.in_groups(random_codes) if is_regularised else random_codes])
-        size = targets.pictures.shape[-1]
-        drawn = _resized(self.generator.synthesize_at(self.generator.map(z), size), size)
-        shown = self._augmented(targets.pictures, drawn, step)
-        judged = self._views(targets, shown, step)
-        _, real, fake = judged[0]
+    def _all_losses(self, step: Step) -> Losses:
+        """Reconstruct half a batch, and draw the other half from random codes. Both halves count as fake."""
+        hp = self.hp
+        half = hp.batch // self.accumulation_steps // 2
+        is_grouped = step.number % 2 == 0 and bool(hp.alignment_weight or hp.color_histogram_weight)
+        real = self.sample_real(step, half)
+        _, codes, redundancy = self._encode(real, real, step)
+        codes = codes * float(np.interp(step.progress, [0.5, 0.65], hp.code_scales))
+        random_codes = self.sample_z(step, half)
+        drawn = self._draw(
+            torch.cat([codes, self.in_groups(random_codes) if is_grouped else random_codes]), real.shape[2:]
+        )
+        shown = self._augmented(real, drawn, step)
+        judged = self._views(shown, step)
 
-        reconstruction = reconstruction_loss(_first(fake, rebuilt), real, hp.pixel_weight, hp.feature_weights)
-        terms = {"reconstruction": reconstruction}
-        if hp.texture_weight:
-            textures = [texture_loss(_first(ours, rebuilt).features, theirs.features) for _, theirs, ours in judged]
-            terms["texture"] = torch.stack(textures).sum()
-            reconstruction = reconstruction + hp.texture_weight * terms["texture"]
-        minimised = {}
-        total = step.linear_decay(hp.final_reconstruction_fraction) * reconstruction
-        total = total + hp.redundancy_weight * redundancy
-        if isinstance(self.encoder, PoseFirstEncoder):
-            terms["gates"] = gate_loss(cast(LCGAN, self.generator), self.encoder.gated_columns)
-            total = total + hp.gate_weight * terms["gates"]
-        if is_regularised:
-            terms |= self._separation_terms(fake, drawn, rebuilt)
-            total = total + hp.contrast_weight * terms["contrast"] + hp.spectral_weight * terms["spectral"]
+        total, terms = self._reconstruction_terms(judged, redundancy, step)
+        terms |= self._adversarial_terms(judged)
+        total = total + hp.adversarial_weight * terms["generator"]
+        minimised = {self.optimizers["discriminator"]: terms["discriminator"]}
+        if self.critic:
+            terms["whole_generator"], terms["whole_discriminator"] = self.critic.losses(shown[0], shown[1], step)
+            total = total + hp.whole_picture_weight * terms["whole_generator"]
+            minimised[self.critic.optimizer] = terms["whole_discriminator"]
+        if is_grouped:
+            features = judged[0][2].features[1][half:]
+            by_geometry = drawn[half:].unflatten(0, (-1, 2, 2)).transpose(0, 1).flatten(1, 2)
+            terms["alignment"] = alignment_loss(features[0::2], features[1::2])
+            terms["color_histogram"] = color_histogram_loss(*by_geometry)
             total = total + hp.alignment_weight * terms["alignment"]
             total = total + hp.color_histogram_weight * terms["color_histogram"]
-        if not self.is_warm_start:
-            terms |= self._adversarial_terms(judged)
-            minimised["discriminator"] = terms["discriminator"]
-            total = total + hp.adversarial_weight * terms["generator"]
-            if self.critic:
-                terms["whole_generator"], terms[_WHOLE] = self.critic.losses(shown[0], shown[1], step)
-                minimised[_WHOLE] = terms[_WHOLE]
-                total = total + hp.whole_picture_weight * terms["whole_generator"]
-        # The projection heads are of no use before the warm start ends, and need only its last third to learn.
-        if hp.lcgan_losses and step.number % 4 == 1 and step.progress >= 2 / 3 * hp.warm_until:
-            terms["head_contrast"] = self._head_contrast(_first(real, _HEAD_PICTURES), step)
-            minimised["projections"] = terms["head_contrast"]
-        minimised["generator"] = total
-        return Losses({self.optimizers[name]: loss for name, loss in minimised.items()}, terms)
+        return Losses(minimised | {self.optimizers["generator"]: total}, terms)
 
-    def _encode_real(self, step: Step, count: int) -> tuple[View, Tensor, Tensor]:
-        """Sample real pictures at the size being trained. Returns them, their codes and the encoder's own loss."""
-        real = self.sample_real(step, count)
-        if self.is_warm_start:
-            real = _resized(real, min(self.generator.resolution, WARM_START_SIZE))
-        thumbnails = self._thumbnails(real, step)
-        if self.is_warm_start:
-            strength = np.interp(step.progress / self.hp.warm_until, [0.5, 0.9], [self.hp.target_nudge, 0])
-            real = random_similarity(real, float(strength), step.random)
-        features = self.resnet(_resized(real, ENCODER_SIZE))
-        codes, redundancy = self.encoder(thumbnails, features, self.sample_z(step, count))
-        scales = codes.new_full(codes.shape[1:], float(np.interp(step.progress, [0.5, 0.65], self.hp.code_scales)))
-        scales[int(self.hp.pose_first) : self.generator.geometry_dim] *= self.hp.motion_code_scale
-        return View(real, features), scales * codes, redundancy
-
-    def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
-        return random_similarity(_resized(real, THUMBNAIL_SOURCE_SIZE), self.hp.thumbnail_nudge, step.random)
-
-    def _augmented(self, targets: Tensor, fake: Tensor, step: Step) -> list[Tensor]:
-        """Apply adaptive augmentation, if it is on, to the real and the fake pictures."""
-        if self.augmentation is None or self.is_warm_start:
-            return [targets, fake]
-        # Pictures that a loss compares are changed alike: a target and its copy, and each group of four.
-        changes = self.augmentation.draw(len(fake), step.random)
-        rows = torch.arange(len(fake))
-        alike = rows.where(rows < len(targets), rows & ~3)
-        return [changes.take(rows[: len(targets)]).apply(targets), changes.take(alike).apply(fake)]
-
-    def _views(self, targets: View, shown: list[Tensor], step: Step) -> list[_Judged]:
-        """Return what each patch discriminator sees of the real and the fake pictures. The first serves every loss."""
-        if self.is_warm_start and shown[0].shape[-1] == ENCODER_SIZE:
-            return [(self.discriminator, targets, View(shown[1], self.resnet(shown[1])))]
-        details: list[_Judged] = []
-        if self.detail_discriminator and not self.is_warm_start:
-            crops = random_crop(shown, shown[0].shape[-1] // 2, step.random)
-            real, fake = (View(pictures, self.resnet(pictures, depth=1)) for pictures in crops)
-            details.append((self.detail_discriminator, real, fake))
-            shown = [F.avg_pool2d(pictures, 2) for pictures in shown]
-        # One shift for both hides the ResNet's strides from the generator.
-        real, fake = (View(pictures, self.resnet(pictures)) for pictures in random_shift(shown, step.random))
-        return [(self.discriminator, real, fake), *details]
-
-    def _separation_terms(self, fake: View, drawn: Tensor, first: int) -> dict[str, Tensor]:
-        """Return equations 6 and 7 and the two direct losses, for the groups of 2 by 2 codes from row `first` on.
-
-        Equation 6 needs no extra pass, because each picture's positive and negative are in its group.
-        """
-        second_layer = fake.features[1]
+    def _reconstruction_terms(
+        self, judged: list[_Judged], redundancy: Tensor, step: Step
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the weighted sum of the losses that both phases have, and those to log. Copies lead the fakes."""
+        hp = self.hp
+        pairs = [(_first(fake, len(real.pictures)), real) for _, real, fake in judged]
         terms = {
-            "contrast": equations.separation_loss(*self.discriminator.embed(second_layer[first:]).in_groups()),
-            "spectral": equations.spectral_loss(cast(LCGAN, self.generator)),
+            "reconstruction": reconstruction_loss(*pairs[0]),
+            "texture": torch.stack([texture_loss(copy.features, real.features) for copy, real in pairs]).sum(),
         }
-        features = second_layer[first:]
-        by_geometry = drawn[first:].unflatten(0, (-1, 2, 2)).transpose(0, 1).flatten(1, 2)
-        terms["alignment"] = alignment_loss(features[0::2], features[1::2])
-        terms["color_histogram"] = color_histogram_loss(*by_geometry)
-        return terms
+        total = terms["reconstruction"] + hp.texture_weight * terms["texture"]
+        total = step.linear_decay(hp.final_reconstruction_fraction) * total + hp.redundancy_weight * redundancy
+        if self._has_gates:
+            terms["gates"] = gate_loss(cast(LCGAN, self.generator), self.encoder.learned_axes)
+            total = total + hp.gate_weight * terms["gates"]
+        return total, terms
 
     def _adversarial_terms(self, judged: list[_Judged]) -> dict[str, Tensor]:
         """Return equations 5 and 3, averaged over positions and summed over the discriminators' heads."""
-        with self.placement.autocast():
+        with self.placement.autocast(), parametrize.cached():  # real and fake share one spectral normalisation
             real_logits = [logits for discriminator, real, _ in judged for logits in discriminator.logits(*real)]
             fake_logits = [logits for discriminator, _, fake in judged for logits in discriminator.logits(*fake)]
         return {
@@ -309,11 +235,65 @@ class QuickObjective(GeneratorObjective):
             "real_sign": torch.stack([logits.detach().sign().mean() for logits in real_logits]).mean(),
         }
 
-    def _head_contrast(self, real: View, step: Step) -> Tensor:
-        """Return equation 1, which trains the projection heads on augmentations of real pictures."""
-        changed = torch.cat([random_perspective(real.pictures, step.random), recolour(real.pictures, step.random)])
-        second_layer = torch.cat([real.features[1], self.resnet(changed, depth=2)[1]])
-        return equations.separation_loss(*self.discriminator.embed(second_layer).thirds())
+    def _describe_real(self, step: Step, count: int) -> tuple[Tensor, Tensor]:
+        """Describe so many samples of the pictures, and the layouts of the first few's mirror images."""
+        descriptions = []
+        mirrored_layouts = []
+        with task("fitting the codes", count) as advance:
+            for done in range(0, count, self.hp.batch):
+                real = _resized(self.sample_real(step, self.hp.batch), (ENCODER_SIZE, ENCODER_SIZE))
+                thumbnails = self._thumbnails(real, step)
+                if done // self.hp.batch % 2:  # the pose coordinates also see moved targets
+                    real = random_similarity(real, self.hp.target_nudge, step.random)
+                descriptions.append(self.encoder.describe(thumbnails, self.resnet(real)))
+                if done < _MIRRORED_PICTURES:
+                    mirrored_layouts.append(describe_layout(self.resnet(real.flip(3))))
+                advance(self.hp.batch)
+        return torch.cat(descriptions), torch.cat(mirrored_layouts)
+
+    def _encode(self, real: Tensor, moved: Tensor, step: Step) -> tuple[list[Tensor], Tensor, Tensor]:
+        """Return the features that the encoder read of pictures, their codes, and the encoder's own loss."""
+        features = self.resnet(_resized(moved, (ENCODER_SIZE, ENCODER_SIZE)))
+        codes, redundancy = self.encoder(self._thumbnails(real, step), features, self.sample_z(step, len(real)))
+        return features, codes, redundancy
+
+    def _thumbnails(self, real: Tensor, step: Step) -> Tensor:
+        small = _resized(real, (THUMBNAIL_SOURCE_SIZE, THUMBNAIL_SOURCE_SIZE))
+        return random_similarity(small, self.hp.thumbnail_nudge, step.random)
+
+    def _draw(self, z: Tensor, shape: tuple[int, ...]) -> Tensor:
+        return _resized(self._synthesize_at(self.generator.map(z), max(shape)), shape)
+
+    @property
+    def _warm_start_shape(self) -> tuple[int, int]:
+        height, width = self.generator.stages[-1].shape
+        reduction = max(1, max(height, width) // WARM_START_SIZE)
+        return height // reduction, width // reduction
+
+    def _augmented(self, real: Tensor, fake: Tensor, step: Step) -> list[Tensor]:
+        """Apply adaptive augmentation, if it is on, to the real and the fake pictures."""
+        if self.augmentation is None:
+            return [real, fake]
+        # Pictures that a loss compares are changed alike: a target and its copy, and each group of four.
+        changes = self.augmentation.draw(len(fake), step.random)
+        rows = torch.arange(len(fake), device=fake.device)
+        alike = rows.where(rows < len(real), rows & ~3)
+        return [changes.take(rows[: len(real)]).apply(real), changes.take(alike).apply(fake)]
+
+    def _views(self, shown: list[Tensor], step: Step) -> list[_Judged]:
+        """Return what each patch discriminator sees of the real and the fake pictures. The first serves every loss."""
+        details: list[_Judged] = []
+        if self.detail_discriminator:
+            crops = random_crop(shown, max(shown[0].shape[2:]) // 2, step.random)
+            real, fake = (View(pictures, self.resnet(pictures, depth=1)) for pictures in crops)
+            details.append((self.detail_discriminator, real, fake))
+            shown = [F.avg_pool2d(pictures, 2) for pictures in shown]
+        # One shift for both hides the ResNet's strides from the generator.
+        real, fake = map(self._view, random_shift(shown, step.random))
+        return [(self.discriminator, real, fake), *details]
+
+    def _view(self, pictures: Tensor) -> View:
+        return View(pictures, self._features(pictures))
 
     def _set_learning_rates(self, step: Step) -> None:
         hp = self.hp
@@ -321,7 +301,7 @@ class QuickObjective(GeneratorObjective):
             lr = float(np.interp(step.progress / hp.warm_until, [0.6, 1], [hp.warm_lr, hp.lr]))
         else:
             lr = hp.lr * step.linear_decay(hp.final_lr_fraction)
-        warmup = min(1, (step.number + 1) / 20)  # Adam's first steps are its largest
+        warmup = min(1, (self.optimizers["generator"].param_groups[0]["step"] + 2) / 20)  # Adam's first are its largest
         encoder_lr = hp.warm_start_encoder_lr * min(1, lr / hp.lr)
         self._generator_optimizer.set_rates(lr * warmup, encoder_lr * warmup, 0.9 if self.is_warm_start else 0.5)
 
@@ -341,7 +321,7 @@ def _with_unit_rms(values: Tensor) -> Tensor:
     return values / values.square().mean().sqrt()
 
 
-def _resized(pictures: Tensor, size: int) -> Tensor:
-    if pictures.shape[-1] == size:
+def _resized(pictures: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if pictures.shape[2:] == shape:
         return pictures
-    return F.interpolate(pictures, size, mode="bicubic", antialias=True).clamp(-1, 1)
+    return F.interpolate(pictures, shape, mode="bicubic", antialias=True).clamp(-1, 1)

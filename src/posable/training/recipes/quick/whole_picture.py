@@ -11,7 +11,7 @@ from posable.core.devices import Placement
 from posable.models.discriminators.lcgan import Discriminator
 from posable.training.objective import Step
 from posable.training.recipes import lcgan_equations as equations
-from posable.training.recipes.optimizers import adversarial_soap
+from posable.training.recipes.soap import adversarial_soap
 
 _WIDTHS = (64, 64, 64, 32, 16)  # at 4, 8, ... px
 _SIZE = 2 << len(_WIDTHS)  # it sees pictures of every size at this one

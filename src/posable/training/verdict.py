@@ -1,0 +1,34 @@
+"""Says in plain words whether a trained generator can be posed, and warns of sets that are unlikely to give one."""
+
+from collections.abc import Mapping
+
+from posable.training.callbacks.events import Notice
+
+# Both are fractions of the motion between unrelated samples. Two looks never match exactly, so a sound split gives a
+# new look about a half, and no split gives it 1.
+_MOST_LOOK_MOTION = 0.8
+_LEAST_POSE_MOTION = 0.7
+_FEWEST_PICTURES = 100
+
+_ADVICE = "Train for longer, or use more pictures of one kind of subject, cropped to that subject."
+
+
+def pose_verdict(metrics: Mapping[str, float]) -> Notice | None:
+    """Return what a validation says of the split between pose and look, or None if it did not measure that."""
+    if not {"pose_motion", "look_motion"} <= metrics.keys():
+        return None
+    pose, look = metrics["pose_motion"], metrics["look_motion"]
+    figures = f"a new pose moves things {pose:.0%} as far as a new picture does, and a new look {look:.0%}"
+    if pose < _LEAST_POSE_MOTION:
+        return Notice(f"This model barely poses: {figures}. {_ADVICE}", is_warning=True)
+    if look > _MOST_LOOK_MOTION:
+        return Notice(f"A new look does not leave the subject in place: {figures}. {_ADVICE}", is_warning=True)
+    return Notice(f"The pose moves the subject, and a new look mostly leaves it in place: {figures}.")
+
+
+def small_set_warning(picture_count: int) -> str | None:
+    """Return a warning if there are too few pictures to learn a subject from."""
+    if picture_count >= _FEWEST_PICTURES:
+        return None
+    pictures = "1 picture is" if picture_count == 1 else f"{picture_count} pictures are"
+    return f"{pictures} too few to learn from: expect blurred copies that barely pose. Give a few hundred, or a video."
