@@ -1,5 +1,7 @@
-"""Measure how many new pictures a second the page shows while the pointer circles in a drag.
+"""Measure how many changing frames a second the page shows while the pointer circles in a drag, and how sharp they are.
 
+The canvas is read on each of the browser's frames. Detail is the mean absolute Laplacian of its middle half, as a
+fraction of the still picture's before the drag.
 Chromium and the server share the same cores. With --against, another checkout's server takes turns with this one's.
 """
 
@@ -7,37 +9,61 @@ import math
 import os
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from contextlib import ExitStack, contextmanager
+from itertools import chain
+from statistics import median
+from typing import NamedTuple
 
 from harness import machine, parser
 from playwright.sync_api import expect, sync_playwright
 
-import posable
-
 SECONDS = 6
 ROUNDS = 3
 PINS = ([], [(0.36, 0.53), (0.64, 0.53)])
-# The server sends only pictures that differ from the one before, so each one that is drawn is new.
-COUNT_PICTURES = """() => {
-  window.pictures = 0;
-  const draw = CanvasRenderingContext2D.prototype.drawImage;
-  CanvasRenderingContext2D.prototype.drawImage = function (...args) {
-    draw.apply(this, args);
-    window.pictures += 1;
+SAMPLE_EVERY = 7  # changing frames: keeping the middle of each would slow the page
+WATCH = """(sampleEvery) => {
+  const canvas = document.querySelector("#picture");
+  const { width, height } = canvas;
+  const read = (...box) => canvas.getContext("2d").getImageData(...box);
+  const middle = () => read(width / 4, height / 4, width / 2, height / 2);
+  const line = () => read(0, 0.62 * height, width, 1).data;
+  const seen = (window.seen = { changes: 0, solved: 0, samples: [middle()] });
+  let last = line();
+  const look = () => {
+    const now = line();
+    if (now.some((value, at) => value !== last[at]) && ++seen.changes % sampleEvery === 0) seen.samples.push(middle());
+    last = now;
+    requestAnimationFrame(look);
   };
+  look();
+  const decode = createImageBitmap;
+  window.createImageBitmap = (file) => (seen.solved++, decode(file));
 }"""
+DETAILS = """() => seen.samples.map(({ data, width }) => {
+  const row = 4 * width;
+  let sum = 0;
+  for (let at = row + 1; at < data.length - row; at += 4) {
+    const isInside = at % row > 4 && at % row < row - 4;
+    if (isInside) sum += Math.abs(4 * data[at] - data[at - 4] - data[at + 4] - data[at - row] - data[at + row]);
+  }
+  return sum;
+})"""
 
 
-def pictures_per_second(page, address, pins):
+class Measured(NamedTuple):
+    changing: float  # frames a second
+    solved: float  # of those, the ones that the server drew
+    details: list[float]
+
+
+def measured_drag(page, address, pins):
     page.goto(address)
     expect(page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
-    box = page.locator("canvas").bounding_box()
+    box = page.locator("#picture").bounding_box()
 
     def at(x, y):
         return box["x"] + x * box["width"], box["y"] + y * box["height"]
@@ -46,11 +72,16 @@ def pictures_per_second(page, address, pins):
         page.mouse.click(*at(*pin))
     page.mouse.move(*at(0.5, 0.68))
     page.mouse.down()
-    page.evaluate(COUNT_PICTURES)
+    page.evaluate(WATCH, SAMPLE_EVERY)
     began = time.perf_counter()
     while (now := time.perf_counter() - began) < SECONDS:
         page.mouse.move(*at(0.5 + 0.06 * math.sin(3 * now), 0.62 + 0.06 * math.cos(3 * now)))
-    return page.evaluate("window.pictures") / (time.perf_counter() - began)
+    changes, solved = page.evaluate("[seen.changes, seen.solved]")
+    seconds = time.perf_counter() - began
+    still, *details = page.evaluate(DETAILS)
+    page.keyboard.press("Escape")  # so that the server is idle in the next round
+    expect(page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
+    return Measured(changes / seconds, solved / seconds, [each / still for each in details])
 
 
 @contextmanager
@@ -72,24 +103,23 @@ def main():
     arguments = parser(__doc__, datasets=False)
     arguments.add_argument("--against", metavar="SRC", help="the src folder of another checkout")
     options = arguments.parse_args()
-    model = posable.load(options.model)
-    latent = model.map(model.z_for([0]))
-    one_picture = min(timeit.repeat(lambda: model.synthesize(latent), number=10, repeat=5)) / 10
-    print(f"{machine()}, {model.generator.compute_dtype}: one picture takes {one_picture * 1000:.1f} ms")
+    print(machine())
     with ExitStack() as stack:
         sources = [None, *filter(None, [options.against])]
         addresses = {source: stack.enter_context(serving(options.model, source))[0] for source in sources}
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
         for pins in PINS:
-            rates = {source: [] for source in sources}
+            drags = {source: [] for source in sources}
             for source in sources * ROUNDS:
                 with browser.new_page() as page:
-                    rates[source].append(pictures_per_second(page, addresses[source], pins))
-            for source, each in rates.items():
-                rate = statistics.median(each)
+                    drags[source].append(measured_drag(page, addresses[source], pins))
+            for source, each in drags.items():
+                rates, solved, samples = zip(*each, strict=True)
+                details = [*chain(*samples)]
                 print(
-                    f"{source or 'This checkout'}, {len(pins)} pins: {rate:.1f} frames a second "
-                    f"({min(each):.1f} to {max(each):.1f}), each {1 / rate / one_picture:.1f} pictures' time"
+                    f"{source or 'This checkout'}, {len(pins)} pins: {median(rates):.1f} changing frames a second "
+                    f"({min(rates):.1f} to {max(rates):.1f}), {median(solved):.1f} from the server, "
+                    f"detail {median(details):.2f} (least {min(details):.2f})"
                 )
 
 

@@ -9,9 +9,18 @@ import subprocess
 import sys
 import time
 
-from frame_rate import COUNT_PICTURES, serving
+from frame_rate import serving
 from harness import machine, parser
 from playwright.sync_api import sync_playwright
+
+COUNT_PICTURES = """() => {
+  window.pictures = 0;
+  const draw = CanvasRenderingContext2D.prototype.drawImage;
+  CanvasRenderingContext2D.prototype.drawImage = function (...args) {
+    draw.apply(this, args);
+    window.pictures += 1;
+  };
+}"""
 
 
 def seconds_to_import_torch():

@@ -1,13 +1,16 @@
-"""Reading and setting the sliders of an edit. The directions themselves are found in analysis/."""
+"""Reading and setting the sliders of an edit. The directions themselves are found in pose/."""
 
 from collections.abc import Sequence
 
 from posable.core.errors import PosableError
+from posable.core.generator import Generator
 from posable.edit.masks import Mask
 from posable.edit.state import Edit, Scope, SliderValues, offsets_throughout
 from posable.pose.sliders import Slider, SliderBank
+from posable.pose.space import pose_space
 
 MAX_VALUE = 10.0
+_LOOK_ENDS = (-4.0, 4.0)  # a look only gets stronger, and tears nothing
 _SWEEP = 2.5  # standard deviations to each side
 
 
@@ -44,7 +47,14 @@ def with_slider_at(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slid
     return scope.changed(scope.latent + (value - now) * direction, scope.drag_offset, {key: stored})
 
 
-def sweep(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider) -> list[Edit]:
+def ends_of(generator: Generator, slider: Slider) -> tuple[float, float]:
+    """Return the least and the greatest value of a slider at which pictures stay whole."""
+    return pose_space(generator).range_of(slider.direction[None]) if slider.kind == "geometry" else _LOOK_ENDS
+
+
+def sweep(generator: Generator, bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider) -> list[Edit]:
     """Return the edit at the two ends of a slider's useful range."""
+    least, greatest = ends_of(generator, slider)
     middle = min(max(shown_values(bank, edit, mask)[slider.name], -1), 1)
-    return [with_slider_at(bank, edit, mask, slider, middle + side * _SWEEP) for side in (-1, 1)]
+    ends = max(middle - _SWEEP, least), min(middle + _SWEEP, greatest)
+    return [with_slider_at(bank, edit, mask, slider, end) for end in ends]

@@ -1,6 +1,7 @@
 """One browser tab's WebSocket: commands come in, and pictures and frames go out."""
 
 import asyncio
+import threading
 from collections import deque
 from contextlib import suppress
 from importlib.util import find_spec
@@ -13,7 +14,8 @@ from posable.core.errors import PosableError, first_problem
 from posable.core.transformer import KEY_ZOOM_RATE
 from posable.edit.points import MAX_ZOOM
 from posable.web.app_state import AppState
-from posable.web.frames import slider_info
+from posable.web.controller import Update
+from posable.web.frames import angle_ranges, slider_info
 from posable.web.open_work import OpenWork
 from posable.web.protocol import commands, replies
 from posable.web.receiving import UPLOAD_LIMITS
@@ -33,21 +35,26 @@ class Inbox:
         self.filled = asyncio.Event()
         self.taken = 0  # the number of the last command that was taken, counting from 1
         self._received = 0
+        self._lock = threading.Lock()  # `newest` runs on the worker thread
 
     def put(self, command: commands.Command | PosableError) -> None:
-        if self.waiting and commands.supersedes(command, self.waiting[-1][1]):
-            self.waiting.pop()
-        self._received += 1
-        self.waiting.append((self._received, command))
+        with self._lock:
+            if self.waiting and commands.supersedes(command, self.waiting[-1][1]):
+                self.waiting.pop()
+            self._received += 1
+            self.waiting.append((self._received, command))
         self.filled.set()
 
     def take(self) -> commands.Command | PosableError | None:
         command = None
         if self.waiting:
             self.taken, command = self.waiting.popleft()
-        if not self.waiting:
-            self.filled.clear()
         return command
+
+    def newest(self, taken: commands.Command | PosableError | None) -> commands.Command | PosableError | None:
+        """Return a command that was taken, or the one that has replaced it while it waited for the model."""
+        with self._lock:
+            return self.take() if self.waiting and commands.supersedes(self.waiting[0][1], taken) else taken
 
 
 class ClientConnection:
@@ -107,15 +114,20 @@ class ClientConnection:
         Commands that have arrived are carried out even if the tab has gone by then.
         """
         inbox = self._inbox
+
+        def handle(command: commands.Command | PosableError | None) -> Update:
+            return work.controller.handle(inbox.newest(command))
+
         while True:
             command = inbox.take()
             if isinstance(command, commands.ResumeJobs):
                 await self._state.wait_until_left(command.work)
-            picture, frame = await self._state.worker.run(work.controller.handle, command)
+            picture, frame = await self._state.worker.run(handle, command)
             frame.handled = inbox.taken
             work.mark_changed(inbox.taken)
             await self._send(*([picture, frame] if picture else [frame]))
-            if not frame.busy and not work.socket_closed.is_set():
+            if not (frame.busy or inbox.waiting or work.socket_closed.is_set()):
+                inbox.filled.clear()
                 await inbox.filled.wait()
             if work.socket_closed.is_set() and not inbox.waiting:
                 return
@@ -144,7 +156,8 @@ def _hello(work: OpenWork, problems: list[str]) -> replies.Hello:
             license=model.card.license,
             assumptions=list(model.card.origin.assumptions if model.card.origin else ()),
             has_transformer=model.transformer is not None,
-            sliders=[slider_info(each) for each in editor.sliders if each.name not in added],
+            angle_ranges=angle_ranges(model.generator),
+            sliders=[slider_info(model.generator, each) for each in editor.sliders if each.name not in added],
         ),
         problems=problems,
         limits=UPLOAD_LIMITS,

@@ -1,5 +1,6 @@
 """Carries out the page's commands on one tab's editor, and describes the result as a picture and a frame."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, assert_never
@@ -15,10 +16,13 @@ from posable.edit.drag.regions import Similarity
 from posable.edit.editor import Editor
 from posable.edit.photo.fitting import POOR_FIT, Fitting
 from posable.edit.photo.source import Photo
+from posable.edit.points import Point
 from posable.edit.state import Edit
+from posable.pose.angles import Angles
 from posable.web.exports import Exports
 from posable.web.frames import stage_picture, state_of, status_of
 from posable.web.left_jobs import LeftJobs
+from posable.web.prediction import predicted_motion
 from posable.web.protocol import commands, replies
 from posable.web.slider_jobs import SliderJobs
 from posable.web.strokes import Strokes, draw_stroke
@@ -31,6 +35,7 @@ _STAGE_TITLES = {
     "latent": "Fitting the model",
     "tuning": "Tuning a copy of the model",
 }
+_QUICK_PNG = 512 * 512  # pixels: a larger picture takes longer to encode than a pointer can wait
 
 Gesture = Drag | Fitting | None
 
@@ -40,6 +45,15 @@ class Update(NamedTuple):
 
     picture: bytes | None
     frame: replies.Frame
+
+
+class _Pull(NamedTuple):
+    """A drag whose picture the page warps to the pointer, with its latest target and the motion from there."""
+
+    drag: Drag
+    grab: commands.Grab
+    target: Point
+    motion: replies.Motion | None = None
 
 
 class EditorController:
@@ -62,6 +76,8 @@ class EditorController:
         self._sent_picture: tuple[Image.Image, str] | None = None
         self._sent_state: replies.State | None = None
         self._series: tuple[int, Edit] | None = None  # the series of the last release, and the step that it made
+        self._pull: _Pull | None = None
+        self._unrotated: tuple[str, float] | None = None  # the angle that is being set, and where it began
 
     def add_upload(self, upload: Upload) -> str:
         """Hold an upload until a command names it, and return its id."""
@@ -125,14 +141,18 @@ class EditorController:
     def _apply(self, command: commands.Command) -> None:
         editor = self.editor
         gestures = editor.gestures
-        if not isinstance(command, commands.Slide | commands.Reseed | commands.Release):
+        if not isinstance(command, commands.Slide | commands.Rotate | commands.Reseed | commands.Release):
             self._series = None
+        if not isinstance(command, commands.Rotate):
+            self._unrotated = None
         match command:
             case commands.Grab():
-                gestures.begin_drag(command.points, command.pins, command.method, command.action)
+                drag = gestures.begin_drag(command.points, command.pins, command.method, command.action)
+                self._pull = None if command.number is None else _Pull(drag, command, command.points[0])
             case commands.Move():
                 if isinstance(gestures.active, Drag) and not gestures.active.released:
                     gestures.active.aim(command.targets, command.zoom)
+                    self._pull = self._pull and self._pull._replace(target=command.targets[0], motion=None)
             case commands.Release():
                 if isinstance(gestures.active, Drag):
                     gestures.active.release()
@@ -159,6 +179,8 @@ class EditorController:
                 editor.subject = None
             case commands.Slide():
                 gestures.slide(command.name, command.value)
+            case commands.Rotate():
+                self._rotate(command)
             case commands.RenameSlider():
                 editor.name_slider(command.name, command.title)
             case commands.AddSlider():
@@ -228,6 +250,14 @@ class EditorController:
                 history.merge_last_steps()
             self._series = series, history.committed
 
+    def _rotate(self, command: commands.Rotate) -> None:
+        """Set an angle, as a draft that replaces the last one of the same movement."""
+        if self._unrotated is None or self._unrotated[0] != command.angle:
+            self.editor.commit()
+            self._unrotated = command.angle, getattr(self.editor.angles, command.angle)
+        by = math.remainder(command.degrees - self._unrotated[1], 360)
+        self.editor.gestures.rotate(Angles(0, 0, 0)._replace(**{command.angle: by}))
+
     def _paint(self, stroke: commands.Paint) -> None:
         editor = self.editor
         editor.commit()
@@ -264,7 +294,9 @@ class EditorController:
         """Describe the editor. `gesture` has just taken a step, perhaps its last, and `earlier` was active before."""
         editor = self.editor
         sketch = editor.display.sketch(editor.gestures.sketch_latent)
-        picture = self._encode_if_new(sketch or stage_picture(editor))
+        shown = sketch or stage_picture(editor)
+        is_lossy = self._is_sent_lossy(shown)
+        picture = self._encode_if_new(shown, "JPEG" if is_lossy else "PNG")
         jobs = self.exports.jobs() + self._sliders.jobs()
         if isinstance(gesture, Fitting) and not gesture.ended:
             jobs.append(replies.Job(id=FIT_JOB, title=_STAGE_TITLES[gesture.stage], progress=gesture.progress))
@@ -272,8 +304,10 @@ class EditorController:
         frame = replies.Frame(
             busy=editor.gestures.is_busy or self.exports.is_busy or self._sliders.is_busy,
             is_sketch=sketch is not None,
+            is_lossy=is_lossy,
+            angles=editor.angles._asdict(),
             slider_values=editor.slider_values,
-            drag=status_of(gesture) if isinstance(gesture, Drag) else None,
+            drag=status_of(gesture, self._motion_of(gesture)) if isinstance(gesture, Drag) else None,
             state=None if state == self._sent_state else state,
             jobs=jobs,
             downloads=self.exports.announce(),
@@ -282,14 +316,27 @@ class EditorController:
             warning=warning,
         )
         self._sent_state = state
+        if self._pull and self._pull.drag.ended:
+            self._pull = None  # or it would keep its edits in memory
         return Update(picture, frame)
 
-    def _encode_if_new(self, picture: Image.Image) -> bytes | None:
-        """Encode the picture as PNG, or as JPEG, which is several times as quick, for an opaque photo in motion."""
+    def _motion_of(self, drag: Drag) -> replies.Motion | None:
+        """Return the predicted motion of a drag that is held by the pointer. It is worked out once for each target."""
+        if self._pull is None or self._pull.drag is not drag or drag.released:
+            return None
+        if self._pull.motion is None:
+            motion = predicted_motion(self.editor, drag, self._pull.grab, self._pull.target)
+            self._pull = self._pull._replace(motion=motion)
+        return self._pull.motion
+
+    def _is_sent_lossy(self, picture: Image.Image) -> bool:
+        """Tell whether to use JPEG, which is several times as quick as PNG: for a photo or large picture in motion."""
         session = self.editor.session
-        is_moving_photo = session.edit.inversion is not None and session.history.has_draft
-        kind = "JPEG" if is_moving_photo and not picture.has_transparency_data else "PNG"
+        is_slow = session.edit.inversion is not None or picture.width * picture.height > _QUICK_PNG
+        return is_slow and session.history.has_draft and not picture.has_transparency_data
+
+    def _encode_if_new(self, picture: Image.Image, kind: str) -> bytes | None:
         if (picture, kind) == self._sent_picture:
             return None
         self._sent_picture = picture, kind
-        return encoded(picture, kind, compress_level=1, quality=90)
+        return encoded(picture, kind, compress_level=1, quality=95)

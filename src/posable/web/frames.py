@@ -6,13 +6,18 @@ import zlib
 import numpy as np
 from PIL import Image
 
+from posable.core.generator import Generator
 from posable.core.pictures import on_white
 from posable.edit.drag.gesture import Drag
 from posable.edit.editor import Editor
 from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.session.session import Session
+from posable.edit.sliders import ends_of
 from posable.pose.sliders import Slider
+from posable.pose.space import pose_space
 from posable.web.protocol import replies
+
+_MOST_TILT = 30  # degrees: beyond it, filling the corners stretches the picture too far
 
 
 def stage_picture(editor: Editor) -> Image.Image:
@@ -54,7 +59,7 @@ def state_of(editor: Editor) -> replies.State:
         ),
         keyframes=keyframe_ids(session),
         sampling=replies.Sampling(truncation=editor.truncation, label=editor.label),
-        added_sliders=[*map(slider_info, session.added_sliders)],
+        added_sliders=[slider_info(editor.model.generator, slider) for slider in session.added_sliders],
         titles={slider.name: slider.title for slider in editor.sliders},
     )
 
@@ -76,7 +81,7 @@ def _subject_of(session: Session) -> replies.Subject | None:
     return replies.Subject(id=step.id, is_corrected=step.subject is not None)
 
 
-def status_of(drag: Drag) -> replies.DragStatus:
+def status_of(drag: Drag, motion: replies.Motion | None) -> replies.DragStatus:
     """Return where a drag has come to."""
     result = drag.result
     return replies.DragStatus(
@@ -87,9 +92,16 @@ def status_of(drag: Drag) -> replies.DragStatus:
         angle=result.angle,
         has_moved=drag.has_moved,
         ended=drag.ended,
+        motion=motion,
     )
 
 
-def slider_info(slider: Slider) -> replies.SliderInfo:
+def slider_info(generator: Generator, slider: Slider) -> replies.SliderInfo:
     """Return what the page builds a slider's row from."""
-    return replies.SliderInfo(name=slider.name, kind=slider.kind, effect=slider.effect)
+    return replies.SliderInfo(name=slider.name, kind=slider.kind, effect=slider.effect, ends=ends_of(generator, slider))
+
+
+def angle_ranges(generator: Generator) -> dict[str, tuple[float, float]]:
+    """Return the ends of the Turn, Nod and Tilt controls, by the names of their angles."""
+    yaw, pitch = pose_space(generator).angle_ranges.tolist()
+    return {"yaw": tuple(yaw), "pitch": tuple(pitch), "roll": (-_MOST_TILT, _MOST_TILT)}

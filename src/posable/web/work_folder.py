@@ -7,12 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import filelock
-from pydantic import TypeAdapter, ValidationError
 
-from posable.core.card import Title
 from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
-from posable.core.identity import convolution_digest, identity_of
 from posable.core.model import Model
 from posable.edit.session.kept_sliders import KeptSliders
 from posable.edit.session.session import Session
@@ -25,7 +22,6 @@ _SUBFOLDERS = ("work", "models", "titles", "runs", "outputs")
 _ONCE_OPEN = re.compile(r"work/[0-9a-f]{32}|models/[0-9a-f]{80}\.(safetensors|txt)|titles/[0-9a-f]{64}\.json")
 _TOKEN_NAME = "editor-token"
 _WORK_ID = re.compile(r"[0-9a-f]{32}")
-_TITLES = TypeAdapter(dict[str, Title])
 
 
 def is_work_id(text: str) -> bool:
@@ -98,24 +94,12 @@ class WorkFolder:
 
     def with_slider_titles(self, model: Model, titles: dict[str, str]) -> dict[str, str]:
         """Return a session's titles, brought up to date with those that the user has given or removed in any work."""
-        return {name: title for name, title in (titles | self._slider_titles(model)).items() if title}
+        kept = KeptSliders(self.path, model.generator).titles()
+        return {name: title for name, title in (titles | kept).items() if title}
 
     def rename_sliders(self, model: Model, changes: dict[str, str]) -> None:
         """Store new titles for some of a model's sliders. An empty title says that the user removed theirs."""
-        titles = self._slider_titles(model) | changes
-        with replacing(self._titles_file(identity_of(model.generator).picture), private=True) as file:
-            file.write(_TITLES.dump_json(titles))
-
-    def _slider_titles(self, model: Model) -> dict[str, str]:
-        file = self._titles_file(identity_of(model.generator).picture)
-        with suppress(OSError, ValidationError):
-            if not file.exists():  # release 0.4 named the file by another hash
-                file = self._titles_file(convolution_digest(model.generator))
-            return _TITLES.validate_json(file.read_bytes())
-        return {}
-
-    def _titles_file(self, digest: str) -> Path:
-        return self.path / "titles" / f"{digest}.json"
+        KeptSliders(self.path, model.generator).rename(changes)
 
 
 def _close_to_others(path: Path) -> None:

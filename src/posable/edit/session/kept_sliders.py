@@ -1,4 +1,4 @@
-"""The sliders that a user made from examples, kept in the work folder beside the titles of that model's sliders."""
+"""The sliders that a user made from examples, and the titles that they gave to any, as the work folder keeps them."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +9,7 @@ from posable.core.card import Title
 from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
 from posable.core.generator import Generator, Kind
-from posable.core.identity import identity_of
+from posable.core.identity import convolution_digest, identity_of
 from posable.pose.sliders import Slider, example_slider
 
 _TITLES = TypeAdapter(dict[str, Title])
@@ -55,13 +55,25 @@ class KeptSliders:
         with replacing(self._file(slider), private=True) as file:
             file.write(record.model_dump_json().encode())
 
+    def titles(self) -> dict[str, str]:
+        """Return the titles that the user gave in the page, by the sliders' names. An empty one was taken back."""
+        file = self._folder.with_suffix(".json")
+        with suppress(OSError, ValidationError):
+            if not file.exists():  # release 0.4 named the file by another hash
+                file = file.with_stem(convolution_digest(self._generator))
+            return _TITLES.validate_json(file.read_bytes())
+        return {}
+
+    def rename(self, changes: dict[str, str]) -> None:
+        """Store new titles for some sliders, by their names."""
+        titles = self.titles() | changes
+        with replacing(self._folder.with_suffix(".json"), private=True) as file:
+            file.write(_TITLES.dump_json(titles))
+
     def forget_title(self, slider: Slider) -> None:
         """Take back any title that the user gave, in the page, to an earlier slider from the same examples."""
-        path = self._folder.with_suffix(".json")
-        with suppress(OSError, ValidationError):
-            if (titles := _TITLES.validate_json(path.read_bytes())).get(slider.name):
-                with replacing(path, private=True) as file:
-                    file.write(_TITLES.dump_json(titles | {slider.name: ""}))
+        if self.titles().get(slider.name):
+            self.rename({slider.name: ""})
 
     def remove(self, slider: Slider) -> None:
         """Delete a slider's file, if it has one."""

@@ -220,7 +220,7 @@ class Session:
 
     def sweep(self, name: str) -> list[Edit]:
         """Return the current edit at the two ends of a slider."""
-        return sweep(self.bank, self.edit, self.mask, find_slider(self.sliders, name))
+        return sweep(self.model.generator, self.bank, self.edit, self.mask, find_slider(self.sliders, name))
 
     # Keyframes
 

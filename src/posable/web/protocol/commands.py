@@ -15,13 +15,17 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 class Grab(BaseModel):
-    """Begins a drag of these points, while the pins stay in place. `action` is what the history will call it."""
+    """Begins a drag of these points, while the pins stay in place. `action` is what the history will call it.
+
+    If a drag of one point has a `number`, its frames carry its predicted motion, under that number.
+    """
 
     type: Literal["grab"]
     points: list[Point]
     pins: list[Point] = []
     method: Method = "auto"
     action: Literal["Drag", "Zoom", "Arrows"] = "Drag"
+    number: int | None = None
 
 
 class Move(BaseModel):
@@ -111,6 +115,14 @@ class Slide(BaseModel):
     type: Literal["slide"]
     name: str
     value: float
+
+
+class Rotate(BaseModel):
+    """Sets one of the subject's angles. The changes up to the next `release` are one step of the history."""
+
+    type: Literal["rotate"]
+    angle: Literal["yaw", "pitch", "roll"]
+    degrees: Annotated[float, Field(ge=-180, le=180)]
 
 
 class RenameSlider(BaseModel):
@@ -267,7 +279,7 @@ ExportCommand = ExportPicture | ExportAnimation | ExportSession | ExportLatent
 Command = (
     Grab | Move | Release | CancelDrag | Zoom | Transform | SetMarks | Paint | ClearMask | Slide | RenameSlider | Redraw
     | Reseed | UsePhoto | Refit | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand
-    | FindSubject | UseLatent | AddSlider | RemoveSlider | CancelJob | ResumeJobs
+    | FindSubject | UseLatent | AddSlider | RemoveSlider | CancelJob | ResumeJobs | Rotate
 )  # fmt: skip
 
 parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json
@@ -277,4 +289,8 @@ def supersedes(new: object, old: object) -> bool:
     """Return whether the command `new` makes it pointless to carry out `old`, which came just before it."""
     if isinstance(new, Slide | RenameSlider) and isinstance(old, Slide | RenameSlider):
         return new.type == old.type and new.name == old.name
-    return isinstance(new, Move | Reseed) and type(new) is type(old)
+    if isinstance(new, Rotate) and isinstance(old, Rotate):
+        return new.angle == old.angle
+    if isinstance(old, Move):
+        return isinstance(new, Move | CancelDrag)
+    return isinstance(new, Reseed) and isinstance(old, Reseed)

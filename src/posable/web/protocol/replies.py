@@ -16,15 +16,22 @@ class _Message(BaseModel, json_schema_serialization_defaults_required=True):
 
 
 class SliderInfo(_Message):
-    """One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider."""
+    """One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider.
+
+    Beyond its `ends` the picture would break.
+    """
 
     name: str
     kind: Kind
     effect: float
+    ends: tuple[float, float]
 
 
 class ModelInfo(_Message):
-    """The facts about a tab's model that the page builds its controls from. `sliders` are the model's own."""
+    """The facts about a tab's model that the page builds its controls from. `sliders` are the model's own.
+
+    `angle_ranges` has the least and the greatest yaw, pitch and roll. Both are 0 for a motion that the model lacks.
+    """
 
     key: str
     title: str
@@ -34,6 +41,7 @@ class ModelInfo(_Message):
     license: str
     assumptions: list[str]
     has_transformer: bool
+    angle_ranges: dict[str, tuple[float, float]]
     sliders: list[SliderInfo]
 
 
@@ -124,6 +132,23 @@ class State(_Message):
     titles: dict[str, str]
 
 
+class Motion(_Message):
+    """How a held picture, which was solved for `target`, is expected to move as the pointer goes on from there.
+
+    A grid of `size` covers `box`. `cells` is the Base64 of five little-endian 16-bit numbers for each cell, row by row,
+    in which `one` stands for 1: the cell's move (x, y) for a move of the pointer along x, the same along y, and how
+    free it is to change. A move of more than `reach` pixels would fold the picture.
+    """
+
+    number: int
+    target: Point
+    reach: float
+    box: Box
+    size: Size
+    one: int
+    cells: str
+
+
 class DragStatus(_Message):
     """Where a drag's points are now, how they scaled and turned, and the worst miss of a point and of a pin."""
 
@@ -134,6 +159,7 @@ class DragStatus(_Message):
     angle: float
     has_moved: bool
     ended: bool
+    motion: Motion | None
 
 
 class Job(_Message):
@@ -156,7 +182,7 @@ class Download(_Message):
 class Frame(_Message):
     """The editor's state after a command, or after one step of a drag or job.
 
-    If the picture has changed, it arrives just before the frame as a binary message, in PNG or JPEG.
+    If the picture has changed, it arrives just before the frame as a binary message, in JPEG if `is_lossy`, or PNG.
     `state` is null while it is unchanged. `handled` counts the commands that were carried out on this connection,
     `busy` says that more frames will follow unasked, and `error` says why the last command was refused.
     `poor_fit` is the warning about a fit that has just ended, and `warning` any other.
@@ -166,6 +192,8 @@ class Frame(_Message):
     handled: int = 0
     busy: bool
     is_sketch: bool
+    is_lossy: bool
+    angles: dict[str, float]
     slider_values: dict[str, float]
     drag: DragStatus | None
     state: State | None

@@ -25,6 +25,9 @@ export class Dragging {
   #wheel = null;
   /** @type {Point[]} */
   #targets = [];
+  /** @type {Point[]} Where the server's last picture shows the dragged points. */
+  #points = [];
+  #pulls = 0; // how many have begun, which is the number of the latest
   #depth = 0; // 1 while dragging nearer, -1 while dragging away
 
   /**
@@ -62,7 +65,8 @@ export class Dragging {
 
   /** @param {Point} start */
   begin(start) {
-    this.#grab([start], "Drag");
+    this.#grab([start], "Drag", ++this.#pulls);
+    this.#points = [start];
     this.#pull = { start, target: start };
   }
 
@@ -72,6 +76,17 @@ export class Dragging {
     const { start } = Object.assign(this.#pull, { target });
     const length = Math.hypot(target[0] - start[0], target[1] - start[1]) / this.#stage.side;
     this.#aim([target], Math.exp(this.#depth * this.#hello.key_zoom_rate * length));
+    this.#stage.picture.follow(this.#pulls, target);
+    this.#stage.view.pictured(true, false);
+    this.#mark();
+  }
+
+  /** Shows the picture that the held drag began on, without waiting for the server. */
+  takeBack() {
+    if (!this.#pull) return;
+    this.#stage.picture.follow(this.#pulls, null);
+    this.#stage.view.pictured(true, false);
+    this.#targets = [];
   }
 
   end() {
@@ -103,17 +118,25 @@ export class Dragging {
    */
   show(drag) {
     if (drag?.ended) this.#targets = this.#pull || this.#wheel ? this.#targets : [];
-    const points = drag && !drag.ended ? drag.points.slice(0, this.#targets.length) : [];
-    this.#stage.markPulls("#pull", points.map((point, index) => [point, this.#targets[index]]));
+    const isEarlier = this.#pull && drag && drag.motion?.number !== this.#pulls;
+    if (!isEarlier) this.#points = drag && !drag.ended ? drag.points : [];
+    this.#mark();
+  }
+
+  #mark() {
+    const [right, down] = this.#stage.picture.move;
+    const points = this.#points.slice(0, this.#targets.length);
+    this.#stage.markPulls("#pull", points.map(([x, y], index) => [[x + right, y + down], this.#targets[index]]));
   }
 
   /**
    * @param {Point[]} points
    * @param {Grab["action"]} action
+   * @param {number} [number]  asks for the predicted motion
    */
-  #grab(points, action) {
+  #grab(points, action, number) {
     this.#restWheel();
-    this.#send({ type: "grab", points, action, ...this.#marks.holding(points) });
+    this.#send({ type: "grab", points, action, number, ...this.#marks.holding(points) });
   }
 
   /**

@@ -1,4 +1,5 @@
 /** @import { Command, Frame, Hello, State } from "./protocol.js" */
+import { Angles } from "./angles.js";
 import { Animate } from "./animate.js";
 import { Connection } from "./connection.js";
 import { find, onClick } from "./elements.js";
@@ -35,6 +36,7 @@ const connection = new Connection({
   saveStatus: (status) => keeping.saved(status, connection.sent),
   closed(reason) {
     if (page?.stage.abandonPress()) keeping.changed();
+    page?.stage.picture.rest();
     keeping.disconnected(reason);
     jobs.disconnected();
     save.disabled = !fullPicture;
@@ -98,6 +100,7 @@ function build(hello) {
     files,
     gallery,
     tools: new Tools(stage, send, hello),
+    angles: new Angles(hello, send),
     sliders: new Sliders(hello, send),
     examples: new Examples(send, files, hello),
     animate: new Animate(send, files, hello),
@@ -115,18 +118,20 @@ async function show(frame, picture) {
   if (!page || !state) return;
   if (changed.layout) page.stage.arrange(changed.layout);
   lastPicture = picture ?? lastPicture;
-  if (lastPicture && (picture || changed.layout)) await page.stage.show(lastPicture);
-  page.stage.view.pictured(picture !== undefined, !frame.busy && !frame.is_sketch);
-  fullPicture = state.fit || frame.is_sketch ? undefined : lastPicture;
+  await page.stage.picture.show(changed.layout ? lastPicture : picture, frame.drag, state.layout.size);
+  const isCurrent = frame.handled === connection.sent;
+  page.stage.view.pictured(picture !== undefined, isCurrent && !frame.busy && !frame.is_sketch);
+  fullPicture = state.fit || frame.is_sketch || frame.is_lossy ? undefined : lastPicture;
   save.disabled = false;
   if (changed.history) showHistory(changed.history, send);
   showPhoto(changed);
   page.animate.show(changed);
   if (changed.added_sliders) page.sliders.showAdded(changed.added_sliders);
   if (changed.titles) page.examples.show(changed.titles);
-  const isCurrent = frame.handled === connection.sent;
   page.tools.show(frame, state, changed, isCurrent);
   jobs.show(frame.jobs);
+  // The frames of a drag are seldom current, as the pointer has gone on, and then no control is being moved.
+  if (isCurrent || frame.drag?.motion) page.angles.show(frame.angles);
   if (frame.warning) notify(frame.warning, "warning");
   if (frame.error) notify(frame.error);
   if (frame.poor_fit) warnOfPoorFit(frame.poor_fit);

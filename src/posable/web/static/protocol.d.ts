@@ -77,13 +77,15 @@ export interface GoToStep {
   index: number;
 }
 
-/** Begins a drag of these points, while the pins stay in place. `action` is what the history will call it. */
+/** Begins a drag of these points, while the pins stay in place. `action` is what the history will call it. If a drag of
+ * one point has a `number`, its frames carry its predicted motion, under that number. */
 export interface Grab {
   type: "grab";
   points: Array<[number, number]>;
   pins?: Array<[number, number]>;
   method?: "auto" | "solver" | "transformer";
   action?: "Drag" | "Zoom" | "Arrows";
+  number?: number | null;
 }
 
 /** Gives the active drag one new target for each of its points. */
@@ -161,6 +163,13 @@ export interface Reseed {
 export interface ResumeJobs {
   type: "resume_jobs";
   work: string;
+}
+
+/** Sets one of the subject's angles. The changes up to the next `release` are one step of the history. */
+export interface Rotate {
+  type: "rotate";
+  angle: "yaw" | "pitch" | "roll";
+  degrees: number;
 }
 
 /** Replaces the pins and the arrows that are drawn on the picture. */
@@ -246,7 +255,8 @@ export type Command =
   | AddSlider
   | RemoveSlider
   | CancelJob
-  | ResumeJobs;
+  | ResumeJobs
+  | Rotate;
 
 /** A finished export, which the page fetches once. `omitted` says what a session file leaves out. */
 export interface Download {
@@ -265,6 +275,7 @@ export interface DragStatus {
   angle: number;
   has_moved: boolean;
   ended: boolean;
+  motion: Motion | null;
 }
 
 /** How the model was fitted to the open photo. */
@@ -276,15 +287,17 @@ export interface Fit {
 }
 
 /** The editor's state after a command, or after one step of a drag or job. If the picture has changed, it arrives just
- * before the frame as a binary message, in PNG or JPEG. `state` is null while it is unchanged. `handled` counts the
- * commands that were carried out on this connection, `busy` says that more frames will follow unasked, and `error`
- * says why the last command was refused. `poor_fit` is the warning about a fit that has just ended, and `warning`
- * any other. */
+ * before the frame as a binary message, in JPEG if `is_lossy`, or PNG. `state` is null while it is unchanged.
+ * `handled` counts the commands that were carried out on this connection, `busy` says that more frames will follow
+ * unasked, and `error` says why the last command was refused. `poor_fit` is the warning about a fit that has just
+ * ended, and `warning` any other. */
 export interface Frame {
   type: "frame";
   handled: number;
   busy: boolean;
   is_sketch: boolean;
+  is_lossy: boolean;
+  angles: Record<string, number>;
   slider_values: Record<string, number>;
   drag: DragStatus | null;
   state: State | null;
@@ -330,7 +343,8 @@ export interface Layout {
   photo: string | null;
 }
 
-/** The facts about a tab's model that the page builds its controls from. `sliders` are the model's own. */
+/** The facts about a tab's model that the page builds its controls from. `sliders` are the model's own. `angle_ranges`
+ * has the least and the greatest yaw, pitch and roll. Both are 0 for a motion that the model lacks. */
 export interface ModelInfo {
   key: string;
   title: string;
@@ -340,7 +354,22 @@ export interface ModelInfo {
   license: string;
   assumptions: Array<string>;
   has_transformer: boolean;
+  angle_ranges: Record<string, [number, number]>;
   sliders: Array<SliderInfo>;
+}
+
+/** How a held picture, which was solved for `target`, is expected to move as the pointer goes on from there. A grid of
+ * `size` covers `box`. `cells` is the Base64 of five little-endian 16-bit numbers for each cell, row by row, in
+ * which `one` stands for 1: the cell's move (x, y) for a move of the pointer along x, the same along y, and how
+ * free it is to change. A move of more than `reach` pixels would fold the picture. */
+export interface Motion {
+  number: number;
+  target: [number, number];
+  reach: number;
+  box: [number, number, number, number];
+  size: [number, number];
+  one: number;
+  cells: string;
 }
 
 /** Says that the tab's model is being measured, which is done once, and how far that has come, from 0 to 1. */
@@ -365,11 +394,13 @@ export interface SaveStatus {
   problem: string | null;
 }
 
-/** One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider. */
+/** One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider. Beyond its
+ * `ends` the picture would break. */
 export interface SliderInfo {
   name: string;
   kind: "geometry" | "appearance";
   effect: number;
+  ends: [number, number];
 }
 
 /** Everything on the page that seldom changes. A new id tells the page to fetch that small picture again. */

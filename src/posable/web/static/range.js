@@ -1,9 +1,59 @@
 /** @import { Send } from "./connection.js" */
+/** @import { Command } from "./protocol.js" */
 
 const SLIDE_THRESHOLD = 8; // in pixels of the screen
 const THUMB_WIDTH = 16;
 
 let seriesCount = 0;
+
+/** A slider whose ends give way to a value that lies beyond them, as one that a seed or a drag has left may. */
+export class Range {
+  #input;
+  #ends;
+  #showFigure;
+  #value = NaN;
+  #isHeld = false;
+
+  /**
+   * @param {HTMLInputElement} input
+   * @param {[number, number]} ends
+   * @param {Send} send
+   * @param {(value: number) => Command} commandFor
+   * @param {(value: number) => void} showFigure
+   */
+  constructor(input, ends, send, commandFor, showFigure) {
+    this.#input = input;
+    this.#ends = ends;
+    this.#showFigure = showFigure;
+    watchRange(input, send, () => {
+      showFigure((this.#value = input.valueAsNumber));
+      send(commandFor(this.#value));
+    });
+    input.addEventListener("pointerdown", () => (this.#isHeld = true));
+    for (const type of ["pointerup", "pointercancel", "blur"]) {
+      input.addEventListener(type, () => {
+        this.#isHeld = false;
+        this.#place();
+      });
+    }
+  }
+
+  /** @param {number} value */
+  show(value) {
+    if (value === this.#value) return;
+    this.#showFigure((this.#value = value));
+    if (!this.#isHeld) this.#place(); // the thumb and its scale must not move under the pointer
+  }
+
+  #place() {
+    const step = Number(this.#input.step);
+    const [least, greatest] = this.#ends.map((end) => Math.trunc(end / step));
+    const steps = Math.round(this.#value / step);
+    this.#input.min = (Math.min(least, steps) * step).toFixed(2);
+    this.#input.max = (Math.max(greatest, steps) * step).toFixed(2);
+    this.#input.valueAsNumber = this.#value;
+  }
+}
 
 /**
  * Turns the movements of a slider or a number field into steps of the history.

@@ -2,16 +2,15 @@
 /** @import { Hello, SliderInfo } from "./protocol.js" */
 import { create, find } from "./elements.js";
 import { addressOf } from "./place.js";
-import { watchRange } from "./range.js";
+import { Range } from "./range.js";
 
 const IN_VIEW = 8;
 const IDLE = 0.03; // of the strongest slider's effect
-const RANGE = 4;
 const HOVER_MS = 250;
 
 /** The Sliders panel: the pose and the look sliders, strongest first, with the weak ones folded away. */
 export class Sliders {
-  /** @type {Map<string, {setValue: (value: number) => void, setTitle: (title: string) => void}>} */
+  /** @type {Map<string, {range: Range, setTitle: (title: string) => void}>} */
   #rows = new Map();
   /** @type {Map<string, HTMLElement> | undefined} The rows of the sliders that were made from examples, by name. */
   #added;
@@ -62,7 +61,7 @@ export class Sliders {
    */
   show(values, titles) {
     for (const [name, row] of this.#rows) {
-      row.setValue(values[name]);
+      row.range.show(values[name]);
       row.setTitle(titles[name]);
     }
   }
@@ -81,21 +80,16 @@ export class Sliders {
   }
 
   /** @param {SliderInfo} slider */
-  #row({ name, effect }) {
+  #row({ name, effect, ends }) {
     const title = create("input", { type: "text", maxLength: this.#maxTitle, title: "Type to rename", spellcheck: false });
-    const input = create("input", { type: "range", min: `${-RANGE}`, max: `${RANGE}`, step: "0.05" });
+    const input = create("input", { type: "range", step: "0.05" });
     const figure = create("span", { className: "value", ariaHidden: "true" });
     const row = create("div", { className: "slider" }, title, input, figure);
     row.style.setProperty("--effect", `${100 * effect}%`);
-    let shown = NaN;
-    let titled = "";
     /** @param {number} value */
-    const setValue = (value) => {
-      if (value === shown) return;
-      shown = value;
-      input.valueAsNumber = value;
-      figure.textContent = value.toFixed(1).replace("-0.0", "0.0");
-    };
+    const showFigure = (value) => (figure.textContent = value.toFixed(1).replace("-0.0", "0.0"));
+    const range = new Range(input, ends, this.#send, (value) => ({ type: "slide", name, value }), showFigure);
+    let titled = "";
     /** @param {string} text */
     const setTitle = (text) => {
       if (document.activeElement !== title && title.value !== text) title.value = text;
@@ -105,18 +99,14 @@ export class Sliders {
       title.ariaLabel = `Name of ${text}`;
       row.querySelector(".remove")?.setAttribute("aria-label", `Remove ${text}`);
     };
-    watchRange(input, this.#send, () => {
-      this.#hidePreview();
-      setValue(input.valueAsNumber);
-      this.#send({ type: "slide", name, value: shown });
-    });
+    input.addEventListener("input", () => this.#hidePreview());
     // Each keystroke is sent, so that a name is kept even if the field is never left.
     title.addEventListener("input", () => this.#send({ type: "rename_slider", name, title: title.value }));
     title.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && input.focus());
     title.addEventListener("blur", () => (title.value = title.value.trim() || titled));
     for (const type of ["pointerenter", "focusin"]) row.addEventListener(type, () => this.#showPreview(name, row));
     for (const type of ["pointerleave", "focusout"]) row.addEventListener(type, () => this.#hidePreview());
-    this.#rows.set(name, { setValue, setTitle });
+    this.#rows.set(name, { range, setTitle });
     return row;
   }
 

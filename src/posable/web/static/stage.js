@@ -1,5 +1,6 @@
 /** @import { Box, Layout, Point } from "./protocol.js" */
 import { find, shape } from "./elements.js";
+import { Picture } from "./picture.js";
 import { View } from "./view.js";
 
 /**
@@ -21,7 +22,7 @@ const KEY_STEP = 0.01; // of what is in sight
 /** @type {Record<string, Point>} */
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-/** Draws the picture, and passes the mouse, touch and keyboard pointer on to the chosen tool. */
+/** Holds the picture, and passes the mouse, touch and keyboard pointer on to the chosen tool. */
 export class Stage {
   area = find("#stage", HTMLElement);
   /** @type {Tool} */
@@ -29,12 +30,13 @@ export class Stage {
   /** @type {Point} */
   size = [1, 1];
   side = 1;
+  picture = new Picture();
   view = new View(this.area, () => this.#scaleMarks());
   /** Called when the user presses Escape or puts a second finger down. */
   onCancel = () => {};
   /** @type {Point} */
   #cursor = [0, 0];
-  #canvas = find("#picture", HTMLCanvasElement);
+  #canvas = this.picture.canvas;
   /** @type {{pointer: number, start: Point, threshold: number, tool: Tool, pulling: boolean} | null} */
   #press = null;
 
@@ -59,6 +61,7 @@ export class Stage {
    */
   arrange(layout) {
     const { size, shown } = layout;
+    this.picture.rest();
     this.size = size;
     this.side = Math.max(...size);
     [this.#canvas.width, this.#canvas.height] = shown;
@@ -70,16 +73,6 @@ export class Stage {
   /** @param {Box} box  the part of the picture that the model draws, in whose middle the keyboard's pointer starts */
   centreOn([left, top, right, bottom]) {
     this.#setCursor([(left + right) / 2, (top + bottom) / 2]);
-  }
-
-  /** @param {Blob} picture  it is stretched to fill the canvas, as a sketch is smaller */
-  async show(picture) {
-    const bitmap = await createImageBitmap(picture);
-    const context = this.#canvas.getContext("2d");
-    // Or the last picture would show through the transparent parts of this one.
-    context?.clearRect(0, 0, this.#canvas.width, this.#canvas.height);
-    context?.drawImage(bitmap, 0, 0, this.#canvas.width, this.#canvas.height);
-    bitmap.close();
   }
 
   /** The pixels of the screen in one pixel of the picture. */

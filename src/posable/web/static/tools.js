@@ -53,6 +53,7 @@ export class Tools {
     this.#region = new Region(marks, sendDrag);
     this.#crop = new Crop(stage, send, hello);
     stage.onCancel = () => {
+      this.#dragging.takeBack();
       stage.abandonPress();
       this.#dragging.abandon();
       if (this.#asked) send({ type: "cancel_drag" });
