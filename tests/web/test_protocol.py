@@ -26,3 +26,17 @@ def test_the_inbox_drops_only_commands_that_the_next_one_overrides():
         inbox.put(command)
     taken = [(command, inbox.taken) for command in iter(inbox.take, None)]
     assert taken == [(sent[index], index + 1) for index in (1, 2, 4, 6, 7, 8)]
+
+
+def test_a_target_that_goes_stale_while_other_tabs_have_the_model_is_never_solved():
+    first, second = (commands.Move(type="move", targets=[(at, at)]) for at in (1, 2))
+    inbox = Inbox()
+    inbox.put(first)
+    taken = inbox.take()
+    inbox.put(second)
+    inbox.put(release := commands.Release(type="release"))
+    assert (inbox.newest(taken), inbox.newest(second), inbox.taken) == (second, second, 2)
+    assert inbox.take() == release
+    inbox.put(first)
+    inbox.put(cancel := commands.CancelDrag(type="cancel_drag"))
+    assert inbox.take() == cancel
