@@ -7,6 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import cv2
+import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 from support import draw_picture
@@ -145,6 +147,11 @@ class Tab:
 
     def panel(self, name):
         self.page.get_by_role("tab", name=name).click()
+
+
+def detail(picture):
+    """Return how much fine detail a picture has, as its mean absolute Laplacian."""
+    return np.abs(cv2.Laplacian(np.asarray(picture.convert("L")), cv2.CV_32F)).mean()
 
 
 def open_photo(tab, seed=0):

@@ -6,9 +6,10 @@ import zipfile
 
 import numpy as np
 import pytest
+from browsing import detail
 from PIL import Image
 from pydantic_core import to_json
-from support import draw_picture, locate_patch, tiny_model
+from support import difference, draw_picture, locate_patch, tiny_model
 
 import posable
 from posable.core.pictures import encoded
@@ -260,3 +261,22 @@ def test_running_out_of_memory_is_a_message_and_editing_goes_on(fails_in, monkey
     assert editor.image == before
     assert send(controller, "redraw", part="look").frame.error is None
     assert editor.image != before
+
+
+def test_a_large_held_picture_is_a_sharp_jpeg_and_lands_as_a_png(cats, monkeypatch):
+    monkeypatch.setattr("posable.web.controller._QUICK_PNG", 64 * 64)
+    controller = EditorController(editor := posable.Editor(cats))
+    assert send(controller, "grab", points=[[64, 86]], number=7).frame.drag.motion.target == (64, 86)
+    file, frame = send(controller, "move", targets=[[70, 86]])
+    held = Image.open(io.BytesIO(file))
+    assert (held.format, frame.is_lossy, frame.drag.motion.number, frame.drag.motion.target) == (
+        "JPEG",
+        True,
+        7,
+        (70, 86),
+    )
+    file, frame = send(controller, "release")
+    landed = Image.open(io.BytesIO(file))
+    assert (landed.copy(), frame.is_lossy, frame.drag.motion) == (editor.image, False, None)
+    assert difference(held, landed) < 3
+    assert detail(held) > 0.9 * detail(landed)

@@ -10,7 +10,7 @@ from support import difference, locate_patch
 import posable
 from posable.pose.space import pose_space
 
-NOSE = np.array([0.5, 0.68])
+NOSE = np.array([0.56, 0.72])
 
 
 @pytest.fixture(scope="module")
@@ -40,29 +40,29 @@ def test_the_controls_set_angles_and_follow_a_drag_undo_and_a_new_pose(context, 
         assert first == pytest.approx(editor.angles, abs=0.5)
 
         pictures = []
-        for name, angle, change in (("Turn", "yaw", 8), ("Nod", "pitch", -3), ("Tilt", "roll", 10)):
+        for name, angle, change in (("Turn", "yaw", -8), ("Nod", "pitch", -3), ("Tilt", "roll", 10)):
             wanted = round(getattr(editor.angles, angle)) + change
             control(tab, name).fill(str(wanted))
             editor.rotate(**{angle: wanted - getattr(editor.angles, angle)})
             pictures.append(tab.picture())
             assert difference(pictures[-1], editor.image) < 0.5
             assert degrees(tab) == pytest.approx(editor.angles, abs=0.5)
-        assert locate_patch(before, pictures[0], 256 * NOSE)[0] > 256 * NOSE[0] + 3
+        assert locate_patch(before, pictures[0], 256 * NOSE)[0] < 256 * NOSE[0] - 3
         assert tab.steps() == ["Seed 0", "Rotate", "Rotate", "Rotate"]
         for _ in range(3):
             tab.press("Undo")
         assert degrees(tab).tolist() == first.tolist()
 
-        tab.pull(NOSE, NOSE + np.array([0.05, 0]))
+        tab.pull(NOSE, NOSE - np.array([0.05, 0]))
         held = degrees(tab)
-        assert held[0] > first[0] + 2
+        assert held[0] < first[0] - 2
         tab.page.mouse.up()
         assert degrees(tab).tolist() == held.tolist()
         tab.press("Undo")
 
         for _ in range(4):
-            control(tab, "Turn").press("ArrowRight")
-        assert (degrees(tab)[0], tab.steps()) == (first[0] + 4, ["Seed 0", "Rotate"])
+            control(tab, "Turn").press("ArrowLeft")
+        assert (degrees(tab)[0], tab.steps()) == (first[0] - 4, ["Seed 0", "Rotate"])
         tab.press("New pose, same look")
         editor.new_pose()
         assert degrees(tab) == pytest.approx(editor.angles, abs=0.5)
@@ -73,7 +73,7 @@ def test_a_control_that_is_pulled_out_and_back_leaves_no_trace_of_its_way(contex
         tab = Tab(context, address)
         box = control(tab, "Turn").bounding_box()
         pictures = []
-        for way in ([0.7], [1, 0, 0.7]):
+        for way in ([0.4], [1, 0, 0.4]):
             tab.page.mouse.move(box["x"] + 0.6 * box["width"], y := box["y"] + box["height"] / 2)
             tab.page.mouse.down()
             for part in way:

@@ -192,7 +192,7 @@ def test_a_slow_preparation_shows_its_progress_and_ends_with_its_tab(context, tm
             yield 0.25
 
     with serving_here(tmp_path) as address:
-        monkeypatch.setattr("posable.web.app_state.prepare", prepare)
+        monkeypatch.setattr("posable.web.app_state.measure_pose_space", prepare)
         page = context.new_page()
         page.goto(address)
         expect(page.locator(".job progress")).to_have_js_property("value", 0.25)

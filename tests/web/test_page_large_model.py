@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from browsing import Tab
+from browsing import Tab, detail
 from editor_client import serving_here
 from PIL import Image
 from playwright.sync_api import expect
@@ -17,7 +17,7 @@ NOSE = np.array([0.5, 0.6])
 
 
 @pytest.mark.main_flow
-def test_a_drag_is_sketched_as_a_face_lands_in_full_and_is_saved(context, tmp_path, pytestconfig, monkeypatch):
+def test_a_drag_is_held_as_the_sharp_face_that_lands_and_is_saved(context, tmp_path, pytestconfig, monkeypatch):
     if not (file := pytestconfig.getoption("large_model")):
         pytest.skip("no --large-model was given")
     monkeypatch.setenv("POSABLE_CACHE", USERS_CACHE)  # so that the model is measured only once
@@ -29,10 +29,11 @@ def test_a_drag_is_sketched_as_a_face_lands_in_full_and_is_saved(context, tmp_pa
         before = tab.picture()
         assert (before.size, difference(before, editor.image) < 0.5) == ((1024, 1024), True)
         tab.pull(NOSE, NOSE + np.array([0.05, 0]))
-        sketch = tab.picture()
+        held = tab.picture()
         tab.page.mouse.up()
         after = tab.picture()
-        assert 0.5 < difference(sketch, after) < difference(sketch, before)
+        assert difference(held, after) < 2 < difference(held, before)  # the error of a JPEG
+        assert detail(held) > 0.9 * detail(after)
         # Within a box, so that the matched patch leaves out the cheeks and eyes, which move less in a turn.
         boxes = [picture.crop((*(1024 * NOSE - 256), *(1024 * NOSE + 256))) for picture in (before, after)]
         assert (locate_patch(*boxes, (256, 256)) - 256) / 1024 == pytest.approx((0.05, 0), abs=0.02)

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 import pytest
-from browsing import Tab
+from browsing import Tab, detail
 from editor_client import serving_here
-from support import CAT_BOX, difference, locate_patch
+from support import CAT_BOX, difference
 
 import posable
 from posable.edit.drag import gesture
 
-EYE = np.array([0.36, 0.5])
+EYE = np.array([0.35, 0.55])
+PATCH, SOUGHT = 40, 180  # half of their sides, in a picture of 1024 px: the patch is as small as an eye
 RIGHT = np.array([0.01, 0])
 _TWO_FRAMES = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
@@ -81,12 +82,13 @@ def moved_to(tab, place):
 
 def way_of(before, after, place):
     """Return how far a place has moved, as fractions of the picture's sides."""
-    before, after = (each.resize((512, 512 * each.height // each.width)) for each in (before, after))
-    return locate_patch(before, after, place * before.size) / before.size - place
-
-
-def detail(picture):
-    return np.abs(cv2.Laplacian(np.asarray(picture.convert("L")), cv2.CV_32F)).mean()
+    scale = 1024 / before.width
+    before, after = (np.asarray(each.resize((1024, round(scale * each.height)))) for each in (before, after))
+    size = np.array(before.shape[1::-1])
+    x, y = (place * size).round().astype(int)
+    around = after[y - SOUGHT : y + SOUGHT, x - SOUGHT : x + SOUGHT]
+    scores = cv2.matchTemplate(around, before[y - PATCH : y + PATCH, x - PATCH : x + PATCH], cv2.TM_CCOEFF_NORMED)
+    return (np.array(cv2.minMaxLoc(scores)[3]) + PATCH - SOUGHT) / size
 
 
 def changed(before, after):
@@ -157,16 +159,16 @@ def test_a_magnified_picture_follows_the_pointer_as_far(tab, gate):
 
 def test_a_pointer_beyond_the_limits_moves_nothing_until_it_comes_back(tab, gate):
     tab.press("Mask")
-    tab.stroke((0.3, 0.5), (0.4, 0.5))
+    tab.stroke((0.3, 0.55), (0.4, 0.55))
     tab.press("Drag")
-    tab.pull(EYE, (0.8, 0.5))
+    tab.pull(EYE, (0.8, 0.55))
     solved = tab.picture()
     with gate.shut():
         for x in (0.99, 0.6):
-            assert difference(moved_to(tab, (x, 0.5)), solved) < 0.1
+            assert difference(moved_to(tab, (x, 0.55)), solved) < 0.1
 
 
-def test_only_the_masked_part_moves(tab, gate):
+def test_only_the_masked_part_moves(tab, gate, cats):
     tab.press("Mask")
     tab.page.locator("#mask_brush").select_option(label="Large")
     tab.page.mouse.click(*tab.at(*EYE))
@@ -175,8 +177,9 @@ def test_only_the_masked_part_moves(tab, gate):
     solved = tab.picture()
     with gate.shut():
         warped = moved_to(tab, EYE + 4 * RIGHT)
-    places = (np.argwhere(changed(solved, warped))[:, ::-1] + 0.5) / solved.width
-    assert 0.08 < np.linalg.norm(places - EYE, axis=1).max() < 0.14
+    tab.page.mouse.up()
+    painted = np.asarray(posable.Editor.resume(cats, tab.download("Save session")).mask) > 0
+    assert not changed(solved, warped)[~painted].any()
     assert way_of(solved, warped, EYE + RIGHT) == pytest.approx(3 * RIGHT, abs=0.012)
 
 

@@ -89,7 +89,11 @@ export class Warp {
     const [columns, rows] = this.#motion.size;
     const cells = this.#cells;
     const [pitchX, pitchY] = this.#pitch;
-    const flows = [0, 1].map((axis) => new Float32Array(columns * rows).map((_, cell) => moveX * cells[CHANNELS * cell + axis] + moveY * cells[CHANNELS * cell + 2 + axis]));
+    const flows = [0, 1].map((axis) => {
+      const flow = new Float32Array(columns * rows);
+      for (let cell = 0; cell < flow.length; cell++) flow[cell] = moveX * cells[CHANNELS * cell + axis] + moveY * cells[CHANNELS * cell + 2 + axis];
+      return flow;
+    });
     const offsets = new Float32Array(2 * columns * rows);
     for (let cell = 0; cell < columns * rows; cell++) {
       const freedom = cells[CHANNELS * cell + 4];
@@ -172,17 +176,25 @@ function drawLine(from, to, width, height, y, spans, offsets, blends) {
     const changeY = offsets[2 * after + 1] - offsetY;
     if (!(offsetX || offsetY || changeX || changeY)) continue;
     // Places are counted in 256ths of a pixel, as whole numbers are quicker.
-    let sourceX = Math.round(256 * (start + offsetX + part * changeX)) | 0;
-    let sourceY = Math.round(256 * (y + offsetY + part * changeY)) | 0;
-    const stepX = Math.round(256 * (1 + step * changeX)) | 0;
-    const stepY = Math.round(256 * step * changeY) | 0;
-    for (let at = y * width + start, stop = y * width + end; at < stop; at++, sourceX += stepX, sourceY += stepY) {
+    let sourceX = (256 * (start + offsetX + part * changeX)) | 0;
+    let sourceY = (256 * (y + offsetY + part * changeY)) | 0;
+    const stepX = (256 * (1 + step * changeX)) | 0;
+    const stepY = (256 * step * changeY) | 0;
+    const stop = y * width + end;
+    const endX = (sourceX + (end - start) * stepX) | 0;
+    const endY = (sourceY + (end - start) * stepY) | 0;
+    const isInside = (sourceX | endX | sourceY | endY | (lastX - sourceX) | (lastX - endX) | (lastY - sourceY) | (lastY - endY)) >= 0;
+    if (isInside && !blends) {
+      for (let at = y * width + start; at < stop; at++, sourceX += stepX, sourceY += stepY) {
+        to[at] = from[Math.imul((sourceY + 128) >> 8, width) + ((sourceX + 128) >> 8)];
+      }
+      continue;
+    }
+    for (let at = y * width + start; at < stop; at++, sourceX += stepX, sourceY += stepY) {
       const u = sourceX < 0 ? 0 : sourceX > lastX ? lastX : sourceX;
       const v = sourceY < 0 ? 0 : sourceY > lastY ? lastY : sourceY;
-      if (blends) {
-        const corner = (v >> 8) * width + (u >> 8);
-        to[at] = mixed(mixed(from[corner], from[corner + 1], u & 255), mixed(from[corner + width], from[corner + width + 1], u & 255), v & 255);
-      } else to[at] = from[((v + 128) >> 8) * width + ((u + 128) >> 8)];
+      const corner = (v >> 8) * width + (u >> 8);
+      to[at] = mixed(mixed(from[corner], from[corner + 1], u & 255), mixed(from[corner + width], from[corner + width + 1], u & 255), v & 255);
     }
   }
 }
