@@ -1,10 +1,12 @@
 """The drag's objective for small parts: the least visible change of the latent that moves them, and nothing else.
 
-Each step is the shortest, under the local prior, that meets two linear conditions: the points go on towards their
-targets, and the worst change far from them is undone. Each condition takes one backward pass, for any number of points.
+Each step is the shortest, under the local prior, that meets some linear conditions. First the points go on towards
+their targets. Then the worst change far from them is undone, while the change near them stays. A condition takes one
+backward pass, however many points there are.
 """
 
-from itertools import islice
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,50 +21,92 @@ from posable.pose.tracker import FeatureTracker
 
 CLOSE_ENOUGH = 0.003  # of the picture: a fifth of a cell of the fine features, which is as well as they can tell
 
-_STEPS = 3
+_MOVING_STEPS = 3
+_RESTORING_STEPS = 4
 _GAIN = 0.8  # of what is left, in each step; parts go further than first order says
-_LONGEST_STEPS = (1.2, 2.0)  # for the two conditions, in `PoseSpace.length`: about as far as first order holds
-_REACH = 0.1  # of the picture: how far around a part its surroundings may change with it
+_LONGEST_MOVE = 1.2  # of one step, in `PoseSpace.length`: about as far as first order holds,
+_LONGEST_RESTORING = 1.8  # which is further along the minor directions that tell two like parts apart
+_REACH = 0.08  # of the picture: how far around a part its surroundings may change with it
+_VISIBLE = 0.25  # a squared change of a cell's standardised features that is worth undoing
+
+
+class _Condition(NamedTuple):
+    value: Tensor  # a function of the latent
+    growth: float  # by which it should grow
 
 
 def moved_parts(
     generator: Generator, space: PoseSpace, latent: Tensor, tracker: FeatureTracker, constraints: Constraints
 ) -> tuple[Tensor, Tensor]:
-    """Return a change of the latent that makes small moves, and where the points are expected to be after it.
+    """Return the latent in which points have made small moves, and where they are expected to be in its picture.
 
     The `constraints` are in the latent's own picture, and need give only roughly where the points are now.
     """
     points, moves, weights = constraints
-    offset = latent.new_zeros(1, space.offsets.dimensions)
-    for step in range(_STEPS):
+    for step in range(_MOVING_STEPS):
         with torch.enable_grad():
-            leaf = (latent + space.offsets.change(offset)).requires_grad_()
-            coarse, fine = _features(generator, leaf)
-            coarse = coarse * space.statistics.scale
-            found, _ = tracker.find(fine.detach(), points)
+            features = generator.features(leaf := latent.clone().requires_grad_(), fine_size(generator))
+            found, _ = tracker.find(features.detach(), points)
             if step == 0:
-                points, targets, first = found, found + moves, coarse.detach()
-                far = _far_from(torch.cat([points, targets])[weights.repeat(2) > 0.5], first, constraints.longest)
+                points, targets = found, found + moves
             else:  # a part that covers or uncovers another is matched less far on than it is
                 points = points.lerp(found, 0.5)
             errors = targets - points
             if (errors * weights[:, None]).norm(dim=1).max() < CLOSE_ENOUGH / 2:
                 break
-            conditions = [_moving(fine, tracker.scale, points, errors, weights)]
-            conditions += [_restoring(coarse, first, far)] if step else []
-            slopes = [torch.autograd.grad(value, leaf, retain_graph=True)[0] for value, _ in conditions]
-        rows = space.offsets.per_unit(torch.cat(slopes))
-        responses = space.local_responses(rows)
-        inverse = torch.linalg.pinv((rows @ responses.T).cpu().double(), hermitian=True).to(rows)
-        parts = inverse @ responses * rows.new_tensor([wanted for _, wanted in conditions])[:, None]
-        fractions = (parts.new_tensor(_LONGEST_STEPS[: len(parts)]) / space.length(parts)).clamp(max=1)
-        offset = offset + (fractions @ parts).nan_to_num(0, 0, 0)
-        points = points + float(fractions[0]) * _GAIN * errors
-    return space.offsets.change(offset), points
+            moving = _moving(features, tracker.scale, points, errors, weights)
+            change, fraction = _shortest_step(space, leaf, [moving], _LONGEST_MOVE)
+        latent = latent + change
+        points = points + fraction * _GAIN * errors
+    return latent, points
 
 
-def _moving(features: Tensor, scale: Tensor, points: Tensor, errors: Tensor, weights: Tensor) -> tuple[Tensor, float]:
-    """Return a value whose gradient is that of the points' way towards their targets, and how much it should grow.
+def restored(generator: Generator, space: PoseSpace, before: Tensor, after: Tensor, parts: Constraints) -> Tensor:
+    """Return the latent `after` without what it has changed far from the parts that moved, such as the other eye."""
+
+    def features(latent: Tensor) -> Tensor:
+        return generator.features(latent, coarse_size(generator)) * space.statistics.scale
+
+    first = features(before)
+    height, width = first.shape[2:]
+    places = torch.cat([parts.points, parts.targets])[parts.weights.repeat(2) > 0.5]
+    distances = torch.cdist(cell_centres((height, width), places.device), places).amin(1).view(height, width)
+    near = torch.exp(-((distances / (_REACH + parts.longest)) ** 4)).to(first)
+    for step in range(_RESTORING_STEPS):
+        with torch.enable_grad():
+            now = features(leaf := after.clone().requires_grad_())
+            change = now.detach() - first
+            energy = change.square().mean(1, keepdim=True)
+            if (energy * (1 - near)).max() < _VISIBLE:
+                break
+            # Weighing by the change itself singles out the worst of it.
+            if step == 0:
+                made, kept = change, change * energy * near
+            unwanted = change * energy * (1 - near).square()
+            conditions = [
+                _Condition((unwanted * now).sum(), -float((unwanted * change).sum())),
+                _Condition((kept * now).sum(), float((kept * (made - change)).sum())),
+            ]
+            after = after + _shortest_step(space, leaf, conditions, _LONGEST_RESTORING)[0].detach()
+    return after
+
+
+def _shortest_step(
+    space: PoseSpace, latent: Tensor, conditions: Sequence[_Condition], longest: float
+) -> tuple[Tensor, float]:
+    """Return the cheapest change of a latent that meets conditions to first order, and how much of it fits a length."""
+    slopes = [torch.autograd.grad(condition.value, latent, retain_graph=True)[0] for condition in conditions]
+    rows = space.offsets.per_unit(torch.cat(slopes))
+    responses = space.local_responses(rows)
+    inverse = torch.linalg.pinv((rows @ responses.T).cpu().double(), hermitian=True)
+    amounts = inverse @ inverse.new_tensor([condition.growth for condition in conditions])
+    offset = (amounts.to(rows)[None] @ responses).nan_to_num(0, 0, 0)
+    fraction = longest / max(float(space.length(offset)), longest)
+    return space.offsets.change(fraction * offset), fraction
+
+
+def _moving(features: Tensor, scale: Tensor, points: Tensor, errors: Tensor, weights: Tensor) -> _Condition:
+    """Return the condition that points go on towards their targets.
 
     By Lucas and Kanade, a change dF of features whose spatial gradient is G is a motion of -pinv(G) dF.
     """
@@ -75,25 +119,5 @@ def _moving(features: Tensor, scale: Tensor, points: Tensor, errors: Tensor, wei
     normal += (0.01 * normal.diagonal(dim1=1, dim2=2).mean(1) + 1e-12)[:, None, None] * torch.eye(2)
     # Neighbours move together, so they share their pull.
     pulls = torch.linalg.solve(kernel(points, points, PART_SIZE) + (0.1 / weights.square()).diag(), errors)
-    probes = -torch.linalg.solve(normal, pulls).to(slopes)[:, None] @ slopes
-    return (probes[:, 0] * patches[..., 1, 1]).sum(), _GAIN * float((pulls * errors).sum())
-
-
-def _restoring(features: Tensor, first: Tensor, far: Tensor) -> tuple[Tensor, float]:
-    """Likewise for the change far from the points. Its fourth power singles out the worst, such as the other eye."""
-    change = features.detach() - first
-    probe = change * change.square().mean(1, keepdim=True) * far.square()
-    return (probe * features).sum(), -float((probe * change).sum())
-
-
-def _far_from(points: Tensor, features: Tensor, longest_move: float) -> Tensor:
-    """Return weights [h, w] that rise from 0 around the points to 1."""
-    height, width = features.shape[2:]
-    distances = torch.cdist(cell_centres((height, width), points.device), points).amin(1).view(height, width)
-    return (1 - torch.exp(-((distances / (_REACH + longest_move)) ** 4))).to(features)
-
-
-def _features(generator: Generator, latent: Tensor) -> tuple[Tensor, Tensor]:
-    coarse, fine = (generator.stage_at(size(generator)) for size in (coarse_size, fine_size))
-    states = list(islice(generator.run(latent), fine + 1))
-    return generator.aligned(coarse, states[coarse]), generator.aligned(fine, states[fine])
+    probes = -torch.linalg.solve(normal, pulls[..., None]).to(slopes).mT @ slopes
+    return _Condition((probes[:, 0] * patches[..., 1, 1]).sum(), _GAIN * float((pulls * errors).sum()))

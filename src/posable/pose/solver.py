@@ -24,8 +24,8 @@ from posable.pose.flows import (
     undoing,
 )
 from posable.pose.limits import Limits
-from posable.pose.objective import CLOSE_ENOUGH, moved_parts
-from posable.pose.plan import Constraints, Plan, plan_drag
+from posable.pose.objective import CLOSE_ENOUGH, moved_parts, restored
+from posable.pose.plan import PART_SIZE, Constraints, Plan, plan_drag
 from posable.pose.space import PoseSpace
 from posable.pose.tracker import FeatureTracker, seen_places
 
@@ -119,13 +119,15 @@ def _by_latent(
         return Solution(pose, pose.shown(found)), torch.ones(len(found), 1)
 
     parts = Constraints(sources, local, constraints.weights)
-    change, expected = moved_parts(drawing.generator, space, pose.latent, tracker, parts)
+    moved, expected = moved_parts(drawing.generator, space, pose.latent, tracker, parts)
+    change = restored(drawing.generator, space, pose.latent, moved, parts) - pose.latent
     fraction = limits.fraction_of(pose, change)
     pose = pose.plus(fraction * change)
     found, likeness = tracker.find(drawing.features(pose.latent, size), sources.lerp(expected, fraction))
-    # A lid that has closed is like nothing in the first picture. It is taken to have arrived.
+    # A lid that has closed is like nothing in the first picture. It is taken to have arrived, with what it meets.
     low, high = _REDRAWN
-    trust = ((likeness[:, None] - low) / (high - low)).clamp(0, 1)
+    is_apart = torch.cdist(parts.targets, parts.targets) > PART_SIZE / 2
+    trust = ((likeness - low) / (high - low)).clamp(0, 1).where(~is_apart, 1).amin(1, keepdim=True)
     return Solution(pose, pose.shown((sources + fraction * local).lerp(found, trust))), trust
 
 
