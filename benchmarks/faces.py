@@ -9,11 +9,11 @@ import face_judge
 import numpy as np
 from harness import machine, parser
 from PIL import Image
-from posable.pose.preparation import prepare
 
 import posable
 from posable.core.pictures import to_images
 from posable.evaluate.draggan import DragGAN
+from posable.pose.space import measure_pose_space
 
 GESTURES = ("turn", "nod", "smile", "open", "blink")
 COLUMNS = ("removed", "identity", "yaw", "pitch", "eyes_open", "elsewhere", "seconds")
@@ -35,7 +35,7 @@ def main():
     options = arguments.parse_args()
     model = posable.load(options.model)
     began = time.process_time()
-    if list(prepare(model.generator)):
+    if list(measure_pose_space(model.generator)):
         print(f"Measured the pose space in {time.process_time() - began:.0f} s of processor time.")
     draggan = DragGAN(options.draggan_lr, options.draggan_features, options.draggan_steps)
     scores = defaultdict(list)

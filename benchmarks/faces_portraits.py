@@ -9,9 +9,9 @@ import numpy as np
 from faces import TILE, print_table, sheet
 from harness import dataset, machine, parser
 from PIL import Image
-from posable.pose.preparation import prepare
 
 import posable
+from posable.pose.space import measure_pose_space
 
 EYE_SPAN = 0.36  # between the outer corners of a generated face's eyes, as a fraction of the picture's width
 
@@ -23,7 +23,7 @@ def main():
     arguments.add_argument("--sheets", type=Path, help="draw every result in this folder; they show real people")
     options = arguments.parse_args()
     model = posable.load(options.model)
-    list(prepare(model.generator))
+    list(measure_pose_space(model.generator))
     scores = defaultdict(list)
     tiles = defaultdict(list)
     fitting = []

@@ -2,15 +2,14 @@
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
-from posable.edit.drag.linear_solve import Limits
-from posable.pose.drag_space import drag_space
-from support import REPOSITORY, locate_patch
+from support import REPOSITORY, difference, locate_patch
 
 import posable
+from posable.core.pictures import to_images
 
 NOSE = (128, 176)
+EYES = (96, 136), (160, 136)
 
 
 @pytest.fixture(scope="module")
@@ -25,12 +24,10 @@ def frontal(model, seed):
     return editor
 
 
-def turn_of(editor):
-    """Return how far the head is turned, in standard deviations, by what the first gates are given."""
-    generator = editor.model.generator
-    stats = generator.latent_stats("geometry")
-    gate = next(slot for slot in generator.slots if slot.is_gate)
-    return ((editor.latent[0, gate.columns] - stats.mean) @ stats.axes.pinverse())[0].item()
+def parallax(before, after):
+    """Return how much further to the right the nose has gone than the eyes, in pixels. A shift would leave it at 0."""
+    nose, *eyes = (locate_patch(before, after, point)[0] - point[0] for point in (NOSE, *EYES))
+    return nose - np.mean(eyes)
 
 
 def test_the_default_is_the_newest_cats_with_all_their_parts(model):
@@ -47,46 +44,64 @@ def test_a_nose_that_is_dragged_sideways_turns_the_head(model, seed, move):
     target = NOSE[0] + move, NOSE[1]
     editor.drag([(NOSE, target)])
     assert locate_patch(before, editor.image, NOSE) == pytest.approx(target, abs=4)
-    assert turn_of(editor) * np.sign(move) > 1
+    assert parallax(before, editor.image) * np.sign(move) > 2
+    assert editor.angles.yaw * np.sign(move) > 7
 
 
-def test_drags_never_turn_a_head_beyond_the_models_range(model):
-    editor = frontal(model, 1)
+def test_drags_and_rotations_never_turn_a_head_beyond_the_models_range(model):
+    dragged, rotated = frontal(model, 1), frontal(model, 1)
     for x in (128, 148, 168):
-        editor.drag([((x, 176), (x + 25, 176))])
-    assert turn_of(editor) == pytest.approx(2, abs=0.05)
+        dragged.drag([((x, 176), (x + 25, 176))])
+    most = rotated.rotate(yaw=90).yaw
+    assert 10 < most < 30
+    assert dragged.angles.yaw == pytest.approx(rotated.angles.yaw, abs=1)
 
 
-def test_a_turned_head_has_less_room_left_for_stretching(model):
-    space = drag_space(model.generator)
-    warps = np.random.default_rng(0).normal(size=(40, space.dimensions))
-    warps[:, -2:] = 0  # the natural motions
-    warps *= 0.36 / space.distortion(warps)[:, None]
-
-    def room_at(turn):
-        editor = frontal(model, 1)
-        editor.set_slider("geometry 0", turn)
-        limits = Limits(space, editor.latent, np.zeros(space.dimensions), points=1)
-        return np.array([limits.fraction_allowed(warp) for warp in warps])
-
-    for turn in (-2, 2):  # some of the warps stretch what the turn has stretched
-        assert (room_at(turn) / room_at(0)).min() < 0.8
+def test_a_rotation_turns_and_tilts_the_head_in_its_latent(model):
+    editor = frontal(model, 2)
+    before = editor.image
+    assert editor.rotate(yaw=-10).yaw == pytest.approx(-10, abs=0.1)
+    assert parallax(before, editor.image) < -2
+    editor.undo()
+    assert editor.rotate(roll=10).roll == pytest.approx(10, abs=0.5)
+    across, down = np.subtract(*(locate_patch(before, editor.image, eye) for eye in EYES[::-1]))
+    assert np.degrees(np.arctan2(-down, across)) == pytest.approx(10, abs=2.5)
+    assert editor.image == to_images(model.synthesize(editor.latent))[0]
+    assert editor.history[-1] == "Rotate"
 
 
-def test_an_offset_of_the_drag_space_is_read_back_from_its_change(model):
-    space = drag_space(model.generator)
-    offset = np.random.default_rng(0).normal(size=space.dimensions)
-    np.testing.assert_allclose(space.offset_of(space.change(offset[None])), offset, atol=0.01)
+def test_a_model_that_cannot_turn_says_so_and_still_tilts(cats):
+    editor = posable.Editor(cats)
+    with pytest.raises(posable.PosableError, match="not learned to turn"):
+        editor.rotate(yaw=10)
+    with pytest.raises(posable.PosableError, match="roll runs from"):
+        editor.rotate(roll=float("nan"))
+    assert not editor.can_undo
+    assert editor.rotate(roll=-8) == pytest.approx((0, 0, -8), abs=0.5)
 
 
-def test_a_drag_opens_the_gates_only_as_the_models_own_poses_do(model):
-    generator = model.generator
-    editor = frontal(model, 1)
-    before = editor.latent
-    editor.drag([((60, 60), (50, 70)), (NOSE, (136, 176))])
-    first, second = ((editor.latent - before)[0, slot.columns] for slot in generator.slots if slot.is_gate)
-    torch.testing.assert_close(first, second)
-    assert len(generator.gated_codes()) == 2
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_raised_head_does_not_smear_the_chest(model, seed):
+    def detail_down(image):
+        return np.abs(np.diff(np.asarray(image, float)[-14:, 60:196], axis=0)).mean()
+
+    editor = frontal(model, seed)
+    before = editor.image
+    editor.drag([(NOSE, (NOSE[0], NOSE[1] - 22))])
+    assert locate_patch(before, editor.image, NOSE)[1] < NOSE[1] - 15
+    assert detail_down(editor.image) > 0.6 * detail_down(before)
+
+
+def test_a_lid_narrows_the_eye_and_not_the_skull(model):
+    editor = frontal(model, 103)
+    before = editor.image
+    editor.drag([((94, 124), (94, 131))])
+    eye, other = ((x - 16, 120, x + 16, 150) for x, _ in EYES)
+    assert difference(before.crop(eye), editor.image.crop(eye)) > 2 * difference(
+        before.crop(other), editor.image.crop(other)
+    )
+    for point in ((128, 70), NOSE):
+        assert locate_patch(before, editor.image, point) == pytest.approx(point, abs=2)
 
 
 def test_a_turn_leaves_no_stain_on_a_photos_body(model):

@@ -4,12 +4,12 @@ import subprocess
 import sys
 
 import torch
-from posable.pose.preparation import prepare
 from support import tiny_model
 
 import posable
 from posable.edit.photo.crop import crop_finder_for
 from posable.edit.photo.source import open_photo
+from posable.pose.space import measure_pose_space
 
 PROGRAM = """
 import sys
@@ -33,7 +33,7 @@ def test_a_second_start_measures_nothing_and_finds_the_same(photo, tmp_path, mon
     def start(model):
         pictures = []
         counting = model.generator.synthesis["block8"].register_forward_hook(lambda *_: pictures.append(1))
-        list(prepare(model.generator))
+        list(measure_pose_space(model.generator))
         editor = posable.Editor(model)
         found = editor.sliders, crop_finder_for(model.generator).find(open_photo(photo))
         counting.remove()

@@ -4,15 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from posable.edit.drag.solver import DragSolver
 from support import difference, locate_patch, tiny_model
 
 import posable
-from posable.core.card import Card
-from posable.core.model import Model
 from posable.core.pictures import to_images
-from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
-from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 
 # As fractions of the width, on the bundled cats.
 NOSE, LEFT_EYE, RIGHT_EYE = np.array([(0.5, 0.68), (0.36, 0.48), (0.64, 0.48)])
@@ -104,10 +99,9 @@ def test_the_way_that_the_pointer_took_leaves_no_trace(cats):
     result = direct.drag([((64, 86), (72, 82))], pins=[(40, 40)])
     drag = wandering.begin_drag([(64, 86)], pins=[(40, 40)])
     for target, zoom in (((20, 120), 1), ((100, 60), 1.3), ((72, 82), 1)):
+        assert wandering.image != direct.image
         drag.aim([target], zoom)
         drag.step()
-        drag.step()
-    assert wandering.image != direct.image
     wandering.commit()
     assert (wandering.image, drag.result) == (direct.image, result)
     with pytest.raises(posable.PosableError, match="released"):
@@ -115,14 +109,16 @@ def test_the_way_that_the_pointer_took_leaves_no_trace(cats):
 
 
 def test_an_interrupted_drag_changes_nothing(cats, monkeypatch):
-    def interrupt(_):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
     editor = posable.Editor(cats)
     before, drag = editor.image, editor.begin_drag([(64, 86)])
     drag.aim([(74, 86)])
     drag.step()
-    monkeypatch.setattr(DragSolver, "step", interrupt)
+    assert editor.image != before
+    drag.aim([(76, 86)])
+    monkeypatch.setattr("posable.edit.drag.gesture.solve", interrupt)
     with pytest.raises(KeyboardInterrupt):
         editor.commit()
     editor.commit()
@@ -139,15 +135,16 @@ def test_a_drag_that_comes_back_changes_nothing(cats):
     assert (editor.image, editor.history) == (before, ["Seed 0", "Drag"])  # so that Undo takes no earlier edit
 
 
-def test_a_drag_out_of_reach_comes_to_rest(cats):
+@pytest.mark.parametrize("target", [(70, 84), (128, 0)])
+def test_the_picture_that_is_held_is_the_one_that_lands(cats, target):
     editor = posable.Editor(cats)
-    drag, errors = editor.begin_drag([(64, 86)]), []
-    drag.aim([(128, 0)])
-    while not drag.settled:
-        drag.step()
-        errors.append(drag.result.error)
-    assert np.diff(errors).max() < 1
-    assert errors[-1] == pytest.approx(min(errors))
+    before, drag = editor.image, editor.begin_drag([(64, 86)])
+    drag.aim([target])
+    drag.step()
+    held = editor.image
+    assert drag.settled
+    editor.commit()
+    assert editor.image == held != before
 
 
 @pytest.mark.parametrize("factor", [0.85, 1.15])
@@ -241,17 +238,3 @@ def test_what_it_hands_out_is_a_copy_and_saves_exactly(cats, tmp_path):
     editor.image.paste("red", (0, 0, 50, 50))
     editor.save(tmp_path / "cat.png")
     assert np.array_equal(Image.open(tmp_path / "cat.png"), posable.Editor(cats).image)
-
-
-def test_a_drag_that_the_model_cannot_follow_repaints_nothing():
-    torch.manual_seed(0)
-    config = StyleGAN2Config(mapping=MappingConfig(z_dim=8, widths=(8,)), widths=(8,) * 5)
-    model = Model(StyleGAN2(config).requires_grad_(False), Card())
-    for name, weight in model.generator.named_parameters():
-        if name.endswith("noise_strength"):
-            weight.fill_(1)  # stored noise is texture that cannot move
-    for seed in range(4):
-        editor = posable.Editor(model, seed)
-        before = editor.image
-        assert editor.drag([((30, 30), (35, 30))]).error == pytest.approx(5)
-        assert editor.image == before

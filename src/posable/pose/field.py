@@ -16,6 +16,7 @@ from posable.core.warp import warp
 from posable.pose.flows import (
     GRID,
     as_flow,
+    as_points,
     fit_similarities,
     gradient_of,
     grid_shape,
@@ -144,14 +145,18 @@ def _held_inside(field: Tensor) -> Tensor:
 def stretch(field: Tensor) -> float:
     """Return the logarithm of the most that a field stretches or squeezes a place, beyond the picture's growth.
 
-    The band along the edge is left out, as it gives way to keep the rest whole.
+    What lies in the band along the edge, or comes from there, is left out, as it gives way to keep the rest whole.
     """
     rows, columns = (max(2, side // 2) for side in field.shape[1:])
-    (xx, xy), (yx, yy) = gradient_of(resized(field, (rows, columns)))
+    field = resized(field, (rows, columns))
+    (xx, xy), (yx, yy) = gradient_of(field)
     even, odd = torch.hypot(2 + xx + yy, xy - yx) / 2, torch.hypot(xx - yy, xy + yx) / 2
-    stretches = torch.stack([even + odd, even - odd]).clamp(min=1e-3).log()  # of the singular values
-    inner = F.pad(stretches, [-int(_EDGE * side) for side in (columns, columns, rows, rows)])
-    return float((inner - inner.mean()).abs().max())
+    stretches = torch.stack([even + odd, even - odd]).clamp(min=1e-3).log().flatten(1)  # of the singular values
+    places = places_of(field)
+    middle = places.mean(0)
+    is_inner = ((torch.stack([places, places + as_points(field)]) - middle).abs() < middle - _EDGE).all(2).all(0)
+    inner = stretches[:, is_inner]
+    return float((inner - inner.mean()).abs().max()) if inner.numel() else 0.0
 
 
 def warped(features: Tensor, field: Tensor, stage: Stage) -> Tensor:

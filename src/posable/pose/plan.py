@@ -77,7 +77,9 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     units = field * _PART_MOVE / _AGREEMENT * torch.tensor([1, 1, 1 / lever, 1 / lever])
     rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
     part_move = _PART_MOVE / (1 + (float((spread @ moves).norm()) / _LONG_MOVE) ** 4)
-    parts = part_move**2 * torch.kron(kernel(points, points, constraints.width) + constraints.slack, torch.eye(2)).double()
+    parts = (
+        part_move**2 * torch.kron(kernel(points, points, constraints.width) + constraints.slack, torch.eye(2)).double()
+    )
 
     # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.
     telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0))

@@ -30,7 +30,7 @@ from posable.pose.space import PoseSpace
 from posable.pose.tracker import FeatureTracker, seen_places
 
 _REDRAWN = (0.4, 0.8)  # correlations: below the second, a part starts to count as redrawn, and not just moved
-_ROUNDS = 2  # of the field, as holding the edge moves the points near it
+_ROUNDS = 2  # of the field, as holding its edge, or fitting it into a latent, changes it a little
 
 
 class Drawing(Protocol):
@@ -87,13 +87,16 @@ def rotated(space: PoseSpace, start: Pose, by: Angles) -> Pose:
         pose = pose.plus(space.change_of(amounts))
         total += amounts
     shift = space.recentring(start, total)
-    centre = start.shown(space.centre[None])[0]
+    centre = start.shown(space.centre[None])[0] + shift[:2]
+    first_roll = space.angles_of(start).roll
 
     def pose_at(fraction: float) -> Pose:
-        roll = math.radians(fraction * by.roll)
-        tilt = about(centre, torch.tensor([0, 0, math.cos(roll) - 1, math.sin(roll)]))
-        flow = composed(undoing(tilt, space.subject), undoing(fraction * shift, space.subject))
-        return _warped(space, pose, flow, torch.zeros(0, 2))
+        result = _warped(space, pose, undoing(fraction * shift, space.subject), torch.zeros(0, 2))
+        for _ in range(_ROUNDS):
+            roll = math.radians(first_roll + fraction * by.roll - space.angles_of(result).roll)
+            tilt = about(centre, torch.tensor([0, 0, math.cos(roll) - 1, math.sin(roll)]))
+            result = _warped(space, result, undoing(tilt, space.subject), torch.zeros(0, 2))
+        return result
 
     return limits.furthest(pose_at)[1] or pose
 

@@ -15,7 +15,7 @@ from posable.core.terminal import progress_bar
 from posable.pose.angles import Angles, Rotation, measure_rotation
 from posable.pose.disk_cache import cache_path, read_cached, write_cached
 from posable.pose.field import Pose, pose_field, stretch
-from posable.pose.flows import as_points, fit_similarities, grid_shape, places_of, relief_of, resized
+from posable.pose.flows import as_points, fit_similarities, grid_shape, places_of, relative, relief_of, resized
 from posable.pose.motions import agreement_of, natural_motions, usual_flows
 from posable.pose.offsets import Offsets
 from posable.pose.statistics import Statistics, StatisticsMeter
@@ -107,7 +107,7 @@ class PoseSpace:
 
     def linear_part(self, pose: Pose) -> Tensor:
         """Return the matrix by which the field's growth and tilt multiply a move [1, 2] of the subject."""
-        *_, growth, turn = fit_similarities(self.field.of(pose) - self._usual_field, self.subject).tolist()
+        *_, growth, turn = fit_similarities(relative(self.field.of(pose), self._usual_field), self.subject).tolist()
         return torch.linalg.pinv(torch.tensor([[1 + growth, -turn], [turn, 1 + growth]]))
 
     def recentring(self, pose: Pose, amounts: Tensor) -> Tensor:

@@ -59,7 +59,8 @@ class StatisticsMeter:
         self._random = torch.Generator().manual_seed(0)
         width = max(generator.stages[generator.stage_at(self._size)].channels, generator.geometry_dim // 4)
         richness = min(1, width / _FULL_EFFORT_CHANNELS) * min(1, generator.resolution / _FULL_EFFORT_RESOLUTION)
-        self._effort = min(richness, max(_FULL_EFFORT_WORK / work_up_to(generator, self._size), _LEAST_EFFORT))
+        affordable = _FULL_EFFORT_WORK / max(work_up_to(generator, self._size), 1)
+        self._effort = min(richness, max(affordable, _LEAST_EFFORT))
 
     def steps(self) -> Iterator[float]:
         """Measure, and yield the fraction that is done after each piece."""

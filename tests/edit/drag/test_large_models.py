@@ -8,7 +8,7 @@ from support import difference, locate_patch
 
 import posable
 from posable.core.pictures import to_images
-from posable.pose import cost, drag_space
+from posable.pose import cost
 
 
 @pytest.fixture
@@ -22,26 +22,27 @@ def stages_run(generator, monkeypatch):
     return indices
 
 
-def test_a_drag_is_sketched_from_early_layers_and_lands_at_full_size(everything_is_large, monkeypatch):
+def test_a_slider_is_sketched_from_early_layers_and_a_drag_is_held_in_full(everything_is_large, monkeypatch):
     model = posable.load("cats@1")
     editor, eye, target = posable.Editor(model, seed=1), (46, 62), (52, 62)
-    before, indices = editor.image, stages_run(model.generator, monkeypatch)
-    drag = editor.begin_drag([eye])
-    drag.aim([target])
-    while not drag.settled:
-        drag.step()
+    before, name, indices = editor.image, editor.sliders[0].name, stages_run(model.generator, monkeypatch)
+    editor.set_slider(name, editor.slider_values[name] + 2, commit=False)
     quick = editor.sketch.resize(model.size)
     assert max(indices) < len(model.generator.stages) - 1
     assert difference(quick, editor.image) < 0.7 * difference(quick, before)
-    editor.commit()
+    editor.gestures.cancel()
+    drag = editor.begin_drag([eye])
+    drag.aim([target])
+    drag.step()
     assert editor.sketch is None
     assert editor.image == to_images(model.synthesize(editor.latent))[0]
     assert locate_patch(before, editor.image, eye) == pytest.approx(target, abs=1.5)
 
 
 @pytest.mark.parametrize("case", ["uclt", "nvidia-sg2-resnet", "nvidia-sg3-r", "lcgan"])
-def test_every_family_sketches_a_geometry_slider_and_a_masked_drag(everything_is_large, case, monkeypatch):
+def test_every_family_sketches_a_geometry_slider_and_keeps_a_drag_in_its_mask(everything_is_large, case, monkeypatch, tmp_path):
     monkeypatch.setattr(cost, "_CHEAP_WORK", 0)
+    monkeypatch.setenv("POSABLE_CACHE", str(tmp_path))  # that changes what is measured
     model = load_quietly(checkpoint(case))
     editor, side = posable.Editor(model), model.resolution
     editor.set_slider(editor.sliders[0].name, 3, commit=False)
@@ -52,17 +53,9 @@ def test_every_family_sketches_a_geometry_slider_and_a_masked_drag(everything_is
     drag = editor.begin_drag([(side / 4, side / 2)])
     drag.aim([(side / 4, side * 0.6)])
     drag.step()
-    assert (editor.sketch or editor.image).mode == "RGB"
     editor.commit()
+    assert editor.image != before
     assert np.array_equal(np.asarray(editor.image)[:, side // 2 :], np.asarray(before)[:, side // 2 :])
-
-
-def test_a_drag_lands_on_its_own_jacobians_alone(everything_is_large, monkeypatch):
-    monkeypatch.setattr(drag_space, "is_cheap", lambda *_: False)
-    editor, eye, target = posable.Editor(posable.load("cats@1"), seed=1), (46, 62), (52, 60)
-    before = editor.image
-    editor.drag([(eye, target)], method="solver")
-    assert locate_patch(before, editor.image, eye) == pytest.approx(target, abs=1.5)
 
 
 def test_layers_that_a_slider_does_not_touch_are_not_run_again(monkeypatch):

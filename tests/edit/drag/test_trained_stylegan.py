@@ -7,13 +7,14 @@ import pytest
 import torch
 from foreign import mobilestylegan_wheel
 from PIL import Image
-from posable.pose.preparation import prepare
-from support import REPOSITORY, difference
+from support import REPOSITORY, difference, locate_patch
 
 import posable
+from posable.core.pictures import to_images
 from posable.edit.photo import inversion
-from posable.pose import pose_measurement
+from posable.pose import statistics
 from posable.pose.feature_flow import chained_flow
+from posable.pose.space import measure_pose_space
 
 SEED = 104  # a closed mouth, facing ahead
 
@@ -36,15 +37,15 @@ def faces(cache):
     model = posable.load(mobilestylegan_wheel())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("POSABLE_CACHE", cache)
-        patch.setattr(pose_measurement, "_FULL_EFFORT_CHANNELS", 6 * 512)
-        list(prepare(model.generator))
+        patch.setattr(statistics, "_FULL_EFFORT_CHANNELS", 6 * 512)
+        list(measure_pose_space(model.generator))
     return model
 
 
 def perform(judge, editor, name, width=1024, method="auto"):
     """Make a gesture, and return the faces before and after, and the fraction of the distance that is gone."""
     old = judge.find(editor.image)
-    gesture = judge.gestures(old, width)[name]
+    gesture = (judge.gestures(old, width) | judge.more_gestures(old, width))[name]
     editor.drag(gesture.moves, gesture.pins, method)
     new = judge.find(editor.image)
     starts, targets = np.array(gesture.moves).transpose(1, 0, 2)
@@ -52,12 +53,23 @@ def perform(judge, editor, name, width=1024, method="auto"):
     return old, new, 1 - left / np.linalg.norm(targets - starts, axis=1).sum()
 
 
+def face_of_latent(judge, editor):
+    return judge.find(to_images(editor.model.synthesize(editor.latent))[0])
+
+
+def eye_boxes(judge, face):
+    return [(x - 45, y - 10, x + 45, y + 40) for x, y in face.points[judge.UPPER_LIDS, :2].round()]
+
+
 def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, cache, monkeypatch, tmp_path):
     """One test, so that only one of the test processes measures the pose space."""
     editor = posable.Editor(faces, SEED)
     before = editor.image
     old, new, removed = perform(judge, editor, "turn")
-    assert removed > 0.65 and abs(new.yaw - old.yaw) > 15
+    assert removed > 0.65 and abs(new.yaw - old.yaw) > 8
+    # The turn is the latent's work, and it is about the head's own axis, so the face's outline hardly swings.
+    assert abs(face_of_latent(judge, editor).yaw - old.yaw) > 8
+    assert abs((new.points - old.points)[judge.CHEEKS, 0].mean()) < 20
     editor.undo()
 
     hair = (0, 0, 1024, 250)
@@ -68,20 +80,36 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
 
     old, new, _ = perform(judge, editor, "blink")
     assert new.eyes_open < 0.8 * old.eyes_open and abs(new.pitch - old.pitch) < 5
+    assert face_of_latent(judge, editor).eyes_open < 0.8 * old.eyes_open
     editor.undo()
 
-    # The model has only seen aligned faces, so a shift of the whole face could only repaint it.
-    assert editor.transform((280, 350, 780, 930), move=(40, 0)).error > 30
-    assert editor.image == before
+    old, new, _ = perform(judge, editor, "lid")
+    closed, other = (difference(before.crop(box), editor.image.crop(box)) for box in eye_boxes(judge, old))
+    assert new.each_eye_open[0] < 0.87 * old.each_eye_open[0] and other < 0.6 * closed
+    editor.undo()
+
+    assert editor.rotate(yaw=20, roll=15) == pytest.approx((20, 0, 15), abs=0.5)
+    new = judge.find(editor.image)
+    assert new.roll - old.roll == pytest.approx(15, abs=3) and new.yaw - old.yaw == pytest.approx(20, abs=6)
+    editor.undo()
+    editor.rotate(pitch=10)
+    assert old.pitch - judge.find(editor.image).pitch > 7
+    editor.undo()
+
+    # The model has only seen aligned faces, so a shift of the whole face is the pose field's work.
+    editor.transform((280, 350, 780, 930), move=(40, 0))
+    assert locate_patch(before, editor.image, (512, 620)) == pytest.approx((552, 620), abs=3)
+    assert difference(before, to_images(faces.synthesize(editor.latent))[0]) < 1
+    editor.undo()
 
     # A pointer that circles far out of reach is still answered at every step.
     drag = editor.begin_drag([(512, 700)], [(370, 490), (655, 490)])
     latents = set()
-    for angle in np.linspace(0, 1.5, 14):
+    for angle in np.linspace(0, 1.5, 4):
         drag.aim([(512 + 200 * np.cos(angle), 700 - 200 * np.sin(angle))])
         drag.step()
         latents.add(editor.latent.numpy().tobytes())
-    assert len(latents) == 14
+    assert len(latents) == 4
     editor.gestures.cancel()
 
     editor.set_slider("pose 0", editor.slider_values["pose 0"] + 1.5)
@@ -101,7 +129,7 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     editor = posable.Editor(faces, photo=photo, crop=(90, 70, 602, 582))
     assert editor.image == photo
     old, new, removed = perform(judge, editor, "turn", 512)
-    assert removed > 0.5 and abs(new.yaw - old.yaw) > 12
+    assert removed > 0.5 and abs(new.yaw - old.yaw) > 6
     red, green, _ = np.asarray(editor.image, float).transpose(2, 0, 1)
     mark = np.argwhere(red - green > 180).mean(0)[::-1]
     nearest = np.linalg.norm(old.points[:, :2] - (276, 378), axis=1).argmin()

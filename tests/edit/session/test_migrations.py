@@ -12,7 +12,7 @@ from support import REPOSITORY, difference, tiny_model
 
 import posable
 from posable.edit.session.unpacking import StoredSession
-from posable.pose import drag_space
+from posable.pose import space
 
 STORED = REPOSITORY / "tests/stored"
 
@@ -66,11 +66,11 @@ def test_sessions_do_not_depend_on_the_solvers_constants(monkeypatch, tmp_path):
     editor.mask = None
     editor.drag([((64, 80), (68, 80))])
     editor.save_session(tmp_path / "new.posable")
-    dimensions = drag_space.drag_space(editor.model.generator).dimensions
-    monkeypatch.setattr(drag_space, "_MOST_MEASURED", 40)
+    ease = space.pose_space(editor.model.generator).ease
+    monkeypatch.setattr(space, "_OTHER_EASE", 0.1)
     old = reopened("bundled-session-v1")
     new = posable.Editor.resume(old.model, tmp_path / "new.posable")
-    assert drag_space.drag_space(old.model.generator).dimensions < dimensions
+    assert space.pose_space(old.model.generator).ease.norm() < ease.norm()
     assert difference(old.image, Image.open(STORED / "bundled-session-v1/picture.png")) < 0.1
     assert new.image == editor.image
     assert new.drag([((68, 80), (64, 80))]).error < 1

@@ -64,7 +64,8 @@ class Wrapped(Generator):
         return z
 
     def run_stage(self, index: int, before: Activations | None, latent: Tensor) -> Activations:
-        picture = self.network(latent).float() if before is None else before.picture
+        # The sum adds nothing, but gives a network that has no gradient one of zero.
+        picture = self.network(latent).float() + 0 * latent.sum() if before is None else before.picture
         assert picture is not None
         shape = self.stages[index].shape
         return Activations(picture if shape == self.shape else adaptive_pool(picture, shape), picture)
