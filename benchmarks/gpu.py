@@ -47,7 +47,7 @@ def objective_for(preset, device, folder, precision="auto", resolution=None, **c
     recipe, preset = find_preset(preset)
     resolution = resolution or preset.resolution
     placement = choose_placement(device, precision)
-    with closing(read_pictures(open_source(folder / "pictures"), resolution, "crop", folder)) as pictures:
+    with closing(read_pictures(open_source(folder / "pictures"), (resolution,) * 2, "crop", folder)) as pictures:
         torch.manual_seed(0)
         sample_real = pictures.sampler(mirror=True, device=placement.device)
         hp = preset.hyperparameters.model_copy(update=changes)

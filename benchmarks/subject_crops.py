@@ -15,7 +15,7 @@ from posable.core.pictures import sheet
 from posable.data.sources import open_source
 from posable.data.subject.crops import find_crops, small_subject_warning, subject_coverage
 from posable.data.subject.sample import quick_sample
-from posable.data.survey import CENTRE, read_squares
+from posable.data.survey import CENTRE, read_fitted
 from posable.edit.photo.frame import Frame
 from posable.perception.resnet import search_features
 
@@ -49,7 +49,7 @@ def print_overlaps(source, truths, network, sheet_file):
         by_kind = ", ".join(f"{kind} {np.mean(overlaps[kinds == kind] >= 0.7):.0%}" for kind in SURROUNDINGS)
         print(f"--fit {method}: {np.mean(overlaps >= 0.7):.0%} overlap by 0.7 ({by_kind}); mean {overlaps.mean():.2f}")
     if sheet_file:
-        sheet([each.image for each in read_squares(source, range(len(truths)), 96, crops)], 12).save(sheet_file)
+        sheet([each.image for each in read_fitted(source, range(len(truths)), (96, 96), crops)], 12).save(sheet_file)
 
 
 def main():

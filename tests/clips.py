@@ -56,7 +56,7 @@ def write_tar(path, members, mode="w"):
 def read_all(data, *arguments, **options):
     """Return the usable pictures of the data as arrays by name, its survey, and its clips."""
     with closing(open_source(data, *arguments, **options)) as source:
-        found = survey(source, 16, "crop", lambda _: None, lambda: None)
+        found = survey(source, (16, 16), "crop", lambda _: None, lambda: None)
         pictures = {}
         for index in found.usable:
             with source.open(index) as file:

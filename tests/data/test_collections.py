@@ -20,13 +20,13 @@ from posable.data.manifest import used_digests, write_manifest
 from posable.data.own_pictures import encoded_sheet
 from posable.data.reading import decode
 from posable.data.sources import open_source
-from posable.data.survey import describe_skipped, fit_square, survey
+from posable.data.survey import describe_skipped, fit_picture, survey
 from posable.evaluate.figures import write_figure
 
 
 def look_at(path):
     with closing(open_source(path)) as source:
-        found = survey(source, 16, "crop", lambda _: None, lambda: None)
+        found = survey(source, (16, 16), "crop", lambda _: None, lambda: None)
         return [source.names[index] for index in found.usable], found
 
 
@@ -118,17 +118,17 @@ def test_members_that_share_a_name_are_all_read(pictures, tmp_path):
 @given(st.integers(1, 300), st.integers(1, 300))
 def test_any_shape_is_taken(width, height):
     image = Image.new("RGB", (width, height), "red")
-    assert fit_square(image, 16, "crop").getcolors() == [(256, (255, 0, 0))]
-    red = (np.asarray(fit_square(image, 16, "pad"))[..., 1] == 0).sum()
+    assert fit_picture(image, (16, 16), "crop").getcolors() == [(256, (255, 0, 0))]
+    red = (np.asarray(fit_picture(image, (16, 16), "pad"))[..., 1] == 0).sum()
     assert red == 16 * max(1, round(16 * min(width, height) / max(width, height)))
 
 
 def test_pictures_past_the_cache_are_the_same(pictures, tmp_path, monkeypatch):
     order = [23, 0, 5, 4, 23]
-    expected = [fit_square(draw_picture(index), 16, "crop") for index in order]
+    expected = [fit_picture(draw_picture(index), (16, 16), "crop") for index in order]
     for limit in (2**20, 5 * 16 * 16 * 3):
         monkeypatch.setattr(dataset_module, "CACHE_LIMIT", limit)
-        with closing(Dataset(open_source(pictures), 16, "crop", tmp_path)) as dataset:
+        with closing(Dataset(open_source(pictures), (16, 16), "crop", tmp_path)) as dataset:
             assert np.array_equal(dataset.load(order), expected)
     assert not list(tmp_path.iterdir())
 
@@ -136,7 +136,7 @@ def test_pictures_past_the_cache_are_the_same(pictures, tmp_path, monkeypatch):
 def test_pictures_are_not_held_in_memory(tmp_path):
     source = open_source(write_pictures(tmp_path / "set", 300))
     tracemalloc.start()
-    with closing(Dataset(source, 128, "crop", tmp_path)):
+    with closing(Dataset(source, (128, 128), "crop", tmp_path)):
         _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 300 * 128 * 128 * 3 / 4
@@ -166,11 +166,11 @@ def test_the_pictures_that_posable_draws_for_itself_are_not_data(tmp_path, monke
 def test_a_chart_that_a_run_began_with_stays_among_its_pictures(zipped, tmp_path):
     folder = write_pictures(tmp_path / "set", 2)
     draw_picture(7).save(folder / "plain.png")
-    with closing(Dataset(open_source(folder), 16, "crop", tmp_path)) as began:
+    with closing(Dataset(open_source(folder), (16, 16), "crop", tmp_path)) as began:
         write_manifest(began, tmp_path / "manifest")
     (folder / "plain.png").rename(folder / "posable-eval-drag.png")
     draw_picture(8).save(folder / "posable-eval-layout.png")
     data = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "set") if zipped else folder
     with closing(open_source(data, used_digests(tmp_path / "manifest"))) as source:
-        assert survey(source, 16, "crop", lambda _: None, lambda: None).fingerprint == began.survey.fingerprint
+        assert survey(source, (16, 16), "crop", lambda _: None, lambda: None).fingerprint == began.survey.fingerprint
     assert len(look_at(data)[0]) == 2

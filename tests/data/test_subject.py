@@ -13,7 +13,7 @@ from posable.data.subject import crops
 from posable.data.subject.crops import small_subject_warning, subject_coverage
 from posable.data.subject.finder import SCALES, find_subject
 from posable.data.subject.squares import Square, hottest_square
-from posable.data.survey import Crop, fit_square
+from posable.data.survey import Crop, fit_picture
 from posable.perception.resnet import search_features
 
 
@@ -114,5 +114,5 @@ def test_the_hottest_square_is_that_around_the_heat():
 
 @given(st.integers(1, 200), st.integers(1, 200), st.tuples(*[st.floats(0.001, 1)] * 3))
 def test_any_crop_lies_inside_any_picture(width, height, fractions):
-    square = fit_square(Image.new("RGB", (width, height), "red"), 8, Crop(*fractions))
+    square = fit_picture(Image.new("RGB", (width, height), "red"), (8, 8), Crop(*fractions))
     assert square.getcolors() == [(64, (255, 0, 0))]

@@ -106,7 +106,7 @@ def test_models_that_cannot_go_on_are_refused(pictures, finished, tmp_path):
     write_model(tmp_path / "grey", tiny_model(channels=1))
     write_model(tmp_path / "large", tiny_model(levels=5))
     for options, cause in (
-        ({"from_model": tmp_path / "grey"}, "square colour model"),
+        ({"from_model": tmp_path / "grey"}, "colour model"),
         ({"from_model": tmp_path / "large", "resolution": 32}, "cannot shrink"),
         ({"from_model": finished, "preset": "quick"}, "cannot train the --from model's architecture"),
         ({"from_model": checkpoint("nvidia-sg3-r")}, "--from takes an LC-GAN, a StyleGAN2 or"),

@@ -33,7 +33,7 @@ def test_the_simulation_refuses_and_notes_what_a_card_would():
 @pytest.mark.parametrize(("preset", "progress"), [("quick", 0.0), ("quick", 0.9), ("debug", 0.0)])
 def test_a_step_never_waits_for_the_device(tmp_path, preset, progress):
     recipe, chosen = find_preset(preset)
-    pictures = read_pictures(open_source(write_pictures(tmp_path, 2)), 32, "crop", tmp_path)
+    pictures = read_pictures(open_source(write_pictures(tmp_path, 2)), (32, 32), "crop", tmp_path)
     generator = tiny_model("compact", gated_size=16) if preset == "quick" else tiny_model("paper")
     with simulated_cuda() as waits:
         placement = choose_placement("cuda")

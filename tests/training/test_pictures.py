@@ -14,7 +14,7 @@ from posable.training.pictures import read_pictures
 
 
 def test_mirroring_flips_some_pictures(tmp_path):
-    with closing(read_pictures(open_source(write_pictures(tmp_path, 1)), 32, "crop", tmp_path)) as pictures:
+    with closing(read_pictures(open_source(write_pictures(tmp_path, 1)), (32, 32), "crop", tmp_path)) as pictures:
         batch = pictures.sampler(mirror=True, device=torch.device("cpu"))(16, torch.Generator().manual_seed(0))
     first, second = batch.unique(dim=0)
     assert torch.equal(first, second.flip(2))

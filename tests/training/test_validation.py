@@ -31,7 +31,7 @@ def own_pictures(tmp_path_factory):
     model = tiny_model()
     for seed, image in enumerate(to_images(model.generate(model.z_for(range(70)), truncation=1).flip(3))):
         image.save(folder / f"{seed:02d}.png")
-    with closing(read_pictures(open_source(folder), 32, "crop", folder)) as pictures:
+    with closing(read_pictures(open_source(folder), (32, 32), "crop", folder)) as pictures:
         yield pictures
 
 

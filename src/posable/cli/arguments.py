@@ -18,7 +18,7 @@ Credit = Annotated[str | None, typer.Option(help="Whom to credit, in the model f
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
-FIT_HELP = "Make pictures square: crop to the centre, pad with white, or crop each to their common subject."
+FIT_HELP = "Frame the pictures: crop to the centre, pad with white, or crop each to their common subject."
 ModelOut = Annotated[Path, typer.Option(help="The file to write, such as faces.safetensors.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that is in the way.")]
 

@@ -25,7 +25,9 @@ _SHEET_COLUMNS = 8
 def check(
     data: Data,
     fit: Annotated[Fit, typer.Option(help=FIT_HELP)] = "crop",
-    resolution: Annotated[int, typer.Option(min=8, max=1024, help="The size of each picture on the sheet.")] = 128,
+    resolution: Annotated[
+        int, typer.Option(min=8, max=1024, help="The longer side of each picture on the sheet.")
+    ] = 128,
     sheet: Annotated[
         Path | None, typer.Option(help=f"The PNG file to draw. Default: {CHECK_SHEET_NAME}; none with --json.")
     ] = None,
@@ -36,8 +38,9 @@ def check(
     from posable.core import pictures
     from posable.data.frames import describe_thinning
     from posable.data.own_pictures import encoded_sheet
+    from posable.data.proportions import common_quarters, crop_warning, sample_sizes
     from posable.data.sources import open_source
-    from posable.data.survey import Picture, describe_skipped, no_pictures, read_squares, survey
+    from posable.data.survey import Picture, describe_skipped, no_pictures, read_fitted, survey
 
     if sheet and sheet.suffix.lower() != ".png":
         raise PosableError(f"--sheet needs a file that ends in .png, which {sheet} does not.")
@@ -45,8 +48,10 @@ def check(
         raise PosableError(f"{sheet} is among the pictures to check. Give --sheet another file.")
     sheet = sheet or (None if as_json else Path(CHECK_SHEET_NAME))
     with closing(open_source(data, progress=progress_bar)) as source:
+        sizes = [] if fit == "subject" else sample_sizes(source)
+        width, height = (resolution * quarters // 4 for quarters in common_quarters(sizes))
         with progress_bar("reading pictures", len(source.names)) as advance:
-            found = survey(source, resolution, "crop", lambda _: None, lambda: advance(1))
+            found = survey(source, (width, height), "crop", lambda _: None, lambda: advance(1))
         shown = min(_SHEET_PICTURES, len(found.usable))
         spread = [found.usable[place * len(found.usable) // shown] for place in range(shown)]
         if not as_json:
@@ -56,6 +61,7 @@ def check(
                 say_line(describe_thinning(source.clips))
             say_line(f"{len(found.usable)} usable, {len(found.skipped)} skipped")
         framing, warning = _framing(source, fit, spread)
+        warning = warning or (crop_warning(sizes, (width, height)) if fit == "crop" else None)
         if as_json:
             extras: dict[str, Any] = {"videos": [clip._asdict() for clip in source.clips], "warning": warning}
             facts = {"images": len(found.usable), "skipped": [each._asdict() for each in found.skipped]}
@@ -63,16 +69,16 @@ def check(
         if not found.usable:
             raise no_pictures(source)
         if sheet:
-            read = read_squares(source, spread, resolution, framing)
-            squares = [outcome.image for outcome in read if isinstance(outcome, Picture)]
-            write_output(sheet, encoded_sheet(pictures.sheet(squares, _SHEET_COLUMNS)), overwrite=overwrite)
+            read = read_fitted(source, spread, (width, height), framing)
+            fitted = [outcome.image for outcome in read if isinstance(outcome, Picture)]
+            write_output(sheet, encoded_sheet(pictures.sheet(fitted, _SHEET_COLUMNS)), overwrite=overwrite)
             say_line(f"{sheet} shows {shown} of them as training would see them (--fit {fit})", error=as_json)
         if warning and not as_json:
             say_line(warning)
 
 
 def _framing(source: "Source", fit: Fit, shown: list[int]) -> tuple["Framing", str | None]:
-    """Return how the pictures that are shown become squares, and a warning if their subject is small or not found."""
+    """Return how the pictures that are shown are framed, and a warning if their subject is small or not found."""
     from posable.data.subject.sample import quick_sample
 
     sample = [] if fit == "subject" else quick_sample(source)

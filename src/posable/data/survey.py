@@ -1,4 +1,4 @@
-"""Decodes every file of a source once, to find the usable pictures and to fit each to a square."""
+"""Decodes every file of a source once, to find the usable pictures and to fit each to one size."""
 
 import hashlib
 import os
@@ -15,8 +15,9 @@ from PIL import Image, ImageOps
 
 from posable.core.errors import PosableError
 from posable.core.terminal import one_line
-from posable.data.entries import DIGEST_BYTES, READ_ERRORS, ZIP_ERRORS
+from posable.data.entries import DIGEST_BYTES, ZIP_ERRORS
 from posable.data.own_pictures import has_sheet_mark
+from posable.data.proportions import Size
 from posable.data.reading import BACKGROUND, UnreadablePictureError, decode
 from posable.data.sources import Source
 
@@ -69,28 +70,30 @@ class Survey:
     digests: bytearray = field(default_factory=bytearray)  # the first DIGEST_BYTES of each usable file's
 
 
-def fit_square(image: Image.Image, size: int, fit: Literal["crop", "pad"] | Crop) -> Image.Image:
-    """Resize a picture to a square, by cropping it to its centre or to a given square, or by padding it with white."""
+def fit_picture(image: Image.Image, size: Size, fit: Literal["crop", "pad"] | Crop) -> Image.Image:
+    """Resize a picture by cropping it to its centre or to a given square, or by padding it with white."""
     if isinstance(fit, Crop):
-        return image.resize((size, size), Image.Resampling.LANCZOS, fit.box(image.size))
+        return image.resize(size, Image.Resampling.LANCZOS, fit.box(image.size))
     if fit == "crop":
-        return ImageOps.fit(image, (size, size), Image.Resampling.LANCZOS)
-    width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
-    square = Image.new("RGB", (size, size), BACKGROUND)
-    square.paste(image.resize((width, height), Image.Resampling.LANCZOS), ((size - width) // 2, (size - height) // 2))
-    return square
+        return ImageOps.fit(image, size, Image.Resampling.LANCZOS)
+    zoom = min(size[0] / image.width, size[1] / image.height)
+    width, height = (max(1, round(side * zoom)) for side in image.size)
+    padded = Image.new("RGB", size, BACKGROUND)
+    corner = (size[0] - width) // 2, (size[1] - height) // 2
+    padded.paste(image.resize((width, height), Image.Resampling.LANCZOS), corner)
+    return padded
 
 
-def read_squares(source: Source, indices: Iterable[int], size: int, framing: Framing) -> Iterator[Picture | Skipped]:
-    """Yield the given files as squares, in order."""
+def read_fitted(source: Source, indices: Iterable[int], size: Size, framing: Framing) -> Iterator[Picture | Skipped]:
+    """Yield the given files at one size, in order."""
 
     def fit_of(index: int) -> Literal["crop", "pad"] | Crop:
         return framing if isinstance(framing, str) else framing.get(index, CENTRE)
 
     def least_side(index: int) -> int:
-        return round(4 * size / (fit.side if isinstance(fit := fit_of(index), Crop) else 1))
+        return round(4 * max(size) / (fit.side if isinstance(fit := fit_of(index), Crop) else 1))
 
-    return decode_all(source, indices, least_side, lambda index, image: fit_square(image, size, fit_of(index)))
+    return decode_all(source, indices, least_side, lambda index, image: fit_picture(image, size, fit_of(index)))
 
 
 def decode_all(
@@ -126,12 +129,12 @@ def decode_all(
 
 
 def survey(
-    source: Source, size: int, framing: Framing, keep: Callable[[Image.Image], None], on_file: Callable[[], None]
+    source: Source, size: Size, framing: Framing, keep: Callable[[Image.Image], None], on_file: Callable[[], None]
 ) -> Survey:
     """Decode every file once, and hand each usable picture to `keep`."""
     found = Survey()
     contents = hashlib.sha256()
-    for outcome in read_squares(source, range(len(source.names)), size, framing):
+    for outcome in read_fitted(source, range(len(source.names)), size, framing):
         on_file()
         if isinstance(outcome, Skipped):
             found.skipped.append(outcome)
@@ -175,16 +178,3 @@ def no_pictures(source: Source) -> PosableError:
     return PosableError(
         f"{source.path} holds no usable pictures. Put JPEG, PNG or similar files, or videos, in it, at any depth."
     )
-
-
-def typical_side(source: Source, fit: Fit) -> int:
-    """Estimate the pictures' native resolution: the median side of their squares, over about 15 of the files."""
-    sides = []
-    for index in range(0, len(source.names), max(1, len(source.names) // 15)):
-        try:
-            with source.open(index) as file:
-                size = decode(file, source.names[index], at_least=1024).size
-        except READ_ERRORS:
-            continue  # the survey reports it
-        sides.append(max(size) if fit == "pad" else min(size))
-    return sorted(sides)[len(sides) // 2] if sides else 1024

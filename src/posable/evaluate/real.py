@@ -17,7 +17,7 @@ from posable.core.model import Model
 from posable.core.terminal import progress_bar, say_line
 from posable.data.sources import Source
 from posable.data.subject.crops import find_crops
-from posable.data.survey import Fit, Framing, Skipped, read_squares
+from posable.data.survey import Fit, Framing, Skipped, read_fitted
 from posable.evaluate.features import Features, Network
 from posable.evaluate.sampling import batches
 from posable.perception.resnet import search_features
@@ -46,7 +46,7 @@ class RealPictures:
 
     def images(self, indices: Sequence[int]) -> Iterator[Image.Image]:
         """Yield the pictures among these files. Each file that is skipped is reported once."""
-        for outcome in read_squares(self._source, indices, self._size, self._framing):
+        for outcome in read_fitted(self._source, indices, (self._size, self._size), self._framing):
             if not isinstance(outcome, Skipped):
                 yield outcome.image.convert(self._mode)
             elif outcome not in self._reported:

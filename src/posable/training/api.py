@@ -32,6 +32,7 @@ from posable.training.options import (
     TrainEncoderOptions,
     TrainOptions,
     TrainTransformerOptions,
+    size_of,
     with_keywords,
 )
 from posable.training.pictures import (
@@ -74,7 +75,9 @@ def train(options: TrainOptions) -> Model:
         is_resumed = stored is not None
         deadline = began + _CROPPING_FRACTION * 60 * (settings.budget.minutes or math.inf)
         framing = framing_for(source, settings.fit, folder.manifest, placement.device, deadline, is_resumed=is_resumed)
-        pictures = stack.enter_context(closing(read_pictures(source, settings.resolution, framing, folder.path)))
+        pictures = stack.enter_context(
+            closing(read_pictures(source, size_of(settings.resolution), framing, folder.path))
+        )
         check_generator_pictures(settings, pictures, folder.manifest)
         found: dict[str, Any] = {"pictures": len(pictures.dataset), "fingerprint": pictures.fingerprint}
         if not stored:
@@ -131,7 +134,7 @@ def plan_added_network(stage: str, options: AddNetworkOptions) -> Plan:
 
 
 def _chosen(settings: StageSettings) -> dict[str, Any]:
-    measured = {"pictures", "fingerprint", "unpacks", "subject_coverage"}
+    measured = {"pictures", "fingerprint", "unpacks", "subject_coverage", "cut_off_warning"}
     return settings.model_dump(mode="json", exclude={*measured, "budget", "later_budgets"})
 
 
@@ -232,13 +235,11 @@ def _add_network(recipe: StageRecipe[Any], options: AddNetworkOptions) -> Model:
         stored, settings = _resolve_added(recipe, options, folder, model)
         pictures = None
         if source and recipe.picture_size:
-            if len(set(model.size)) > 1:
-                raise PosableError("--data gives square pictures, and this model's are not. Leave it out.")
-            size = recipe.picture_size(settings)
+            width, height = (side * recipe.picture_size(settings) // model.resolution for side in model.size)
             framing = framing_for(
                 source, settings.fit, folder.manifest, placement.device, is_resumed=stored is not None
             )
-            pictures = stack.enter_context(closing(read_pictures(source, size, framing, folder.path)))
+            pictures = stack.enter_context(closing(read_pictures(source, (width, height), framing, folder.path)))
         if stored:
             check_later_stage_pictures(stored, pictures, folder.manifest)
         elif pictures:

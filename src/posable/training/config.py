@@ -47,6 +47,7 @@ class RunSettings(StageSettings, GeneratorChoices, frozen=True):
     data: str
     pictures: int = 0
     subject_coverage: float | None = None  # how much of a training picture the subject covers, if one was found
+    cut_off_warning: str | None = None  # if the crop leaves out much of a typical picture
     run_budget: Budget  # of all stages together, as it was asked for
     later_budgets: dict[str, Budget]  # by stage, in the order of training
     family: str

@@ -7,6 +7,7 @@ from these classes. This module imports no torch, so that `posable --help` is qu
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec, TypeVar, cast
@@ -29,10 +30,11 @@ Options = TypeVar("Options", bound=BaseModel)
 Result = TypeVar("Result")
 
 AnyPath = str | os.PathLike[str]
-Resolution = Literal[32, 64, 128, 256, 512, 1024]
 Fit = Literal["crop", "pad", "subject"]  # as in data.survey, which is slow to import
 Flow = Literal["dis", "raft"]
 Inputs = Literal["grid", "subsets"]
+
+SIDES = (32, 64, 128, 256, 512, 1024)  # that a model's longer side can have
 
 _OUT = "The run folder. Give the same one again to resume."
 _SOURCE = "A posable, StyleGAN or LC-GAN file, a run folder, a zip, or an https:// or hf:// address. It is only read."
@@ -46,6 +48,31 @@ class OnCommandLine:
     metavar: str | None = None
     is_argument: bool = False
     is_absent: bool = False
+
+
+def size_of(resolution: int | str) -> tuple[int, int]:
+    """Return the width and the height of a resolution such as 128 or "64x128"."""
+    width, _, height = str(resolution).lower().partition("x")
+    return int(width), int(height or width)
+
+
+def resolution_of(size: tuple[int, int]) -> int | str:
+    """Return a square's side, or a text such as "64x128"."""
+    return size[0] if size[0] == size[1] else f"{size[0]}x{size[1]}"
+
+
+def _canonical_resolution(given: object) -> int | str:
+    if re.fullmatch(r"[0-9]{1,4}([xX][0-9]{1,4})?", str(given)):
+        shorter, longer = sorted(size := size_of(str(given)))
+        if longer in SIDES and shorter >= SIDES[0] and shorter % (longer // 4) == 0:
+            return resolution_of(size)
+    raise ValueError(
+        "give 32, 64, ... 1024, or WIDTHxHEIGHT such as 64x128, whose shorter side is at least 32 and is one, two or "
+        "three quarters of the longer"
+    )
+
+
+Resolution = Annotated[str | int, BeforeValidator(_canonical_resolution)]
 
 
 def _canonical_losses(names: Sequence[str]) -> tuple[str, ...]:
@@ -67,12 +94,14 @@ class GeneratorChoices(Choices, frozen=True):
     )
     schedule: str | None = Field(default=None, description="For the paper presets: ffhq (default), celeba-hq or afhq.")
     resolution: Resolution | None = Field(
-        default=None, description="32, 64, ... 1024. Default for quick: fitted to the time."
+        default=None,
+        description="32, 64, ... 1024 for a square, or WIDTHxHEIGHT such as 64x128. Default for quick: fitted to the "
+        "time, in the shape of your pictures.",
     )
     fit: Fit = Field(
         default="crop",
-        description="Make pictures square: crop (default) to the centre, pad with white, or crop each to the subject "
-        "that they have in common (subject).",
+        description="Frame the pictures: crop (default) to the centre, pad with white, or crop each to the "
+        "subject that they have in common (subject).",
     )
     mirror: bool = Field(
         default=False, description="Also train on left-right flips. Default: off, or as the --from model."

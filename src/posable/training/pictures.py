@@ -15,6 +15,7 @@ from posable.core.transfer import upload
 from posable.data.dataset import Dataset
 from posable.data.frames import describe_thinning
 from posable.data.manifest import differences, stored_crops
+from posable.data.proportions import Size
 from posable.data.sources import Source
 from posable.data.subject.crops import NO_SUBJECT, find_crops, small_subject_warning, subject_coverage
 from posable.data.subject.sample import quick_sample
@@ -67,7 +68,7 @@ class Pictures:
 def framing_for(
     source: Source, fit: Fit, manifest: Path, device: torch.device, deadline: float = math.inf, *, is_resumed: bool
 ) -> Framing:
-    """Return how a run makes its pictures square. The subject is sought once, on rank 0, and its crops are stored.
+    """Return how a run frames its pictures. The subject is sought once, on rank 0, and its crops are stored.
 
     That search hurries if it would end after `deadline`, which is on the clock of `time.monotonic`.
     """
@@ -102,7 +103,7 @@ def measure_subject(pictures: Pictures, device: torch.device) -> float | None:
 def picture_warnings(settings: RunSettings) -> list[str]:
     """Return what is wrong with a run's pictures. A few are enough for a model that is trained already."""
     too_few = None if settings.origin else small_set_warning(settings.pictures)
-    return [warning for warning in (too_few, _framing_warning(settings)) if warning]
+    return [warning for warning in (too_few, settings.cut_off_warning, _framing_warning(settings)) if warning]
 
 
 def _framing_warning(settings: RunSettings) -> str | None:
@@ -113,7 +114,7 @@ def _framing_warning(settings: RunSettings) -> str | None:
     return warning and f"{warning}\nStart again with --fit subject and a new --out; posable check shows those crops."
 
 
-def read_pictures(source: Source, size: int, framing: Framing, cache_folder: Path) -> Pictures:
+def read_pictures(source: Source, size: Size, framing: Framing, cache_folder: Path) -> Pictures:
     """Decode every picture once into a temporary cache, and report the files that are skipped."""
     with task("reading pictures", len(source.names)) as advance:
         dataset = Dataset(source, size, framing, cache_folder, lambda: advance(1), distributed.world_size())

@@ -1,6 +1,5 @@
 """Resolves the options of `posable train` and a preset into the settings of a run."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,11 +10,12 @@ from posable.core.devices import Placement
 from posable.core.errors import PosableError
 from posable.core.files import digest_of
 from posable.core.model import Model
+from posable.data.proportions import Size, common_quarters, crop_warning, sample_sizes, size_at, typical_side
 from posable.data.sources import Source
-from posable.data.survey import Fit, typical_side
+from posable.data.survey import Fit
 from posable.training.budget import Budget
 from posable.training.config import RunSettings
-from posable.training.options import GeneratorChoices, Resolution, TrainOptions, given_choices
+from posable.training.options import SIDES, GeneratorChoices, TrainOptions, given_choices, resolution_of, size_of
 from posable.training.pictures import name_of
 from posable.training.recipes.registry import DEFAULT_PRESET, LATER_STAGES, REPLACED_PRESETS, all_presets, find_preset
 from posable.training.recipes.spec import Conditions, Preset
@@ -23,6 +23,7 @@ from posable.training.recipes.spec import Conditions, Preset
 # Of a run's minutes, each later stage takes this fraction, up to a limit.
 _LATER_STAGE_FRACTION = 0.04
 _MOST_LATER_STAGE_MINUTES = 15
+_SQUARE = (4, 4)
 
 
 def plan_generator(
@@ -47,23 +48,32 @@ def plan_generator(
             raise PosableError(f"The {name} preset has no {loss} loss for --without. {choices}.")
         changes[preset.optional_losses[loss]] = 0.0
 
-    config = None
-    resolution = options.resolution or preset.resolution
-    if inherited:
-        resolution = options.resolution or inherited.resolution
-        config = _inherited_config(inherited, preset, name, resolution)
-    picture_side = partial(typical_side, source, options.fit)
-    conditions = Conditions(resolution, budget, placement, inherited, picture_side)
-    resolution, hyperparameters, networks = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
-    resolved: dict[str, Any] = {"preset": name, "schedule": schedule, "resolution": resolution, "augment": augment}
+    sizes = sample_sizes(source)
+    quarters = _choose_quarters(options, preset, name, inherited, sizes)
+    side = max(size_of(options.resolution)) if options.resolution else inherited.resolution if inherited else None
+    config = _inherited_config(inherited, preset, name, side) if inherited and side else None
+    picture_side = typical_side(sizes, quarters, is_padded=options.fit == "pad")
+    conditions = Conditions(side or preset.resolution, budget, placement, inherited, picture_side)
+    side, hyperparameters, networks = preset.adapt(preset.hyperparameters.model_copy(update=changes), conditions)
+    size = size_at(quarters, side)
+    config = config or (networks or preset.networks).config_at(side)
+    if preset.networks.reshape:
+        config = preset.networks.reshape(config, _quarters_of(size))
+    resolved: dict[str, Any] = {
+        "preset": name,
+        "schedule": schedule,
+        "resolution": resolution_of(size),
+        "augment": augment,
+    }
     return RunSettings(
         **given_choices(options, GeneratorChoices) | resolved,
         data=name_of(source),
+        cut_off_warning=crop_warning(sizes, size) if options.fit == "crop" else None,
         budget=budget,
         run_budget=run_budget,
         later_budgets=later_budgets,
         family=preset.networks.family,
-        generator=(config or (networks or preset.networks).config_at(resolution)).model_dump(mode="json"),
+        generator=config.model_dump(mode="json"),
         recipe=recipe.name,
         hyperparameters=hyperparameters.model_dump(mode="json"),
         origin=digest_of(origin[1]) if origin else None,
@@ -99,6 +109,36 @@ def _with_framing_of(origin: Model | None, options: TrainOptions) -> TrainOption
     allowed: dict[str, tuple[object, ...]] = {"fit": get_args(Fit), "mirror": (False, True)}
     kept = {name: recorded[name] for name in allowed.keys() - options.model_fields_set if name in recorded}
     return options.model_copy(update={name: value for name, value in kept.items() if value in allowed[name]})
+
+
+def _choose_quarters(
+    options: TrainOptions, preset: Preset[Any], name: str, origin: Model | None, sizes: list[Size]
+) -> Size:
+    """Return the model's width and height in quarters of its longer side."""
+    asked = _quarters_of(size_of(options.resolution)) if options.resolution else None
+    if origin:
+        _check_resolution(origin)
+        quarters = _quarters_of(origin.size)
+        if asked not in (None, quarters):
+            raise PosableError(
+                f"The --from model draws {origin.size[0]}x{origin.size[1]}, and keeps those proportions. "
+                "Change --resolution, or leave it out."
+            )
+    elif asked:
+        quarters = asked
+    else:
+        return common_quarters(sizes) if preset.networks.reshape and options.fit != "subject" else _SQUARE
+    if quarters != _SQUARE and not preset.networks.reshape:
+        raise PosableError(
+            f"The {name} preset trains only square models. The quick preset also trains tall or wide ones."
+        )
+    if quarters != _SQUARE and options.fit == "subject":
+        raise PosableError("--fit subject crops squares, and this model is not square. Give --fit crop or --fit pad.")
+    return quarters
+
+
+def _quarters_of(size: Size) -> Size:
+    return 4 * size[0] // max(size), 4 * size[1] // max(size)
 
 
 def _choose_schedule(asked: str | None, preset: Preset[Any], name: str) -> str | None:
@@ -138,7 +178,6 @@ def _preset_for(origin: Model) -> str:
 
 
 def _inherited_config(origin: Model, preset: Preset[Any], name: str, resolution: int) -> BaseModel:
-    _check_resolution(origin)
     if resolution < origin.resolution and not preset.networks.can_shrink:
         raise PosableError(
             f"The --from model draws {origin.resolution} px and cannot shrink to {resolution}. Leave out --resolution."
@@ -152,8 +191,8 @@ def _inherited_config(origin: Model, preset: Preset[Any], name: str, resolution:
 
 
 def _check_resolution(origin: Model) -> None:
-    is_square = len(set(origin.size)) == 1
-    if origin.generator.channels != 3 or not is_square or origin.resolution not in get_args(Resolution):
-        raise PosableError("--from takes a square colour model of 32 to 1024 px. Leave out --from.")
+    is_trainable = origin.resolution in SIDES and size_at(_quarters_of(origin.size), origin.resolution) == origin.size
+    if origin.generator.channels != 3 or not is_trainable:
+        raise PosableError("--from takes a colour model of a size that --resolution takes. Leave out --from.")
     if origin.classes:
         raise PosableError("--from takes a model without classes. Leave out --from.")

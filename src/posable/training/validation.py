@@ -150,7 +150,7 @@ def crossed_samples(model: Model) -> Image.Image:
 
 def _enlarged_sheet(pictures: Tensor, columns: int) -> Image.Image:
     """Arrange pictures in a grid, repeating the pixels of small ones so that their details can be judged."""
-    factor = max(1, _SMALLEST_TILE // pictures.shape[-1])
+    factor = max(1, _SMALLEST_TILE // max(pictures.shape[2:]))
     return sheet(to_images(F.interpolate(pictures.float(), scale_factor=factor)), columns)
 
 

@@ -43,6 +43,8 @@ class Networks:
     config_at: Callable[[int], BaseModel]
     # Fits another configuration of the family to a resolution for --from, or returns None if it cannot be trained.
     grow: Callable[[Any, int], BaseModel | None] = lambda config, resolution: None
+    # Gives a configuration a width and a height in quarters of the longer side, if the family can be tall or wide.
+    reshape: Callable[[Any, tuple[int, int]], BaseModel] | None = None
     can_shrink: bool = False  # whether `config_from` takes a resolution below that of the --from model
 
     def build(self, resolution: int) -> Generator:
@@ -72,11 +74,11 @@ class Schedule(NamedTuple):
 class Conditions(NamedTuple):
     """What a preset may adapt a new run to."""
 
-    resolution: int | None  # None if neither the options, nor the preset, nor the --from model set it
+    resolution: int | None  # the longer side; None if neither the options, nor the preset, nor the --from model set it
     budget: Budget  # the generator's
     placement: Placement
     origin: Model | None  # the --from model
-    picture_side: Callable[[], int]  # measures the typical side of the training pictures
+    picture_side: float  # the typical longer side of the training pictures
 
 
 class Adapted(NamedTuple, Generic[H]):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import Kind
-from posable.core.grid import pixel_centres, sides
+from posable.core.grid import Shape, pixel_centres, sides
 from posable.core.reference import uses_reference_operations
 from posable.core.warp import warp
 from posable.models.generators.lcgan.config import LCGANConfig
@@ -91,18 +91,20 @@ class PoseField(nn.Module):
         with torch.no_grad():
             self.amounts.weight.mul_(0.1)
 
-    def forward(self, row: Tensor, size: int) -> Tensor:
-        shapes = (_pose_shapes if uses_reference_operations() else _cached_pose_shapes)(size, row.device)
-        return (self.amounts(row).unflatten(1, (2, -1)) @ shapes).unflatten(2, (size, size))
+    def forward(self, row: Tensor, shape: Shape) -> Tensor:
+        shapes = (_pose_shapes if uses_reference_operations() else _cached_pose_shapes)(shape, row.device)
+        return (self.amounts(row).unflatten(1, (2, -1)) @ shapes).unflatten(2, shape)
 
 
-def _pose_shapes(size: int, device: torch.device) -> Tensor:
-    """Return the fields [shapes, size * size] that a pose field mixes: x, y, and products of cosines."""
-    centres = pixel_centres((size, size), device)
+def _pose_shapes(shape: Shape, device: torch.device) -> Tensor:
+    """Return the fields [shapes, height * width] that a pose field mixes: x, y, and products of cosines."""
+    centres = pixel_centres(shape, device)
     order = torch.arange(_POSE_WAVES, device=device)
-    waves = torch.cos(order[:, None] * (centres[0, 0] + 1) * (math.pi / 2))
+    down, across = (
+        torch.cos(order[:, None] * (line + 1) * (math.pi / 2)) for line in (centres[1, :, 0], centres[0, 0])
+    )
     heights = 1 / (1 + (order[:, None].square() + order.square()).sqrt())
-    cosines = torch.einsum("ij,ih,jw->ijhw", heights, waves, waves).flatten(0, 1)
+    cosines = torch.einsum("ij,ih,jw->ijhw", heights, down, across).flatten(0, 1)
     return 0.08 * torch.cat([centres, cosines]).flatten(1)
 
 
@@ -163,7 +165,7 @@ class CompactBlock(Part):
             read = F.interpolate(self.flow(x, row["flow"]).float(), scale_factor=2, mode="bilinear")
             flows.append(self.max_flow * read.tanh())
         if "pose" in row:
-            flows.append(self.pose(row["pose"], y.shape[-1]))
+            flows.append(self.pose(row["pose"], (y.shape[2], y.shape[3])))
         return y, sum(flows[1:], flows[0]) if flows else None
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import KINDS, Activations, Directions, Generator, Kind, LatentStats, LrGroup, Slot, Stage
+from posable.core.grid import sides
 from posable.core.warp import warp_plain
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE, CompactBlock, Gates, PoseField, build_level
 from posable.models.generators.lcgan.config import LCGANConfig
@@ -108,8 +109,11 @@ class LCGAN(Generator):
         return codes @ moves if len(codes) else moves[lengths.argsort(descending=True, stable=True)[:_MOST_MOTIONS]]
 
     def own_field(self, latent: Tensor, size: int) -> Tensor:
+        """Return the pose field on `size` cells along the longer side, in units in which that side spans -1..1."""
         assert self.field_slot is not None
-        return self.synthesis.get_submodule(self.field_slot.name)(latent[:, self.field_slot.columns], size)
+        height, width = (size * side // self.resolution for side in self.shape)
+        field = self.synthesis.get_submodule(self.field_slot.name)(latent[:, self.field_slot.columns], (height, width))
+        return field * sides((height, width), field.device) / size
 
     def tunable_parameters(self) -> list[nn.Parameter]:
         return [self.constant, *(layer.weight for layer in self.modules() if isinstance(layer, Conv | ModulatedConv))]
@@ -160,12 +164,13 @@ class LCGAN(Generator):
 
     def synthesize_at(self, latent: Tensor, size: int) -> Tensor:
         """Warp a compact generator's first picture instead of its features. That is cheaper, and toRGB is linear."""
-        if self.config.blocks != "compact" or not size == COMPACT_FIRST_PICTURE <= self.resolution:
+        longer_side = size * self.resolution // self.shape[1]
+        if self.config.blocks != "compact" or not longer_side == COMPACT_FIRST_PICTURE <= self.resolution:
             return super().synthesize_at(latent, size)
-        *_, before = islice(self.run(latent), self.stage_at(size))
-        block = f"block{size}"
+        *_, before = islice(self.run(latent), self.stage_at(longer_side))
+        block = f"block{longer_side}"
         features, flow = cast(CompactBlock, self.synthesis[block]).draw(before.features, self._rows_of(block, latent))
-        picture = self._run_part(f"to_rgb{size}", features, latent)
+        picture = self._run_part(f"to_rgb{longer_side}", features, latent)
         return picture if flow is None else warp_plain(picture, flow, "bilinear")
 
     def _run_part(self, name: str, x: Tensor, latent: Tensor) -> Tensor:

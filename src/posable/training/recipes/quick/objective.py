@@ -262,11 +262,11 @@ class QuickObjective(GeneratorObjective):
         return random_similarity(small, self.hp.thumbnail_nudge, step.random)
 
     def _draw(self, z: Tensor, shape: tuple[int, ...]) -> Tensor:
-        return _resized(self._synthesize_at(self.generator.map(z), max(shape)), shape)
+        return _resized(self._synthesize_at(self.generator.map(z), shape[1]), shape)
 
     @property
     def _warm_start_shape(self) -> tuple[int, int]:
-        height, width = self.generator.stages[-1].shape
+        height, width = self.generator.shape
         reduction = max(1, max(height, width) // WARM_START_SIZE)
         return height // reduction, width // reduction
 

@@ -62,7 +62,7 @@ def fit_to_budget(
     # A number of steps buys the same run on any device.
     is_idle = conditions.placement.device.type != "cpu" and not conditions.budget.steps
     enough = _NEARLY_FREE * first_steps if is_idle else math.inf
-    side = 0 if conditions.resolution else conditions.picture_side()
+    side = 0 if conditions.resolution else conditions.picture_side
     ladders: dict[str, Mapping[int, float]] = {  # each larger value, and the steps that it needs
         "resolution": {each: needed for each, needed in _STEPS_NEEDED.items() if side >= 0.75 * each},
         "width": STEPS_NEEDED_TO_WIDEN if can_widen else {},
