@@ -101,6 +101,11 @@ def test_transformers_of_one_generator_are_compared():
     ours, theirs = ([row for row in rows if row["inputs"] and row["variant"] == name] for name in ("", "a$_$b"))
     assert [row["inputs"] for row in ours] == [row["inputs"] for row in theirs] == [1, 2, 4, 8, 16, 32]
     assert ours[0]["mse"] != theirs[0]["mse"]
+    chosen = flat_rows("transformer", "first", "--method", "sefa-greedy", "--method", "transformer-32")
+    none, many, rival = chosen
+    assert [row for row in rows if row in chosen] == chosen
+    assert (none["method"], many["inputs"], rival["variant"]) == ("none", 32, "greedy")
+    assert many["lpips_over_sefa"] == pytest.approx(many["lpips"] - rival["lpips"])
     with pytest.raises(posable.PosableError, match="another generator"):
         run("transformer", "--compare", "first")
 
@@ -126,6 +131,7 @@ def test_with_no_option_it_says_what_is_missing_and_draws_its_figure(tmp_path):
         (["spectrum", "--figure", "lcgan"], "new file"),
         (["transformer", "lcgan"], "train-transformer"),
         (["transformer", "--phi", "nan"], "--phi"),
+        (["transformer", "--method", "sefa"], "sefa-greedy"),
         (["drag", "lcgan", "--method", "transformer"], "none, solver, draggan"),
         (["drag", "--draggan-rate", -1], "above 0"),
     ],

@@ -15,9 +15,9 @@ from posable.evaluate.drag import drag_table, follow_flow, one_point
 from posable.evaluate.inversion import inversion_table
 from posable.evaluate.pairs import PairMetrics, identity, layout, mean_motions, resampling
 from posable.evaluate.sampling import Candidate, candidates, draw_seeds, images_of, latents_of
-from posable.evaluate.search import Search
+from posable.evaluate.search import Search, Target
 from posable.evaluate.spectrum import spectrum
-from posable.evaluate.transformer import perturbed_pair, transformed
+from posable.evaluate.transformer import INPUTS, flow_between, perturbed_pair, transformed
 from posable.perception.dinov2 import DinoV2
 from posable.perception.lpips import Lpips
 
@@ -104,16 +104,18 @@ def test_the_greedy_search_finds_the_slider_that_was_turned(exhaustive):
     latent = latents_of(model, [0], 0.7)
     moves = Candidate(model, uses_sefa=True).directions("geometry").moves
     turned = latent - 0.6 * moves[2]
-    found = Search(model, Lpips("cpu"), moves, exhaustive)(latent, model.synthesize(turned), 1.0, torch.Generator())
-    torch.testing.assert_close(found.greedy, turned)
-    assert not torch.allclose(found.random, turned)
+    target = Target(model, Lpips("cpu"), turned)
+    greedy, random = (Search(moves, each, exhaustive)(latent, target, 1.0, torch.Generator()) for each in (True, False))
+    torch.testing.assert_close(greedy.picture, target.picture)
+    assert greedy.lpips < 1e-6 < random.lpips
 
 
 def test_more_inputs_bring_the_transformer_nearer(cats):
     errors = []
     for seeds in draw_seeds(0, 6, 5):
         before, after = perturbed_pair(cats, seeds, 0.7, 0.3)
-        answers = transformed({"": cats}, before, after, torch.Generator().manual_seed(int(seeds[0])))
+        flow = flow_between(cats.synthesize(before), cats.synthesize(after))
+        answers = transformed({"": cats}, before, flow, INPUTS, torch.Generator().manual_seed(int(seeds[0])))
         pictures = cats.synthesize(torch.cat([before, *answers.values()]))
         errors.append((pictures - cats.synthesize(after)).square().mean((1, 2, 3)))
     unedited, one, *_, many = torch.stack(errors).mean(0)

@@ -13,6 +13,8 @@ from posable.core.pictures import to_images
 from posable.core.transformer import KEY_ZOOM_RATE
 from posable.models.transformer.config import TransformerConfig
 from posable.models.transformer.network import LatentTransformer
+from posable.models.transformer.ridge import SIDE, Ridge
+from posable.pose.feature_maps import cell_centres
 from posable.training.recipes.transformer.spec import PRESETS
 
 SMALL = PRESETS["debug"].architecture.model_dump() | {"rows": 3, "row_width": 5, "feature_channels": 4}
@@ -64,6 +66,36 @@ def test_the_ablations_take_away_what_they_name(features, position_embeddings):
     assert torch.allclose(answer, network(rows, *(part.flip(1) for part in inputs)), atol=1e-5)
     assert torch.allclose(answer, network(rows, inputs[0], -inputs[1], inputs[2]), atol=1e-6) != features
     assert torch.allclose(answer[0, 0], answer[0, 1], atol=1e-6) != position_embeddings
+
+
+def linear_motion(changes, points):
+    """Six values of a latent make an affine flow and its expansion."""
+    flow = torch.einsum("nab,kb->nka", changes, torch.nn.functional.pad(points - 0.5, (0, 1), value=1.0))
+    return torch.cat([flow, -(changes[:, 0, 0] + changes[:, 1, 1])[:, None, None].expand(-1, len(points), 1)], 2)
+
+
+def fitted_ridge(pairs):
+    torch.manual_seed(0)
+    ridge = Ridge(8, 4, 2, 3)
+    changes = torch.randn(pairs, 2, 3)
+    ridge.fit(linear_motion(changes, cell_centres((SIDE, SIDE), "cpu")), changes)
+    return ridge
+
+
+@pytest.mark.parametrize("has_z", [True, False])
+def test_the_ridge_regression_recovers_a_linear_motion_before_any_training(has_z):
+    ridge = fitted_ridge(300)
+    changes, points = torch.randn(20, 2, 3), torch.rand(32, 2)
+    motion = linear_motion(changes, points) * torch.tensor([1, 1, has_z])
+    answer = ridge(ridge.amounts(motion, points.expand(20, -1, -1), torch.randn(20, 32, 4)))
+    assert (answer - changes).norm() < 0.15 * changes.norm()
+
+
+def test_a_ridge_regression_on_fewer_pairs_than_modes_still_moves_the_right_way():
+    ridge = fitted_ridge(3)
+    changes, points = torch.randn(20, 2, 3), torch.rand(32, 2)
+    answer = ridge(ridge.amounts(linear_motion(changes, points), points.expand(20, -1, -1), torch.randn(20, 32, 4)))
+    assert (answer - changes).norm() < 0.95 * changes.norm()
 
 
 def test_a_transformer_of_another_generator_is_refused(tmp_path):

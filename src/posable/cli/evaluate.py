@@ -171,13 +171,11 @@ def transformer(
     compare: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="Another transformer of the same generator. Repeatable.")
     ] = None,
-    psi: Annotated[
-        float | None,
-        typer.Option(help="The truncation of a pair's first latent. Default: as in training, or else 0.3."),
+    method: Annotated[
+        list[str] | None, typer.Option(help="Only this row, such as transformer-32 or sefa-greedy. Repeatable.")
     ] = None,
-    phi: Annotated[
-        float | None, typer.Option(help="The strength of its perturbation. Default: as in training, or else 0.1.")
-    ] = None,
+    psi: Annotated[float, typer.Option(help="The truncation of a pair's first latent.")] = 0.3,
+    phi: Annotated[float, typer.Option(help="The strength of its perturbation.")] = 0.1,
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="Draw every try of the baselines' searches, as the paper does.")
     ] = False,
@@ -203,7 +201,15 @@ def transformer(
     networks: list[Network] = [CleanInception(inception, loaded.generator.device)] if inception else []
     networks.append(DinoV2(loaded.generator.device))
     report = transformer_table(
-        loaded, networks, samples=samples, seed=seed, psi=psi, phi=phi, others=others, exhaustive=exhaustive
+        loaded,
+        networks,
+        samples=samples,
+        seed=seed,
+        psi=psi,
+        phi=phi,
+        methods=method or (),
+        others=others,
+        exhaustive=exhaustive,
     )
     if not inception:
         _note(f"For Clean-FID, add --inception FILE, from {SOURCE}")

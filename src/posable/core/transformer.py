@@ -14,6 +14,11 @@ class Transformer(nn.Module, ABC):
     feature_size: int  # of the generator's feature map that it reads
     is_calibrated: bool  # a drag moves about as far as the pointer, so the editor may bound it like its own
 
+    @property
+    @abstractmethod
+    def drag_gain(self) -> float:
+        """How many times as far `propose` goes as the likeliest change would, which stops short of the pointer."""
+
     @abstractmethod
     def propose(self, rows: Tensor, features: Tensor, points: Tensor, moves: Tensor, zoom: float) -> Tensor:
         """Predict the change [slots, width] of a latent's geometry rows that carries out a drag.

@@ -1,3 +1,6 @@
+import json
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +10,11 @@ from torchvision.models.optical_flow import Raft_Large_Weights, raft_large
 
 import posable
 from posable.core.model_file import read_aux_networks
-from posable.training.recipes.transformer.examples import expected_examples
-from posable.training.recipes.transformer.pairs import Pairs, perturbations, random_start
+from posable.perception.flow import dis_flow
+from posable.pose.quick_pictures import quick_pictures
+from posable.training.recipes.transformer.examples import Examples, as_drags
+from posable.training.recipes.transformer.pairs import optical_flows, perturbations, random_start
+from posable.training.recipes.transformer.spec import PRESETS
 from posable.zoo import DEFAULT_MODEL
 
 SOURCE = checkpoint("tf-stylegan2")
@@ -49,31 +55,25 @@ def test_pairs_follow_equations_2_and_3(cats):
     assert (others[:, :, 0] - others[:, :, 1]).norm(dim=2).mean() / spread == pytest.approx(2**0.5, rel=0.15)
 
 
-@pytest.mark.parametrize("size", [1, 3, 12])
-def test_an_expected_change_makes_its_motion_where_things_move_and_is_small_where_nothing_does(size):
-    random = torch.Generator().manual_seed(size)
-    places = torch.arange(16.0)[:, None].expand(4, 16, 2)
-    motion = torch.randn(4, 16, 60, 3, generator=random)
-    changes = torch.eye(60).view(1, 60, 2, 30).expand(4, -1, -1, -1)
-    pairs = Pairs(changes[:, 0], changes, places, places, motion, motion[:, 0, :, :2])
-    examples = expected_examples(pairs, torch.ones(3), size, random)
-    latents = torch.arange(4).repeat_interleave(len(examples.rows) // 4)[:, None]
-    slopes = motion[latents, examples.points[..., 0].long()]
-    made = torch.einsum("bn,bknc->bkc", examples.changes.flatten(1), slopes)
-    torch.testing.assert_close(made[..., :2], examples.motion[..., :2], atol=0.02, rtol=0)
-    assert examples.motion.norm(dim=2).amax(1).min() >= 0.999
-    still = expected_examples(pairs._replace(motion=1e-4 * motion), torch.ones(3), size, random)
-    assert still.changes.norm() < 0.3 * examples.changes.norm()
+def test_examples_are_scaled_as_the_network_scales_a_drag(cats):
+    random = torch.Generator().manual_seed(0)
+    motion = torch.randn(200, 5, 3, generator=random)
+    drags = as_drags(Examples(*[motion] * 6), random)
+    has_zoom = drags.motion[..., 2].any(1)
+    assert 20 < has_zoom.sum() < 60
+    torch.testing.assert_close((drags.alpha * drags.motion)[has_zoom], motion[has_zoom])
+    for moves, scaled in zip(motion[~has_zoom, :, :2], drags.motion[~has_zoom], strict=True):
+        torch.testing.assert_close(cats.transformer.motion_vectors(moves, 1.0)[0], scaled)
 
 
 def test_it_learns_to_follow_a_drag_and_loses_nothing_of_its_source(tmp_path):
-    model = posable.train_transformer(DEFAULT_MODEL, tmp_path, steps=90, seed=1)
+    model = posable.train_transformer(DEFAULT_MODEL, tmp_path, steps=40, seed=1)
     errors = [
         posable.Editor(model, seed).drag([((64, 70), np.add((64, 70), move))], method="transformer").error
         for seed, move in enumerate([(6, 0), (-6, 0), (0, 6), (0, -6)])
     ]
     assert np.mean(errors) < 4.5
-    assert (model.card.license, model.card.transformer.steps) == (posable.load().card.license, 90)
+    assert (model.card.license, model.card.transformer.steps) == (posable.load().card.license, 40)
     assert read_aux_networks(tmp_path / "model.safetensors").keys() == read_aux_networks(DEFAULT_MODEL).keys()
 
 
@@ -86,6 +86,40 @@ def test_the_command_resumes_to_the_same_weights(tmp_path):
     assert "resuming at step 9" in result.stdout
     resumed = posable.load(tmp_path / "parts", device="cpu").transformer
     torch.testing.assert_close(resumed.state_dict(), whole.transformer.state_dict(), atol=0, rtol=0)
+
+
+def test_a_large_generator_is_trained_on_sketches_that_show_its_motion(cats, monkeypatch):
+    generator = cats.generator
+    random = torch.Generator().manual_seed(0)
+    start, _ = random_start(generator, 0.5, random)
+    ends = start + generator.geometry_change(perturbations(generator, start, None, 4, 0.3, random))
+    drawn = np.array(optical_flows(cats.synthesize, dis_flow, start, ends))
+    monkeypatch.setattr("posable.pose.quick_pictures.is_large", lambda _: True)
+    sketched = np.array(optical_flows(partial(quick_pictures, generator), dis_flow, start, ends))
+    assert 0 < np.linalg.norm(sketched - drawn) < 0.4 * np.linalg.norm(drawn)
+
+
+def test_a_stored_run_on_natural_motions_goes_on(tmp_path, monkeypatch):
+    """Such a run has 24 pairs of each latent in its pool, and a network that no preset makes."""
+    preset = PRESETS["debug"]
+    stored = preset._replace(
+        architecture=preset.architecture.model_copy(update={"motion_grid": 12, "reads_rows": False}),
+        hyperparameters=preset.hyperparameters.model_copy(update={"perturbations": 24, "pool": 2}),
+    )
+    with monkeypatch.context() as patch:
+        patch.setitem(PRESETS, "debug", stored)
+        debug(SOURCE, tmp_path, 1)
+    settings = json.loads((tmp_path / "posable-run.json").read_text())
+    for name in ("sketches", "as_drags", "psi_spread"):
+        del settings["hyperparameters"][name]
+    del settings["network"]["modes"]
+    settings["hyperparameters"] |= dict.fromkeys(["feature_flow", "natural_motions", "expected_changes"], True)
+    settings["hyperparameters"]["perturbations"] = 4
+    (tmp_path / "posable-run.json").write_text(json.dumps(settings))
+    model = debug(SOURCE, tmp_path, 2)
+    recipe = model.card.transformer.settings["recipe"]
+    assert (model.card.transformer.steps, model.transformer.config.motion_grid) == (2, 12)
+    assert (recipe["sketches"], recipe["as_drags"], recipe["perturbations"]) == (True, True, 24)
 
 
 def test_a_changed_run_is_refused_and_the_source_is_never_rewritten(pictures, tmp_path):

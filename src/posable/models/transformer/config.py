@@ -26,10 +26,12 @@ class Architecture(BaseModel, frozen=True, extra="forbid"):
     position_embeddings: bool = True
     # Also tell it where each point is. A small generator's features say little about that.
     coordinates: bool = False
+    # If not 0, it corrects a ridge regression on this many modes of motion, and does not start from nothing.
+    modes: Annotated[int, Field(ge=0, le=256)] = 0
+    # No preset sets the last two, but model files do.
     # If not 0, it also gets each motion vector spread over the nearest cells of a grid with this many along a side.
     motion_grid: Annotated[int, Field(ge=0, le=64)] = 0
-    # The decoder starts from the latent's rows. Trained on a few hundred latents, it would only memorise them.
-    reads_rows: bool = True
+    reads_rows: bool = True  # the decoder starts from the latent's rows
 
 
 class TransformerConfig(Architecture, frozen=True):

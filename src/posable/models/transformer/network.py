@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from posable.core.transformer import Transformer
 from posable.models.transformer.attention import DecoderLayer, EncoderLayer
 from posable.models.transformer.config import TransformerConfig
+from posable.models.transformer.ridge import CORRECTION_GAIN, Ridge
 
 
 class Scales(nn.Module):
@@ -50,6 +51,8 @@ class LatentTransformer(Transformer):
         self.positions = nn.Parameter(positions) if config.position_embeddings else None
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_depth))
         self.rows_out = nn.Linear(config.width, config.row_width)
+        self.ridge = Ridge(config.modes, config.width, config.rows, config.row_width) if config.modes else None
+        self.amounts_in = nn.Linear(config.modes, config.width, bias=False) if config.modes else None
         # The motion dominates the input at first, and the output starts small, which saves many steps.
         with torch.no_grad():
             self.motion_in.weight[:, :3].mul_(5)
@@ -70,9 +73,20 @@ class LatentTransformer(Transformer):
             x = F.relu(self.rows_in((rows - self.scales.row_centre) / self.scales.row))
         if self.positions is not None:
             x = x + self.positions
+        if self.ridge is None or self.amounts_in is None:
+            return self._decoded(x, memory) * self.scales.row
+        amounts = self.ridge.amounts(motion, points, memory)
+        correction = self._decoded(x + self.amounts_in(amounts)[:, None], memory)
+        return (self.ridge(amounts) + CORRECTION_GAIN * correction) * self.scales.row
+
+    def _decoded(self, x: Tensor, memory: Tensor) -> Tensor:
         for layer in self.decoder:
             x = layer(x, memory)
-        return self.rows_out(x) * self.scales.row
+        return self.rows_out(x)
+
+    @property
+    def drag_gain(self) -> float:
+        return float(self.scales.beta * self.scales.sigma_f) if self.is_calibrated else 1.0
 
     def propose(self, rows: Tensor, features: Tensor, points: Tensor, moves: Tensor, zoom: float) -> Tensor:
         motion, alpha = self.motion_vectors(moves, zoom)

@@ -5,42 +5,45 @@ import math
 import time
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images
+from posable.models.transformer import ridge
 from posable.models.transformer.network import LatentTransformer
 from posable.perception.flow import WORKING_SIZE, Estimator, dis_flow, log_expansion, sample
 from posable.perception.raft import Raft
+from posable.pose.feature_maps import cell_centres
+from posable.pose.quick_pictures import quick_pictures
+from posable.pose.space import pose_space
 from posable.training import distributed
 from posable.training.callbacks.dispatch import task
 from posable.training.objective import Losses, Objective, Stateful, Step, seeded
 from posable.training.options import Flow, Inputs
-from posable.training.recipes.transformer.examples import Examples, expected_examples, observed_examples
+from posable.training.recipes.transformer.examples import Examples, as_drags, examples_of
 from posable.training.recipes.transformer.pairs import (
     Flows,
     Pairs,
     Pool,
-    feature_flows,
-    first_order_flows,
     observe,
     optical_flows,
+    perturbations,
     random_start,
 )
-from posable.training.recipes.transformer.sources import NaturalMotions, PairSource, RandomRows
 
 _GRID = 16
 _RANDOM_POINTS = 64  # for each latent, to choose subsets from
 _TRIAL_MOVE = 0.05
 _TRIAL_ZOOM = 1.1
 _TILE_SIZE = 256
+_STORED_NATURAL_MOTIONS = 24
 
 
 class _Trial(NamedTuple):
@@ -55,6 +58,7 @@ class TransformerHyperparameters(BaseModel, frozen=True, extra="forbid"):
     flow: Flow = "dis"
     inputs: Inputs = "grid"
     psi: float = 0.3
+    psi_spread: float = 0.0  # each latent's psi is drawn evenly from within this of `psi`
     phi: float = 0.1
     lr: float = 1e-3
     final_lr_fraction: float = 1.0  # the learning rate falls to this over the second half of the budget
@@ -70,13 +74,25 @@ class TransformerHyperparameters(BaseModel, frozen=True, extra="forbid"):
     batch: int = 1  # on each rank
     # If not 0, an example is a random sum of a latent's pairs, this many times as large as one of them.
     blend: float = 0.0
-    # The fraction of the loss that weighs each error by how far it would move the picture.
+    as_drags: bool = False  # examples are scaled as a drag is, and most have no z
+    # The fraction of the loss that weighs each error by how much it would change the picture.
     motion_fraction: float = 0.0
-    feature_flow: bool = False  # the flow is read from features, since a large generator draws too few pairs
-    natural_motions: bool = False  # the pairs are the pose space's natural motions, and not equation 3's
-    expected_changes: bool = False  # the target is the mean of all changes that make an example's motion
-    measured_latents: int = 200  # for sigma_f and sigma_e
+    sketches: bool = False  # the flow is read from `quick_pictures`, since a large generator draws too few pairs
+    measured_latents: int = 200  # for sigma_f, sigma_e and any ridge regression
     trial_drags: int = 16  # for beta
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """Let a stored run that made its pairs from features go on with sketches. Its pool keeps its shape."""
+        if not isinstance(stored, dict) or "feature_flow" not in stored:
+            return stored
+        fields = dict(stored)
+        fields["sketches"] = fields.pop("feature_flow")
+        fields["as_drags"] = fields.pop("expected_changes", False)
+        if fields.pop("natural_motions", False):
+            fields["perturbations"] = _STORED_NATURAL_MOTIONS
+        return fields
 
 
 class TransformerObjective(Objective):
@@ -93,28 +109,35 @@ class TransformerObjective(Objective):
         estimator: Estimator = partial(dis_flow, size=min(model.resolution, WORKING_SIZE))
         if hp.flow == "raft":
             estimator = Raft(model.generator.device)
-        self._flows: Flows = partial(optical_flows, model, estimator)
-        if hp.feature_flow:
-            self._flows = partial(feature_flows, model.generator)
-        self._source: PairSource = RandomRows(model.generator, hp.perturbations, hp.psi, hp.phi)
-        self._pair_flows = self._flows
-        if hp.natural_motions:
-            self._pair_flows = partial(first_order_flows, model.generator)
-            self._source = NaturalMotions(model.generator)
+        draw = partial(quick_pictures, model.generator) if hp.sketches else model.synthesize
+        self._flows: Flows = partial(optical_flows, draw, estimator)
+        self._extent = torch.tensor(model.size) / model.resolution
+        # The mean square of a change's values (equation 3), divided by that of a row's about its centre.
+        self._variance = (1 + hp.psi**2 + hp.psi_spread**2 / 3) * hp.phi**2
         self._pool = Pool(hp.pool, like=self._new_pairs(torch.Generator()))
         self._sizes = hp.subset_sizes if hp.inputs == "subsets" else (_GRID**2,) * len(hp.subset_sizes)
-        self._metric = self._source.motion_metric() if hp.motion_fraction else None
+        self._metric = self._change_metric() if hp.motion_fraction else None
 
     def checkpointed(self) -> dict[str, Stateful]:
         return {"transformer": self.transformer, "optimizer": self.optimizer, "pool": self._pool}
 
-    def prepare(self, deadline: float) -> None:
-        """Measure sigma_f and sigma_e, the means of each pair's largest flow and expansion, until the deadline."""
+    def prepare(self, deadline: float, most_latents: float = math.inf) -> None:
+        """Measure sigma_f and sigma_e, the means of each pair's largest flow and expansion, until the deadline.
+
+        Any ridge regression is fitted to the same pairs.
+        """
+        count = int(min(self.hp.measured_latents, most_latents))
+        grid = _grid(ridge.SIDE)
         peaks: list[Tensor] = []
         features: list[Tensor] = []
-        with task("measuring motion", self.hp.measured_latents) as advance:
-            while not peaks or (len(peaks) < self.hp.measured_latents and time.monotonic() < deadline):
-                pairs = self._new_pairs(torch.default_generator)
+        motions: list[Tensor] = []
+        changes: list[Tensor] = []
+        with task("measuring motion", count) as advance:
+            while not peaks or (len(peaks) < count and time.monotonic() < deadline):
+                pairs = self._new_pairs(torch.default_generator, grid)
+                motions.append(pairs.motion[-len(grid) :].transpose(0, 1))
+                changes.append(pairs.changes)
+                pairs = pairs.at(slice(-len(grid)))
                 self._pool.add(pairs)
                 peaks.append(pairs.peaks.mean(0))
                 features.append(pairs.features.square().mean())
@@ -125,6 +148,8 @@ class TransformerObjective(Objective):
         scales.feature.copy_(torch.stack(features).mean().sqrt().clamp(min=1e-6))
         scales.row.copy_(stats.axes.square().sum(0).mean().sqrt().clamp(min=1e-6))
         scales.row_centre.copy_(stats.mean)
+        if self.transformer.ridge is not None:
+            self.transformer.ridge.fit(torch.cat(motions) / self._sigmas, torch.cat(changes) / scales.row)
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         lr = self.hp.lr * step.linear_decay(self.hp.final_lr_fraction)
@@ -144,19 +169,15 @@ class TransformerObjective(Objective):
 
     @torch.no_grad()
     def calibrated(self) -> LatentTransformer:
-        """Return a copy of the transformer, with beta and gamma set so that a drag or a zoom follows the pointer.
-
-        They are measured by trials, unless the targets were expected changes, which make their motion in full.
-        """
+        """Return a copy of the transformer, with beta and gamma set so that a drag or a zoom follows the pointer."""
         transformer = copy.deepcopy(self.transformer)
         scales = transformer.scales
         scales.beta.copy_(1 / scales.sigma_f)
         scales.gamma.copy_(1 / scales.sigma_e)
-        if not self.hp.expected_changes:
-            gains = np.mean([*map(self._gains_of, self._trials(transformer, self.hp.trial_drags))], axis=0)
-            # Bounded, because a transformer that has learned nothing yet moves nothing.
-            for scale, gain in zip((scales.beta, scales.gamma), gains.clip(0.25, 4), strict=True):
-                scale /= float(gain)
+        gains = np.mean([*map(self._gains_of, self._trials(transformer, self.hp.trial_drags))], axis=0)
+        # Bounded, because a transformer that has learned nothing yet moves nothing.
+        for scale, gain in zip((scales.beta, scales.gamma), gains.clip(0.25, 4), strict=True):
+            scale /= float(gain)
         self._last_calibrated = transformer
         return transformer
 
@@ -186,40 +207,41 @@ class TransformerObjective(Objective):
             pool.add(each)
         return pool
 
-    def _new_pairs(self, random: torch.Generator) -> Pairs:
+    @property
+    def _sigmas(self) -> Tensor:
+        scales = self.transformer.scales
+        return torch.stack([scales.sigma_f, scales.sigma_f, scales.sigma_e])
+
+    def _new_pairs(self, random: torch.Generator, *more_points: Tensor) -> Pairs:
         hp = self.hp
         generator = self.model.generator
-        start, label = random_start(generator, hp.psi, random)
-        changes = self._source.changes(start, label, random)
-        points = self._source.grid(_GRID) if hp.inputs == "grid" else self._source.points(_RANDOM_POINTS, random)
-        size = self.transformer.feature_size
-        return observe(generator, self._pair_flows, start, changes, points, size)
+        offset = 2 * float(torch.rand((), generator=random)) - 1 if hp.psi_spread else 0
+        start, label = random_start(generator, hp.psi + offset * hp.psi_spread, random)
+        changes = perturbations(generator, start, label, hp.perturbations, hp.phi, random)
+        points = _grid(_GRID) if hp.inputs == "grid" else torch.rand(_RANDOM_POINTS, 2, generator=random)
+        points = torch.cat([points * self._extent, *more_points])
+        return observe(generator, self._flows, start, changes, points, self.transformer.feature_size)
 
     def _examples(self, pool: Pool, size: int, random: torch.Generator) -> Examples:
-        hp = self.hp
-        scales = self.transformer.scales
-        sigmas = torch.stack([scales.sigma_f, scales.sigma_f, scales.sigma_e])
-        pairs = pool.choose(hp.batch, random)
-        if hp.expected_changes:
-            return expected_examples(pairs, sigmas, size, random)
-        return observed_examples(pairs, sigmas, size, hp.blend, random)
+        examples = examples_of(pool.choose(self.hp.batch, random), self._sigmas, size, self.hp.blend, random)
+        return as_drags(examples, random) if self.hp.as_drags else examples
 
     def _error(self, examples: Examples) -> Tensor:
         """Return the L2 loss, scaled so that predicting no change scores about 1."""
-        hp = self.hp
-        errors = self._sizes_of(self.transformer(*examples[:-1]) - examples.changes)
-        if hp.expected_changes:  # they are smaller than the pairs' changes, by an amount that no formula gives
-            errors = errors / self._sizes_of(examples.changes).clamp(min=1e-12)
-        else:
-            errors = errors / (hp.blend or 1) ** 2
-        return errors[0].lerp(errors[-1], hp.motion_fraction)
+        *inputs, changes, alpha = examples
+        errors = (alpha * self.transformer(*inputs) - changes) / (self.hp.blend or 1)
+        plain = (errors / self.transformer.scales.row).square().mean() / self._variance
+        if self._metric is None:
+            return plain
+        return plain.lerp((errors.flatten(1) @ self._metric.T).square().mean(), self.hp.motion_fraction)
 
-    def _sizes_of(self, changes: Tensor) -> Tensor:
-        """Return the mean square of changes, and then of any metric's motion. Both are 1 for a pair's change."""
-        sizes = [(changes / self.transformer.scales.row).square().mean() / self._source.variance]
-        if self._metric is not None:
-            sizes.append(torch.einsum("bsw,msw->bm", changes, self._metric).square().mean())
-        return torch.stack(sizes)
+    def _change_metric(self) -> Tensor:
+        """Return the pose space's change metric [measures, slots * width], under which a pair's change measures 1."""
+        generator = self.model.generator
+        space = pose_space(generator)
+        slopes = generator.geometry_rows(space.offsets.per_column(space.statistics.change_metric)).nan_to_num(0, 0, 0)
+        mean_square = self._variance * (slopes @ space.offsets.axes.T).square().sum((1, 2)).mean()
+        return slopes.flatten(1) / mean_square.sqrt().clamp(min=1e-12)
 
     def _trials(self, transformer: LatentTransformer, count: int) -> Iterator[_Trial]:
         """Drag and zoom one point of each of `count` pictures, which are the same on every call."""
@@ -227,7 +249,7 @@ class TransformerObjective(Objective):
         random = torch.Generator().manual_seed(0)
         for _ in range(count):
             latent, _ = random_start(generator, self.hp.psi, random)
-            point = (0.25 + 0.5 * torch.rand(1, 2, generator=random)) * self._source.extent
+            point = (0.25 + 0.5 * torch.rand(1, 2, generator=random)) * self._extent
             move = _TRIAL_MOVE * F.normalize(torch.randn(1, 2, generator=random))
             rows = generator.geometry_rows(latent)[0]
             features = generator.features(latent, transformer.feature_size)[0]
@@ -243,3 +265,8 @@ class TransformerObjective(Objective):
         moved, zoomed = self._flows(trial.latents[:1], trial.latents[1:])
         along = sample(moved, trial.point)[0] @ trial.move / _TRIAL_MOVE**2
         return along, sample(log_expansion(zoomed), trial.point)[0] / math.log(_TRIAL_ZOOM)
+
+
+def _grid(side: int) -> Tensor:
+    """Return the centres [side * side, 2] of a grid's cells over the unit square."""
+    return cell_centres((side, side), torch.device("cpu"))

@@ -1,26 +1,16 @@
 """The transformer's training data (section 3.2): pairs of latents, and the motion between their pictures."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from posable.core.generator import Generator
-from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.models.transformer.network import features_at
 from posable.perception.flow import Estimator, log_expansion, sample
-from posable.pose.cost import COARSE_SIZE
-from posable.pose.feature_flow import chained_flow, dense_motion
-from posable.pose.feature_maps import random_projection
-
-_FLOW_STEPS = 2
-_FIRST_ORDER_GAIN = 1.4  # points go about this much further than coarse features say to first order
-_BATCH = 6
 
 Flows = Callable[[Tensor, Tensor], list[np.ndarray]]  # from a start latent to each of several others
 
@@ -34,6 +24,10 @@ class Pairs(NamedTuple):
     features: Tensor  # [P, C]
     motion: Tensor  # [P, N, 3]: the flow, and minus the log expansion, so that coming nearer is negative
     peaks: Tensor  # [N, 2]: the largest flow and the largest log expansion anywhere
+
+    def at(self, chosen: slice) -> "Pairs":
+        """Return one latent's pairs at some of their points."""
+        return self._replace(points=self.points[chosen], features=self.features[chosen], motion=self.motion[chosen])
 
 
 class Pool(nn.Module):
@@ -73,26 +67,12 @@ def perturbations(
     return phi * (others.unflatten(0, (count, len(rows))) - rows)
 
 
-def optical_flows(model: Model, estimator: Estimator, start: Tensor, ends: Tensor) -> list[np.ndarray]:
+def optical_flows(
+    draw: Callable[[Tensor], Tensor], estimator: Estimator, start: Tensor, ends: Tensor
+) -> list[np.ndarray]:
     """Return the optical flow from the picture of one latent to those of others."""
-    first, *seconds = to_images(model.synthesize(torch.cat([start, ends])))
+    first, *seconds = to_images(draw(torch.cat([start, ends])))
     return [estimator(first, second) for second in seconds]
-
-
-def feature_flows(generator: Generator, start: Tensor, ends: Tensor) -> list[np.ndarray]:
-    """Return the same flows as the generator's coarse features show them, which needs no pictures."""
-    features = partial(generator.features, size=COARSE_SIZE)
-    return [chained_flow(features, start, end, _FLOW_STEPS).numpy() for end in ends.split(1)]
-
-
-def first_order_flows(generator: Generator, start: Tensor, ends: Tensor) -> list[np.ndarray]:
-    """Return the flows of small changes, from the same features by one step of Lucas and Kanade, which is quicker."""
-    first = generator.features(start, COARSE_SIZE)
-    projection = random_projection(first)
-    before = F.conv2d(first, projection)
-    afters = torch.cat([F.conv2d(generator.features(part, COARSE_SIZE), projection) for part in ends.split(_BATCH)])
-    flows = _FIRST_ORDER_GAIN * dense_motion(before)(afters - before)
-    return list(flows.permute(0, 2, 3, 1).nan_to_num(0, 0, 0).contiguous().cpu().numpy())
 
 
 @torch.no_grad()

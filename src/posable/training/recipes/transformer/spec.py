@@ -1,5 +1,6 @@
 """The transformer stage's presets, its stored settings, and how its objective and outputs are built."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -10,7 +11,6 @@ from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.models.transformer.config import Architecture, TransformerConfig, sizes_for
 from posable.models.transformer.network import LatentTransformer
-from posable.pose.cost import is_large
 from posable.training.budget import Budget, TrainState
 from posable.training.config import LaterStageSettings, SaveSchedule
 from posable.training.options import TransformerChoices, given_choices
@@ -25,22 +25,7 @@ class TransformerPreset(NamedTuple):
     hyperparameters: TransformerHyperparameters
     budget: Budget
     saves: SaveSchedule
-    adapts_to_large_models: bool = False
 
-
-# What such a preset changes for a large StyleGAN. docs/transformer.md gives the reasons.
-_LARGE_STYLEGAN_NETWORK = {"motion_grid": 12, "reads_rows": False}
-_LARGE_STYLEGAN_TRAINING = {
-    "natural_motions": True,
-    "expected_changes": True,
-    "idle_steps": 1,
-    "pool": 192,
-    "subset_sizes": (1, 2, 1, 4, 2, 8, 3, 24),
-    "batch": 16,
-    "motion_fraction": 0.2,
-    "measured_latents": 16,
-}
-_LARGE_STYLEGAN_GRID_BATCH = 4  # an example on the grid has 256 vectors
 
 PRESETS = {
     "quick": TransformerPreset(
@@ -54,25 +39,28 @@ PRESETS = {
             decoder_depth=2,
             feature_size=32,
             coordinates=True,
+            modes=64,
         ),
         TransformerHyperparameters(
             inputs="subsets",
-            psi=0.7,
-            phi=0.3,
-            lr=4e-3,
-            final_lr_fraction=0.05,
+            psi=0.5,
+            psi_spread=0.3,
+            lr=2e-3,
+            final_lr_fraction=0.02,
+            idle_steps=1,
             betas=(0.9, 0.98),
-            perturbations=4,
+            perturbations=6,
             pool=512,
-            subset_sizes=(1, 3, 1, 8, 2, 24),
-            batch=48,
-            blend=1.5,
+            subset_sizes=(1, 32, 3, 16, 8, 32),
+            batch=32,
+            blend=1.0,
+            as_drags=True,
             motion_fraction=0.9,
-            measured_latents=32,
+            sketches=True,
+            measured_latents=256,
         ),
         Budget(minutes=5),
         SaveSchedule(),
-        adapts_to_large_models=True,
     ),
     "paper": TransformerPreset(
         Architecture(), TransformerHyperparameters(), Budget(steps=60_000), SaveSchedule(seconds=600, validate_every=1)
@@ -116,11 +104,8 @@ def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSetti
     inputs = choices.inputs or preset.hyperparameters.inputs
     network = preset.architecture.model_dump() | sizes_for(generator, preset.architecture.feature_size)
     network |= {"features": choices.features, "position_embeddings": choices.position_embeddings}
-    feature_flow = preset.adapts_to_large_models and choices.flow == "dis" and is_large(generator)
-    training: dict[str, object] = {"flow": choices.flow, "inputs": inputs, "feature_flow": feature_flow}
-    if feature_flow and not generator.geometry_dim:
-        network |= _LARGE_STYLEGAN_NETWORK
-        training |= _LARGE_STYLEGAN_TRAINING | ({"batch": _LARGE_STYLEGAN_GRID_BATCH} if inputs == "grid" else {})
+    sketches = preset.hyperparameters.sketches and choices.flow == "dis"  # beside RAFT, drawing costs little
+    training = {"flow": choices.flow, "inputs": inputs, "sketches": sketches}
     return TransformerSettings(
         **given_choices(choices.model_copy(update={"inputs": inputs}), TransformerChoices),
         network=TransformerConfig.model_validate(network),
@@ -136,7 +121,10 @@ def _build(settings: TransformerSettings, inputs: StageInputs) -> Stage:
     objective = TransformerObjective(model, transformer, settings.hyperparameters)
 
     def prepare() -> None:
-        objective.prepare(deadline=inputs.began + settings.budget.training_seconds(0) / 8)
+        budget = settings.budget
+        # A ridge regression would like more pairs than a short run makes in all.
+        most_latents = budget.steps / 4 if budget.steps and settings.network.modes else math.inf
+        objective.prepare(inputs.began + budget.training_seconds(0) / 8, most_latents)
 
     def model_at(state: TrainState) -> Model:
         card = model.card.model_copy(update={"transformer": _record(settings, state)})
