@@ -101,7 +101,8 @@ def test_transformers_of_one_generator_are_compared():
     ours, theirs = ([row for row in rows if row["inputs"] and row["variant"] == name] for name in ("", "a$_$b"))
     assert [row["inputs"] for row in ours] == [row["inputs"] for row in theirs] == [1, 2, 4, 8, 16, 32]
     assert ours[0]["mse"] != theirs[0]["mse"]
-    chosen = flat_rows("transformer", "first", "--method", "sefa-greedy", "--method", "transformer-32")
+    methods = ["--method", "sefa-greedy", "--method", "transformer-32"]
+    chosen = json.loads(run("transformer", "first", *methods, "--json").stdout)
     none, many, rival = chosen
     assert [row for row in rows if row in chosen] == chosen
     assert (none["method"], many["inputs"], rival["variant"]) == ("none", 32, "greedy")

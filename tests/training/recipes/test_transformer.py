@@ -154,9 +154,11 @@ def test_raft_runs_on_the_weights_in_torchs_cache(tmp_path, monkeypatch):
     assert 0 < by_raft.transformer.scales.sigma_f != by_dis.transformer.scales.sigma_f
 
 
-def test_a_stored_transformer_drags_as_it_did():
+def test_a_stored_transformer_predicts_as_it_did():
     run = REPOSITORY / "tests/stored/transformer-run-v1"
     model = posable.load(run, device="cpu")
     editor = posable.Editor(model)
+    before = editor.latent
     editor.drag([((8, 8), (9, 8))], method="transformer")
-    torch.testing.assert_close(model.synthesize(editor.latent), torch.load(run / "dragged.pt"), atol=1e-3, rtol=0)
+    change = model.generator.geometry_rows(editor.latent - before)[0]
+    torch.testing.assert_close(change, torch.load(run / "proposed.pt"), atol=1e-4, rtol=0)

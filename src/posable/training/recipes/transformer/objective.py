@@ -192,11 +192,11 @@ class TransformerObjective(Objective):
 
     @torch.no_grad()
     def held_out_error(self) -> float:
-        """Return the loss on pairs that are the same at every save, and never trained on."""
+        """Return the loss on pairs that are never trained on, as a fraction of that of predicting no change."""
         random = seeded(0)
         rounds = math.ceil(self._held_out.capacity / self.hp.batch)
-        batches = (self._examples(self._held_out, size, random) for size in self._sizes * rounds)
-        return torch.stack([*map(self._error, batches)]).mean().item()
+        batches = [self._examples(self._held_out, size, random) for size in self._sizes * rounds]
+        return float(sum(map(self._error, batches)) / sum(self._size_of(each.changes) for each in batches))
 
     @cached_property
     def _held_out(self) -> Pool:
@@ -227,9 +227,12 @@ class TransformerObjective(Objective):
         return as_drags(examples, random) if self.hp.as_drags else examples
 
     def _error(self, examples: Examples) -> Tensor:
-        """Return the L2 loss, scaled so that predicting no change scores about 1."""
         *inputs, changes, alpha = examples
-        errors = (alpha * self.transformer(*inputs) - changes) / (self.hp.blend or 1)
+        return self._size_of(alpha * self.transformer(*inputs) - changes)
+
+    def _size_of(self, errors: Tensor) -> Tensor:
+        """Return the L2 loss of errors [B, slots, width], scaled so that an example's whole change scores about 1."""
+        errors = errors / (self.hp.blend or 1)
         plain = (errors / self.transformer.scales.row).square().mean() / self._variance
         if self._metric is None:
             return plain

@@ -94,7 +94,7 @@ def check_has_learned(held_out_errors: Sequence[float], is_last: bool) -> str | 
     if not is_last or held_out_errors[-1] < _UNLEARNED_ERROR:
         return None
     return (
-        "The transformer has learned next to nothing; drags will rely on the solver.\n"
+        "The transformer has learned next to nothing.\n"
         "Train it for longer. If that does not help, the generator's poses repaint things instead of moving them."
     )
 
