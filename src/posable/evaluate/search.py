@@ -16,8 +16,8 @@ from posable.pose.space import pose_space
 
 _RANDOM_TRIES = 100
 _GREEDY_VALUES = 11
-_SKETCHED = 16
-_DRAWN = 4
+_SKETCHED = 24
+_DRAWN = 3
 
 
 class Scored(NamedTuple):
