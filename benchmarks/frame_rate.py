@@ -5,14 +5,12 @@ fraction of the still picture's before the drag.
 Chromium and the server share the same cores. With --against, another checkout's server takes turns with this one's.
 """
 
-import math
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from statistics import median
@@ -24,7 +22,7 @@ from playwright.sync_api import expect, sync_playwright
 SECONDS = 6
 ROUNDS = 3
 PINS = ([], [(0.36, 0.53), (0.64, 0.53)])
-SAMPLE_EVERY = 7  # changing frames: keeping the middle of each would slow the page
+SAMPLE_EVERY = 5  # changing frames: keeping the middle of each would slow the page
 WATCH = """(sampleEvery) => {
   const canvas = document.querySelector("#picture");
   const { width, height } = canvas;
@@ -35,13 +33,26 @@ WATCH = """(sampleEvery) => {
   let last = line();
   const look = () => {
     const now = line();
-    if (now.some((value, at) => value !== last[at]) && ++seen.changes % sampleEvery === 0) seen.samples.push(middle());
+    if (now.some((value, at) => value !== last[at]) && seen.changes++ % sampleEvery === 0) seen.samples.push(middle());
     last = now;
     requestAnimationFrame(look);
   };
   look();
   const decode = createImageBitmap;
   window.createImageBitmap = (file) => (seen.solved++, decode(file));
+}"""
+# A mouse moves on every frame. Playwright's would wait for a round trip each time, and so set the rate itself.
+CIRCLE = """async (seconds) => {
+  const { left, top, width, height } = document.querySelector("#picture").getBoundingClientRect();
+  const began = performance.now();
+  let now = 0;
+  while ((now = (performance.now() - began) / 1000) < seconds) {
+    const clientX = left + width * (0.5 + 0.06 * Math.sin(3 * now));
+    const clientY = top + height * (0.62 + 0.06 * Math.cos(3 * now));
+    document.querySelector("#stage").dispatchEvent(new PointerEvent("pointermove", { pointerId: 1, clientX, clientY }));
+    await new Promise(requestAnimationFrame);
+  }
+  return [seen.changes, seen.solved, now];
 }"""
 DETAILS = """() => seen.samples.map(({ data, width }) => {
   const row = 4 * width;
@@ -57,7 +68,13 @@ DETAILS = """() => seen.samples.map(({ data, width }) => {
 class Measured(NamedTuple):
     changing: float  # frames a second
     solved: float  # of those, the ones that the server drew
+    milliseconds: float  # of processor time, in all the browser's processes, for each changing frame
     details: list[float]
+
+
+def browser_seconds(page):
+    processes = page.context.browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+    return sum(process["cpuTime"] for process in processes)
 
 
 def measured_drag(page, address, pins):
@@ -73,15 +90,13 @@ def measured_drag(page, address, pins):
     page.mouse.move(*at(0.5, 0.68))
     page.mouse.down()
     page.evaluate(WATCH, SAMPLE_EVERY)
-    began = time.perf_counter()
-    while (now := time.perf_counter() - began) < SECONDS:
-        page.mouse.move(*at(0.5 + 0.06 * math.sin(3 * now), 0.62 + 0.06 * math.cos(3 * now)))
-    changes, solved = page.evaluate("[seen.changes, seen.solved]")
-    seconds = time.perf_counter() - began
+    work = browser_seconds(page)
+    changes, solved, seconds = page.evaluate(CIRCLE, SECONDS)
+    work = browser_seconds(page) - work
     still, *details = page.evaluate(DETAILS)
     page.keyboard.press("Escape")  # so that the server is idle in the next round
     expect(page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
-    return Measured(changes / seconds, solved / seconds, [each / still for each in details])
+    return Measured(changes / seconds, solved / seconds, 1000 * work / changes, [each / still for each in details])
 
 
 @contextmanager
@@ -114,11 +129,12 @@ def main():
                 with browser.new_page() as page:
                     drags[source].append(measured_drag(page, addresses[source], pins))
             for source, each in drags.items():
-                rates, solved, samples = zip(*each, strict=True)
+                rates, solved, work, samples = zip(*each, strict=True)
                 details = [*chain(*samples)]
                 print(
                     f"{source or 'This checkout'}, {len(pins)} pins: {median(rates):.1f} changing frames a second "
                     f"({min(rates):.1f} to {max(rates):.1f}), {median(solved):.1f} from the server, "
+                    f"{median(work):.0f} ms of the browser's work each, "
                     f"detail {median(details):.2f} (least {min(details):.2f})"
                 )
 
