@@ -52,11 +52,11 @@ class Tab:
         self.is_firefox = context.browser.browser_type.name != "chromium"
         self.page = context.new_page()
         self.page.goto(address)
-        self.settle()
+        self.settle(seconds=180)  # the first tab on a model measures it
 
-    def settle(self):
+    def settle(self, seconds=60):
         """Wait until the server has answered everything and is idle."""
-        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=60_000)
+        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=1000 * seconds)
 
     def wait_until_kept(self):
         """Wait until the server has said that every change is on disk."""

@@ -191,8 +191,8 @@ def test_a_slow_preparation_shows_its_progress_and_ends_with_its_tab(context, tm
         while not is_done.wait(0.02):
             yield 0.25
 
-    with serving_here(tmp_path) as address:
-        monkeypatch.setattr("posable.web.app_state.measure_pose_space", prepare)
+    monkeypatch.setattr("posable.web.app_state.measure_pose_space", prepare)
+    with serving_here(tmp_path) as address:  # which does not wait for the measurement
         page = context.new_page()
         page.goto(address)
         expect(page.locator(".job progress")).to_have_js_property("value", 0.25)

@@ -66,11 +66,10 @@ class AppState:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Get the first model ready. When the context ends, save all the work that is still open."""
+        """Check the first model. When the context ends, save all the work that is still open."""
         with self.worker:
             await self.worker.run(self._first_editor, self._first_model)  # which refuses a wrong seed or class
-            if not is_large(self._first_model.generator):  # a large one is prepared while the page shows progress
-                await self._prepared_model(self._first_key, _ignore_progress)
+            if not is_large(self._first_model.generator):
                 await self.worker.run(crop_finder_for, self._first_model.generator)
             # Work from release 0.4 has no copy of its model. If this fails, opening that work tries again and says so.
             with suppress(PosableError):
