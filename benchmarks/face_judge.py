@@ -29,16 +29,21 @@ EYE_CORNERS = [33, 263]  # the outer ones
 CHEEKS = [234, 454]
 UPPER_LIDS = [159, 386]
 LOWER_LIDS = [145, 374]
+LEFT_BROW = 105
+CHIN = 152
+JAW = [172, 397]
 
 _MESH_SIDE = 192
 _WORKING_SIDE = 384  # larger pictures are reduced to this before either network sees them
 _NO_FACE = {
     "removed": 0.0,
+    "landed": 0.0,
     "identity": 1.0,
     "yaw": 0.0,
     "pitch": 0.0,
     "mouth_open": 0.0,
-    "eyes_open": 1.0,
+    "left_eye": 1.0,
+    "right_eye": 1.0,
     "elsewhere": 1.0,
 }
 
@@ -65,6 +70,12 @@ class Face:
         return _degrees_out_of_plane(downward - across * (downward @ across) / (across @ across))
 
     @property
+    def roll(self):
+        """Return the head's tilt, which is positive anticlockwise."""
+        right, down, _ = self._across()
+        return float(np.degrees(np.arctan2(-down, right)))
+
+    @property
     def mouth_open(self):
         return self._relative_length(*INNER_LIPS)
 
@@ -74,7 +85,11 @@ class Face:
 
     @property
     def eyes_open(self):
-        return sum(map(self._relative_length, UPPER_LIDS, LOWER_LIDS)) / 2
+        return float(self.each_eye_open.mean())
+
+    @property
+    def each_eye_open(self):
+        return np.array([*map(self._relative_length, UPPER_LIDS, LOWER_LIDS)])
 
     def _span(self, start, end):
         return self.points[end] - self.points[start]
@@ -117,22 +132,32 @@ def landmark_distance(first, second, width):
 
 def identity(picture, face):
     """Return dlib's 128-dimensional descriptor of a face. Those of one person usually lie within 0.6 of each other."""
+    pixels, reduction = _reduced(picture)
+    aligner, network, _ = _dlib_networks()
+    return np.array(network.compute_face_descriptor(pixels, aligner(pixels, _dlib_box(face, reduction))))
+
+
+def dlib_landmarks(picture, face):
+    """Return dlib's 68 landmarks of a face, in pixels."""
+    *_, predictor = _dlib_networks()
+    found = predictor(np.array(picture.convert("RGB")), _dlib_box(face, 1))
+    return np.array([(point.x, point.y) for point in found.parts()], float)
+
+
+def _dlib_box(face, reduction):
+    """Return a box like that of dlib's own detector, which its other networks expect."""
     import dlib
 
-    pixels, reduction = _reduced(picture)
     flat = face.points[:, :2] / reduction
     height = np.ptp(flat[:, 1])
-    # This box imitates the one from dlib's own detector, which its aligner expects.
     centre = _box_centre(flat) + np.array([0, 0.03 * height])
-    box = dlib.rectangle(*np.concatenate([centre - 0.48 * height, centre + 0.48 * height]).astype(int).tolist())
-    aligner, network = _dlib_networks()
-    return np.array(network.compute_face_descriptor(pixels, aligner(pixels, box)))
+    return dlib.rectangle(*np.concatenate([centre - 0.48 * height, centre + 0.48 * height]).astype(int).tolist())
 
 
 def gestures(face, width):
     """Return the standard drags for a face in a picture of this width, by name.
 
-    "turn", "nod" and "blink" are always there. "smile" needs a narrow mouth, and "open" a closed one.
+    "smile" needs a narrow mouth, and "open" a closed one. The others are always there.
     """
     flat = face.points[:, :2]
 
@@ -146,10 +171,23 @@ def gestures(face, width):
         return to(landmarks, flat[landmarks] + np.multiply(widths, width), pinned)
 
     towards_the_other_side = -1 if face.yaw > 0 else 1
+    head = EYE_CORNERS + MOUTH_CORNERS
+    around = (flat[head] - flat[head].mean(0)) @ (1, 1j) / width
+
+    def whole(change):
+        return by(head, np.c_[change.real, change.imag], [])
+
     drags = {
         "turn": by([NOSE_TIP], (0.06 * towards_the_other_side, 0), []),
         "nod": by([NOSE_TIP], (0, -0.03), []),
         "blink": to(UPPER_LIDS, flat[LOWER_LIDS], LOWER_LIDS),
+        "lid": to(UPPER_LIDS[:1], flat[LOWER_LIDS[:1]], []),
+        "brow": by([LEFT_BROW], (0, -0.025), []),
+        "chin": by([CHIN], (0, 0.03), []),
+        "jaw": by(JAW, [(0.02, 0), (-0.02, 0)], []),
+        "tilt": whole(around * (np.exp(1j * np.radians(12)) - 1)),
+        "shift": whole(0 * around + 0.05 + 0.02j),
+        "zoom": whole(0.15 * around),
     }
     if face.mouth_width < 0.62:
         drags["smile"] = by(MOUTH_CORNERS, [(-0.02, -0.012), (0.02, -0.012)], [])
@@ -162,10 +200,11 @@ def score(before, after, gesture):
     """Measure what a gesture did to a portrait. If the face is lost, it counts as not moved and as someone else.
 
     removed: the fraction of the landmarks' distance to their targets that is gone.
+    landed: the better of that and the same by optical flow. The mesh under-reads small parts, and flow redrawn ones.
     identity: the distance between the two `identity` descriptors.
     yaw, pitch: the size of each change, in degrees.
     mouth_open: the growth of the gap between the lips.
-    eyes_open: the gap between the lids, after over before.
+    left_eye, right_eye: the gap between the lids, after over before.
     elsewhere: the mean absolute change of the pixels outside both faces' convex hull, in 0..1.
     """
     old = find(before)
@@ -175,18 +214,32 @@ def score(before, after, gesture):
     starts, targets = map(np.array, zip(*gesture.moves, strict=True))
     asked = np.hypot(*(targets - starts).T).sum()
     left = np.hypot(*(targets - new.points[gesture.landmarks, :2]).T).sum()
+    left_by_flow = np.hypot(*(targets - _tracked(before, after, starts)).T).sum()
+    left_eye, right_eye = new.each_eye_open / old.each_eye_open
     hull = cv2.convexHull(np.vstack([old.points, new.points])[:, :2].astype(np.int32))
     outside = cv2.fillConvexPoly(np.ones((before.height, before.width), np.uint8), hull, 0).astype(bool)
     difference = cv2.absdiff(np.array(before.convert("RGB")), np.array(after.convert("RGB")))
     return {
         "removed": float(1 - left / asked),
+        "landed": float(1 - min(left, left_by_flow) / asked),
         "identity": float(np.linalg.norm(identity(after, new) - identity(before, old))),
         "yaw": abs(new.yaw - old.yaw),
         "pitch": abs(new.pitch - old.pitch),
         "mouth_open": new.mouth_open - old.mouth_open,
-        "eyes_open": new.eyes_open / old.eyes_open,
+        "left_eye": left_eye,
+        "right_eye": right_eye,
         "elsewhere": float(difference[outside].mean() / 255),
     }
+
+
+def _tracked(before, after, points):
+    """Return where DIS optical flow, at the working size, takes some points."""
+    (first, reduction), (second, _) = _reduced(before), _reduced(after)
+    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    dis.setFinestScale(0)
+    flow = dis.calc(*(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (first, second)), None)
+    columns, rows = (points / reduction).astype(int).clip(0, np.subtract(flow.shape[1::-1], 1)).T
+    return points + reduction * flow[rows, columns]
 
 
 def _degrees_out_of_plane(vector):
@@ -245,4 +298,5 @@ def _dlib_networks():
     return (
         dlib.shape_predictor(f"{folder}/shape_predictor_5_face_landmarks.dat"),
         dlib.face_recognition_model_v1(f"{folder}/dlib_face_recognition_resnet_model_v1.dat"),
+        dlib.shape_predictor(f"{folder}/shape_predictor_68_face_landmarks.dat"),
     )

@@ -1,4 +1,4 @@
-"""Turn, nod, smile, open the mouth and blink on a generator of faces, and score each result with the face judge."""
+"""Make each standard gesture on a generator of faces, and score the results with the face judge."""
 
 import time
 from collections import defaultdict
@@ -15,14 +15,14 @@ from posable.core.pictures import to_images
 from posable.evaluate.draggan import DragGAN
 from posable.pose.space import measure_pose_space
 
-GESTURES = ("turn", "nod", "smile", "open", "blink")
-COLUMNS = ("removed", "identity", "yaw", "pitch", "eyes_open", "elsewhere", "seconds")
+GESTURES = ("turn", "nod", "smile", "open", "blink", "lid", "brow", "chin", "jaw", "tilt", "shift", "zoom")
+COLUMNS = ("landed", "removed", "identity", "yaw", "mouth_open", "left_eye", "right_eye", "elsewhere", "seconds")
 TILE = 192
 
 
 def main():
     arguments = parser(__doc__, datasets=False)
-    arguments.add_argument("--cases", type=int, default=30, help="the first seeds that allow each gesture")
+    arguments.add_argument("--cases", type=int, default=20, help="the first seeds that allow each gesture")
     arguments.add_argument("--first-seed", type=int, default=0)
     arguments.add_argument("--gestures", nargs="+", choices=GESTURES, default=GESTURES)
     arguments.add_argument(

@@ -93,14 +93,16 @@ def test_a_raised_head_does_not_smear_the_chest(model, seed):
 
 
 def test_a_lid_narrows_the_eye_and_not_the_skull(model):
-    editor = frontal(model, 103)
+    def irises(image):
+        _, green, blue = np.asarray(image, int)[115:160].transpose(2, 0, 1)
+        return np.array([(green - blue > 60)[:, x - 20 : x + 20].sum() for x, _ in EYES])
+
+    editor = frontal(model, 1)  # a white face with yellow eyes
     before = editor.image
-    editor.drag([((94, 124), (94, 131))])
-    eye, other = ((x - 16, 120, x + 16, 150) for x, _ in EYES)
-    assert difference(before.crop(eye), editor.image.crop(eye)) > 2 * difference(
-        before.crop(other), editor.image.crop(other)
-    )
-    for point in ((128, 70), NOSE):
+    editor.drag([((92, 124), (92, 131))])
+    narrowed, other = irises(editor.image) / irises(before)
+    assert narrowed < 0.85 * min(other, 1)
+    for point in ((128, 60), (190, 50)):
         assert locate_patch(before, editor.image, point) == pytest.approx(point, abs=2)
 
 

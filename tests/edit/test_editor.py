@@ -48,6 +48,13 @@ def test_several_points_move_at_once(cats):
         assert np.linalg.norm(locate_patch(before, editor.image, start) - target) < 0.015 * size
 
 
+def test_points_may_share_a_place_as_closed_lips_do(cats):
+    editor = posable.Editor(cats)
+    before = editor.image
+    editor.drag([((64, 86), (70, 85)), ((64, 86), (70, 87))])
+    assert locate_patch(before, editor.image, (64, 86)) == pytest.approx((70, 86), abs=1.5)
+
+
 def test_a_target_out_of_reach_ends_nearer_and_says_how_far(cats):
     editor, size = posable.Editor(cats), cats.resolution
     with torch.inference_mode():
@@ -75,7 +82,6 @@ def test_repeated_drags_cannot_pull_without_end(cats, method):
         (([((5, 5), (5, 9999))],), "target"),
         (([((5, 5), (5, float("nan")))],), "not on the picture"),
         (([((5, 5), (9, 9))], [(5, 5)]), "both dragged and pinned"),
-        (([((5, 5), (9, 9)), ((5, 5), (1, 1))],), "dragged twice"),
         (([((5, 5), (9, 9))], [(20, 20)] * 200), "at most"),
         (([],), "at least one"),
         ((((5, 5), (9, 9)),), "pair of numbers"),

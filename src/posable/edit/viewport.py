@@ -60,14 +60,13 @@ class Viewport:
             raise PosableError("A drag needs at least one point to move.")
         if len(dragged) + len(pins) > MAX_POINTS:
             raise PosableError(f"A drag takes at most {MAX_POINTS} points and pins together.")
-        held = self.to_pixels(np.concatenate([dragged, pinned]))
-        for index, (x, y) in enumerate(held[: len(dragged)]):
-            if not np.allclose(dragged[index], dragged[index].clip(0, self._extent)):
+        pin_pixels = self.to_pixels(pinned)
+        # Two dragged points may share a place, as closed lips do.
+        for point, (x, y) in zip(dragged, self.to_pixels(dragged), strict=True):
+            if not np.allclose(point, point.clip(0, self._extent)):
                 raise _outside("point" if len(dragged) == 1 else f"point ({x:.0f}, {y:.0f})")
-            others = np.flatnonzero(np.linalg.norm(held[index + 1 :] - (x, y), axis=1) < 0.5) + index + 1
-            if len(others):
-                clash = "dragged twice" if others[0] < len(dragged) else "both dragged and pinned"
-                raise PosableError(f"The point ({x:g}, {y:g}) is {clash}. Leave one of the two out.")
+            if (np.linalg.norm(pin_pixels - (x, y), axis=1) < 0.5).any():
+                raise PosableError(f"The point ({x:g}, {y:g}) is both dragged and pinned. Leave one of the two out.")
         return dragged, pinned
 
     @property

@@ -24,6 +24,7 @@ _STUDENTS_T = 3.18  # for 95% confidence on four pictures
 _LEAST_LIKENESS = 0.5  # between a motion's flow and that of a rigid rotation
 _NOD_RIDGE = 0.03
 _OUTLINE = 0.25  # the fraction of the picture that is taken to lie behind the subject's axis
+_MOST_GAIN = 2.0
 _ROUNDS = 8
 
 
@@ -100,6 +101,14 @@ def measure_rotation(
     return rotation._replace(readout=along @ torch.linalg.pinv(rotation.amounts @ along))
 
 
+def turning_gain(generator: Generator, latent: Tensor, change: Tensor, flow: Tensor, subject: Tensor) -> float:
+    """Return how far a change turns one latent's subject, as a multiple of the `flow` that it usually causes."""
+    forth, back = followed_flows(generator, latent, torch.cat([change, -change]), steps=2)
+    terms = [*places_of(subject).unbind(1), flow[0].flatten()]
+    gain = _robust_fit(terms, (forth - back)[0].flatten() / 2, subject.flatten())[-1]
+    return float(gain.nan_to_num(1).clamp(1 / _MOST_GAIN, _MOST_GAIN))
+
+
 def _sweep(
     generator: Generator, latents: Tensor, motions: Motions, flows: Tensor, amounts: Tensor, progress: float
 ) -> Steps[float, None, tuple[Tensor, Tensor]]:
@@ -118,10 +127,10 @@ def _sweep(
 
 def _robust_fit(terms: list[Tensor], values: Tensor, weights: Tensor) -> Tensor:
     """Fit a constant and some terms under Cauchy's loss, as parts that come into view or go out of it fit no motion."""
-    design = torch.stack([torch.ones_like(values), *terms], dim=1)
-    trust = weights
+    design = torch.stack([torch.ones_like(values), *terms], dim=1).double()
+    trust = weights.double()
     for _ in range(_ROUNDS):
-        fitted = torch.linalg.pinv(design.T * trust @ design) @ (design.T * trust @ values)
+        fitted = torch.linalg.pinv(design.T * trust @ design) @ (design.T * trust @ values.double())
         errors = (values - design @ fitted).abs()
         trust = weights / (1 + (errors * trust.sum() / (2 * trust @ errors + 1e-20)).square())
-    return fitted
+    return fitted.float()

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.generator import Generator, Stage
-from posable.core.grid import Shape, sides
+from posable.core.grid import Shape, pixel_centres, sides
 from posable.core.warp import warp
 from posable.pose.flows import (
     GRID,
@@ -29,7 +29,8 @@ from posable.pose.flows import (
 
 NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and interpolated whether or not they are set
 
-_EDGE = 0.15  # of the picture: the band that stretches, so that nothing is pulled in from beyond the edge
+_EDGE = 0.15  # of the picture: the band that stretches, so that little is pulled in from beyond the edge
+_MIRRORED = 0.06  # how much may be, as a mirror image; more would show a second subject
 _POINT_WEIGHT = 30.0  # of a drag's points together, against the whole picture
 _LEAST_WEIGHT = 0.1  # of a place far from the subject, where that of the subject is 1
 _STIFFNESS = 0.25  # of the picture: the length over which a wrong slope is as bad as a wrong move
@@ -69,9 +70,9 @@ class PoseField(ABC):
     def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         """Return the pose with the field that comes nearest to this one, above all at some points."""
 
+    @abstractmethod
     def held_inside(self, flow: Tensor) -> Tensor:
-        """Return a backward flow that reads nothing from beyond the picture, which would smear its edge."""
-        return _held_inside(flow)
+        """Return a backward flow that stretches the picture's rim, where it would have smeared its edge."""
 
 
 def pose_field(generator: Generator, subject: Tensor) -> PoseField:
@@ -88,6 +89,9 @@ class _FreeField(PoseField):
 
     def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         return pose._replace(field=field)
+
+    def held_inside(self, flow: Tensor) -> Tensor:
+        return _held_inside(flow, _MIRRORED)
 
 
 class _LatentField(PoseField):
@@ -125,15 +129,16 @@ class _LatentField(PoseField):
     def held_inside(self, flow: Tensor) -> Tensor:
         # A few dozen flows cannot both tilt the subject and hold the corners, without twisting the subject.
         tilt = as_flow(similarities(places_of(flow) - 0.5)[3], flow) * fit_similarities(flow, self._subject)[3]
-        return tilt + _held_inside(flow - tilt)
+        return tilt + _held_inside(flow - tilt, 0)
 
 
-def _held_inside(field: Tensor) -> Tensor:
+def _held_inside(field: Tensor, margin: float) -> Tensor:
+    """Return a field that reads no further than a margin beyond the picture."""
     places = as_flow(places_of(field), field)
     parts = []
     for along, start, source in zip((1, 0), places, places + field, strict=True):
         for end, inwards in ((0, 1), (-1, -1)):
-            depth = inwards * (source - start.select(along, end).unsqueeze(along))
+            depth = inwards * (source - start.select(along, end).unsqueeze(along)) + margin
             excess = (-depth.select(along, end)).clamp(min=0).unsqueeze(along)
             band = _EDGE + excess
             # This power joins the rest smoothly, and leaves the slope at the edge positive.
@@ -165,11 +170,20 @@ def warped(features: Tensor, field: Tensor, stage: Stage) -> Tensor:
     left = (features.shape[3] - width) // 2
     margins = left, features.shape[3] - width - left, stage.margin, features.shape[2] - height - stage.margin
     cells = F.pad(stage.size * resized(field, stage.shape)[None], margins, "replicate").to(features.device)
-    return warp(features, 2 * cells / sides(features.shape[2:], features.device), "bilinear")
+    return warp(features, _mirrored(cells), "bilinear")
 
 
 def warped_picture(picture: Tensor, field: Tensor) -> Tensor:
     """Warp pictures [1, C, h, w] by a field. Bicubic interpolation keeps them sharp."""
-    padded = F.pad(picture, [2] * 4, "replicate")
     cells = F.pad(max(picture.shape[2:]) * resized(field, picture.shape[2:])[None], [2] * 4).to(picture.device)
-    return F.pad(warp(padded, 2 * cells / sides(padded.shape[2:], picture.device), "bicubic"), [-2] * 4)
+    # Its taps reach two pixels further.
+    return F.pad(warp(F.pad(picture, [2] * 4, "replicate"), _mirrored(cells, rim=2), "bicubic"), [-2] * 4)
+
+
+def _mirrored(cells: Tensor, rim: int = 0) -> Tensor:
+    """Convert a flow [1, 2, h, w] in cells to `warp`'s units, and fold back what leads beyond the map or into a rim."""
+    lengths = sides(cells.shape[2:], cells.device)
+    centres = pixel_centres(cells.shape[2:], cells.device)
+    places = centres + 2 * cells / lengths
+    edge = 1 - (2 * rim + 1) / lengths
+    return (2 * places.clamp(-edge, edge) - places).clamp(-edge, edge) - centres

@@ -16,11 +16,12 @@ from posable.pose.space import PoseSpace
 PART_SIZE = 0.04  # of the picture: about the smallest part that the fine features show, such as an eye
 
 _SPREAD = 3.0  # lengths of the longest move
-_PART_MOVE = 0.011  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
+_PART_MOVE = 0.0105  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
 _LONG_MOVE = 0.05  # points that together go much further than this are no small part
 _AGREEMENT = 1.6  # between the roots of 2 and 3, so that it takes three points to move the whole by a short way
 _LEAST_LEVER = 0.15  # points that are closer together than this say little about the whole's growth or tilt
 _POWER = 1.05  # of each way's length in the cost; at 1, a drag would jump from one way to another
+_OWN_WAY = 0.1  # the variance of each point's move apart from its neighbours', which the usual flows cannot show
 _ROUNDS = 30
 _SLACK = 1e-3  # the variance of a point that the user placed, as a fraction of a warp's
 
@@ -55,7 +56,8 @@ class Plan(NamedTuple):
     """A drag's share for each way of moving."""
 
     amounts: Tensor  # [motions]: of the natural motions
-    similarity: Tensor  # [4]: of `flows.similarities`
+    recentring: Tensor  # [4]: the amounts of `flows.similarities` that go with them,
+    similarity: Tensor  # and those that move the whole besides
     local: Tensor  # [K, 2]: the moves of small parts
     motion: Tensor  # [motions, K, 2]: how each natural motion moves the points, where the latent draws them
 
@@ -67,9 +69,9 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     usual = usual_places(space, pose, points)
     motion = read(space.flows, usual)
     to_shown = space.linear_part(pose)
-    natural, relief = (
+    natural, aligned, relief = (
         (space.ease @ (each @ to_shown).flatten(1)).double()
-        for each in (motion + field * space.shifts[:, None], read(space.reliefs, usual))
+        for each in (motion + field * space.shifts[:, None], motion, read(space.reliefs, usual))
     )
     spread = weights.square() / weights.square().sum()
     centre = spread @ points
@@ -77,9 +79,8 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     units = field * _PART_MOVE / _AGREEMENT * torch.tensor([1, 1, 1 / lever, 1 / lever])
     rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
     part_move = _PART_MOVE / (1 + (float((spread @ moves).norm()) / _LONG_MOVE) ** 4)
-    parts = (
-        part_move**2 * torch.kron(kernel(points, points, constraints.width) + constraints.slack, torch.eye(2)).double()
-    )
+    warps = (kernel(points, points, constraints.width) + kernel(points, points, PART_SIZE)) / 2 + (_OWN_WAY / weights.square()).diag()
+    parts = part_move**2 * torch.kron(warps, torch.eye(2)).double()
 
     # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.
     telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0))
@@ -89,12 +90,15 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
         forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
         lengths = shares * (covariances @ forces @ forces).clamp(min=0).sqrt()
         shares = (lengths / lengths.max().clamp(min=1e-30)) ** (2 - _POWER) + 1e-6
-    covariances[0] = natural.T @ natural
+    # A motion is about the subject's own axis, unless the points ask for it as the model makes it.
+    covariances[0] = natural.T @ natural + aligned.T @ aligned
     forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
-    amounts, similarity, local = (
+    recentred, similarity, local = (
         (share * rows @ forces).float() for share, rows in zip(shares, (natural, rigid, parts), strict=True)
     )
-    return Plan(amounts @ space.ease, about(centre, units * similarity), local.view(-1, 2), motion)
+    amounts = (recentred + (shares[0] * aligned @ forces).float()) @ space.ease
+    shift = field * space.recentring(pose, recentred @ space.ease)
+    return Plan(amounts, shift, about(centre, units * similarity), local.view(-1, 2), motion)
 
 
 def usual_places(space: PoseSpace, pose: Pose, points: Tensor) -> Tensor:

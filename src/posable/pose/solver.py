@@ -57,13 +57,13 @@ def solve(space: PoseSpace, drawing: Drawing, start: Pose, constraints: Constrai
     """Return the pose that takes points to their targets. Without `field`, the latent alone does what it can."""
     limits = Limits(space, start)
     plan = plan_drag(space, start, constraints, field=field)
-    plan = plan._replace(amounts=plan.amounts * limits.fraction_of(start, space.change_of(plan.amounts)))
+    fraction = limits.fraction_of(start, space.change_of(plan.amounts))
+    plan = plan._replace(amounts=fraction * plan.amounts, recentring=fraction * plan.recentring)
     first = drawing.picture(start.latent, start.field)
     solution, trust = _by_latent(space, drawing, limits, start, constraints, plan)
     if not field:
         return solution
-    similarity = plan.similarity + space.recentring(start, plan.amounts)
-    pose, places = _by_field(space, limits, solution, constraints, similarity)
+    pose, places = _by_field(space, limits, solution, constraints, plan.similarity + plan.recentring)
 
     # The picture has the last word, as long as it agrees with the features to within one of their cells.
     flow = _completed(_expected_flow(space, start, plan), constraints._replace(moves=places - constraints.points))
@@ -168,7 +168,7 @@ def _expected_flow(space: PoseSpace, pose: Pose, plan: Plan) -> Tensor:
     """Return the forward flow that a plan usually causes, without its small parts, laid over a pose's picture."""
     usual = torch.tensordot(plan.amounts, space.flows, 1)
     natural = as_flow(read(usual, pose.sources(places_of(usual))) @ space.linear_part(pose), usual)
-    return natural + similarity_flow(plan.similarity + space.recentring(pose, plan.amounts), usual)
+    return natural + similarity_flow(plan.similarity + plan.recentring, usual)
 
 
 def _completed(flow: Tensor, constraints: Constraints, width: float | None = None) -> Tensor:

@@ -45,7 +45,7 @@ def faces(cache):
 def perform(judge, editor, name, width=1024, method="auto"):
     """Make a gesture, and return the faces before and after, and the fraction of the distance that is gone."""
     old = judge.find(editor.image)
-    gesture = (judge.gestures(old, width) | judge.more_gestures(old, width))[name]
+    gesture = judge.gestures(old, width)[name]
     editor.drag(gesture.moves, gesture.pins, method)
     new = judge.find(editor.image)
     starts, targets = np.array(gesture.moves).transpose(1, 0, 2)
