@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import REPOSITORY, difference, locate_patch
+from support import REPOSITORY, locate_patch
 
 import posable
 from posable.core.pictures import to_images

@@ -30,7 +30,7 @@ from posable.edit.state import Edit, Scope
 from posable.pose.angles import Angles
 from posable.pose.cost import is_large
 from posable.pose.main_motions import typical_pose
-from posable.pose.solver import rotated
+from posable.pose.rotation import rotated
 from posable.pose.space import pose_space
 
 _ROTATING = "Rotate"
@@ -189,7 +189,8 @@ class GestureController:
         scope = Scope(session.history.committed, session.mask, _ROTATING)
         if not session.history.has_draft and is_large(session.model.generator):
             self.sketch_latent = scope.latent
-        self._show(scope.posed(rotated(space, scope.pose, by)) if any(by) else scope.unchanged())
+        pose = rotated(session.model.generator, scope.pose, scope.edit.seeded, by) if any(by) else None
+        self._show(scope.posed(pose) if pose else scope.unchanged())
         self._carry_marks()
 
     def reseed(self, truncation: float, label: int | None) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from posable.core.generator import Generator
 from posable.pose.flows import GRID, as_points, places_of, relief_of
@@ -22,9 +23,8 @@ _MOST_STEPS = 8
 _LEAST_DEGREES = 6.0  # of that sweep; below it the narrowing is under 1%, and as likely to be noise
 _STUDENTS_T = 3.18  # for 95% confidence on four pictures
 _LEAST_LIKENESS = 0.5  # between a motion's flow and that of a rigid rotation
-_NOD_RIDGE = 0.03
+_NOD_RIDGE = 0.3
 _OUTLINE = 0.25  # the fraction of the picture that is taken to lie behind the subject's axis
-_MOST_GAIN = 2.0
 _ROUNDS = 8
 
 
@@ -46,13 +46,14 @@ class Rotation(NamedTuple):
     amounts: Tensor  # [2, motions]: the natural motions that make one degree of yaw, and of pitch
     readout: Tensor  # [motions, 2]: the degrees that one unit of each motion makes
     shifts: Tensor  # [2, 2]: the shift for each degree that keeps the subject's own axis in place
+    usual_sweep: Tensor  # []: the mean of `turned_by_unit` over typical subjects
 
 
 def measure_rotation(
     generator: Generator, motions: Motions, flows: Tensor, subject: Tensor, progress: float
 ) -> Steps[float, None, Rotation]:
     """Fit the rotation, and yield `progress` after each piece of work. `subject` weighs the places of the `flows`."""
-    rotation = Rotation(torch.zeros(2, len(flows)), torch.zeros(len(flows), 2), torch.zeros(2, 2))
+    rotation = Rotation(torch.zeros(2, len(flows)), torch.zeros(len(flows), 2), torch.zeros(2, 2), torch.ones(()))
     relief = as_points(relief_of(flows, subject))
     weights = subject.flatten()
     across, down = (relief * weights[:, None].sqrt()).unbind(2)
@@ -98,15 +99,23 @@ def measure_rotation(
             rotation.amounts[1] = nod / degrees
             rotation.shifts[1, 1] = -(rise + middle + sine * pivot) / degrees
     along *= rotation.amounts.any(1)
-    return rotation._replace(readout=along @ torch.linalg.pinv(rotation.amounts @ along))
+    rotation = rotation._replace(readout=along @ torch.linalg.pinv(rotation.amounts @ along))
+    sweeps = []
+    for latent in latents.split(1):
+        sweeps.append(turned_by_unit(generator, latent, motions, flows, subject, rotation))
+        yield progress
+    return rotation._replace(usual_sweep=torch.stack(sweeps).mean())
 
 
-def turning_gain(generator: Generator, latent: Tensor, change: Tensor, flow: Tensor, subject: Tensor) -> float:
-    """Return how far a change turns one latent's subject, as a multiple of the `flow` that it usually causes."""
-    forth, back = followed_flows(generator, latent, torch.cat([change, -change]), steps=2)
-    terms = [*places_of(subject).unbind(1), flow[0].flatten()]
-    gain = _robust_fit(terms, (forth - back)[0].flatten() / 2, subject.flatten())[-1]
-    return float(gain.nan_to_num(1).clamp(1 / _MOST_GAIN, _MOST_GAIN))
+def turned_by_unit(
+    generator: Generator, latent: Tensor, motions: Motions, flows: Tensor, subject: Tensor, rotation: Rotation
+) -> Tensor:
+    """Return how much of the turn's usual flow a standard deviation of it causes, on a subject that faces the front."""
+    unit = F.normalize(rotation.amounts[0], dim=0)
+    change = unit.to(latent) @ motions.changes
+    forth, back = followed_flows(generator, latent, torch.stack([change, -change]), steps=2)
+    terms = [*places_of(subject).unbind(1), torch.tensordot(unit, flows[:, 0], 1).flatten()]
+    return _robust_fit(terms, (forth - back)[0].flatten() / 2, subject.flatten())[-1]
 
 
 def _sweep(

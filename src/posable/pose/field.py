@@ -17,20 +17,23 @@ from posable.pose.flows import (
     GRID,
     as_flow,
     as_points,
+    composed,
     fit_similarities,
     gradient_of,
     grid_shape,
     origins,
     places_of,
     read,
+    relative,
     resized,
     similarities,
 )
 
 NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and interpolated whether or not they are set
 
+_NO_POINTS = torch.zeros(0, 2)
 _EDGE = 0.15  # of the picture: the band that stretches, so that little is pulled in from beyond the edge
-_MIRRORED = 0.06  # how much may be, as a mirror image; more would show a second subject
+_MIRRORED = 0.025  # how much may be, as a mirror image; more would show a second ear
 _POINT_WEIGHT = 30.0  # of a drag's points together, against the whole picture
 _LEAST_WEIGHT = 0.1  # of a place far from the subject, where that of the subject is 1
 _STIFFNESS = 0.25  # of the picture: the length over which a wrong slope is as bad as a wrong move
@@ -66,12 +69,18 @@ class PoseField(ABC):
     def of(self, pose: Pose) -> Tensor:
         """Return the whole field of a pose."""
 
+    def warped(self, pose: Pose, flow: Tensor, points: Tensor = _NO_POINTS) -> Pose:
+        """Return the pose whose picture is warped by a backward flow, above all at some points."""
+        undragged = self.of(pose.undragged())
+        dragged = self._held(relative(composed(flow, self.of(pose)), undragged))
+        return self._nearest(pose, composed(dragged, undragged), points)
+
     @abstractmethod
-    def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
+    def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         """Return the pose with the field that comes nearest to this one, above all at some points."""
 
     @abstractmethod
-    def held_inside(self, flow: Tensor) -> Tensor:
+    def _held(self, flow: Tensor) -> Tensor:
         """Return a backward flow that stretches the picture's rim, where it would have smeared its edge."""
 
 
@@ -87,10 +96,10 @@ class _FreeField(PoseField):
     def of(self, pose: Pose) -> Tensor:
         return pose.field.expand(2, *self._shape)
 
-    def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
+    def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         return pose._replace(field=field)
 
-    def held_inside(self, flow: Tensor) -> Tensor:
+    def _held(self, flow: Tensor) -> Tensor:
         return _held_inside(flow, _MIRRORED)
 
 
@@ -118,7 +127,7 @@ class _LatentField(PoseField):
     def of(self, pose: Pose) -> Tensor:
         return self._at_zero + torch.tensordot(pose.latent[0, self._columns].cpu(), self._flows, 1)
 
-    def nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
+    def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         change = field - self.of(pose)
         rows = read(self._flows, points).flatten(1).double()
         weight = _POINT_WEIGHT / max(len(points), 1)
@@ -126,7 +135,7 @@ class _LatentField(PoseField):
         amounts = torch.linalg.solve(self._normal + weight * rows @ rows.T, wanted)
         return pose.plus(amounts.float().to(self._units)[None] @ self._units)
 
-    def held_inside(self, flow: Tensor) -> Tensor:
+    def _held(self, flow: Tensor) -> Tensor:
         # A few dozen flows cannot both tilt the subject and hold the corners, without twisting the subject.
         tilt = as_flow(similarities(places_of(flow) - 0.5)[3], flow) * fit_similarities(flow, self._subject)[3]
         return tilt + _held_inside(flow - tilt, 0)

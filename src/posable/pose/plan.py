@@ -23,7 +23,7 @@ _LEAST_LEVER = 0.15  # points that are closer together than this say little abou
 _POWER = 1.05  # of each way's length in the cost; at 1, a drag would jump from one way to another
 _OWN_WAY = 0.1  # the variance of each point's move apart from its neighbours', which the usual flows cannot show
 _ROUNDS = 30
-_SLACK = 1e-3  # the variance of a point that the user placed, as a fraction of a warp's
+_SLACK = 0.01  # the variance of a point that the user placed, as a fraction of a warp's
 
 
 class Constraints(NamedTuple):
@@ -79,7 +79,9 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     units = field * _PART_MOVE / _AGREEMENT * torch.tensor([1, 1, 1 / lever, 1 / lever])
     rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
     part_move = _PART_MOVE / (1 + (float((spread @ moves).norm()) / _LONG_MOVE) ** 4)
-    warps = (kernel(points, points, constraints.width) + kernel(points, points, PART_SIZE)) / 2 + (_OWN_WAY / weights.square()).diag()
+    warps = (kernel(points, points, constraints.width) + kernel(points, points, PART_SIZE)) / 2 + (
+        _OWN_WAY / weights.square()
+    ).diag()
     parts = part_move**2 * torch.kron(warps, torch.eye(2)).double()
 
     # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.

@@ -1,24 +1,19 @@
 """The drag solver, for every generator. The latent makes what it can, and the pose field makes the rest."""
 
-import math
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from posable.core.generator import Generator
-from posable.pose.angles import Angles
 from posable.pose.cost import fine_size
 from posable.pose.field import Pose
 from posable.pose.flows import (
-    about,
     as_flow,
-    composed,
     kernel,
     origins,
     places_of,
     read,
-    relative,
     relief_of,
     similarity_flow,
     undoing,
@@ -77,31 +72,6 @@ def solve(space: PoseSpace, drawing: Drawing, start: Pose, constraints: Constrai
 
 
 @torch.no_grad()
-def rotated(space: PoseSpace, start: Pose, by: Angles) -> Pose:
-    """Return the pose whose subject has turned about its own middle by these angles, or as far as the limits allow."""
-    limits = Limits(space, start)
-    pose = start
-    total = torch.zeros(len(space.flows))
-    for amounts in torch.tensor([[by.yaw], [by.pitch]]) * space.rotation.amounts:
-        amounts *= limits.fraction_of(pose, space.change_of(amounts))
-        pose = pose.plus(space.change_of(amounts))
-        total += amounts
-    shift = space.recentring(start, total)
-    centre = start.shown(space.centre[None])[0] + shift[:2]
-    first_roll = space.angles_of(start).roll
-
-    def pose_at(fraction: float) -> Pose:
-        result = _warped(space, pose, undoing(fraction * shift, space.subject), torch.zeros(0, 2))
-        for _ in range(_ROUNDS):
-            roll = math.radians(first_roll + fraction * by.roll - space.angles_of(result).roll)
-            tilt = about(centre, torch.tensor([0, 0, math.cos(roll) - 1, math.sin(roll)]))
-            result = _warped(space, result, undoing(tilt, space.subject), torch.zeros(0, 2))
-        return result
-
-    return limits.furthest(pose_at)[1] or pose
-
-
-@torch.no_grad()
 def predicted_flow(space: PoseSpace, start: Pose, constraints: Constraints) -> Tensor:
     """Return the forward flow that a drag is expected to cause. It draws nothing, so it is quick on any generator."""
     return _completed(_expected_flow(space, start, plan_drag(space, start, constraints)), constraints)
@@ -149,19 +119,11 @@ def _by_field(
         for _ in range(_ROUNDS):
             back = origins(space.field.of(result), drawn) - targets
             flow = _completed(flow, Constraints(targets, back, loosened), constraints.width)
-            result, flow = _warped(space, result, flow, targets[constraints.weights > 0.5]), torch.zeros_like(flow)
+            result, flow = space.field.warped(result, flow, targets[constraints.weights > 0.5]), torch.zeros_like(flow)
         return result
 
     result = limits.furthest(pose_at)[1] or pose
     return Solution(result, origins(space.field.of(result), drawn))
-
-
-def _warped(space: PoseSpace, pose: Pose, flow: Tensor, points: Tensor) -> Pose:
-    """Return the pose whose picture is warped by a backward flow, above all at some points."""
-    field = space.field
-    undragged = field.of(pose.undragged())
-    dragged = field.held_inside(relative(composed(flow, field.of(pose)), undragged))
-    return field.nearest(pose, composed(dragged, undragged), points)
 
 
 def _expected_flow(space: PoseSpace, pose: Pose, plan: Plan) -> Tensor:

@@ -20,7 +20,7 @@ from posable.pose.motions import agreement_of, natural_motions, usual_flows
 from posable.pose.offsets import Offsets
 from posable.pose.statistics import Statistics, StatisticsMeter
 
-_VERSION = 2  # of the cached file: raise it whenever the measurement changes
+_VERSION = 3  # of the cached file: raise it whenever the measurement changes
 _STATISTICS_PART = 0.75  # of the time that measuring takes
 _FLOWS_PART = 0.17
 

@@ -40,7 +40,9 @@ def test_a_slider_is_sketched_from_early_layers_and_a_drag_is_held_in_full(every
 
 
 @pytest.mark.parametrize("case", ["uclt", "nvidia-sg2-resnet", "nvidia-sg3-r", "lcgan"])
-def test_every_family_sketches_a_geometry_slider_and_keeps_a_drag_in_its_mask(everything_is_large, case, monkeypatch, tmp_path):
+def test_every_family_sketches_a_geometry_slider_and_keeps_a_drag_in_its_mask(
+    everything_is_large, case, monkeypatch, tmp_path
+):
     monkeypatch.setattr(cost, "_CHEAP_WORK", 0)
     monkeypatch.setenv("POSABLE_CACHE", str(tmp_path))  # that changes what is measured
     model = load_quietly(checkpoint(case))

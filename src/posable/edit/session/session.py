@@ -25,8 +25,8 @@ from posable.edit.sliders import find_slider, sweep
 from posable.edit.state import Edit
 from posable.edit.viewport import Viewport
 from posable.pose.angles import Angles
+from posable.pose.rotation import angles_of
 from posable.pose.sliders import Slider, SliderBank, Source, extended, slider_bank, titled
-from posable.pose.space import pose_space
 
 MAX_KEYFRAMES = 32
 
@@ -85,7 +85,7 @@ class Session:
     @property
     def angles(self) -> Angles:
         """How the shown subject is turned. While there is a mask, that is the masked part's."""
-        return pose_space(self.model.generator).angles_of(self.edit.pose_in(self.mask))
+        return angles_of(self.model.generator, self.edit.pose_in(self.mask), self.edit.seeded)
 
     @property
     def inversions(self) -> list[Inversion]:
