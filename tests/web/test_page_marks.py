@@ -65,7 +65,8 @@ def test_a_tap_on_a_sliders_track_sets_it_and_scrolling_over_it_does_not(tiny_ta
     box = slider.bounding_box()
     x, y = box["x"] + 0.85 * box["width"], box["y"] + box["height"] / 2
     tab.touch([(x, y)])
-    assert float(slider.input_value()) == pytest.approx(3, abs=0.4)
+    least, greatest = (float(slider.get_attribute(end)) for end in ("min", "max"))
+    assert (float(slider.input_value()) - least) / (greatest - least) == pytest.approx(0.875, abs=0.05)
     assert (tab.picture() != before, len(tab.steps())) == (True, 2)
     x = box["x"] + 0.2 * box["width"]
     tab.touch(*([(x, y - up)] for up in (0, 20, 40)))
