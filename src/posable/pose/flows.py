@@ -1,5 +1,7 @@
 """Dense flows [..., 2, h, w] on the CPU. They and points [K, 2] are x and then y, as fractions of the longer side."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -11,7 +13,6 @@ GRID = 64  # cells along the longer side
 
 _OCTAVES = 4
 _FINER_WEIGHT = 0.2
-_CPU = torch.device("cpu")
 
 
 def grid_shape(picture: Shape) -> Shape:
@@ -22,7 +23,13 @@ def grid_shape(picture: Shape) -> Shape:
 
 def places_of(flow: Tensor) -> Tensor:
     """Return the centres [h * w, 2] of a flow's cells."""
-    return cell_centres((flow.shape[-2], flow.shape[-1]), _CPU)
+    return _centres(flow.shape[-2], flow.shape[-1])
+
+
+@cache
+@torch.inference_mode(False)
+def _centres(height: int, width: int) -> Tensor:
+    return cell_centres((height, width), torch.device("cpu"))
 
 
 def as_points(flows: Tensor) -> Tensor:
@@ -57,7 +64,7 @@ def relative(flow: Tensor, then: Tensor) -> Tensor:
     """Return the flow that, followed by `then`, comes to `flow`. It undoes `composed`, by fixed-point iteration."""
     first = flow - then
     for _ in range(4 * bool(then.any())):
-        first = first + (flow - composed(first, then)) * 0.7
+        first = first + 0.7 * (flow - composed(first, then))  # damped, so that it settles under a large turn
     return first
 
 

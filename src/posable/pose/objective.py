@@ -52,7 +52,7 @@ def moved_parts(
             else:  # a part that covers or uncovers another is matched less far on than it is
                 points = points.lerp(found, 0.5)
             errors = targets - points
-            if (errors * weights[:, None]).norm(dim=1).max() < CLOSE_ENOUGH / 2:
+            if (errors * weights[:, None]).norm(dim=1).max() < CLOSE_ENOUGH:
                 break
             moving = _moving(features, tracker.scale, points, errors, weights)
             change, fraction = _shortest_step(space, leaf, [moving], _LONGEST_MOVE)

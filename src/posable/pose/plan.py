@@ -22,7 +22,8 @@ _AGREEMENT = 1.6  # between the roots of 2 and 3, so that it takes three points 
 _LEAST_LEVER = 0.15  # points that are closer together than this say little about the whole's growth or tilt
 _POWER = 1.05  # of each way's length in the cost; at 1, a drag would jump from one way to another
 _OWN_WAY = 0.1  # the variance of each point's move apart from its neighbours', which the usual flows cannot show
-_ROUNDS = 30
+_LEAST_SUBJECT = 0.08  # of `PoseSpace.subject`: below it, a small move is left more and more to the field
+_ROUNDS = 15
 _SLACK = 0.01  # the variance of a point that the user placed, as a fraction of a warp's
 
 
@@ -58,7 +59,7 @@ class Plan(NamedTuple):
     amounts: Tensor  # [motions]: of the natural motions
     recentring: Tensor  # [4]: the amounts of `flows.similarities` that go with them,
     similarity: Tensor  # and those that move the whole besides
-    local: Tensor  # [K, 2]: the moves of small parts
+    local: Tensor  # [K, 2]: the moves of small parts that the latent should make
     motion: Tensor  # [motions, K, 2]: how each natural motion moves the points, where the latent draws them
 
 
@@ -100,7 +101,9 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     )
     amounts = (recentred + (shares[0] * aligned @ forces).float()) @ space.ease
     shift = field * space.recentring(pose, recentred @ space.ease)
-    return Plan(amounts, shift, about(centre, units * similarity), local.view(-1, 2), motion)
+    # The outline and what is behind it differ from picture to picture, so the latent would only repaint them.
+    is_part = (read(space.subject[None], usual) / _LEAST_SUBJECT).clamp(max=1) if field else 1
+    return Plan(amounts, shift, about(centre, units * similarity), is_part * local.view(-1, 2), motion)
 
 
 def usual_places(space: PoseSpace, pose: Pose, points: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from posable.pose.plan import PART_SIZE, Constraints, Plan, plan_drag
 from posable.pose.space import PoseSpace
 from posable.pose.tracker import FeatureTracker, seen_places
 
-_REDRAWN = (0.4, 0.8)  # correlations: below the second, a part starts to count as redrawn, and not just moved
+_REDRAWN = (0.6, 0.85)  # correlations: below the second, a part starts to count as redrawn, and not just moved
 _ROUNDS = 2  # of the field, as holding its edge, or fitting it into a latent, changes it a little
 
 
