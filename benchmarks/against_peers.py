@@ -12,8 +12,6 @@ from harness import machine, seconds_in_turns
 from torch.nn import functional as F
 
 import posable
-from posable.web.controller import EditorController
-from posable.web.protocol.commands import Grab, Move
 
 CASES = {
     "stylegan2-256": ("stylegan2", lambda: peers.stylegan2(256)),
@@ -45,21 +43,6 @@ def convolutions_alone(generator):
     return lambda: [convolve(*inputs, **options).shape for convolve, inputs, options in calls]
 
 
-def first_responses(model, count):
-    """Return a function that grabs a point in a fresh tab, moves it, and waits for the encoded frame."""
-    tabs = [EditorController(posable.Editor(model, seed)) for seed in range(count)]
-    middle = model.resolution / 2
-    for tab in tabs:
-        tab.handle(None)  # the picture on screen
-
-    def respond():
-        tab = tabs.pop()
-        tab.handle(Grab(type="grab", points=[(middle, middle)]))
-        assert tab.handle(Move(type="move", targets=[(middle * 1.06, middle)]))[0]
-
-    return respond
-
-
 def measure(name, build, options):
     torch.manual_seed(0)
     network, draw = build()
@@ -73,8 +56,6 @@ def measure(name, build, options):
     contestants = {"peer": lambda: draw(z), "ours": lambda: model.generate(z, truncation=1)}
     if name == "stylegan2-256":
         contestants["its convolutions alone"] = convolutions_alone(model.generator)
-    if name == "stylegan2-1024":
-        contestants["first response to a drag"] = first_responses(model, options.rounds + 1)
     seconds = seconds_in_turns(contestants, options.rounds)
     peer = seconds.pop("peer")
     ours = seconds.pop("ours")

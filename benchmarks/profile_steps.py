@@ -68,7 +68,7 @@ def profile_drag(source):
     with cProfile.Profile() as profile:
         total = seconds_each(step, 40) * 40
     functions = pstats.Stats(profile).get_stats_profile().func_profiles
-    for name in ("run_stage", "follow", "bounded_step"):
+    for name in ("run_stage", "plan_drag", "_by_latent", "_by_field", "seen_places"):
         print(f"  {functions[name].cumtime / total:4.0%} {name}")
 
 
