@@ -1,5 +1,5 @@
 import io
-from itertools import permutations, product
+from itertools import permutations
 
 import pytest
 import torch
@@ -13,7 +13,6 @@ from posable.perception.resnet import ResNetFeatures
 from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss, texture_loss
 from posable.training.recipes.quick.objective import QuickObjective
 from posable.training.recipes.quick.spec import QUICK
-from posable.training.recipes.quick.whole_picture import WholePictureCritic
 
 
 def quick(*, is_gated=False, levels=4, **changes):
@@ -59,7 +58,7 @@ def test_a_short_run_on_drawn_squares_puts_their_place_in_the_pose_and_their_col
 
 
 def test_soap_resumes_exactly_and_keeps_the_kernels_at_unit_scale():
-    first, resumed = (quick(is_gated=True, whole_picture_weight=1.0) for _ in range(2))
+    first, resumed = (quick(is_gated=True) for _ in range(2))
     for number in range(3):
         first.train_step(step(number, 0.4 * number))
     stored = io.BytesIO()
@@ -127,9 +126,7 @@ def test_large_pictures_are_judged_at_half_size_and_on_a_crop():
 
 
 def test_a_run_inherits_the_discriminators_that_it_shares_with_its_origin():
-    runs = [
-        quick(levels=5, largest_whole=side, whole_picture_weight=weight) for side, weight in product((64, 32), (0, 1))
-    ]
+    runs = [quick(levels=5, largest_whole=side) for side in (64, 32)]
     for heir, origin in permutations(runs, 2):
         theirs = {name: (weight + 1).to(weight.dtype) for name, weight in origin.aux_networks.state_dict().items()}
         heir.aux_networks.load_state_dict(heir.inherited_aux_weights(theirs, 0))
@@ -138,31 +135,17 @@ def test_a_run_inherits_the_discriminators_that_it_shares_with_its_origin():
 
 def test_every_discriminator_sees_augmented_pictures():
     def first_seen(probability):
-        objective = quick(levels=5, largest_whole=32, whole_picture_weight=1.0, augment_over=10)
+        objective = quick(levels=5, largest_whole=32, augment_over=10)
         objective.augmentation.probability.fill_(probability)
         layers = [objective.discriminator.heads[0], objective.detail_discriminator.heads[0]]
         seen = {}
-        for layer in (*layers, objective.critic.discriminator.from_rgb):
+        for layer in layers:
             layer.register_forward_pre_hook(lambda layer, inputs: seen.setdefault(layer, inputs))
         objective.train_step(step(0, 0.9))
         return [real for (real,) in seen.values()]
 
     pairs = zip(first_seen(0.0), first_seen(0.7), strict=True)
-    assert [torch.allclose(*pair, atol=1e-3) for pair in pairs] == [False] * 3
-
-
-@pytest.mark.parametrize("size", [32, 128])
-def test_the_whole_picture_critic_learns_that_the_right_parts_are_in_the_wrong_places(size):
-    real = torch.zeros(4, 3, size, size)
-    real[:, :, size // 4 : size // 2, size // 4 : size // 2] = 1
-    moved = real.roll(size // 4, dims=3)
-    critic = WholePictureCritic(CPU)
-    for number in range(2, 18):
-        critic.optimizer.zero_grad()
-        critic.losses(real, moved, step(number))[1].backward()
-        critic.optimizer.step()
-    as_moved, as_real = (critic.losses(real, fake, step(0))[0] for fake in (moved, real))
-    assert as_moved > 2 * as_real
+    assert [torch.allclose(*pair, atol=1e-3) for pair in pairs] == [False] * 2
 
 
 def test_the_color_histogram_loss_sees_a_change_of_colours_and_not_of_their_places():

@@ -28,7 +28,6 @@ from posable.training.recipes.quick.layout import describe_layout
 from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss, texture_loss
 from posable.training.recipes.quick.optimizer import BETAS, GeneratorOptimizer
 from posable.training.recipes.quick.warm_start import ENCODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder
-from posable.training.recipes.quick.whole_picture import WholePictureCritic
 from posable.training.recipes.soap import SOAP, WeightGroup
 from posable.training.recipes.spec import Hyperparameters
 
@@ -62,7 +61,6 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     redundancy_weight: float = 0.01
     gate_weight: float = 10.0  # the learned columns of geometry should warp and not draw
     adversarial_weight: float = 0.25
-    whole_picture_weight: float = 0.0
     alignment_weight: float = 3.0  # a new appearance should move nothing
     color_histogram_weight: float = 8.0  # a new geometry should keep the colours
     # Larger pictures than this meet every loss at half their size, and a second discriminator judges a crop of them.
@@ -113,10 +111,6 @@ class QuickObjective(GeneratorObjective):
             "generator": self._generator_optimizer.optimizer,
             "discriminator": SOAP([WeightGroup(list(discriminators.parameters()), True, hp.discriminator_lr)], BETAS),
         }
-        self.critic = WholePictureCritic(placement) if hp.whole_picture_weight else None
-        if self.critic:
-            self.aux_networks["whole_discriminator"] = self.critic.discriminator
-            self.optimizers["whole_discriminator"] = self.critic.optimizer
         self._synthesize_at = self.compilable(generator.synthesize_at)
         self._features = self.compilable(self.resnet)
         self._has_gates = any(slot.is_gate for slot in generator.slots)
@@ -187,17 +181,11 @@ class QuickObjective(GeneratorObjective):
         drawn = self._draw(
             torch.cat([codes, self.in_groups(random_codes) if is_grouped else random_codes]), real.shape[2:]
         )
-        shown = self._augmented(real, drawn, step)
-        judged = self._views(shown, step)
+        judged = self._views(self._augmented(real, drawn, step), step)
 
         total, terms = self._reconstruction_terms(judged, redundancy, step)
         terms |= self._adversarial_terms(judged)
         total = total + hp.adversarial_weight * terms["generator"]
-        minimised = {self.optimizers["discriminator"]: terms["discriminator"]}
-        if self.critic:
-            terms["whole_generator"], terms["whole_discriminator"] = self.critic.losses(shown[0], shown[1], step)
-            total = total + hp.whole_picture_weight * terms["whole_generator"]
-            minimised[self.critic.optimizer] = terms["whole_discriminator"]
         if is_grouped:
             features = judged[0][2].features[1][half:]
             by_geometry = drawn[half:].unflatten(0, (-1, 2, 2)).transpose(0, 1).flatten(1, 2)
@@ -205,7 +193,9 @@ class QuickObjective(GeneratorObjective):
             terms["color_histogram"] = color_histogram_loss(*by_geometry)
             total = total + hp.alignment_weight * terms["alignment"]
             total = total + hp.color_histogram_weight * terms["color_histogram"]
-        return Losses(minimised | {self.optimizers["generator"]: total}, terms)
+        return Losses(
+            {self.optimizers["discriminator"]: terms["discriminator"], self.optimizers["generator"]: total}, terms
+        )
 
     def _reconstruction_terms(
         self, judged: list[_Judged], redundancy: Tensor, step: Step
