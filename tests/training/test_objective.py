@@ -21,7 +21,7 @@ from posable.training.recipes.transformer.objective import TransformerHyperparam
 
 
 @contextmanager
-def memory_of(limit):
+def memory_of(limit, error=torch.OutOfMemoryError):
     """Limit what autograd keeps for the backward pass to so many bytes. Yields the bytes that it held over time."""
     held = [0]
 
@@ -31,7 +31,7 @@ def memory_of(limit):
             self.size = tensor.nbytes * (tensor.grad_fn is not None)
             held.append(held[-1] + self.size)
             if held[-1] > limit:
-                raise torch.OutOfMemoryError
+                raise error
 
         def __del__(self):
             held.append(held[-1] - self.size)
@@ -87,7 +87,11 @@ def test_running_out_of_memory_falls_back_to_adding_up_gradients(trainer):
         assert (ours - theirs).norm() < (3 if trainer == "quick" else 0.01) * theirs.norm()
 
 
-def test_too_little_memory_for_anything_is_a_plain_error(pictures, tmp_path):
-    with memory_of(1000), pytest.raises(posable.PosableError, match="ran out of memory"):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError, RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)")]
+)
+def test_too_little_memory_for_anything_is_a_plain_error(pictures, tmp_path, capsys, error):
+    with memory_of(1000, error), pytest.raises(posable.PosableError, match="ran out of memory"):
         posable.train(pictures, tmp_path, preset="debug", steps=1)
+    assert "taken in 2 passes" in capsys.readouterr().out
     assert not (tmp_path / "checkpoint.pt").exists()
