@@ -72,7 +72,7 @@ def test_it_learns_to_follow_a_drag_and_loses_nothing_of_its_source(tmp_path):
         posable.Editor(model, seed).drag([((64, 70), np.add((64, 70), move))], method="transformer").error
         for seed, move in enumerate([(6, 0), (-6, 0), (0, 6), (0, -6)])
     ]
-    assert np.mean(errors) < 4.5
+    assert np.mean(errors) < 2.5
     assert (model.card.license, model.card.transformer.steps) == (posable.load().card.license, 40)
     assert read_aux_networks(tmp_path / "model.safetensors").keys() == read_aux_networks(DEFAULT_MODEL).keys()
 

@@ -169,15 +169,20 @@ class TransformerObjective(Objective):
 
     @torch.no_grad()
     def calibrated(self) -> LatentTransformer:
-        """Return a copy of the transformer, with beta and gamma set so that a drag or a zoom follows the pointer."""
+        """Return a copy of the transformer, with beta and gamma set so that a drag or a zoom follows the pointer.
+
+        They are measured by trials, unless it was trained on drags. Trials include points that hardly ever move, so
+        they would make it overshoot at the others.
+        """
         transformer = copy.deepcopy(self.transformer)
         scales = transformer.scales
         scales.beta.copy_(1 / scales.sigma_f)
         scales.gamma.copy_(1 / scales.sigma_e)
-        gains = np.mean([*map(self._gains_of, self._trials(transformer, self.hp.trial_drags))], axis=0)
-        # Bounded, because a transformer that has learned nothing yet moves nothing.
-        for scale, gain in zip((scales.beta, scales.gamma), gains.clip(0.25, 4), strict=True):
-            scale /= float(gain)
+        if not self.hp.as_drags:
+            gains = np.mean([*map(self._gains_of, self._trials(transformer, self.hp.trial_drags))], axis=0)
+            # Bounded, because a transformer that has learned nothing yet moves nothing.
+            for scale, gain in zip((scales.beta, scales.gamma), gains.clip(0.25, 4), strict=True):
+                scale /= float(gain)
         self._last_calibrated = transformer
         return transformer
 
