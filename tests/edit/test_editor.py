@@ -46,6 +46,7 @@ def test_several_points_move_at_once(cats):
     editor.drag(moves)
     for start, target in moves:
         assert np.linalg.norm(locate_patch(before, editor.image, start) - target) < 0.015 * size
+    assert editor.angles.roll - posable.Editor(cats, seed=2).angles.roll > 7  # the whole head has tilted
 
 
 def test_points_may_share_a_place_as_closed_lips_do(cats):

@@ -9,7 +9,7 @@ from typer import Option
 
 from posable.cli.arguments import Class, Device, ModelSource, Precision
 from posable.core.errors import PosableError
-from posable.core.terminal import say
+from posable.core.terminal import say_line
 
 if TYPE_CHECKING:
     from posable.web.server import EditorServer
@@ -64,7 +64,7 @@ def _prepare(folder: "WorkFolder", token: str | None) -> str:
         return token or folder.token()
     except PosableError as error:
         # The editor is still of use on a full disk: Library frees room, and saving is tried again.
-        say(f"Note: {error}", error=True)
+        say_line(f"Note: {error}", error=True)
         return token or new_token()
 
 
@@ -87,7 +87,7 @@ async def _serve(server: "EditorServer", host: str, port: int | None, token: str
     async with server.listening(host, port, token) as address:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, ask_to_stop)
-        say(f"The editor is at {address} (Ctrl-C stops it)")
+        say_line(f"The editor is at {address} (Ctrl-C stops it)")
         with ExitStack() as stack:
             if open_browser:
                 page = stack.enter_context(redirect_page(address))

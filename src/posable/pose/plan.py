@@ -18,7 +18,8 @@ PART_SIZE = 0.04  # of the picture: about the smallest part that the fine featur
 _SPREAD = 3.0  # lengths of the longest move
 _PART_MOVE = 0.0105  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
 _LONG_MOVE = 0.05  # points that together go much further than this are no small part
-_AGREEMENT = 1.6  # between the roots of 2 and 3, so that it takes three points to move the whole by a short way
+# N small parts cost the root of N. So in a short drag, three points shift or zoom the whole, and two tilt it.
+_WHOLE_COSTS = torch.tensor([1.6, 1.6, 1.6, 1.1])
 _LEAST_LEVER = 0.15  # points that are closer together than this say little about the whole's growth or tilt
 _POWER = 1.05  # of each way's length in the cost; at 1, a drag would jump from one way to another
 _OWN_WAY = 0.1  # the variance of each point's move apart from its neighbours', which the usual flows cannot show
@@ -77,7 +78,7 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     spread = weights.square() / weights.square().sum()
     centre = spread @ points
     lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
-    units = field * _PART_MOVE / _AGREEMENT * torch.tensor([1, 1, 1 / lever, 1 / lever])
+    units = field * _PART_MOVE / _WHOLE_COSTS * torch.tensor([1, 1, 1 / lever, 1 / lever])
     rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
     part_move = _PART_MOVE / (1 + (float((spread @ moves).norm()) / _LONG_MOVE) ** 4)
     warps = (kernel(points, points, constraints.width) + kernel(points, points, PART_SIZE)) / 2 + (
@@ -93,7 +94,8 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
         forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
         lengths = shares * (covariances @ forces @ forces).clamp(min=0).sqrt()
         shares = (lengths / lengths.max().clamp(min=1e-30)) ** (2 - _POWER) + 1e-6
-    # A motion is about the subject's own axis, unless the points ask for it as the model makes it.
+    # A motion is about the subject's own axis, unless several points ask for it as the model makes it.
+    aligned *= (1 - spread.square().sum()).clamp(min=0).sqrt()
     covariances[0] = natural.T @ natural + aligned.T @ aligned
     forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
     recentred, similarity, local = (

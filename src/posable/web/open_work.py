@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.core.terminal import say
+from posable.core.terminal import say_line
 from posable.edit.session.session import Session
 from posable.web.controller import EditorController
 from posable.web.library import Library
@@ -91,7 +91,7 @@ class OpenWork:
                 is_last_try = self.is_stopping
                 problem = await self._save()
                 if problem and is_last_try:
-                    say(f"The latest changes to work on {self.about.title} are lost. {problem}", error=True)
+                    say_line(f"The latest changes to work on {self.about.title} are lost. {problem}", error=True)
                     return
                 if problem:
                     await asyncio.sleep(_RETRY_SECONDS)

@@ -68,8 +68,10 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     old, new, removed = perform(judge, editor, "turn")
     assert removed > 0.65 and abs(new.yaw - old.yaw) > 8
     # The turn is the latent's work, and it is about the head's own axis, so the face's outline hardly swings.
-    assert abs(face_of_latent(judge, editor).yaw - old.yaw) > 8
-    assert abs((new.points - old.points)[judge.CHEEKS, 0].mean()) < 20
+    aligned = face_of_latent(judge, editor)
+    assert abs(aligned.yaw - old.yaw) > 8
+    swing, aligned_swing = (abs((face.points - old.points)[judge.CHEEKS, 0].mean()) for face in (new, aligned))
+    assert swing < aligned_swing / 2
     editor.undo()
 
     hair = (0, 0, 1024, 250)

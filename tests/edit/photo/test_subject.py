@@ -19,8 +19,8 @@ from posable.edit.photo.fields import Field
 from posable.edit.photo.frame import Frame
 from posable.edit.photo.recolouring import Recolourer, colour_change
 from posable.edit.photo.surroundings import confined, distances_from, extended, held_at_edges
-from posable.edit.seeds import typical_pose
 from posable.perception.colours import lab_of
+from posable.pose.main_motions import typical_pose
 
 pytestmark = pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
 
