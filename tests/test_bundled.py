@@ -53,6 +53,7 @@ def test_drags_and_rotations_never_turn_a_head_beyond_the_models_range(model):
     for x in (128, 148, 168):
         dragged.drag([((x, 176), (x + 25, 176))])
     most = rotated.rotate(yaw=90).yaw
+    assert rotated.rotate(pitch=-90).pitch > -1  # nothing is left for a nod
     assert 10 < most < 30
     assert dragged.angles.yaw == pytest.approx(rotated.angles.yaw, abs=1)
 

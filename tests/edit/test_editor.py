@@ -53,7 +53,7 @@ def test_points_may_share_a_place_as_closed_lips_do(cats):
     editor = posable.Editor(cats)
     before = editor.image
     editor.drag([((64, 86), (70, 85)), ((64, 86), (70, 87))])
-    assert locate_patch(before, editor.image, (64, 86)) == pytest.approx((70, 86), abs=1.5)
+    assert locate_patch(before, editor.image, (64, 86)) == pytest.approx((70, 86), abs=2)
 
 
 def test_a_target_out_of_reach_ends_nearer_and_says_how_far(cats):

@@ -43,7 +43,7 @@ def test_examples_of_a_turn_give_a_pose_slider_that_turns_another_cat(cats):
     for seed in range(3):
         editor.new_picture(seed)
         sets[0].append(editor.image)
-        editor.drag([(NOSE, NOSE + np.array([10, 0]))])
+        editor.drag([(NOSE, NOSE + np.array([10, 0]))], pins=[(24, 70), (104, 70)])
         sets[1].append(editor.image)
     editor.new_picture(7)
     before = editor.image

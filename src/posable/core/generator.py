@@ -158,7 +158,10 @@ class Generator(nn.Module, ABC):
         return None
 
     def own_field(self, latent: Tensor, size: int) -> Tensor:
-        """Return the flows [N, 2, size, size] of `field_slot`, as `warp` takes them. They are linear in that slot."""
+        """Return the flows [N, 2, h, w] of `field_slot`, which are linear in that slot.
+
+        Their longer side has `size` cells, and spans -1..1.
+        """
         raise NotImplementedError
 
     def derived_tensors(self) -> set[str]:

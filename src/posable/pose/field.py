@@ -33,7 +33,7 @@ NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and int
 
 _NO_POINTS = torch.zeros(0, 2)
 _EDGE = 0.15  # of the picture: the band that stretches, so that little is pulled in from beyond the edge
-_MIRRORED = 0.025  # how much may be, as a mirror image; more would show a second ear
+_MIRRORED = 0.012  # how much may be, as a mirror image; more would show a second ear
 _POINT_WEIGHT = 30.0  # of a drag's points together, against the whole picture
 _LEAST_WEIGHT = 0.1  # of a place far from the subject, where that of the subject is 1
 _STIFFNESS = 0.25  # of the picture: the length over which a wrong slope is as bad as a wrong move

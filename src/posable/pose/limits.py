@@ -19,9 +19,7 @@ class Limits:
 
     def __init__(self, space: PoseSpace, start: Pose) -> None:
         self._space = space
-        least, greatest = space.angle_ranges.T
-        self._most = torch.cat([-least, greatest, torch.tensor([_MOST_LENGTH, _MOST_STRETCH])])
-        self._most = self._most.maximum(self._measures(start)) + 1e-3
+        self._most = torch.tensor([1, _MOST_LENGTH, _MOST_STRETCH]).maximum(self._measures(start)) + 1e-3
 
     def fraction_of(self, pose: Pose, change: Tensor) -> float:
         """Return how much of a change of the latent may be added to a pose."""
@@ -44,7 +42,10 @@ class Limits:
     def _measures(self, pose: Pose) -> Tensor:
         space = self._space
         degrees = space.amounts_of(pose.latent - space.mean) @ space.rotation.readout
+        least, greatest = space.angle_ranges.T
+        # A head cannot turn and nod to both ends at once.
+        turned = float((degrees / greatest.where(degrees > 0, least)).nan_to_num(0, 0, 0).norm())
         length = float(space.length(space.offsets.of(pose.drag_offset)))
         natural = pose.undragged().plus(space.change_of(space.amounts_of(pose.drag_offset)))
         stretched = stretch(relative(space.field.of(pose), space.field.of(natural)))
-        return torch.cat([-degrees, degrees, torch.tensor([length, stretched])])
+        return torch.tensor([turned, length, stretched])

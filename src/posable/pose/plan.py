@@ -16,15 +16,16 @@ from posable.pose.space import PoseSpace
 PART_SIZE = 0.04  # of the picture: about the smallest part that the fine features show, such as an eye
 
 _SPREAD = 3.0  # lengths of the longest move
-_PART_MOVE = 0.0105  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
+_PART_MOVE = 0.0115  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
 _LONG_MOVE = 0.05  # points that together go much further than this are no small part
 # N small parts cost the root of N. So in a short drag, three points shift or zoom the whole, and two tilt it.
-_WHOLE_COSTS = torch.tensor([1.6, 1.6, 1.6, 1.1])
+_WHOLE_COSTS = torch.tensor([1.7, 1.7, 1.7, 1.2])
 _LEAST_LEVER = 0.15  # points that are closer together than this say little about the whole's growth or tilt
-_POWER = 1.05  # of each way's length in the cost; at 1, a drag would jump from one way to another
+_POWER = 1.02  # of each way's length in the cost; at 1, a drag would jump from one way to another
 _OWN_WAY = 0.1  # the variance of each point's move apart from its neighbours', which the usual flows cannot show
-_LEAST_SUBJECT = 0.08  # of `PoseSpace.subject`: below it, a small move is left more and more to the field
-_ROUNDS = 15
+_LEAST_SUBJECT = 0.08  # of `PoseSpace.subject`: below it, a point's move is left more and more to the field
+_LEAST_YIELD = 0.02  # of the picture: the least move that a standard deviation of natural motions must make
+_ROUNDS = 40
 _SLACK = 0.01  # the variance of a point that the user placed, as a fraction of a warp's
 
 
@@ -75,19 +76,21 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
         (space.ease @ (each @ to_shown).flatten(1)).double()
         for each in (motion + field * space.shifts[:, None], motion, read(space.reliefs, usual))
     )
+    # The outline and what is behind it differ from picture to picture, so the latent would only repaint them.
+    is_part = (read(space.subject[None], usual) / _LEAST_SUBJECT).clamp(max=1) if field else torch.ones(len(points), 1)
     spread = weights.square() / weights.square().sum()
     centre = spread @ points
     lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
     units = field * _PART_MOVE / _WHOLE_COSTS * torch.tensor([1, 1, 1 / lever, 1 / lever])
     rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
-    part_move = _PART_MOVE / (1 + (float((spread @ moves).norm()) / _LONG_MOVE) ** 4)
+    part_move = _PART_MOVE / (1 + (float((spread @ (is_part * moves)).norm()) / _LONG_MOVE) ** 4)
     warps = (kernel(points, points, constraints.width) + kernel(points, points, PART_SIZE)) / 2 + (
         _OWN_WAY / weights.square()
     ).diag()
     parts = part_move**2 * torch.kron(warps, torch.eye(2)).double()
 
     # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.
-    telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0))
+    telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0)) * is_part.repeat_interleave(2)
     covariances = torch.stack([telling.T @ telling, rigid.T @ rigid, parts])
     shares = torch.ones(3).double()
     for _ in range(_ROUNDS):  # iteratively reweighted least squares
@@ -102,10 +105,9 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
         (share * rows @ forces).float() for share, rows in zip(shares, (natural, rigid, parts), strict=True)
     )
     amounts = (recentred + (shares[0] * aligned @ forces).float()) @ space.ease
-    shift = field * space.recentring(pose, recentred @ space.ease)
-    # The outline and what is behind it differ from picture to picture, so the latent would only repaint them.
-    is_part = (read(space.subject[None], usual) / _LEAST_SUBJECT).clamp(max=1) if field else 1
-    return Plan(amounts, shift, about(centre, units * similarity), is_part * local.view(-1, 2), motion)
+    worth = min(1, constraints.longest / _LEAST_YIELD / max(float(amounts.norm()), 1e-9))
+    shift = field * space.recentring(pose, worth * recentred @ space.ease)
+    return Plan(worth * amounts, shift, about(centre, units * similarity), is_part * local.view(-1, 2), motion)
 
 
 def usual_places(space: PoseSpace, pose: Pose, points: Tensor) -> Tensor:

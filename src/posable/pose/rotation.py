@@ -42,8 +42,8 @@ def rotated(generator: Generator, start: Pose, first: Tensor, by: Angles) -> Pos
     for degrees, gain, per_degree in zip(by[:2], gains, space.rotation.amounts, strict=True):
         amounts = degrees / gain * per_degree
         amounts *= limits.fraction_of(pose, space.change_of(amounts))
-        pose = pose.plus(space.change_of(amounts))
-        shift += gain * space.recentring(start, amounts)
+        before, pose = pose, pose.plus(space.change_of(amounts))
+        shift += gain * space.recentring(before, amounts)
     centre = start.shown(space.centre[None])[0] + shift[:2]
     first_roll = space.angles_of(start).roll
 

@@ -29,6 +29,7 @@ _OTHER_EASE = 0.5
 _DOMINANCE = 0.3  # how much drags favour the larger natural motions, as a power of their strength
 _ENDS = (3.0, 2.5, 2.0, 1.5)  # standard deviations: a generator has seen next to nothing beyond the first
 _NATURAL_STRETCH = 0.2  # a logarithm: a direction that stretches a generator's own field by more tears the picture
+_MOST_SHIFT = 0.07  # of the picture; a longer one would stretch the ear that a turn takes to the edge
 _CHANGE_COST = 6e3
 _MOST_EVENING = 5.0  # times its own deviation: the most room that a minor axis gets in a local change
 
@@ -115,7 +116,11 @@ class PoseSpace:
 
         Pictures are often aligned by a part, such as the eyes. A turn would then swing the skull about that part.
         """
-        return F.pad(amounts @ self.shifts @ self.linear_part(pose), (0, 2))
+        earlier = self.amounts_of(pose.drag_offset)
+        before, after = (
+            _MOST_SHIFT * (each @ self.shifts / _MOST_SHIFT).tanh() for each in (earlier, earlier + amounts)
+        )
+        return F.pad((after - before) @ self.linear_part(pose), (0, 2))
 
     def local_responses(self, slopes: Tensor) -> Tensor:
         """Multiply slopes by the covariance of local offsets, which is (I + c B'B)^-1 for the change metric B."""

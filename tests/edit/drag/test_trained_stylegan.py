@@ -90,6 +90,11 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     assert new.each_eye_open[0] < 0.87 * old.each_eye_open[0] and other < 0.6 * closed
     editor.undo()
 
+    editor.drag([((170, 520), (100, 520))])  # the hair, outwards
+    new = judge.find(editor.image)
+    assert abs(new.yaw - old.yaw) < 3 and abs(new.pitch - old.pitch) < 3
+    editor.undo()
+
     assert editor.rotate(yaw=20, roll=15) == pytest.approx((20, 0, 15), abs=0.5)
     new = judge.find(editor.image)
     assert new.roll - old.roll == pytest.approx(15, abs=3) and new.yaw - old.yaw == pytest.approx(20, abs=6)
