@@ -57,8 +57,10 @@ def face_of_latent(judge, editor):
     return judge.find(to_images(editor.model.synthesize(editor.latent))[0])
 
 
-def eye_boxes(judge, face):
-    return [(x - 45, y - 10, x + 45, y + 40) for x, y in face.points[judge.UPPER_LIDS, :2].round()]
+def irises(judge, face, image):
+    """Count the dark pixels beneath each of a face's upper lids."""
+    boxes = [(x - 30, y, x + 30, y + 30) for x, y in face.points[judge.UPPER_LIDS, :2].round()]
+    return np.array([(np.asarray(image.crop(box).convert("L")) < 80).sum() for box in boxes])
 
 
 def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, cache, monkeypatch, tmp_path):
@@ -86,8 +88,8 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     editor.undo()
 
     old, new, _ = perform(judge, editor, "lid")
-    closed, other = (difference(before.crop(box), editor.image.crop(box)) for box in eye_boxes(judge, old))
-    assert new.each_eye_open[0] < 0.87 * old.each_eye_open[0] and other < 0.6 * closed
+    closed, other = irises(judge, old, editor.image) / irises(judge, old, before)
+    assert new.each_eye_open[0] < 0.87 * old.each_eye_open[0] and closed < 0.25 and other > 0.6
     editor.undo()
 
     editor.drag([((170, 520), (100, 520))])  # the hair, outwards
