@@ -11,7 +11,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from posable.core.files import MODEL_NAME
-from posable.core.terminal import say
+from posable.core.terminal import say, say_line
 from posable.training.options import CallOptions, OnCommandLine, TrainOptions
 
 if TYPE_CHECKING:
@@ -97,4 +97,4 @@ def say_where(out: str) -> None:
     from posable.training.distributed import is_rank0
 
     if is_rank0():
-        say(f"The model is {Path(out) / MODEL_NAME}. Pose it with: posable edit {shlex.quote(out)}")
+        say_line(f"The model is {Path(out) / MODEL_NAME}. Pose it with: posable edit {shlex.quote(out)}")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import NamedTuple
 
-from posable.core.terminal import progress_bar, say
+from posable.core.terminal import progress_bar, say_line
 from posable.training.callbacks.events import Event, Notice, Saved, StageEnded, StageStarted, StepTaken, TaskProgress
 
 _YEAR = timedelta(days=365).total_seconds()
@@ -26,10 +26,10 @@ class TerminalProgress:
     def __call__(self, event: Event) -> None:
         match event:
             case Notice():
-                say(event.text)
+                say_line(event.text)
             case Saved():
                 figures = {**event.losses, **event.metrics}
-                say(describe_save(event) + "".join(f", {name} {value:.3g}" for name, value in figures.items()))
+                say_line(describe_save(event) + "".join(f", {name} {value:.3g}" for name, value in figures.items()))
             case StageStarted() | StepTaken():
                 self._show(event.stage, event.progress)
             case StageEnded():

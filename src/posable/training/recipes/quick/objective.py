@@ -14,6 +14,7 @@ from torch.nn.utils import parametrize
 from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator, LrGroup
+from posable.core.pictures import antialiased
 from posable.data.augment import random_crop, random_shift, random_similarity
 from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
@@ -314,4 +315,6 @@ def _with_unit_rms(values: Tensor) -> Tensor:
 def _resized(pictures: Tensor, shape: tuple[int, ...]) -> Tensor:
     if pictures.shape[2:] == shape:
         return pictures
+    if pictures.is_mps:  # it has no gradient for the resize below
+        return antialiased(pictures, shape, "bicubic").clamp(-1, 1)
     return F.interpolate(pictures, shape, mode="bicubic", antialias=True).clamp(-1, 1)
