@@ -3,6 +3,7 @@
 A field is a backward flow [2, h, w]: the picture shows at x what was drawn at x + field(x).
 """
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -65,6 +66,8 @@ class Pose(NamedTuple):
 class PoseField(ABC):
     """Reads and sets a generator's field, wherever that is kept."""
 
+    learned_move = math.inf  # a move this long is one that the generator has learned to make with its field
+
     @abstractmethod
     def of(self, pose: Pose) -> Tensor:
         """Return the whole field of a pose."""
@@ -105,6 +108,8 @@ class _FreeField(PoseField):
 
 class _LatentField(PoseField):
     """An LC-GAN's field is a mixture of a few dozen flows, so it is fitted by least squares."""
+
+    learned_move = 0.045  # about the least that its finest wave can make without moving the next part too
 
     def __init__(self, generator: Generator, subject: Tensor) -> None:
         slot = generator.field_slot

@@ -69,7 +69,7 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     """Share a drag out among the ways of moving. Without `field`, none goes to the ways that need the pose field."""
     points, moves, weights = constraints
     wanted = moves.flatten().double()
-    usual = usual_places(space, pose, points)
+    usual = _usual_places(space, pose, points)
     motion = read(space.flows, usual)
     to_shown = space.linear_part(pose)
     natural, aligned, relief = (
@@ -83,20 +83,12 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
     units = field * _PART_MOVE / _WHOLE_COSTS * torch.tensor([1, 1, 1 / lever, 1 / lever])
     rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
-    part_move = _PART_MOVE / (1 + (float((spread @ (is_part * moves)).norm()) / _LONG_MOVE) ** 4)
-    warps = (kernel(points, points, constraints.width) + kernel(points, points, PART_SIZE)) / 2 + (
-        _OWN_WAY / weights.square()
-    ).diag()
-    parts = part_move**2 * torch.kron(warps, torch.eye(2)).double()
+    parts = _parts_covariance(constraints, common_move=float((spread @ (is_part * moves)).norm()))
 
     # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.
     telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0)) * is_part.repeat_interleave(2)
     covariances = torch.stack([telling.T @ telling, rigid.T @ rigid, parts])
-    shares = torch.ones(3).double()
-    for _ in range(_ROUNDS):  # iteratively reweighted least squares
-        forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
-        lengths = shares * (covariances @ forces @ forces).clamp(min=0).sqrt()
-        shares = (lengths / lengths.max().clamp(min=1e-30)) ** (2 - _POWER) + 1e-6
+    shares = _shares(covariances, wanted)
     # A motion is about the subject's own axis, unless several points ask for it as the model makes it.
     aligned *= (1 - spread.square().sum()).clamp(min=0).sqrt()
     covariances[0] = natural.T @ natural + aligned.T @ aligned
@@ -107,10 +99,31 @@ def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: 
     amounts = (recentred + (shares[0] * aligned @ forces).float()) @ space.ease
     worth = min(1, constraints.longest / _LEAST_YIELD / max(float(amounts.norm()), 1e-9))
     shift = field * space.recentring(pose, worth * recentred @ space.ease)
-    return Plan(worth * amounts, shift, about(centre, units * similarity), is_part * local.view(-1, 2), motion)
+    is_short = min(max(3 - 3 * constraints.longest / space.field.learned_move, 0), 1) if field else 1
+    return Plan(
+        worth * amounts, shift, about(centre, units * similarity), is_short * is_part * local.view(-1, 2), motion
+    )
 
 
-def usual_places(space: PoseSpace, pose: Pose, points: Tensor) -> Tensor:
+def _parts_covariance(constraints: Constraints, common_move: float) -> Tensor:
+    """Return the covariance [2K, 2K] of the points' moves as small parts, for a unit of cost."""
+    points, _, weights = constraints
+    together = (kernel(points, points, constraints.width) + kernel(points, points, PART_SIZE)) / 2
+    length = _PART_MOVE / (1 + (common_move / _LONG_MOVE) ** 4)
+    return length**2 * torch.kron(together + (_OWN_WAY / weights.square()).diag(), torch.eye(2)).double()
+
+
+def _shares(covariances: Tensor, wanted: Tensor) -> Tensor:
+    """Return each way's weight in the group lasso's solution, by iteratively reweighted least squares."""
+    shares = torch.ones(len(covariances)).double()
+    for _ in range(_ROUNDS):
+        forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
+        lengths = shares * (covariances @ forces @ forces).clamp(min=0).sqrt()
+        shares = (lengths / lengths.max().clamp(min=1e-30)) ** (2 - _POWER) + 1e-6
+    return shares
+
+
+def _usual_places(space: PoseSpace, pose: Pose, points: Tensor) -> Tensor:
     """Return where points of a pose's picture lie when its subject faces the front, as flows were measured there."""
     rotation = space.rotation
     facing = space.amounts_of(pose.latent - space.mean) @ rotation.readout @ rotation.amounts
