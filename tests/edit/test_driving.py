@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from clips import square_at, write_animation, write_video
 from PIL import Image, ImageSequence
-from support import locate_patch, tiny_model
+from support import REPOSITORY, locate_patch, tiny_model
 from typer.testing import CliRunner
 
 import posable
@@ -34,8 +34,7 @@ def test_the_command_turns_one_cat_as_another_turns_and_ignores_the_camera(cats,
     monkeypatch.setattr(inversion, "_LATENT_STEPS", 5)
     driver = posable.Editor(cats, seed=11)
     start = driver.latent
-    driver.drag([(NOSE, NOSE + np.array([10, 0]))])
-    change = driver.latent - start
+    change = start.new_tensor(np.load(REPOSITORY / "tests/stored/cats-1-turn.npy"))  # it takes the nose 10 px right
     frames = []
     for number, part in enumerate([0, 0.3, 0.6, 1, 1, 1, 0.6, 0.3, 0, 0, 0]):
         driver.open_latent(start + part * change)

@@ -162,7 +162,7 @@ def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
 
 @pytest.mark.main_flow
 def test_arrows_move_together(tab):
-    # On the eyes themselves: the head turns, and a template is found where its strongest feature went.
+    # The head tilts by the 15 degrees that these arrows ask for, so the templates are tilted likewise.
     before = tab.press("Arrows")
     arrows = [((0.35, 0.55), (0.35, 0.59)), ((0.65, 0.53), (0.65, 0.49))]
     for start, target in arrows:
@@ -171,7 +171,8 @@ def test_arrows_move_together(tab):
     assert tab.picture() == before
     after = tab.press("Move all")
     for start, target in arrows:
-        assert moved_to(before, after, start) == pytest.approx(target, abs=0.015)
+        tilted = before.rotate(15, Image.Resampling.BICUBIC, center=tuple(np.multiply(start, before.width)))
+        assert moved_to(tilted, after, start) == pytest.approx(target, abs=0.015)
 
 
 @pytest.mark.main_flow

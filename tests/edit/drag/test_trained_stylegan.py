@@ -93,8 +93,8 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     editor.undo()
 
     editor.drag([((170, 520), (100, 520))])  # the hair, outwards
-    new = judge.find(editor.image)
-    assert abs(new.yaw - old.yaw) < 3 and abs(new.pitch - old.pitch) < 3
+    new = face_of_latent(judge, editor)
+    assert abs(new.yaw - old.yaw) < 1 and abs(new.pitch - old.pitch) < 1
     editor.undo()
 
     assert editor.rotate(yaw=20, roll=15) == pytest.approx((20, 0, 15), abs=0.5)
