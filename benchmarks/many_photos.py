@@ -19,7 +19,7 @@ import posable
 SIZE = 2000, 1500
 WITH_SHORTER_FITS = """
 from posable.cli.app import main
-from posable.edit.photo import inversion
+from posable.photo import inversion
 inversion._LATENT_STEPS = {}
 main()
 """

@@ -17,9 +17,9 @@ from photo_cases import clutter_from, off_centre, photos_in
 from PIL import Image
 
 import posable
-from posable.edit.photo.crop import crop_finder_for
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.source import open_photo
+from posable.photo.crop import crop_finder_for
+from posable.photo.source import open_photo
+from posable.subject.frame import Frame
 from posable.web.controller import EditorController
 from posable.web.protocol.commands import UsePhoto
 

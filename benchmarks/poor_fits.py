@@ -8,9 +8,9 @@ from harness import dataset, parser
 from PIL import Image
 
 import posable
-from posable.edit.photo.crop import crop_finder_for
-from posable.edit.photo.recognition import POOR_MISMATCH, mismatch
-from posable.edit.photo.source import open_photo
+from posable.photo.crop import crop_finder_for
+from posable.photo.recognition import POOR_MISMATCH, mismatch
+from posable.photo.source import open_photo
 
 COUNT = 16  # of each kind but the cats
 

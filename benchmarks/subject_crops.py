@@ -16,8 +16,8 @@ from posable.data.sources import open_source
 from posable.data.subject.crops import find_crops, small_subject_warning, subject_coverage
 from posable.data.subject.sample import quick_sample
 from posable.data.survey import CENTRE, read_fitted
-from posable.edit.photo.frame import Frame
 from posable.perception.resnet import search_features
+from posable.subject.frame import Frame
 
 
 def write_scenes(photos, clutter, count, folder):

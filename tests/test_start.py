@@ -7,8 +7,8 @@ import torch
 from support import tiny_model
 
 import posable
-from posable.edit.photo.crop import crop_finder_for
-from posable.edit.photo.source import open_photo
+from posable.photo.crop import crop_finder_for
+from posable.photo.source import open_photo
 from posable.pose.space import measure_pose_space
 
 PROGRAM = """

@@ -10,7 +10,7 @@ from support import SHARED, difference, needs_shared
 
 from posable.data.hdr import HLG, PQ, tone_mapped
 from posable.data.reading import read_image
-from posable.edit.photo.source import open_photo
+from posable.photo.source import open_photo
 
 COLOURS = np.array([(255, 255, 255), (100, 100, 100), (220, 60, 40), (60, 200, 90), (50, 70, 220)])
 

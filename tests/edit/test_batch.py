@@ -17,9 +17,9 @@ from typer.testing import CliRunner
 
 import posable
 from posable.cli.app import app
-from posable.edit.photo import inversion
-from posable.edit.photo.source import Photo
 from posable.edit.transfer import transferred
+from posable.photo import inversion
+from posable.photo.source import Photo
 
 
 @pytest.fixture(scope="module")

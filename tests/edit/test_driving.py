@@ -11,7 +11,7 @@ import posable
 from posable.cli.app import app
 from posable.edit.driving.animation import smoothed
 from posable.edit.driving.footage import open_footage
-from posable.edit.photo import inversion
+from posable.photo import inversion
 
 NOSE = np.array([64, 84])
 EYE = np.array([44, 56])

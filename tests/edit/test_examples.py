@@ -7,9 +7,9 @@ from support import difference, draw_picture, locate_patch, tiny_model, write_pi
 
 import posable
 from posable.edit import examples
-from posable.edit.photo import inversion
 from posable.edit.session.kept_sliders import KeptSliders
 from posable.edit.transfer import transferred
+from posable.photo import inversion
 from posable.web.work_folder import WorkFolder
 
 NOSE = np.array([64, 84])

@@ -14,10 +14,10 @@ from support import difference, draw_picture, locate_patch, tiny_model
 import posable
 from posable.core.pictures import encoded
 from posable.edit import examples
-from posable.edit.photo import inversion
-from posable.edit.photo.source import open_photo
 from posable.edit.renderer import Renderer
 from posable.edit.session.kept_sliders import KeptSliders
+from posable.photo import inversion
+from posable.photo.source import open_photo
 from posable.web.controller import FIT_JOB, EditorController
 from posable.web.exports import MAX_PENDING
 from posable.web.left_jobs import LeftJobs

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 from support import difference
 
 import posable
-from posable.edit.photo import inversion
 from posable.edit.session.kept_sliders import KeptSliders
+from posable.photo import inversion
 from posable.pose.sliders import example_slider
 
 

@@ -12,7 +12,7 @@ from support import difference, draw_picture, tiny_model, write_pictures
 import posable
 from posable.core.pictures import encoded
 from posable.edit import examples
-from posable.edit.photo import inversion
+from posable.photo import inversion
 
 
 @pytest.fixture(autouse=True)

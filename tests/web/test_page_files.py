@@ -15,7 +15,7 @@ from support import difference, draw_picture, tiny_model
 import posable
 from posable.core.pictures import encoded
 from posable.edit import gif
-from posable.edit.photo import inversion
+from posable.photo import inversion
 
 
 def test_a_heic_photo_opens_and_its_gif_keeps_a_small_eye_within_the_size_limit(tiny_tab, monkeypatch):

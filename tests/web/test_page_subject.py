@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from support import difference
 
 from posable.core.pictures import encoded
-from posable.edit.photo import inversion
+from posable.photo import inversion
 
 CHEEK = (0.42, 0.55)
 WALL = (0.05, 0.5)

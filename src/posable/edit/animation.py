@@ -10,11 +10,12 @@ from PIL import Image
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.model import Model
-from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
+from posable.core.sizes import fitted_size
 from posable.edit.points import checked_number
 from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer
+from posable.photo.raster import PREVIEW_SIDE
 
 FRAME_RATE = 25
 DEFAULT_SECONDS = 3.0

@@ -13,11 +13,11 @@ from posable.data.sources import Source
 from posable.edit.batch_folder import BatchFolder
 from posable.edit.editor import Editor, FilePath
 from posable.edit.export import PICTURES, format_of, picture_encoder
-from posable.edit.photo.source import Photo
 from posable.edit.picture_sets import note_passed_over, open_photos, read_photo
 from posable.edit.session.files import session_bytes
 from posable.edit.session.session import Session
 from posable.edit.transfer import is_untouched, transferred
+from posable.photo.source import Photo
 
 
 class Applied(NamedTuple):

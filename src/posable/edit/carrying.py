@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from posable.edit.points import Point, Size
+from posable.core.sizes import Point, Size
 from posable.edit.session.marks import Marks
 from posable.edit.viewport import Viewport
 from posable.perception.flow import dis_flow, sample

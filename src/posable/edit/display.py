@@ -6,11 +6,11 @@ from PIL import Image
 from torch import Tensor
 
 from posable.core.pictures import to_images
-from posable.edit.photo.raster import PREVIEW_SIDE
 from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
 from posable.edit.state import Edit
 from posable.edit.subject import subject_image
+from posable.photo.raster import PREVIEW_SIDE
 
 _Form = Literal["image", "preview", "sketch", "subject", "subject preview"]
 

@@ -16,6 +16,7 @@ from posable.core.generator import KINDS, Kind
 from posable.core.model import DEFAULT_TRUNCATION, Model, check_seed
 from posable.core.outputs import check_output, write_output
 from posable.core.pictures import encoded
+from posable.core.sizes import Box, Point, Size
 from posable.core.terminal import progress_bar
 from posable.edit import seeds
 from posable.edit.animation import DEFAULT_SECONDS, Animation, animation_of, longest_seconds
@@ -30,11 +31,8 @@ from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of
 from posable.edit.gestures import GestureController
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
 from posable.edit.masks import Area, painted_area
-from posable.edit.photo.fitting import Fitting
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.source import Photo, PhotoSource, file_digest
 from posable.edit.picture_sets import Pictures
-from posable.edit.points import Box, Point, Size, checked_zoom
+from posable.edit.points import checked_zoom
 from posable.edit.session.files import load_session, save_session
 from posable.edit.session.history import History
 from posable.edit.session.kept_sliders import KeptSliders
@@ -43,8 +41,11 @@ from posable.edit.sliders import find_slider, shown_values
 from posable.edit.state import Seeds
 from posable.edit.subject import Correction, with_correction, with_found_subject
 from posable.importers.latents import LatentSource, read_one_latent
+from posable.photo.fitting import Fitting
+from posable.photo.source import Photo, PhotoSource, file_digest
 from posable.pose.angles import Angles
 from posable.pose.sliders import Slider, check_source
+from posable.subject.frame import Frame
 
 FilePath = str | os.PathLike[str]
 

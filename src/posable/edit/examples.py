@@ -19,15 +19,15 @@ from posable.core.generator import KINDS, Generator, Kind
 from posable.core.grid import adaptive_pool
 from posable.core.model import Model
 from posable.core.pictures import on_white, without_alpha
-from posable.edit.photo.crop import crop_finder_for
-from posable.edit.photo.features import resnet_for, to_picture
-from posable.edit.photo.frame import Frame, cut
-from posable.edit.photo.inversion import Offsets, descend, invert
-from posable.edit.photo.raster import fitted_size
-from posable.edit.photo.source import Photo
+from posable.core.sizes import fitted_size
 from posable.edit.picture_sets import Pictures, Reader, opened_pictures
+from posable.photo.crop import crop_finder_for
+from posable.photo.features import resnet_for, to_picture
+from posable.photo.inversion import Offsets, descend, invert
+from posable.photo.source import Photo
 from posable.pose.cost import is_large
 from posable.pose.sliders import Slider, example_slider
+from posable.subject.frame import Frame, cut
 
 MAX_EXAMPLES = 500  # in each set
 

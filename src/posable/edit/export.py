@@ -16,10 +16,10 @@ from posable.core.pictures import encoded, on_white
 from posable.edit.animation import FRAME_RATE
 from posable.edit.display import Display
 from posable.edit.gif import gif_bytes
-from posable.edit.photo.change import Change
-from posable.edit.photo.compositing import composite
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.raster import Raster
+from posable.photo.change import Change
+from posable.photo.compositing import composite
+from posable.photo.raster import Raster
+from posable.subject.frame import Frame
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 ANIMATIONS = {".gif": "GIF", ".webp": "WEBP", ".mp4": "MP4"}

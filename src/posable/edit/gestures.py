@@ -10,6 +10,7 @@ from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.generator import Kind
+from posable.core.sizes import Box, Point
 from posable.edit import seeds
 from posable.edit.carrying import carried
 from posable.edit.display import Display
@@ -17,21 +18,21 @@ from posable.edit.drag.gesture import Drag, check_method
 from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import Similarity, region_goal
 from posable.edit.layering import drawn_for
-from posable.edit.photo.fitting import POOR_SOURCE, Fitting
-from posable.edit.photo.frame import checked_frame
-from posable.edit.photo.inversion import Inversion, invert
-from posable.edit.photo.segmentation import find_subject
-from posable.edit.photo.source import Photo, PhotoSource, open_photo
-from posable.edit.points import Box, Point, checked_number
+from posable.edit.points import checked_number
 from posable.edit.session.marks import MarkHistory
 from posable.edit.session.session import Session
 from posable.edit.sliders import MAX_VALUE, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
+from posable.photo.fitting import POOR_SOURCE, Fitting
+from posable.photo.inversion import Inversion, invert
+from posable.photo.segmentation import find_subject
+from posable.photo.source import Photo, PhotoSource, open_photo
 from posable.pose.angles import Angles
 from posable.pose.cost import is_large
 from posable.pose.main_motions import typical_pose
 from posable.pose.rotation import rotated
 from posable.pose.space import pose_space
+from posable.subject.frame import checked_frame
 
 _ROTATING = "Rotate"
 _MOST_DEGREES = 180

@@ -11,10 +11,11 @@ from PIL import Image
 
 from posable.core.errors import PosableError
 from posable.core.pictures import encoded
-from posable.edit.photo.frame import cut
-from posable.edit.points import Box, checked_box
+from posable.core.sizes import Box
+from posable.edit.points import checked_box
 from posable.edit.viewport import Viewport
 from posable.perception.flow import sample
+from posable.subject.frame import cut
 
 FEATHER = 0.04
 _RIM_POINTS = 16

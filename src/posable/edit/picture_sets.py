@@ -11,8 +11,8 @@ from posable.core.errors import OmissionWarning, PosableError
 from posable.data.entries import READ_ERRORS
 from posable.data.reading import open_image
 from posable.data.sources import Source, open_source
-from posable.edit.photo.raster import MAX_MEGAPIXELS
-from posable.edit.photo.source import Photo, PhotoSource, decode_photo, open_photo
+from posable.photo.raster import MAX_MEGAPIXELS
+from posable.photo.source import Photo, PhotoSource, decode_photo, open_photo
 
 Pictures = str | os.PathLike[str] | Sequence[PhotoSource]
 Reader = Callable[[], Photo]

@@ -6,10 +6,7 @@ from numbers import Real
 import numpy as np
 
 from posable.core.errors import PosableError
-
-Point = tuple[float, float]
-Box = Sequence[float]  # left, top, right, bottom
-Size = tuple[int, int]  # width, height
+from posable.core.sizes import Box, Point, Size
 
 MAX_POINTS = 128  # dragged and pinned together
 MAX_ZOOM = 4.0

@@ -7,10 +7,10 @@ from torch import Tensor
 from posable.core.generator import Generator
 from posable.core.pictures import to_images
 from posable.edit.layering import drawn_for, layer_weights, layered
-from posable.edit.photo.change import Change
-from posable.edit.photo.compositing import composite
-from posable.edit.photo.paste_back import PasteBack, pose_of
+from posable.edit.photo_changes import PasteBack, pose_of
 from posable.edit.state import Edit
+from posable.photo.change import Change
+from posable.photo.compositing import composite
 from posable.pose.cost import sketch_size
 from posable.pose.drawing import PictureCache, StageRunner
 from posable.pose.field import warped_picture

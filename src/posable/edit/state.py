@@ -9,12 +9,12 @@ from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.generator import KINDS, Generator, Kind
-from posable.edit.ids import new_id
+from posable.core.ids import new_id
 from posable.edit.masks import Mask
-from posable.edit.photo.fields import Field
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.source import Photo
+from posable.photo.inversion import Inversion
+from posable.photo.source import Photo
 from posable.pose.field import NO_FIELD, Pose
+from posable.subject.fields import Field
 
 MAX_LAYERS = 16  # each costs a picture to draw
 

@@ -8,13 +8,14 @@ import numpy as np
 from PIL import Image
 
 from posable.core.errors import PosableError
-from posable.edit.photo.change import Change
-from posable.edit.photo.fields import Field, resampled
-from posable.edit.photo.frame import Frame, cut
-from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
-from posable.edit.photo.segmentation import find_subject
+from posable.core.sizes import fitted_size
 from posable.edit.state import Edit
 from posable.perception.flow import warped
+from posable.photo.change import Change
+from posable.photo.raster import PREVIEW_SIDE
+from posable.photo.segmentation import find_subject
+from posable.subject.fields import Field, resampled
+from posable.subject.frame import Frame, cut
 
 Correction = Literal["add", "erase", "replace"]
 

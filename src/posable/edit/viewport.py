@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from posable.core.errors import PosableError
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.surroundings import MARGIN
-from posable.edit.points import MAX_POINTS, Box, Point, Size, checked, checked_box
+from posable.core.sizes import Box, Point, Size
+from posable.edit.points import MAX_POINTS, checked, checked_box
+from posable.photo.inversion import Inversion
+from posable.photo.surroundings import MARGIN
+from posable.subject.frame import Frame
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,6 @@ from posable.core.model import Model
 from posable.core.pictures import to_images, without_alpha
 from posable.core.terminal import progress_bar
 from posable.data.sources import Source
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.inversion import encode, framed, invert
-from posable.edit.photo.source import Photo
 from posable.evaluate import figures
 from posable.evaluate.distances import unit_distance
 from posable.evaluate.features import Network
@@ -29,6 +26,9 @@ from posable.evaluate.real import RealPictures, trained_fit
 from posable.evaluate.report import Report, Row, means_of
 from posable.evaluate.sampling import draw_seeds, images_of, latents_of
 from posable.perception.lpips import Lpips
+from posable.photo.inversion import encode, framed, invert
+from posable.photo.source import Photo
+from posable.subject.frame import Frame
 
 _SHOWN = 4
 

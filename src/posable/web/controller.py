@@ -11,13 +11,13 @@ from torch import Tensor
 from posable.core.errors import PosableError
 from posable.core.files import work_folder
 from posable.core.pictures import encoded
+from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
 from posable.edit.editor import Editor
-from posable.edit.photo.fitting import POOR_FIT, Fitting
-from posable.edit.photo.source import Photo
-from posable.edit.points import Point
 from posable.edit.state import Edit
+from posable.photo.fitting import POOR_FIT, Fitting
+from posable.photo.source import Photo
 from posable.pose.angles import Angles
 from posable.web.exports import Exports
 from posable.web.frames import stage_picture, state_of, status_of

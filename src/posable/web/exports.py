@@ -7,12 +7,12 @@ from typing import NamedTuple, assert_never
 from PIL import Image
 
 from posable.core.errors import PosableError
+from posable.core.ids import new_id
 from posable.edit.animation import Animation, animation_of, longest_seconds
 from posable.edit.driving.animation import DrivenAnimation
 from posable.edit.driving.footage import open_footage
 from posable.edit.editor import Editor
 from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
-from posable.edit.ids import new_id
 from posable.edit.latents import latent_bytes, left_out_of_latent
 from posable.edit.session.files import counted, session_bytes, shareable_part
 from posable.edit.session.session import Session

@@ -8,11 +8,12 @@ from PIL import Image
 
 from posable.core.generator import Generator
 from posable.core.pictures import on_white
+from posable.core.sizes import fitted_size
 from posable.edit.drag.gesture import Drag
 from posable.edit.editor import Editor
-from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
 from posable.edit.session.session import Session
 from posable.edit.sliders import ends_of
+from posable.photo.raster import PREVIEW_SIDE
 from posable.pose.sliders import Slider
 from posable.pose.space import pose_space
 from posable.web.protocol import replies

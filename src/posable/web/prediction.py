@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 import torch
 
+from posable.core.sizes import Point, Size
 from posable.edit.drag.gesture import Drag
 from posable.edit.editor import Editor
-from posable.edit.photo.change import ramp, smoothstep
-from posable.edit.photo.frame import Frame, cut
-from posable.edit.points import Point, Size
+from posable.photo.change import ramp, smoothstep
 from posable.pose.flows import as_flow, as_points, gradient_of, places_of, read, relative
+from posable.subject.frame import Frame, cut
 from posable.web.protocol import commands, replies
 
 _ONE = 1024  # in the grid's whole numbers

@@ -7,12 +7,13 @@ from PIL import Image, ImageOps
 
 from posable.core.errors import PosableError
 from posable.core.pictures import encoded, to_images
+from posable.core.sizes import Box, fitted_size
 from posable.edit.animation import Animation
 from posable.edit.editor import Editor
-from posable.edit.photo.raster import PREVIEW_SIDE, fitted_size
-from posable.edit.points import Box, checked_box
+from posable.edit.points import checked_box
 from posable.edit.renderer import Renderer
 from posable.edit.seeds import latent_of
+from posable.photo.raster import PREVIEW_SIDE
 from posable.pose.cost import is_large
 
 _THUMBNAIL_SIDE = 192

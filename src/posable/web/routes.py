@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from posable.core.errors import PosableError
 from posable.edit.editor import Editor
-from posable.edit.photo.source import decode_photo
 from posable.importers.latents import holds_latents, read_one_latent
+from posable.photo.source import decode_photo
 from posable.web import previews
 from posable.web.app_state import AppState
 from posable.web.controller import EditorController

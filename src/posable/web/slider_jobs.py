@@ -7,8 +7,8 @@ from pathlib import Path
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.identity import identity_of
+from posable.core.ids import new_id
 from posable.edit.examples import SliderProgress, fit_slider
-from posable.edit.ids import new_id
 from posable.edit.session.kept_sliders import KeptSliders
 from posable.edit.session.session import Session
 from posable.web.protocol import replies

@@ -3,7 +3,8 @@
 from PIL import Image, ImageDraw
 
 from posable.core.errors import PosableError
-from posable.edit.points import Point, checked
+from posable.core.sizes import Point
+from posable.edit.points import checked
 from posable.web.protocol import commands
 
 _MAX_POINTS = 50_000

@@ -11,8 +11,8 @@ from typing import TypeVar
 from torch import Tensor
 
 from posable.core.errors import PosableError
-from posable.edit.ids import new_id
-from posable.edit.photo.source import Photo
+from posable.core.ids import new_id
+from posable.photo.source import Photo
 from posable.web.disk import safe_name
 
 _MAX_UNUSED = 4  # no command follows an upload that the user cancelled

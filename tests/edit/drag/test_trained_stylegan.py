@@ -11,7 +11,7 @@ from support import REPOSITORY, difference, locate_patch
 
 import posable
 from posable.core.pictures import to_images
-from posable.edit.photo import inversion
+from posable.photo import inversion
 from posable.pose import statistics
 from posable.pose.feature_flow import chained_flow
 from posable.pose.space import measure_pose_space

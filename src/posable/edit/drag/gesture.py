@@ -9,10 +9,11 @@ import torch
 
 from posable.core.errors import PosableError
 from posable.core.model import Model
+from posable.core.sizes import Point
 from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import fit_similarity
 from posable.edit.drag.transformer_drag import transformer_solution
-from posable.edit.points import Point, checked_zoom
+from posable.edit.points import checked_zoom
 from posable.edit.renderer import Renderer
 from posable.edit.state import Edit, Scope
 from posable.edit.viewport import Viewport

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from posable.core.errors import PosableError
+from posable.core.sizes import Box, Point
 from posable.edit.drag.goal import Goal
 from posable.edit.masks import FEATHER, Mask, mask_on, painted_area
-from posable.edit.points import MAX_POINTS, Box, Point, checked_number, checked_zoom
+from posable.edit.points import MAX_POINTS, checked_number, checked_zoom
 from posable.edit.viewport import Viewport
 
 _GRID = np.array([(x, y) for y in np.linspace(0.1, 0.9, 5) for x in np.linspace(0.1, 0.9, 5)])

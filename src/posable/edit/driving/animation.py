@@ -12,9 +12,9 @@ from posable.edit.animation import FRAME_RATE
 from posable.edit.driving.footage import Footage
 from posable.edit.driving.tracking import PoseTracker, TrackedPose, pose_directions, slider_flows
 from posable.edit.masks import Mask
-from posable.edit.photo.inversion import invert
 from posable.edit.renderer import Renderer
 from posable.edit.state import Edit, Scope
+from posable.photo.inversion import invert
 
 _SMOOTHING_SECONDS = 0.06  # the deviation of the Gaussian
 _JUMP_SECONDS = 0.6

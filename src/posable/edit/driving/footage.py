@@ -12,8 +12,8 @@ import numpy as np
 from posable.core.errors import PosableError
 from posable.data.frames import clip_frames, is_clip
 from posable.edit.animation import FRAME_RATE, checked_seconds
-from posable.edit.photo.source import Photo, open_photo
 from posable.edit.picture_sets import Pictures, opened_pictures
+from posable.photo.source import Photo, open_photo
 
 MAX_FRAMES = 15_000  # a minute of slow motion
 

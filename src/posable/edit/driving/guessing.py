@@ -10,10 +10,10 @@ from torch.nn import functional as F
 
 from posable.core.grid import pixel_centres
 from posable.core.pictures import without_alpha
-from posable.edit.photo.features import to_picture
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.raster import fitted_size
+from posable.core.sizes import fitted_size
 from posable.perception.resnet import search_features
+from posable.photo.features import to_picture
+from posable.photo.inversion import Inversion
 
 _SLIDERS = 6
 _AMOUNTS = (-3, -1.5, 1.5, 3)

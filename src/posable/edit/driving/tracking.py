@@ -17,16 +17,16 @@ from torch import Tensor
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.pictures import on_white, to_images, without_alpha
+from posable.core.sizes import fitted_size
 from posable.edit.driving.chaining import FlowChain, Match
 from posable.edit.driving.guessing import PoseGuesser
-from posable.edit.photo.crop import mostly_inside
-from posable.edit.photo.frame import Frame, cut
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.raster import fitted_size
-from posable.edit.photo.recognition import POOR_MISMATCH, mismatch
-from posable.edit.photo.source import Photo
 from posable.perception.flow import WORKING_SIZE, dis_flow
+from posable.photo.crop import mostly_inside
+from posable.photo.inversion import Inversion
+from posable.photo.recognition import POOR_MISMATCH, mismatch
+from posable.photo.source import Photo
 from posable.pose.sliders import slider_bank
+from posable.subject.frame import Frame, cut
 
 _SLIDERS = 32
 _PROBE = 1.0  # the units to each side at which a slider's flow is measured

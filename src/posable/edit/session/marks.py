@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from posable.edit.points import Point
+from posable.core.sizes import Point
 
 Arrow = tuple[Point, Point]  # its tail and its head
 

@@ -10,18 +10,18 @@ from PIL import Image
 from torch import Tensor
 
 from posable.core.identity import identity_of
+from posable.core.offloading import Offloadable
 from posable.core.pictures import encoded
 from posable.edit.masks import Mask
-from posable.edit.offloading import Offloadable
-from posable.edit.photo.fields import Field
-from posable.edit.photo.inversion import Inversion
 from posable.edit.session import schema
 from posable.edit.session.marks import MarkHistory
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.model_store import name_of
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer, SliderValues
+from posable.photo.inversion import Inversion
 from posable.pose.sliders import Slider
+from posable.subject.fields import Field
 
 Part = TypeVar("Part")
 

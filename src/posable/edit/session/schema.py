@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field, FiniteFloat
 from posable.core.card import Title
 from posable.core.generator import Kind
 from posable.core.model import SEED_COUNT
-from posable.edit.photo.inversion import StageName
 from posable.edit.points import MAX_POINTS
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
+from posable.photo.inversion import StageName
 from posable.pose.sliders import Source
 
 FORMAT = "posable-session"

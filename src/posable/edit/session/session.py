@@ -15,15 +15,16 @@ from PIL import Image
 from posable.core.card import MAX_TITLE
 from posable.core.errors import PosableError
 from posable.core.model import SEED_COUNT, Model
+from posable.core.sizes import Point
 from posable.edit.masks import Area, Mask, PaintedMask
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.source import file_digest
-from posable.edit.points import MAX_POINTS, Point, checked
+from posable.edit.points import MAX_POINTS, checked
 from posable.edit.session.history import History
 from posable.edit.session.marks import Arrow, Marks
 from posable.edit.sliders import find_slider, sweep
 from posable.edit.state import Edit
 from posable.edit.viewport import Viewport
+from posable.photo.inversion import Inversion
+from posable.photo.source import file_digest
 from posable.pose.angles import Angles
 from posable.pose.rotation import angles_of
 from posable.pose.sliders import Slider, SliderBank, Source, extended, slider_bank, titled

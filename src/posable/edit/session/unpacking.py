@@ -17,11 +17,6 @@ from torch import Tensor
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import Model
 from posable.edit.masks import Mask, PaintedMask
-from posable.edit.photo.fields import Field
-from posable.edit.photo.frame import Frame, checked_frame
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.source import Photo
-from posable.edit.photo.tuning import stored_tuning
 from posable.edit.session import migrations, schema
 from posable.edit.session.history import History
 from posable.edit.session.marks import MarkHistory, Marks
@@ -31,9 +26,14 @@ from posable.edit.session.packing import blob_name
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer, Seeds, SliderValues
 from posable.edit.viewport import Viewport
+from posable.photo.inversion import Inversion
+from posable.photo.source import Photo
+from posable.photo.tuning import stored_tuning
 from posable.pose.field import NO_FIELD
 from posable.pose.flows import grid_shape
 from posable.pose.sliders import example_slider, slider_bank
+from posable.subject.fields import Field
+from posable.subject.frame import Frame, checked_frame
 
 Read = Callable[[str], bytes]  # gives the content of a session's file by its name
 

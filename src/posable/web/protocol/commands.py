@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from posable.core.sizes import Point
 from posable.edit.animation import DEFAULT_SECONDS
 from posable.edit.drag.gesture import Method
-from posable.edit.points import Point
 from posable.edit.session.marks import Arrow
 
 MAX_BYTES = 16 * 1024

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from posable.core.generator import Kind
-from posable.edit.points import Point, Size
+from posable.core.sizes import Point, Size
 from posable.edit.session.marks import Arrow
 from posable.web.protocol.commands import Box
 from posable.web.training.job import Survey

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from posable.edit.photo.raster import fitted_size, resized
+from posable.core.sizes import fitted_size, resized
 from posable.perception.colours import lab_of
 from posable.perception.matting import colour_logits, grown
 

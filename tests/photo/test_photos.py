@@ -13,11 +13,11 @@ from PIL import Image, ImageOps
 from support import CAT_BOX, difference, draw_picture, locate_patch, tiny_model
 
 import posable
-from posable.edit.photo.change import Change
-from posable.edit.photo.compositing import composite
-from posable.edit.photo.crop import crop_finder_for
-from posable.edit.photo.frame import Frame, checked_frame, cut
-from posable.edit.photo.source import open_photo
+from posable.photo.change import Change
+from posable.photo.compositing import composite
+from posable.photo.crop import crop_finder_for
+from posable.photo.source import open_photo
+from posable.subject.frame import Frame, checked_frame, cut
 
 TINY = tiny_model()
 EYE = np.array([420, 190])

@@ -7,10 +7,10 @@ from torch.nn import functional as F
 
 from posable.core.generator import Generator
 from posable.core.pictures import antialiased, without_alpha
-from posable.edit.photo.frame import Frame
 from posable.pose.cost import sketch_size
 from posable.pose.sketch import Sketcher
 from posable.pose.space import pose_space
+from posable.subject.frame import Frame
 
 _FULL_PICTURE_EVERY = 8  # steps
 _LEAST_WEIGHT = 0.3  # of the background, where that of the subject is 1

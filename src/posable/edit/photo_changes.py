@@ -12,18 +12,18 @@ from torch import Tensor
 from posable.core.generator import Generator
 from posable.core.pictures import without_alpha
 from posable.edit.layering import drawn_for, layer_weights, layered
-from posable.edit.photo.change import Change, LayerPictures, change_between
-from posable.edit.photo.features import to_picture
-from posable.edit.photo.fields import Field
-from posable.edit.photo.frame import cut
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.looks import Looks
-from posable.edit.photo.surroundings import confined, distances_from, extended, held_at_edges
+from posable.edit.looks import Looks
 from posable.edit.state import Edit
+from posable.photo.change import Change, LayerPictures, change_between
+from posable.photo.features import to_picture
+from posable.photo.inversion import Inversion
+from posable.photo.surroundings import confined, distances_from, extended, held_at_edges
 from posable.pose.cost import COARSE_SIZE, is_large, sketch_size
 from posable.pose.drawing import PictureCache
 from posable.pose.feature_flow import chained_flow
 from posable.pose.flows import composed
+from posable.subject.fields import Field
+from posable.subject.frame import cut
 
 _FLOW_STEPS = 6
 _SKETCH_FLOW_STEPS = 3

@@ -6,9 +6,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import posable
 from posable.core.card import Card
-from posable.edit.photo.sketched_fit import SketchedDrawing
 from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
+from posable.photo.sketched_fit import SketchedDrawing
 
 
 def small_stylegan(seed):

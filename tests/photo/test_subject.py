@@ -12,15 +12,15 @@ from PIL import Image
 from support import difference, draw_picture, locate_patch, tiny_model
 
 import posable
-from posable.edit.photo import inversion
-from posable.edit.photo.change import Change
-from posable.edit.photo.compositing import composite
-from posable.edit.photo.fields import Field
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.recolouring import Recolourer, colour_change
-from posable.edit.photo.surroundings import confined, distances_from, extended, held_at_edges
 from posable.perception.colours import lab_of
+from posable.photo import inversion
+from posable.photo.change import Change
+from posable.photo.compositing import composite
+from posable.photo.recolouring import Recolourer, colour_change
+from posable.photo.surroundings import confined, distances_from, extended, held_at_edges
 from posable.pose.main_motions import typical_pose
+from posable.subject.fields import Field
+from posable.subject.frame import Frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
 

@@ -15,9 +15,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from posable.core.pictures import encoded, on_white
+from posable.core.sizes import Size, fitted_size, resized
 from posable.data.reading import explaining_damage, is_hdr, to_srgb, upright_transpose
-from posable.edit.photo.tags import Tags, read_tags
-from posable.edit.points import Size
+from posable.photo.tags import Tags, read_tags
 
 MAX_MEGAPIXELS = 64
 PREVIEW_SIDE = 1024
@@ -137,17 +137,6 @@ def add_srgb_change(colours: np.ndarray, change: np.ndarray, profile: bytes | No
 def split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the colour channels of [h, w, channels], and the alpha channel [h, w, 1] if there is one."""
     return (values[..., :-1], values[..., -1:]) if values.shape[2] in (2, 4) else (values, None)
-
-
-def resized(pixels: np.ndarray, size: Size) -> np.ndarray:
-    """Resize 8-bit pixels with the filter that training pictures get."""
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS, reducing_gap=3))
-
-
-def fitted_size(size: Size, longest: int) -> Size:
-    """Scale a size down, if need be, so that its longer side is at most `longest`."""
-    width, height = (max(1, round(side * min(1, longest / max(size)))) for side in size)
-    return width, height
 
 
 def _values_of(image: Image.Image, is_grey: bool) -> np.ndarray:

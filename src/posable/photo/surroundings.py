@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from posable.edit.photo.change import Change, ramp, smoothstep
-from posable.edit.photo.fields import Field
-from posable.edit.photo.frame import Frame
-from posable.edit.points import Size
+from posable.core.sizes import Size
 from posable.perception.flow import warped
+from posable.photo.change import Change, ramp, smoothstep
+from posable.subject.fields import Field
+from posable.subject.frame import Frame
 
 MARGIN = 0.35  # of the frame's sides: beyond its edge, motion fades out over this distance
 _FEATHER = 0.2  # and within its edge, colour does

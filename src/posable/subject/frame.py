@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from posable.core.errors import PosableError
-from posable.edit.photo.raster import resized
-from posable.edit.points import Box, Size
+from posable.core.sizes import Box, Size, resized
 
 MIN_SIDE = 16  # of a frame, and so of a photo
 _MAX_OVERHANG = 0.5  # of a frame's side

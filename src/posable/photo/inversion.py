@@ -13,22 +13,22 @@ from torch.nn import functional as F
 from posable.core.adam import Adam
 from posable.core.generator import KINDS, Generator
 from posable.core.grid import adaptive_pool
+from posable.core.ids import new_id
 from posable.core.model import Model
+from posable.core.offloading import Offloadable
 from posable.core.pictures import without_alpha
-from posable.edit.ids import new_id
-from posable.edit.offloading import Offloadable
-from posable.edit.photo.crop import crop_finder_for, mostly_inside
-from posable.edit.photo.features import resnet_for, to_picture
-from posable.edit.photo.fields import Field
-from posable.edit.photo.frame import Frame, cut
-from posable.edit.photo.raster import fitted_size
-from posable.edit.photo.recognition import POOR_MISMATCH, mismatch
-from posable.edit.photo.sketched_fit import SketchedDrawing
-from posable.edit.photo.source import Photo
-from posable.edit.photo.tuning import finished_tuning, with_weights
+from posable.core.sizes import fitted_size
 from posable.perception.reconstruction import reconstruction_loss
+from posable.photo.crop import crop_finder_for, mostly_inside
+from posable.photo.features import resnet_for, to_picture
+from posable.photo.recognition import POOR_MISMATCH, mismatch
+from posable.photo.sketched_fit import SketchedDrawing
+from posable.photo.source import Photo
+from posable.photo.tuning import finished_tuning, with_weights
 from posable.pose.cost import is_large
 from posable.pose.space import measure_pose_space
+from posable.subject.fields import Field
+from posable.subject.frame import Frame, cut
 
 StageName = Literal["encoder", "latent", "tuning"]
 

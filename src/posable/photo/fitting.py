@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from posable.edit.photo.inversion import Inversion, Progress, StageName
+from posable.photo.inversion import Inversion, Progress, StageName
 
 POOR_FIT = "The model fits this photo poorly, so edits may look odd. Move the crop onto a subject like the model's own."
 POOR_SOURCE = "The model fits this photo poorly, so the result may look odd. Choose a photo of a subject like its own."

@@ -12,14 +12,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.generator import Generator
-from posable.edit.photo.features import resnet_for, to_picture
-from posable.edit.photo.frame import MIN_SIDE, Frame, cut
-from posable.edit.photo.raster import resized
-from posable.edit.photo.samples import random_pictures
-from posable.edit.photo.source import Photo
+from posable.core.sizes import resized
+from posable.photo.features import resnet_for, to_picture
+from posable.photo.samples import random_pictures
+from posable.photo.source import Photo
 from posable.pose.cache import once_per_generator
 from posable.pose.cost import is_large
 from posable.pose.disk_cache import cached_on_disk
+from posable.subject.frame import MIN_SIDE, Frame, cut
 
 _STRIDE = 16  # of the features
 _CELLS = 6  # along the longer side of the template

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posable.edit.photo.change import smoothstep
-from posable.edit.photo.fields import Field
-from posable.edit.photo.frame import cut
-from posable.edit.photo.inversion import Inversion
-from posable.edit.photo.recolouring import COEFFICIENTS, Recolourer
-from posable.edit.photo.segmentation import drawn_subject, on_white
-from posable.edit.photo.subject_probe import probe_for
-from posable.edit.photo.surroundings import MARGIN
 from posable.edit.state import Edit
 from posable.perception.flow import warped
+from posable.photo.change import smoothstep
+from posable.photo.inversion import Inversion
+from posable.photo.recolouring import COEFFICIENTS, Recolourer
+from posable.photo.segmentation import drawn_subject, on_white
+from posable.photo.subject_probe import probe_for
+from posable.photo.surroundings import MARGIN
 from posable.pose.drawing import PictureCache
+from posable.subject.fields import Field
+from posable.subject.frame import cut
 
 
 class Looks:

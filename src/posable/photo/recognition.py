@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.generator import Generator
-from posable.edit.photo.features import resnet_for, to_picture
-from posable.edit.photo.frame import Frame, cut
-from posable.edit.photo.raster import fitted_size
-from posable.edit.photo.samples import random_pictures
-from posable.edit.photo.source import Photo
+from posable.core.sizes import fitted_size
+from posable.photo.features import resnet_for, to_picture
+from posable.photo.samples import random_pictures
+from posable.photo.source import Photo
 from posable.pose.cache import once_per_generator
 from posable.pose.disk_cache import cached_on_disk
+from posable.subject.frame import Frame, cut
 
 POOR_MISMATCH = 0.21  # sessions store mismatches, so this sets their scale and must not change
 

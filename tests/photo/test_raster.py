@@ -13,10 +13,10 @@ from support import CAT_BOX, SHARED, difference, needs_shared, tiny_model
 
 import posable
 from posable.core.pictures import on_white
-from posable.edit.photo.change import Change
-from posable.edit.photo.compositing import composite
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.raster import Raster
+from posable.photo.change import Change
+from posable.photo.compositing import composite
+from posable.photo.raster import Raster
+from posable.subject.frame import Frame
 
 TINY = tiny_model()
 

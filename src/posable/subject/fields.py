@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from posable.edit.photo.frame import Frame
-from posable.edit.points import Size
+from posable.core.sizes import Size
+from posable.subject.frame import Frame
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ then the subject takes its new look.
 import cv2
 import numpy as np
 
-from posable.edit.photo.change import Change
-from posable.edit.photo.fields import resampled
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.raster import add_srgb_change, srgb_values
-from posable.edit.photo.recolouring import colour_change
 from posable.perception.flow import remapped
+from posable.photo.change import Change
+from posable.photo.raster import add_srgb_change, srgb_values
+from posable.photo.recolouring import colour_change
+from posable.subject.fields import resampled
+from posable.subject.frame import Frame
 
 _PIXELS_AT_ONCE = 1 << 20
 

@@ -5,11 +5,11 @@ import numpy as np
 from PIL import Image
 from support import tiny_model
 
-from posable.edit.photo import subject_probe
-from posable.edit.photo.backdrops import without_backdrop
-from posable.edit.photo.frame import Frame
-from posable.edit.photo.segmentation import find_subject
-from posable.edit.photo.source import open_photo
+from posable.photo import subject_probe
+from posable.photo.backdrops import without_backdrop
+from posable.photo.segmentation import find_subject
+from posable.photo.source import open_photo
+from posable.subject.frame import Frame
 
 
 def fork(seed, side):

@@ -12,12 +12,12 @@ from PIL import Image
 
 from posable.core.errors import OmissionWarning, PosableError
 from posable.core.files import digest_of
+from posable.core.ids import new_id
+from posable.core.offloading import Offloadable
+from posable.core.sizes import Size
 from posable.data.reading import UnreadablePictureError, explaining_damage, open_image
-from posable.edit.ids import new_id
-from posable.edit.offloading import Offloadable
-from posable.edit.photo.frame import MIN_SIDE
-from posable.edit.photo.raster import MAX_MEGAPIXELS, Raster, read_raster
-from posable.edit.points import Size
+from posable.photo.raster import MAX_MEGAPIXELS, Raster, read_raster
+from posable.subject.frame import MIN_SIDE
 
 MAX_SIDE = 30_000  # OpenCV's warps count in 16 bits
 

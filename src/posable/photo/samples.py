@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from posable.core.generator import Generator
 from posable.core.pictures import without_alpha
-from posable.edit.points import Size
+from posable.core.sizes import Size
 
 _TRUNCATION = 0.8
 

@@ -17,13 +17,12 @@ from torch.nn import functional as F
 from posable.core.devices import Placement
 from posable.core.generator import Generator
 from posable.core.pictures import to_tensor
-from posable.edit.photo.backdrops import has_backdrop, without_backdrop
-from posable.edit.photo.raster import fitted_size
-from posable.edit.photo.samples import dead_leaves, typical_pictures
-from posable.edit.points import Size
+from posable.core.sizes import Size, fitted_size
 from posable.perception.colours import hue_bins, lab_of
 from posable.perception.matting import dense_crf
 from posable.perception.resnet import ResNetFeatures
+from posable.photo.backdrops import has_backdrop, without_backdrop
+from posable.photo.samples import dead_leaves, typical_pictures
 from posable.pose.cache import once_per_generator
 from posable.pose.cost import is_large
 from posable.pose.disk_cache import cached_on_disk

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from posable.edit.photo.fields import Field
 from posable.perception.flow import PointTracker, warped
+from posable.subject.fields import Field
 
 _UNEXPLAINED = (14, 40)  # of 255: below the first, a difference is the generator's own flicker
 _REVEALED = (9, 22)  # likewise, where the generator's picture replaces the photo's

@@ -8,9 +8,9 @@ missed into colour.
 import cv2
 import numpy as np
 
-from posable.edit.photo.change import smoothstep
-from posable.edit.photo.fields import Field
 from posable.perception.colours import LUMA, hue_bins, lab_of
+from posable.photo.change import smoothstep
+from posable.subject.fields import Field
 
 COEFFICIENTS = 5
 

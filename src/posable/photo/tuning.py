@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from posable.core.generator import Generator
-from posable.edit.offloading import Offloadable
+from posable.core.offloading import Offloadable
 
 
 @torch.inference_mode(False)

@@ -13,7 +13,7 @@ from support import difference, draw_picture, tiny_model
 
 import posable
 from posable.core.pictures import encoded
-from posable.edit.photo.source import decode_photo
+from posable.photo.source import decode_photo
 
 CREDIT = {Base.Artist: "Zoë 李".encode(), Base.Copyright: "© 2024".encode()}
 DATE = "2024:05:01 10:20:30"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from posable.edit.photo.change import LayerPictures, change_between
+from posable.photo.change import LayerPictures, change_between
 
 
 def test_pixels_that_happen_to_keep_their_value_move_with_the_rest_and_none_moves_outside_the_area():

@@ -7,17 +7,16 @@ from torch import Tensor
 
 from posable.core import pictures
 from posable.core.generator import Generator
-from posable.edit.photo.backdrops import without_backdrop
-from posable.edit.photo.change import ramp
-from posable.edit.photo.fields import Field
-from posable.edit.photo.frame import Frame, cut
-from posable.edit.photo.raster import fitted_size, resized
-from posable.edit.photo.samples import pixels_of
-from posable.edit.photo.source import Photo
-from posable.edit.photo.subject_probe import fit_probe, hypercolumns, probe_for, scores, snapped
-from posable.edit.photo.surroundings import MARGIN
-from posable.edit.points import Size
+from posable.core.sizes import Size, fitted_size, resized
 from posable.perception.matting import colour_logits, dense_crf, grown, guided_filter
+from posable.photo.backdrops import without_backdrop
+from posable.photo.change import ramp
+from posable.photo.samples import pixels_of
+from posable.photo.source import Photo
+from posable.photo.subject_probe import fit_probe, hypercolumns, probe_for, scores, snapped
+from posable.photo.surroundings import MARGIN
+from posable.subject.fields import Field
+from posable.subject.frame import Frame, cut
 
 _DENSITY = (48, 320)  # the least and the most cells of the mask along the frame's longer side
 _SCALES = (1.125, 2.0)  # at which the probe looks, against the pictures that it learned from
