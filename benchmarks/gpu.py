@@ -18,17 +18,13 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(CHECKOUT / "src"))
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CHECKOUT / "src"), os.environ.get("PYTHONPATH")]))
-
-# ruff: noqa: E402
 import safetensors.torch
 import torch
-from harness import seconds_in_turns
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import posable
+from benchmarks.harness import CHECKOUT, seconds_in_turns, table
+from benchmarks.options import OUT, Option
 from posable.core.devices import choose_placement
 from posable.core.model_file import write_model
 from posable.core.pictures import to_images
@@ -204,7 +200,7 @@ def training(device, folder, options):
     run = folder / "run"
     began = time.perf_counter()
     model = posable.train(options.data, run, minutes=options.minutes, mirror=options.mirror, device=device)
-    write_model(options.out / "model.safetensors", model)
+    write_model(Path(options.out, "model.safetensors"), model)
     for file in (*run.glob("*.png"), *run.glob("*-run.json"), run / "log.jsonl", run / "report.html"):
         shutil.copy(file, options.out)
     record = model.card.training[-1]
@@ -244,8 +240,8 @@ def run_here(name, options):
     print(json.dumps({"passed": True, "machine": machine, "torch": torch.__version__, **figures}))
 
 
-def run_apart(name, seconds):
-    command = [sys.executable, __file__, *sys.argv[1:], "--inside", name]
+def run_apart(name, options, seconds):
+    command = [sys.executable, "-m", __name__, name, json.dumps(vars(options), default=str)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:
             lines = process.communicate(timeout=max(seconds, 0))[0].splitlines()
@@ -255,34 +251,35 @@ def run_apart(name, seconds):
     return json.loads(lines[-1]) if process.returncode == 0 else {"passed": False, "problem": "see the error above"}
 
 
-def main():
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("part", choices=PARTS)
-    arguments.add_argument("--out", type=Path, required=True, help="the folder for figures.json and the model")
-    arguments.add_argument("--only", nargs="+", choices=CHECKS, help="these checks, in place of the part's own")
-    arguments.add_argument("--data", type=Path, help="the pictures for the part `train`")
-    arguments.add_argument("--minutes", type=float, default=8, help="of that part; default: 8")
-    arguments.add_argument("--mirror", action="store_true")
-    arguments.add_argument("--rehearse", action="store_true")
-    arguments.add_argument("--inside", choices=CHECKS, help=argparse.SUPPRESS)
-    options = arguments.parse_args()
+OPTIONS = [
+    OUT,
+    Option("--part", choices=PARTS, default="checks"),
+    Option("--only", nargs="+", choices=CHECKS, help="these checks, in place of the part's own"),
+    Option("--data", type=Path, help="the pictures for the part `train`"),
+    Option("--minutes", type=float, default=8, help="of that part"),
+    Option("--mirror", action="store_true"),
+    Option("--rehearse", action="store_true"),
+]
+
+
+def run(options):
     deadline = time.monotonic() + SECONDS
     names = options.only or [check.__name__ for check in PARTS[options.part]]
     if "training" in names and not options.data:
-        arguments.error("the part `train` needs --data")
+        raise SystemExit("The part `train` needs --data.")
     if not options.rehearse and not torch.cuda.is_available():
-        arguments.error("there is no CUDA device here; --rehearse tries the script on the CPU")
-    if options.inside:
-        return run_here(options.inside, options)
+        raise SystemExit("There is no CUDA device here. --rehearse tries the benchmark on the CPU.")
     options.out.mkdir(parents=True, exist_ok=True)
     file = options.out / "figures.json"
     figures = json.loads(file.read_text()) if file.exists() else {}
     for name in names:
-        figures[name] = run_apart(name, deadline - time.monotonic())
-        print(f"{name}: {figures[name]}", flush=True)
+        figures[name] = run_apart(name, options, deadline - time.monotonic())
         file.write_text(json.dumps(figures, indent=2))
-    sys.exit(sum(not figures[name]["passed"] for name in names))
+    tables = table(*([{"check": name} | figures[name]] for name in names))
+    if not all(figures[name]["passed"] for name in names):
+        raise SystemExit(tables)
+    return tables
 
 
 if __name__ == "__main__":
-    main()
+    run_here(sys.argv[1], argparse.Namespace(**json.loads(sys.argv[2])))

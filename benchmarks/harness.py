@@ -1,23 +1,18 @@
-"""What the benchmarks share: their command line, the data sets' folder, timing, and the machine's name."""
+"""What the benchmarks share: their data sets, measuring time and memory, and the Markdown of their tables."""
 
-import argparse
+import os
 import platform
+import re
 import statistics
+import subprocess
+import sys
 import time
+from itertools import groupby
+from numbers import Integral, Real
 from pathlib import Path
+from typing import NamedTuple
 
-import torch
-
-DATASETS = Path(__file__).resolve().parents[1] / "datasets"
-
-
-def parser(description, *, datasets=True):
-    """Return an argument parser that takes a model and, for benchmarks that read real pictures, --datasets."""
-    arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("model", nargs="?", help="default: the bundled cats")
-    if datasets:
-        arguments.add_argument("--datasets", type=Path, default=DATASETS, help="default: datasets/ in this checkout")
-    return arguments
+CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 def dataset(folder, name):
@@ -29,6 +24,8 @@ def dataset(folder, name):
 
 
 def machine():
+    import torch  # not at the top, so that the list of benchmarks comes at once
+
     return f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
 
 
@@ -41,3 +38,63 @@ def seconds_in_turns(contestants, rounds):
             run()
             times[name].append(time.perf_counter() - began)
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+class Usage(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    peak_gigabytes: float
+
+
+def measure_python(*arguments, **options):
+    """Run Python with these arguments and these options of `Popen`, and return what it used."""
+    began = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, **options)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"This failed: {' '.join(process.args)}")
+    return Usage(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, peak_gigabytes(usage))
+
+
+def measure_posable(*arguments, **options):
+    return measure_python("-m", "posable", *arguments, **options)
+
+
+def peak_gigabytes(resource_usage):
+    return resource_usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def process_gigabytes(pid, field):
+    """Return a running process's memory on Linux, where the field is VmRSS for now and VmHWM for its peak."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e9
+
+
+def growth(unit, usages):
+    """Return the rows for a small and a large job's `Usage`, given by their sizes, and a row of their ratios."""
+    ratios = Usage(*(large / small for small, large in zip(*usages.values(), strict=True)))
+    return [{unit: size, **usage._asdict()} for size, usage in (usages | {"ratio": ratios}).items()]
+
+
+def table(*groups):
+    """Return a Markdown table for each group of rows, which are dictionaries from headings to values.
+
+    A row may leave cells out, but one that starts with another heading than the row before it starts a new table.
+    """
+    tables = []
+    for group in groups:
+        for _, rows in groupby(group, key=lambda row: next(iter(row))):
+            rows = list(rows)
+            headings = [*dict.fromkeys(heading for row in rows for heading in row)]
+            lines = [[heading.replace("_", " ") for heading in headings], ["---"] * len(headings)]
+            lines += [[_cell(row.get(heading, "")) for heading in headings] for row in rows]
+            tables.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    return "\n\n".join(tables)
+
+
+def _cell(value):
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return str(value).replace("|", "\\|")

@@ -6,8 +6,9 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from harness import DATASETS
 from PIL import Image
+
+from benchmarks.harness import CHECKOUT
 
 TRAINING_PICTURES = 5000
 PHOTOS = 32
@@ -38,6 +39,8 @@ def make_datasets(afhq, out):
 if __name__ == "__main__":
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("afhq", type=Path, help="the unpacked data set, which holds train/cat")
-    arguments.add_argument("--out", type=Path, default=DATASETS, help="default: datasets/ in this checkout")
+    arguments.add_argument(
+        "--out", type=Path, default=CHECKOUT / "datasets", help="default: datasets/ in this checkout"
+    )
     options = arguments.parse_args()
     make_datasets(options.afhq, options.out)

@@ -1,21 +1,12 @@
-"""Run a posable command, then print its wall time and the peak of its resident memory."""
+"""Run a posable command, and measure its time and the peak of its resident memory."""
 
-import os
-import subprocess
-import sys
-import time
+import shlex
 
+from benchmarks.harness import measure_posable, table
+from benchmarks.options import Option
 
-def measure(arguments, **options):
-    """Run posable with these arguments, and return its wall time in seconds and its peak memory in gigabytes."""
-    began = time.monotonic()
-    process = subprocess.Popen([sys.executable, "-m", "posable", *map(str, arguments)], **options)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("The command failed.")
-    return time.monotonic() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+OPTIONS = [Option("--command", required=True, help="the words after `posable`, in quotes")]
 
 
-if __name__ == "__main__":
-    seconds, gigabytes = measure(sys.argv[1:])
-    print(f"{seconds:.0f} s, {gigabytes:.2f} GB at the peak")
+def run(options):
+    return table([measure_posable(*shlex.split(options.command))._asdict()])

@@ -1,4 +1,4 @@
-"""What a start leaves out, which is what makes it quick. benchmarks/start.py times it."""
+"""What a start leaves out, which is what makes it quick. benchmarks/page/start.py times it."""
 
 import subprocess
 import sys

@@ -22,8 +22,8 @@ SEED = 104  # a closed mouth, facing ahead
 @pytest.fixture(scope="module")
 def judge():
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(REPOSITORY / "benchmarks")
-        return importlib.import_module("face_judge")
+        patch.syspath_prepend(REPOSITORY)
+        return importlib.import_module("benchmarks.judges.face_judge")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""Animations, driving and video."""

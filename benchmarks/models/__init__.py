@@ -1,0 +1,1 @@
+"""The quality and disentanglement of trained models."""

@@ -1,0 +1,1 @@
+"""Drags and rotations."""

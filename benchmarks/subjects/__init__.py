@@ -1,0 +1,1 @@
+"""Finding subjects and their masks."""

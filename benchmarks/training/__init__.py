@@ -1,0 +1,1 @@
+"""Training's speed and memory, and the papers' experiments."""
