@@ -10,9 +10,9 @@ import posable
 from benchmarks.harness import dataset, table
 from benchmarks.judges import face_judge
 from benchmarks.options import DATASETS, MODEL, SHEET, Option
-from posable.edit.animation import FRAME_RATE, MAX_SECONDS
-from posable.edit.driving.animation import DrivenAnimation
-from posable.edit.driving.footage import open_footage
+from posable.animate.driving.animation import DrivenAnimation
+from posable.animate.driving.footage import open_footage
+from posable.animate.timing import FRAME_RATE, MAX_SECONDS
 
 VIEWS = "neutral_front", "neutral_left_3quarter", "neutral_front", "neutral_right_3quarter"
 FRAMES_PER_VIEW = 5

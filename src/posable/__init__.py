@@ -8,11 +8,11 @@ from posable.training.callbacks import events
 from posable.training.callbacks.events import TrainingCancelledError
 
 if TYPE_CHECKING:
+    from posable.batch.photos import apply
     from posable.core.model import Model
     from posable.data.reading import read_image
-    from posable.edit.batch import apply
     from posable.edit.drag.gesture import DragResult
-    from posable.edit.editor import Editor
+    from posable.editor import Editor
     from posable.exporters.onnx import export_onnx
     from posable.importers.latents import read_latents
     from posable.loading import load
@@ -47,10 +47,10 @@ __all__ = [
 # Imported on first use: torch takes seconds, and `posable --help` does not need it.
 _HOMES = {
     "DragResult": "posable.edit.drag.gesture",
-    "Editor": "posable.edit.editor",
+    "Editor": "posable.editor",
     "Model": "posable.core.model",
     "TerminalProgress": "posable.training.callbacks.progress",
-    "apply": "posable.edit.batch",
+    "apply": "posable.batch.photos",
     "export_onnx": "posable.exporters.onnx",
     "load": "posable.loading",
     "plan_training": "posable.training.api",

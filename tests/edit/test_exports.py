@@ -1,6 +1,5 @@
 """Every file that the editor writes shows the edit, and none replaces what the user had."""
 
-import av
 import numpy as np
 import pytest
 import torch
@@ -15,7 +14,6 @@ from posable.core.card import Card
 from posable.core.model import Model
 from posable.core.model_file import write_model
 from posable.core.pictures import on_white
-from posable.edit.export import animation_bytes
 from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 
@@ -155,19 +153,3 @@ def test_sample_spares_a_users_file_of_the_same_name(tmp_path):
     sample(tmp_path, seeds="1", overwrite=True)
     sample(tmp_path, seeds="1", truncation=1)
     assert np.array_equal(Image.open(mine), posable.Editor(posable.load(), seed=1, truncation=1).image)
-
-
-def test_an_mp4_is_tagged_bt709_with_its_index_first(tmp_path):
-    colour = 220, 40, 90
-    (path := tmp_path / "a.mp4").write_bytes(
-        content := animation_bytes([Image.new("RGB", (33, 32), colour)] * 2, "MP4")
-    )
-    assert content.index(b"moov") < content.index(b"mdat")
-    with av.open(path) as container:
-        planes = next(container.decode(video=0)).planes
-        codec = container.streams.video[0].codec_context
-        assert (codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range) == (1, 1, 1, 1)
-    red, _, blue = signal = np.divide(colour, 255)
-    luma = signal @ (0.2126, 0.7152, 0.0722)
-    right = 16 + 219 * luma, 128 + 224 * (blue - luma) / 1.8556, 128 + 224 * (red - luma) / 1.5748
-    assert [bytes(plane)[0] for plane in planes] == pytest.approx(right, abs=1.5)

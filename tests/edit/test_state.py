@@ -7,9 +7,9 @@ from PIL import Image, ImageSequence
 from support import CAT_BOX, difference, draw_picture, tiny_model
 
 import posable
-from posable.edit.animation import animation_of
-from posable.edit.driving.animation import DrivenAnimation
-from posable.edit.driving.tracking import pose_directions
+from posable.animate.driving.animation import DrivenAnimation
+from posable.animate.driving.tracking import pose_directions
+from posable.animate.timeline import animation_of
 from posable.edit.transfer import is_untouched, transferred
 
 TINY = tiny_model()

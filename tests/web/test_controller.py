@@ -29,12 +29,17 @@ def send(controller, kind, **fields):
     return controller.handle(parse(to_json({"type": kind, **fields})))
 
 
+def content_of(download):
+    with io.BytesIO(download) if isinstance(download, bytes) else download as file:
+        return file.read()
+
+
 def finish(controller):
     """Step until the controller is idle, and return the content of each download that became ready."""
     downloads = []
     while True:
         frame = controller.handle(None).frame
-        downloads += [controller.exports.take(download.id)() for download in frame.downloads]
+        downloads += [content_of(controller.exports.take(download.id)()) for download in frame.downloads]
         if not frame.busy:
             return downloads
 

@@ -21,9 +21,9 @@ def apply(
     precision: Precision = "auto",
 ) -> None:
     """Make a saved session's edit on each photo of a folder."""
-    from posable.edit import batch
-    from posable.edit.editor import Editor
+    from posable.batch import photos as batch
     from posable.edit.session.files import load_session
+    from posable.editor import Editor
     from posable.loading import load
 
     load_model = partial(load, device=device, precision=precision)

@@ -37,7 +37,7 @@ def edit(
     import asyncio
 
     from posable.core.files import work_folder
-    from posable.edit.editor import Editor
+    from posable.editor import Editor
     from posable.loading import load
     from posable.web.app_state import AppState
     from posable.web.server import EditorServer

@@ -23,12 +23,13 @@ def render(
     precision: Precision = "auto",
 ) -> None:
     """Replay a saved session to a picture, an animation or a latent."""
+    from posable.animate.encoding.encoder import ANIMATIONS
     from posable.core.terminal import progress_bar
-    from posable.edit.editor import Editor
-    from posable.edit.export import ANIMATIONS, PICTURES, format_of
+    from posable.edit.export import PICTURES, format_of
     from posable.edit.latents import LATENTS
     from posable.edit.session.files import load_session
     from posable.edit.session.model_store import name_of
+    from posable.editor import Editor
     from posable.loading import load
 
     kind = format_of(out, ANIMATIONS if drive else PICTURES | ANIMATIONS | LATENTS)

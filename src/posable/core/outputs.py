@@ -6,10 +6,13 @@ A writer may add marks, such as what the file was made from, each of which is on
 """
 
 import hashlib
+import io
 import os
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from posable.core.errors import PosableError
 from posable.core.files import digest_of, explaining_failure, make_private_folder, replacing, work_folder
@@ -37,7 +40,7 @@ def check_output(path: Path, *, overwrite: bool = False, inputs: Collection[str]
 
 def write_output(
     path: Path,
-    content: bytes,
+    content: bytes | BinaryIO,
     *,
     overwrite: bool = False,
     inputs: Collection[str] = (),
@@ -48,13 +51,15 @@ def write_output(
 
     `is_output` will know it by each of the `marks`. It gets no permissions but those that are `allowed`.
     """
-    digest = hashlib.sha256(content).hexdigest()
+    source = io.BytesIO(content) if isinstance(content, bytes) else content
+    digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[arg-type]
+    source.seek(0)
     is_unchanged = digest not in inputs and digest_of(path) == digest
     check_output(path, overwrite=overwrite or is_unchanged, inputs=inputs)
     for mark in ("", *marks):  # first, so that another writer never takes the file for the user's
         _add_to_ledger(_ledger_entry(path, digest, mark))
     with replacing(path, allowed=allowed) as file:
-        file.write(content)
+        shutil.copyfileobj(source, file)
 
 
 def is_output(path: Path, digest: str, mark: str = "") -> bool:

@@ -13,7 +13,7 @@ from posable.core.devices import keep_freed_memory
 from posable.core.model import SEED_COUNT, Model
 from posable.core.pictures import on_white
 from posable.core.terminal import progress_bar
-from posable.edit.editor import Editor
+from posable.editor import Editor
 from posable.evaluate import figures
 from posable.evaluate.draggan import DragGAN
 from posable.evaluate.report import Report, Row, means_of

@@ -15,7 +15,7 @@ from posable.core.identity import identity_of
 from posable.core.model import Model
 from posable.core.pictures import to_images
 from posable.core.terminal import progress_bar
-from posable.edit.editor import Editor
+from posable.editor import Editor
 from posable.evaluate import figures
 from posable.evaluate.distances import frechet_distance
 from posable.evaluate.features import Features, Network

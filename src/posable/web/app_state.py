@@ -10,10 +10,10 @@ from pathlib import Path
 from posable.core.errors import PosableError
 from posable.core.identity import identity_of
 from posable.core.model import Model
-from posable.edit.editor import Editor
 from posable.edit.session.files import opened_session
 from posable.edit.session.model_store import ModelStore
 from posable.edit.session.unpacking import StoredSession
+from posable.editor import Editor
 from posable.photo.crop import crop_finder_for
 from posable.pose.cost import is_large
 from posable.pose.space import measure_pose_space

@@ -14,8 +14,8 @@ from posable.core.pictures import encoded
 from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
-from posable.edit.editor import Editor
 from posable.edit.state import Edit
+from posable.editor import Editor
 from posable.photo.fitting import POOR_FIT, Fitting
 from posable.photo.source import Photo
 from posable.pose.angles import Angles

@@ -2,27 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, assert_never
+from typing import BinaryIO, NamedTuple, assert_never
 
-from PIL import Image
-
+from posable.animate.driving.animation import DrivenAnimation
+from posable.animate.driving.footage import open_footage
+from posable.animate.encoding.encoder import ANIMATIONS, Encoder
+from posable.animate.timeline import Animation, animation_of
+from posable.animate.timing import MAX_SECONDS
 from posable.core.errors import PosableError
 from posable.core.ids import new_id
-from posable.edit.animation import Animation, animation_of, longest_seconds
-from posable.edit.driving.animation import DrivenAnimation
-from posable.edit.driving.footage import open_footage
-from posable.edit.editor import Editor
-from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
+from posable.edit.export import PICTURES, format_of, picture_encoder
 from posable.edit.latents import latent_bytes, left_out_of_latent
 from posable.edit.session.files import counted, session_bytes, shareable_part
 from posable.edit.session.session import Session
+from posable.editor import Editor
 from posable.web.protocol import commands, replies
 from posable.web.uploads import UploadedPictures, Uploads
 
 MAX_PENDING = 8
 _DRAWING = "Drawing the animation"
 
-Encoder = Callable[[], bytes]  # it does not run the model, so any thread may call it
+Encode = Callable[[], bytes | BinaryIO]  # it does not run the model, so any thread may call it
 
 
 @dataclass
@@ -34,10 +34,11 @@ class AnimationJob:
     title: str = _DRAWING
     progress: float = 0.0  # of the stage that the title names
     warnings: list[str] = field(default_factory=list)
-    frames: list[Image.Image] = field(default_factory=list)
+    encoder: Encoder = field(init=False)
     steps: Iterator[None] = field(init=False)
 
     def __post_init__(self) -> None:
+        self.encoder = Encoder(self.kind)
         self.steps = self._steps()
 
     def _steps(self) -> Iterator[None]:
@@ -51,8 +52,8 @@ class AnimationJob:
             self.title = _DRAWING
             self.warnings += map(self.footage.for_page, self.animation.warnings)
         for frame in self.animation.frames():
-            self.frames.append(frame)
-            self.progress = len(self.frames) / self.animation.count
+            self.encoder.add(frame)
+            self.progress = self.encoder.count / self.animation.count
             yield
 
 
@@ -60,7 +61,7 @@ class UnfinishedExports(NamedTuple):
     """The animations that are still being drawn and the files that were not fetched yet, each by its id."""
 
     animations: dict[str, AnimationJob]
-    ready: dict[str, tuple[replies.Download, Encoder]]
+    ready: dict[str, tuple[replies.Download, Encode]]
 
 
 class Exports:
@@ -70,7 +71,7 @@ class Exports:
         self._editor = editor
         self._uploads = uploads
         self._animations: dict[str, AnimationJob] = {}  # by job id, the oldest first
-        self._ready: dict[str, tuple[replies.Download, Encoder]] = {}  # by download id
+        self._ready: dict[str, tuple[replies.Download, Encode]] = {}  # by download id
         self._unannounced: list[replies.Download] = []
 
     @property
@@ -105,10 +106,10 @@ class Exports:
         except Exception:
             self.cancel(job_id)
             raise
-        if len(job.frames) == job.animation.count:
+        if job.encoder.count == job.animation.count:
             del self._animations[job_id]
             warning = "\n".join(job.warnings) or None
-            self._offer(job.name, lambda: animation_bytes(job.frames, job.kind), warning=warning)
+            self._offer(job.name, job.encoder.finish, warning=warning)
 
     def cancel(self, job_id: str) -> None:
         self._animations.pop(job_id, None)
@@ -125,12 +126,12 @@ class Exports:
         self._unannounced = []
         return downloads
 
-    def take(self, download_id: str) -> Encoder | None:
+    def take(self, download_id: str) -> Encode | None:
         """Return the function that encodes a download. Once that has run, the download is gone."""
         if (ready := self._ready.get(download_id)) is None:
             return None
 
-        def encode() -> bytes:
+        def encode() -> bytes | BinaryIO:
             try:
                 return ready[1]()
             finally:
@@ -155,13 +156,13 @@ class Exports:
             return AnimationJob(name, kind, animation_of(session, command.of, command.seconds))
         upload = self._uploads.take(command.drive, UploadedPictures)
         with upload.named_in_errors():
-            footage = open_footage(upload.path, command.seconds, longest_seconds(session.model, session.edit))
+            footage = open_footage(upload.path, command.seconds, MAX_SECONDS)
         job = AnimationJob(name, kind, DrivenAnimation(session.model, session.edit, footage, session.mask), upload)
         if footage.is_cut_short:
             job.warnings.append(f"Only the first {command.seconds:g} s of {upload.name} were followed. Raise Seconds.")
         return job
 
-    def _offer(self, name: str, encode: Encoder, omitted: str | None = None, warning: str | None = None) -> None:
+    def _offer(self, name: str, encode: Encode, omitted: str | None = None, warning: str | None = None) -> None:
         download = replies.Download(id=new_id(), name=name, omitted=omitted, warning=warning)
         self._ready[download.id] = download, encode
         self._unannounced.append(download)

@@ -10,9 +10,9 @@ from posable.core.generator import Generator
 from posable.core.pictures import on_white
 from posable.core.sizes import fitted_size
 from posable.edit.drag.gesture import Drag
-from posable.edit.editor import Editor
 from posable.edit.session.session import Session
 from posable.edit.sliders import ends_of
+from posable.editor import Editor
 from posable.photo.raster import PREVIEW_SIDE
 from posable.pose.sliders import Slider
 from posable.pose.space import pose_space

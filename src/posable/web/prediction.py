@@ -9,7 +9,7 @@ import torch
 
 from posable.core.sizes import Point, Size
 from posable.edit.drag.gesture import Drag
-from posable.edit.editor import Editor
+from posable.editor import Editor
 from posable.photo.change import ramp, smoothstep
 from posable.pose.flows import as_flow, as_points, gradient_of, places_of, read, relative
 from posable.subject.frame import Frame, cut

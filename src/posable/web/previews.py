@@ -5,14 +5,14 @@ from itertools import islice
 
 from PIL import Image, ImageOps
 
+from posable.animate.timeline import Animation
 from posable.core.errors import PosableError
 from posable.core.pictures import encoded, to_images
 from posable.core.sizes import Box, fitted_size
-from posable.edit.animation import Animation
-from posable.edit.editor import Editor
 from posable.edit.points import checked_box
 from posable.edit.renderer import Renderer
 from posable.edit.seeds import latent_of
+from posable.editor import Editor
 from posable.photo.raster import PREVIEW_SIDE
 from posable.pose.cost import is_large
 

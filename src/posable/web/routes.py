@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
 from posable.core.errors import PosableError
-from posable.edit.editor import Editor
+from posable.editor import Editor
 from posable.importers.latents import holds_latents, read_one_latent
 from posable.photo.source import decode_photo
 from posable.web import previews

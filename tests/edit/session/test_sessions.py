@@ -15,7 +15,7 @@ from PIL import Image
 from support import difference, draw_picture, run_cli, tiny_model
 
 import posable
-from posable.edit.animation import animation_of
+from posable.animate.timeline import animation_of
 
 TINY = tiny_model()
 pytestmark = pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")

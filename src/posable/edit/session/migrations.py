@@ -129,6 +129,11 @@ def _from_version_3(record: Record, read: Callable[[str], bytes], model: Model, 
     return record | {"version": 4, "steps": steps, "keyframes": [*map(migrated, record["keyframes"])]}
 
 
+def _from_version_4(record: Record, read: Callable[[str], bytes], model: Model, added: Files) -> Record:
+    """Version 5 only adds to version 4."""
+    return record | {"version": 5}
+
+
 def _with_own_slider_values(layers: list[Record]) -> list[Record]:
     """Take from each layer's sliders those of the earlier layer whose picture it starts from."""
     totals: dict[str, dict[str, float]] = {}  # by the layers' `after`
@@ -148,4 +153,4 @@ def _add_latent(values: np.ndarray, added: Files) -> str:
     return name
 
 
-_MIGRATIONS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}
+_MIGRATIONS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3, 4: _from_version_4}

@@ -15,7 +15,7 @@ from posable.photo.inversion import StageName
 from posable.pose.sliders import Source
 
 FORMAT = "posable-session"
-VERSION = 4
+VERSION = 5
 RECORD_NAME = "session.json"
 
 Blob = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(npy|png|safetensors)$")]

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from posable.animate.timing import DEFAULT_SECONDS
 from posable.core.sizes import Point
-from posable.edit.animation import DEFAULT_SECONDS
 from posable.edit.drag.gesture import Method
 from posable.edit.session.marks import Arrow
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from posable.animate.driving.footage import Footage
+from posable.animate.driving.tracking import PoseTracker, TrackedPose, pose_directions, slider_flows
+from posable.animate.timing import FRAME_RATE
 from posable.core.errors import PosableError
 from posable.core.model import Model
-from posable.edit.animation import FRAME_RATE
-from posable.edit.driving.footage import Footage
-from posable.edit.driving.tracking import PoseTracker, TrackedPose, pose_directions, slider_flows
 from posable.edit.masks import Mask
 from posable.edit.renderer import Renderer
 from posable.edit.state import Edit, Scope

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from posable.animate.timing import FRAME_RATE, checked_seconds
 from posable.core.errors import PosableError
 from posable.data.frames import clip_frames, is_clip
-from posable.edit.animation import FRAME_RATE, checked_seconds
 from posable.edit.picture_sets import Pictures, opened_pictures
 from posable.photo.source import Photo, open_photo
 
@@ -89,7 +89,7 @@ def _checked(footage: Footage, longest: float) -> Footage:
         raise PosableError(f"Cannot follow {footage.name}: driving a pose takes from 2 to {MAX_FRAMES:,} frames.")
     if footage.times[-1] > longest:
         raise PosableError(
-            f"At this size an animation lasts {longest:g} seconds at most, and {footage.name} is longer. "
+            f"An animation lasts {longest:g} seconds at most, and {footage.name} is longer. "
             "Ask for that many seconds or fewer."
         )
     return footage

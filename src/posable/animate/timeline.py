@@ -7,20 +7,12 @@ from dataclasses import dataclass, replace
 import torch
 from PIL import Image
 
+from posable.animate.timing import DEFAULT_SECONDS, FRAME_RATE, checked_seconds
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
-from posable.core.model import Model
-from posable.core.sizes import fitted_size
-from posable.edit.points import checked_number
 from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer
-from posable.photo.raster import PREVIEW_SIDE
-
-FRAME_RATE = 25
-DEFAULT_SECONDS = 3.0
-MAX_SECONDS = 60
-_MAX_PIXELS = 250_000_000  # encoders take all frames at once
 
 
 @dataclass(frozen=True)
@@ -56,20 +48,9 @@ def animation_of(session: Session, of: str | None = None, seconds: float = DEFAU
         raise PosableError("An animation of keyframes needs two or more. Add another.")
     elif is_of_other_photo:
         raise PosableError("The keyframes are of another picture or photo. Go to one of them first, or remove them.")
-    seconds = checked_seconds(seconds, longest_seconds(session.model, stops[0]))
+    seconds = checked_seconds(seconds)
     count = len(stops) * max(1, round(seconds * FRAME_RATE / len(stops)))  # so that each stop is a frame
     return Animation(session.model.generator, stops, count)
-
-
-def longest_seconds(model: Model, edit: Edit) -> float:
-    """Return how long an animation of an edit may last."""
-    size = fitted_size(edit.inversion.photo.size, PREVIEW_SIDE) if edit.inversion else model.size
-    return min(MAX_SECONDS, math.floor(10 * _MAX_PIXELS / math.prod(size) / FRAME_RATE) / 10)
-
-
-def checked_seconds(seconds: float, longest: float) -> float:
-    """Return an animation's length, or raise an error if it is out of range."""
-    return checked_number(seconds, "At this size, an animation's length in seconds", 0.2, longest)
 
 
 def interpolate(start: Edit, end: Edit, fraction: float) -> Edit:

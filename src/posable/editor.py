@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -10,24 +10,26 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor, nn
 
+from posable.animate.driving.animation import DrivenAnimation
+from posable.animate.driving.footage import open_footage
+from posable.animate.saving import check_target, save_frames
+from posable.animate.timeline import Animation, animation_of
+from posable.animate.timing import DEFAULT_SECONDS, MAX_SECONDS
 from posable.core.errors import OmissionWarning, PoorFitWarning, PosableError
 from posable.core.files import digest_of, work_folder
 from posable.core.generator import KINDS, Kind
 from posable.core.model import DEFAULT_TRUNCATION, Model, check_seed
-from posable.core.outputs import check_output, write_output
+from posable.core.outputs import write_output
 from posable.core.pictures import encoded
 from posable.core.sizes import Box, Point, Size
 from posable.core.terminal import progress_bar
 from posable.edit import seeds
-from posable.edit.animation import DEFAULT_SECONDS, Animation, animation_of, longest_seconds
 from posable.edit.display import Display
 from posable.edit.drag.gesture import Drag, DragResult
 from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import Similarity
-from posable.edit.driving.animation import DrivenAnimation
-from posable.edit.driving.footage import open_footage
 from posable.edit.examples import fit_slider
-from posable.edit.export import ANIMATIONS, PICTURES, animation_bytes, format_of, picture_encoder
+from posable.edit.export import PICTURES, format_of, picture_encoder
 from posable.edit.gestures import GestureController
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
 from posable.edit.masks import Area, painted_area
@@ -439,13 +441,12 @@ class Editor:
         sequence of pictures instead. `seconds` is by default 3, or the length of `drive`. `on_progress` gets each
         piece's part of the work.
         """
-        kind = format_of(path, ANIMATIONS)
         target = Path(path).expanduser()
         if drive is not None and of is not None:
             raise PosableError("Give something to animate or footage to follow, not both.")
         if isinstance(drive, str | os.PathLike) and (digest := digest_of(Path(drive).expanduser())):
             self.session.inputs |= {digest}
-        check_output(target, overwrite=overwrite, inputs=self.session.inputs)
+        check_target(target, overwrite=overwrite, inputs=self.session.inputs)
         self.commit()
         animation: Animation | DrivenAnimation
         if drive is None:
@@ -453,11 +454,13 @@ class Editor:
         else:
             animation = self._tracked(drive, seconds, lambda part: on_progress(part * _TRACKING_PART))
         drawing_part = 1 if drive is None else 1 - _TRACKING_PART
-        frames = []
-        for frame in animation.frames():
-            frames.append(frame)
-            on_progress(drawing_part / animation.count)
-        write_output(target, animation_bytes(frames, kind), overwrite=overwrite, inputs=self.session.inputs)
+
+        def frames() -> Iterator[Image.Image]:
+            for frame in animation.frames():
+                yield frame
+                on_progress(drawing_part / animation.count)
+
+        save_frames(target, frames(), overwrite=overwrite, inputs=self.session.inputs)
 
     def save_session(self, path: FilePath, *, whole: bool = False, overwrite: bool = False) -> None:
         """Write what `resume` and `posable render` need.
@@ -469,7 +472,7 @@ class Editor:
 
     def _tracked(self, drive: Pictures, seconds: float | None, on_progress: Callable[[float], None]) -> DrivenAnimation:
         edit = self.session.edit
-        footage = open_footage(drive, seconds, longest_seconds(self.model, edit))
+        footage = open_footage(drive, seconds, MAX_SECONDS)
         animation = DrivenAnimation(self.model, edit, footage, self.session.mask)
         for before, after in pairwise(chain([0.0], animation.track())):
             on_progress(after - before)

@@ -8,9 +8,9 @@ from support import REPOSITORY, locate_patch, tiny_model
 from typer.testing import CliRunner
 
 import posable
+from posable.animate.driving.animation import smoothed
+from posable.animate.driving.footage import open_footage
 from posable.cli.app import app
-from posable.edit.driving.animation import smoothed
-from posable.edit.driving.footage import open_footage
 from posable.photo import inversion
 
 NOSE = np.array([64, 84])
@@ -112,7 +112,7 @@ def test_bad_footage_is_refused_and_the_footage_is_never_replaced(tmp_path):
         ({"drive": frames[:1]}, "from 2 to"),
         ({"drive": tmp_path / "missing.mp4"}, "nothing at"),
         ({"drive": tmp_path / "notes.mp4"}, "notes.mp4 is not"),
-        ({"drive": frames * 600}, "60 seconds at most"),
+        ({"drive": frames * 6000}, "600 seconds at most"),
         ({"drive": frames, "seconds": -1}, "length in seconds"),
         ({"drive": frames, "of": "step"}, "not both"),
     ]:

@@ -8,15 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+from posable.batch.folder import BatchFolder
 from posable.core.errors import PoorFitWarning, PosableError
 from posable.data.sources import Source
-from posable.edit.batch_folder import BatchFolder
-from posable.edit.editor import Editor, FilePath
 from posable.edit.export import PICTURES, format_of, picture_encoder
 from posable.edit.picture_sets import note_passed_over, open_photos, read_photo
 from posable.edit.session.files import session_bytes
 from posable.edit.session.session import Session
 from posable.edit.transfer import is_untouched, transferred
+from posable.editor import Editor, FilePath
 from posable.photo.source import Photo
 
 

@@ -14,12 +14,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from posable.animate.driving.chaining import FlowChain, Match
+from posable.animate.driving.guessing import PoseGuesser
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.pictures import on_white, to_images, without_alpha
 from posable.core.sizes import fitted_size
-from posable.edit.driving.chaining import FlowChain, Match
-from posable.edit.driving.guessing import PoseGuesser
 from posable.perception.flow import WORKING_SIZE, dis_flow
 from posable.photo.crop import mostly_inside
 from posable.photo.inversion import Inversion

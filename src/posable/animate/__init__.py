@@ -1,0 +1,1 @@
+"""Animations: the timeline, following footage, and encoding frames."""

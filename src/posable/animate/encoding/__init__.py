@@ -1,0 +1,1 @@
+"""Writing frames to a file as they are drawn, so that memory does not grow with their number."""

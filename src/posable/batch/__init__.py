@@ -1,0 +1,1 @@
+"""Making one saved edit on many files."""
