@@ -28,11 +28,12 @@ from posable.edit.display import Display
 from posable.edit.drag.gesture import Drag, DragResult
 from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import Similarity
-from posable.edit.examples import fit_slider
+from posable.edit.examples import SliderProgress, fit_slider
 from posable.edit.export import PICTURES, format_of, picture_encoder
 from posable.edit.gestures import GestureController
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
 from posable.edit.masks import Area, painted_area
+from posable.edit.new_sliders import add_made_slider, direction_slider, rig_sliders, step_slider
 from posable.edit.picture_sets import Pictures
 from posable.edit.points import checked_zoom
 from posable.edit.session.files import load_session, save_session
@@ -46,6 +47,7 @@ from posable.importers.latents import LatentSource, read_one_latent
 from posable.photo.fitting import Fitting
 from posable.photo.source import Photo, PhotoSource, file_digest
 from posable.pose.angles import Angles
+from posable.pose.rigs import read_rig
 from posable.pose.sliders import Slider, check_source
 from posable.subject.frame import Frame
 
@@ -271,7 +273,7 @@ class Editor:
 
     @property
     def sliders(self) -> tuple[Slider, ...]:
-        """The geometry sliders and then the appearance sliders, each in order of effect, after any added ones."""
+        """The geometry sliders and then the appearance sliders, with the added and the named ones first."""
         return self.session.sliders
 
     @property
@@ -290,33 +292,35 @@ class Editor:
         self.session.rename_slider(name, title)
 
     def add_slider(
-        self, title: str, low: Pictures, high: Pictures, *, on_progress: Callable[[float], None] = lambda fraction: None
+        self,
+        title: str,
+        low: Pictures | None = None,
+        high: Pictures | None = None,
+        *,
+        direction: LatentSource | None = None,
+        on_progress: Callable[[float], None] = lambda fraction: None,
     ) -> Slider:
-        """Make a slider that leads from one set of example pictures to another, each a folder, an archive or a list.
+        """Make a slider of the last step, of a `direction` in a file or an array, or of two sets of example pictures.
 
-        It stands at 0 on every new picture, and 2 adds the whole difference between the sets. It is stored in the
-        session, and kept for the page's work on this model. A terminal shows a progress bar meanwhile, and
-        `on_progress` gets each piece's part of the work.
+        It stands at 0 on every new picture. 1 adds the whole step or direction, and 2 the whole difference between the
+        sets, each a folder, an archive or a list. It is stored in the session, and kept for the page's work on this
+        model. A terminal shows a progress bar meanwhile, and `on_progress` gets each piece's part of the work.
         """
         title = self.session.unused_title(title)
-        done = 0.0
-        with progress_bar("making the slider", 1) as advance:
-            for progress in fit_slider(self.model, title, low, high):
-                advance(progress.fraction - done)
-                on_progress(progress.fraction - done)
-                done = progress.fraction
-        slider = progress.finished
-        assert slider is not None
-        self.session.add_slider(slider)
-        if progress.warning:
-            warnings.warn(progress.warning, OmissionWarning, stacklevel=2)
-        kept = KeptSliders(work_folder(), self.model.generator)
-        try:
-            kept.keep(slider)
-            kept.forget_title(slider)
-        except PosableError as error:
-            warnings.warn(f"{error} Only this session has it.", OmissionWarning, stacklevel=2)
-        return slider
+        if (low is None) != (high is None) or (low is not None and direction is not None):
+            raise PosableError("Give both low= and high=, or direction=, or neither for the last step.")
+        if low is not None and high is not None:
+            work = fit_slider(self.model, title, low, high)
+        elif direction is not None:
+            work = direction_slider(self.model.generator, title, read_one_latent(direction, self.model))
+        else:
+            self.commit()
+            work = step_slider(self.session, title)
+        return self._add_sliders(work, on_progress)[0]
+
+    def add_rig(self, file: FilePath, *, on_progress: Callable[[float], None] = lambda fraction: None) -> list[Slider]:
+        """Add a slider for each named drag of a rig's file, as `add_slider` does. They replace an earlier rig's."""
+        return self._add_sliders(rig_sliders(self.model.generator, read_rig(file, self.model.generator)), on_progress)
 
     def remove_slider(self, name: str) -> None:
         """Remove a slider that `add_slider` made, here and from those kept for the model. The picture stays."""
@@ -479,6 +483,27 @@ class Editor:
         for warning in animation.warnings:
             warnings.warn(warning, PoorFitWarning, stacklevel=3)
         return animation
+
+    def _add_sliders(self, work: Iterator[SliderProgress], on_progress: Callable[[float], None]) -> list[Slider]:
+        done = 0.0
+        finished = []
+        with progress_bar("making the slider", 1) as advance:
+            for progress in work:
+                advance(progress.fraction - done)
+                on_progress(progress.fraction - done)
+                done = progress.fraction
+                finished += [(progress.finished, progress.warning)] if progress.finished else []
+        kept = KeptSliders(work_folder(), self.model.generator)
+        for slider, warning in finished:
+            add_made_slider(self.session, slider)
+            if warning:
+                warnings.warn(warning, OmissionWarning, stacklevel=3)
+            try:
+                kept.keep(slider)
+                kept.forget_title(slider)
+            except PosableError as error:
+                warnings.warn(f"{error} Only this session has it.", OmissionWarning, stacklevel=3)
+        return [slider for slider, _ in finished]
 
     def _correct_subject(self, area: Area | None, how: Correction) -> None:
         if self.session.edit.inversion is None:

@@ -13,7 +13,7 @@ from support import difference
 import posable
 from posable.edit.session.kept_sliders import KeptSliders
 from posable.photo import inversion
-from posable.pose.sliders import example_slider
+from posable.pose.sliders import added_slider
 
 
 @pytest.mark.main_flow
@@ -22,7 +22,7 @@ def test_a_kept_slider_is_listed_and_the_picture_follows_a_video(context, cats, 
     monkeypatch.setattr(inversion, "_LATENT_STEPS", 2)
     driver = posable.Editor(cats, seed=11)
     direction = driver.sliders[2].direction
-    KeptSliders(work, cats.generator).keep(example_slider("Mine", "geometry", direction))
+    KeptSliders(work, cats.generator).keep(added_slider("examples", "Mine", "geometry", direction))
     frames = []
     for _ in range(4):
         frames.append(driver.image)

@@ -26,7 +26,7 @@ from posable.photo.features import resnet_for, to_picture
 from posable.photo.inversion import Offsets, descend, invert
 from posable.photo.source import Photo
 from posable.pose.cost import is_large
-from posable.pose.sliders import Slider, example_slider
+from posable.pose.sliders import Slider, added_slider
 from posable.subject.frame import Frame, cut
 
 MAX_EXAMPLES = 500  # in each set
@@ -76,7 +76,9 @@ def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Itera
     assert fitted is not None
     wanted = yield from _mean_difference(model, *sets, fitted.frame)
     kind, change = yield from _matching_change(model.generator, fitted.latent, wanted)
-    yield SliderProgress(1, example_slider(title, kind, change / _UNITS_BETWEEN_SETS), _left_out(title, problems))
+    yield SliderProgress(
+        1, added_slider("examples", title, kind, change / _UNITS_BETWEEN_SETS), _left_out(title, problems)
+    )
 
 
 def _left_out(title: str, problems: Sequence[str]) -> str | None:

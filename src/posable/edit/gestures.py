@@ -21,7 +21,7 @@ from posable.edit.layering import drawn_for
 from posable.edit.points import checked_number
 from posable.edit.session.marks import MarkHistory
 from posable.edit.session.session import Session
-from posable.edit.sliders import MAX_VALUE, find_slider, with_slider_at
+from posable.edit.sliders import checked_value, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
 from posable.photo.fitting import POOR_SOURCE, Fitting
 from posable.photo.inversion import Inversion, invert
@@ -164,7 +164,7 @@ class GestureController:
         """Move a slider, by its name or its title, as a draft."""
         session = self._session
         slider = find_slider(session.sliders, name)
-        value = checked_number(value, "A slider", -MAX_VALUE, MAX_VALUE)
+        value = checked_value(value)
         if self.active:
             self.commit()
         if slider.kind == "appearance":

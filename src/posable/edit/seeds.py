@@ -41,6 +41,7 @@ def redrawn(
     if mask is None:
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))
         seeds = edit.seeds._replace(pose=pose, look=look)
+        whole = replace(whole, latent=whole.latent + _straddling(bank, edit, kinds, columns))
         whole = replace(whole, inversion=None, subject=None) if kinds == KINDS else whole
         return replace(whole, seeds=seeds, action=action)
     scope = Scope(edit.undone_within(mask, lambda layer: layer.without_kinds(kinds, columns)), mask, action)
@@ -73,6 +74,17 @@ def reseeded(model: Model, bank: SliderBank, edit: Edit, truncation: float, labe
         slider_values={key: value + new[key] - old[key] for key, value in edit.slider_values.items() if key in new},
         action="Variety" if label == edit.seeds.label else f"Class {label}",
     )
+
+
+def _straddling(bank: SliderBank, edit: Edit, kinds: tuple[Kind, ...], columns: Tensor) -> Tensor:
+    """Return what makes sliders that change both pose and look whole again, or all gone, once columns are redrawn."""
+    change = torch.zeros_like(edit.latent)
+    first = bank.values_of(edit.seeded)
+    for slider in bank.sliders:
+        if (key := (slider.kind, slider.name)) in edit.slider_values:
+            move = (edit.slider_values[key] - first[key]) * slider.direction
+            change += -move * ~columns if slider.kind in kinds else move * columns
+    return change
 
 
 def _seeded(model: Model, seeds: Seeds, otherwise: Tensor) -> Tensor:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.edit.masks import Mask
+from posable.edit.points import checked_number
 from posable.edit.state import Edit, Scope, SliderValues, offsets_throughout
 from posable.pose.sliders import Slider, SliderBank
 from posable.pose.space import pose_space
 
-MAX_VALUE = 10.0
+_MAX_VALUE = 10.0
 _LOOK_ENDS = (-4.0, 4.0)  # a look only gets stronger, and tears nothing
 _SWEEP = 2.5  # standard deviations to each side
 
@@ -38,23 +39,38 @@ def shown_values(bank: SliderBank, edit: Edit, mask: Mask | None) -> dict[str, f
 def with_slider_at(bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider, value: float) -> Edit:
     """Return the edit after moving one slider to a value."""
     key = slider.kind, slider.name
-    direction = bank.direction(slider.name)
-    edit = edit.undone_within(mask, lambda layer: layer.without_slider(key, direction))
+    edit = edit.undone_within(mask, lambda layer: layer.without_slider(slider))
     scope = Scope(edit, mask, slider.title)
     unmasked = unmasked_values(bank, edit)[key]
     now = unmasked if mask is None else unmasked + offsets_throughout(edit, mask).get(key, 0)
     stored = value if mask is None else value - unmasked
-    return scope.changed(scope.latent + (value - now) * direction, scope.drag_offset, {key: stored})
+    pose = slider.moved(scope.pose, value - now)
+    return scope.with_field(scope.changed(pose.latent, scope.drag_offset, {key: stored}), pose.field)
 
 
 def ends_of(generator: Generator, slider: Slider) -> tuple[float, float]:
     """Return the least and the greatest value of a slider at which pictures stay whole."""
+    if slider.ends:
+        return slider.ends
     return pose_space(generator).range_of(slider.direction[None]) if slider.kind == "geometry" else _LOOK_ENDS
 
 
-def sweep(generator: Generator, bank: SliderBank, edit: Edit, mask: Mask | None, slider: Slider) -> list[Edit]:
-    """Return the edit at the two ends of a slider's useful range."""
-    least, greatest = ends_of(generator, slider)
-    middle = min(max(shown_values(bank, edit, mask)[slider.name], -1), 1)
-    ends = max(middle - _SWEEP, least), min(middle + _SWEEP, greatest)
-    return [with_slider_at(bank, edit, mask, slider, end) for end in ends]
+def sweep(
+    generator: Generator,
+    bank: SliderBank,
+    edit: Edit,
+    mask: Mask | None,
+    slider: Slider,
+    between: tuple[float, float] | None = None,
+) -> list[Edit]:
+    """Return the edit at two values of a slider, which by default are the ends of its useful range."""
+    ends = between or slider.ends
+    if ends is None:
+        least, greatest = ends_of(generator, slider)
+        middle = min(max(shown_values(bank, edit, mask)[slider.name], -1), 1)
+        ends = max(middle - _SWEEP, least), min(middle + _SWEEP, greatest)
+    return [with_slider_at(bank, edit, mask, slider, checked_value(end)) for end in ends]
+
+
+def checked_value(value: object) -> float:
+    return checked_number(value, "A slider", -_MAX_VALUE, _MAX_VALUE)

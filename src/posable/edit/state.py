@@ -14,6 +14,7 @@ from posable.edit.masks import Mask
 from posable.photo.inversion import Inversion
 from posable.photo.source import Photo
 from posable.pose.field import NO_FIELD, Pose
+from posable.pose.sliders import Slider
 from posable.subject.fields import Field
 
 MAX_LAYERS = 16  # each costs a picture to draw
@@ -61,10 +62,12 @@ class Layer:
             slider_values=_other_than(kinds, self.slider_values),
         )
 
-    def without_slider(self, key: tuple[Kind, str], direction: Tensor) -> "Layer":
+    def without_slider(self, slider: Slider) -> "Layer":
         """Return the layer without its move of one slider."""
-        others = {each: value for each, value in self.slider_values.items() if each != key}
-        return replace(self, after=self.after - self.slider_values.get(key, 0) * direction, slider_values=others)
+        others = dict(self.slider_values)
+        value = others.pop((slider.kind, slider.name), 0)
+        after, field_after = self.after - value * slider.direction, self.field_after - value * slider.pose_field
+        return replace(self, after=after, field_after=field_after, slider_values=others)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,10 +209,13 @@ class Scope:
 
     def posed(self, pose: Pose) -> Edit:
         """Return the edit in which a drag has given this part a new pose."""
-        edit = self.changed(pose.latent, pose.drag_offset)
+        return self.with_field(self.changed(pose.latent, pose.drag_offset), pose.field)
+
+    def with_field(self, edit: Edit, pose_field: Tensor) -> Edit:
+        """Return an edit that `changed` gave, in which this part has a new pose field too."""
         if self._layer is None:
-            return replace(edit, pose_field=pose.field)
-        layer = replace(edit.layers[-1], field_after=self._layer.field_after + (pose.field - self.pose.field))
+            return replace(edit, pose_field=pose_field)
+        layer = replace(edit.layers[-1], field_after=self._layer.field_after + (pose_field - self.pose.field))
         return replace(edit, layers=(*self._beneath, layer))
 
     def changed(self, latent: Tensor, drag_offset: Tensor | None, slider_values: SliderValues | None = None) -> Edit:

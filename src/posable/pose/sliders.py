@@ -8,7 +8,6 @@ from typing import Literal, cast
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from posable.core.errors import PosableError
 from posable.core.generator import KINDS, Directions, Generator, Kind
@@ -16,9 +15,11 @@ from posable.pose.cache import once_per_generator
 from posable.pose.cost import is_large
 from posable.pose.directions import latentclr, sefa
 from posable.pose.disk_cache import cached_on_disk
+from posable.pose.field import NO_FIELD, Pose
 from posable.pose.main_motions import pose_sliders
 
 Source = Literal["pose", "own", "sefa", "latentclr"]
+Origin = Literal["examples", "step", "direction", "rig"]
 
 _BASE_PICTURES = 2
 _NOUNS = {"geometry": "Pose", "appearance": "Look"}
@@ -26,54 +27,79 @@ _NOUNS = {"geometry": "Pose", "appearance": "Look"}
 
 @dataclass(frozen=True)
 class Slider:
-    """One slider. Its value is in standard deviations, so nearly all of the model's pictures lie within 3 of zero."""
+    """One slider. A model's own is in standard deviations, so nearly all of its pictures lie within 3 of zero.
 
-    name: str  # the kind and the axis, such as "geometry 12"
+    A control or an added slider stands at 0 on every new picture, and 1 is its whole gesture.
+    """
+
+    name: str  # the kind and the axis, such as "geometry 12", or a control's name
     kind: Kind
     effect: float  # as a fraction of the strongest slider of its kind
     title: str  # as people call it
-    _direction: Tensor = field(compare=False, repr=False)
+    _direction: Tensor | Callable[[], Tensor] = field(compare=False, repr=False)
+    ends: tuple[float, float] | None = None  # of a gesture's natural range
+    pose_field: Tensor = field(default=NO_FIELD, compare=False, repr=False)  # what one unit adds to a picture's
 
     @property
     def direction(self) -> Tensor:
         """What one unit of the slider adds to a latent, as [latent_dim]."""
-        return self._direction.clone()
+        return (self._direction if isinstance(self._direction, Tensor) else self._direction()).clone()
+
+    def moved(self, pose: Pose, amount: float) -> Pose:
+        """Return a pose after the slider has been moved by some amount."""
+        return pose._replace(latent=pose.latent + amount * self.direction, field=pose.field + amount * self.pose_field)
 
 
 @dataclass(frozen=True)
 class SliderBank:
-    """A generator's sliders, with what each adds to the latent and how its value is read from one."""
+    """A generator's sliders, with how each one's value is read from a latent."""
 
     sliders: tuple[Slider, ...]
-    directions: Tensor  # [sliders, latent_dim]
-    readout: Tensor  # [latent_dim, sliders]
+    readout: Tensor  # [latent_dim, own sliders]
     centre: Tensor  # [1, latent_dim]
+    added: frozenset[str] = frozenset()  # the names of the other sliders, which stand at zero for every latent
 
     def values_of(self, latent: Tensor) -> dict[tuple[Kind, str], float]:
         """Return where each slider stands for a latent, by its kind and name."""
-        values = ((latent - self.centre) @ self.readout)[0].tolist()
-        return {(slider.kind, slider.name): value for slider, value in zip(self.sliders, values, strict=True)}
+        values = iter(((latent - self.centre) @ self.readout)[0].tolist())
+        return {(each.kind, each.name): 0.0 if each.name in self.added else next(values) for each in self.sliders}
 
     def direction(self, name: str) -> Tensor:
         """Return what one unit of a slider adds to the latent."""
-        return self.directions[[slider.name for slider in self.sliders].index(name)]
+        return next(slider for slider in self.sliders if slider.name == name).direction
 
 
-def example_slider(title: str, kind: Kind, direction: Tensor) -> Slider:
-    """Return a slider that was made from examples. Its name comes from its direction, so it never means another."""
-    digest = hashlib.sha256(direction.cpu().numpy().tobytes()).hexdigest()
-    return Slider(f"examples {digest[:12]}", kind, 1.0, title, direction)
+def added_slider(
+    origin: Origin,
+    title: str,
+    kind: Kind,
+    direction: Tensor,
+    ends: tuple[float, float] | None = None,
+    pose_field: Tensor = NO_FIELD,
+) -> Slider:
+    """Return a slider that the user made. Its name comes from what it does, so it never means another."""
+    parts = (direction, pose_field) if pose_field.any() else (direction,)
+    digest = hashlib.sha256(b"".join(part.cpu().numpy().tobytes() for part in parts)).hexdigest()
+    return Slider(f"{origin} {digest[:12]}", kind, 1.0, title, direction, ends, pose_field)
 
 
-def extended(bank: SliderBank, added: Sequence[Slider]) -> SliderBank:
-    """Return a bank in which more sliders lead those of their kind. They stand at zero for every latent."""
-    if not added:
-        return bank
-    sliders = *added, *bank.sliders
-    order = sorted(range(len(sliders)), key=lambda index: KINDS.index(sliders[index].kind))
-    directions = torch.cat([torch.stack([slider.direction for slider in added]), bank.directions])
-    readout = F.pad(bank.readout, (len(added), 0))
-    return SliderBank(tuple(sliders[index] for index in order), directions[order], readout[:, order], bank.centre)
+def origin_of(added: Slider) -> Origin:
+    """Return what an added slider was made from."""
+    return cast(Origin, added.name.split()[0])
+
+
+def replaces(new: Slider, old: Slider) -> bool:
+    """Tell whether one added slider is a later version of another, as when a rig is read again."""
+    return new.title == old.title and origin_of(new) == origin_of(old) == "rig"
+
+
+def extended(bank: SliderBank, added: Sequence[Slider], after: int = 0) -> SliderBank:
+    """Return a bank with more sliders, which stand at zero for every latent.
+
+    They lead those of their kind, except for the bank's first `after`.
+    """
+    sliders = sorted((*bank.sliders[:after], *added, *bank.sliders[after:]), key=lambda each: KINDS.index(each.kind))
+    return replace(bank, sliders=tuple(sliders), added=bank.added | {slider.name for slider in added})
 
 
 def titled(bank: SliderBank, titles: Mapping[str, str]) -> tuple[Slider, ...]:
@@ -109,7 +135,6 @@ def _pose_bank(generator: Generator) -> SliderBank:
     looks = [index for index, slider in enumerate(own.sliders) if slider.kind == "appearance"]
     return SliderBank(
         (*sliders, *(own.sliders[index] for index in looks)),
-        torch.cat([pose.directions, own.directions[looks]]),
         torch.cat([pose.readout, own.readout[:, looks]], dim=1),
         own.centre,
     )
@@ -128,7 +153,7 @@ def _bank(prefix: str, find: Callable[[Generator, Kind], Directions], generator:
         directions.append(moves[order])
     stacked = torch.cat(directions)
     readout = torch.linalg.pinv(stacked.cpu().double(), rtol=1e-6).float().to(generator.device)
-    return SliderBank(tuple(sliders), stacked, readout, generator.mean_latent())
+    return SliderBank(tuple(sliders), readout, generator.mean_latent())
 
 
 _BANKS = {

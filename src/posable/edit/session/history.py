@@ -89,6 +89,13 @@ class History:
         if any(inherited):
             self.set_marks(MarkHistory((inherited,)))
 
+    def amend(self, edit: Edit) -> None:
+        """Put another account of the same picture in place of the step at the cursor."""
+        old = self.committed
+        self.steps = tuple(edit if step is old else step for step in self.steps)
+        self.marks = {edit if step is old else step: marks for step, marks in self.marks.items()}
+        self.current = edit
+
     def merge_last_steps(self) -> None:
         """Make the last two steps one, by forgetting the earlier."""
         self._end_with([*self.steps[:-2], self.steps[-1]])

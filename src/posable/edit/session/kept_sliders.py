@@ -1,8 +1,10 @@
-"""The sliders that a user made from examples, and the titles that they gave to any, as the work folder keeps them."""
+"""The sliders that a user made, and the titles that they gave to any, as the work folder keeps them."""
 
 from contextlib import suppress
+from math import prod
 from pathlib import Path
 
+import torch
 from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
 
 from posable.core.card import Title
@@ -10,7 +12,9 @@ from posable.core.errors import PosableError
 from posable.core.files import make_private_folder, replacing
 from posable.core.generator import Generator, Kind
 from posable.core.identity import convolution_digest, identity_of
-from posable.pose.sliders import Slider, example_slider
+from posable.pose.field import NO_FIELD
+from posable.pose.flows import grid_shape
+from posable.pose.sliders import Origin, Slider, added_slider, origin_of, replaces
 
 _TITLES = TypeAdapter(dict[str, Title])
 
@@ -19,6 +23,9 @@ class _Record(BaseModel):
     title: Title
     kind: Kind
     direction: list[FiniteFloat]
+    origin: Origin = "examples"
+    ends: tuple[FiniteFloat, FiniteFloat] | None = None
+    pose_field: list[FiniteFloat] = []  # flattened
 
 
 class KeptSliders:
@@ -34,9 +41,13 @@ class KeptSliders:
         for file in self._folder.glob("*.json"):
             with suppress(OSError, ValidationError):
                 record = _Record.model_validate_json(file.read_bytes())
-                if len(record.direction) == self._generator.latent_dim:
+                shape = 2, *grid_shape(self._generator.shape)
+                if len(record.direction) == self._generator.latent_dim and len(record.pose_field) in (0, prod(shape)):
+                    field = torch.tensor(record.pose_field).view(shape) if record.pose_field else NO_FIELD
                     direction = self._generator.mean_latent().new_tensor(record.direction)
-                    sliders.append(example_slider(record.title, record.kind, direction))
+                    sliders.append(
+                        added_slider(record.origin, record.title, record.kind, direction, record.ends, field)
+                    )
         return tuple(sorted(sliders, key=lambda slider: (slider.title, slider.name)))
 
     def joined_to(self, own: tuple[Slider, ...]) -> tuple[Slider, ...]:
@@ -45,8 +56,18 @@ class KeptSliders:
         return (*own, *(slider for slider in self.read() if slider.name not in names))
 
     def keep(self, slider: Slider) -> None:
-        """Store a slider beside the others, even if one of them has the same title."""
-        record = _Record(title=slider.title, kind=slider.kind, direction=slider.direction.tolist())
+        """Store a slider beside the others, even if one has the same title, unless both are a rig's."""
+        for earlier in self.read() if origin_of(slider) == "rig" else ():
+            if replaces(slider, earlier):
+                self.remove(earlier)
+        record = _Record(
+            title=slider.title,
+            kind=slider.kind,
+            direction=slider.direction.tolist(),
+            origin=origin_of(slider),
+            ends=slider.ends,
+            pose_field=slider.pose_field.flatten().tolist() if slider.pose_field.any() else [],
+        )
         try:
             for folder in (self._folder.parents[1], self._folder.parent, self._folder):
                 make_private_folder(folder)

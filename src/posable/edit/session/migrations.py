@@ -130,8 +130,9 @@ def _from_version_3(record: Record, read: Callable[[str], bytes], model: Model, 
 
 
 def _from_version_4(record: Record, read: Callable[[str], bytes], model: Model, added: Files) -> Record:
-    """Version 5 only adds to version 4."""
-    return record | {"version": 5}
+    """Version 4 made sliders only from examples."""
+    sliders = [slider | {"origin": "examples"} for slider in record.get("added_sliders", [])]
+    return record | {"version": 5, "added_sliders": sliders}
 
 
 def _with_own_slider_values(layers: list[Record]) -> list[Record]:

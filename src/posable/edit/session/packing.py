@@ -20,7 +20,7 @@ from posable.edit.session.model_store import name_of
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer, SliderValues
 from posable.photo.inversion import Inversion
-from posable.pose.sliders import Slider
+from posable.pose.sliders import Slider, origin_of
 from posable.subject.fields import Field
 
 Part = TypeVar("Part")
@@ -69,6 +69,7 @@ class Packer:
                 if step in session.history.marks
             ],
             added_sliders=[*map(self._slider, session.added_sliders)],
+            controls=[*map(self._control, _moved_controls(session))],
         )
         self._known = self._used
         return record.model_dump_json().encode()
@@ -114,8 +115,21 @@ class Packer:
         return schema.MarkHistoryRecord(step=step, states=states, position=marks.position)
 
     def _slider(self, slider: Slider) -> schema.SliderRecord:
-        direction = self._name(slider, "npy", lambda each: array_file(each.direction[None].cpu().numpy()))
-        return schema.SliderRecord(title=slider.title, kind=slider.kind, direction=direction)
+        return schema.SliderRecord(
+            title=slider.title,
+            kind=slider.kind,
+            direction=self._direction(slider),
+            origin=origin_of(slider),
+            ends=slider.ends,
+            pose_field=self._field(slider.pose_field),
+        )
+
+    def _control(self, control: Slider) -> schema.ControlRecord:
+        assert control.ends is not None
+        return schema.ControlRecord(name=control.name, direction=self._direction(control), ends=control.ends)
+
+    def _direction(self, slider: Slider) -> str:
+        return self._name(slider, "npy", lambda each: array_file(each.direction[None].cpu().numpy()))
 
     def _layer(self, layer: Layer) -> schema.LayerRecord:
         return schema.LayerRecord(
@@ -155,6 +169,13 @@ def array_file(values: np.ndarray) -> bytes:
     """Return an array as the content of a .npy file."""
     np.save(file := io.BytesIO(), values)
     return file.getvalue()
+
+
+def _moved_controls(session: Session) -> list[Slider]:
+    edits = *session.history.steps, *session.keyframes
+    parts: list[Edit | Layer] = [*edits, *(layer for edit in edits for layer in edit.layers)]
+    moved = {name for part in parts for _, name in part.slider_values}
+    return [control for control in session.controls if control.name in moved] if moved else []
 
 
 def _mask_file(mask: Mask) -> bytes:

@@ -12,7 +12,7 @@ from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
 from posable.photo.inversion import StageName
-from posable.pose.sliders import Source
+from posable.pose.sliders import Origin, Source
 
 FORMAT = "posable-session"
 VERSION = 5
@@ -95,6 +95,15 @@ class SliderRecord(BaseModel):
     title: Title
     kind: Kind
     direction: Blob
+    origin: Origin
+    ends: tuple[FiniteFloat, FiniteFloat] | None = None
+    pose_field: Blob | None = None
+
+
+class ControlRecord(BaseModel):
+    name: Title
+    direction: Blob
+    ends: tuple[FiniteFloat, FiniteFloat]
 
 
 class SessionRecord(Stamp):
@@ -111,3 +120,4 @@ class SessionRecord(Stamp):
     keyframes: Annotated[list[EditRecord], Field(max_length=MAX_KEYFRAMES)]
     marks: list[MarkHistoryRecord] = []
     added_sliders: list[SliderRecord] = []
+    controls: list[ControlRecord] = []  # those that have been moved

@@ -4,7 +4,7 @@ import copy
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, count
+from itertools import chain, count, takewhile
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
@@ -26,8 +26,9 @@ from posable.edit.viewport import Viewport
 from posable.photo.inversion import Inversion
 from posable.photo.source import file_digest
 from posable.pose.angles import Angles
+from posable.pose.controls import controls_of
 from posable.pose.rotation import angles_of
-from posable.pose.sliders import Slider, SliderBank, Source, extended, slider_bank, titled
+from posable.pose.sliders import Slider, SliderBank, Source, extended, origin_of, replaces, slider_bank, titled
 
 MAX_KEYFRAMES = 32
 
@@ -56,7 +57,8 @@ class Session:
     masks: dict[Inversion | None, PaintedMask] = field(default_factory=dict)  # by the photo and crop, if any
     inputs: frozenset[str] = frozenset()  # the SHA-256 of each photo or mask file, which exports must not replace
     files: dict[Path, SessionFile] = field(default_factory=dict)  # those that it was read from or saved to
-    added_sliders: tuple[Slider, ...] = ()  # those made from examples
+    added_sliders: tuple[Slider, ...] = ()  # those that the user made
+    stored_controls: tuple[Slider, ...] = ()  # as they were solved for this work, so that it can still undo them
 
     def snapshot(self) -> "Session":
         """Return a copy that later changes do not reach. A draft becomes its last step."""
@@ -173,7 +175,18 @@ class Session:
 
     @property
     def bank(self) -> SliderBank:
-        return extended(slider_bank(self.model.generator, self.slider_source), self.added_sliders)
+        """The added sliders, the pose sliders that the model's card names, the controls, and then the rest."""
+        own = slider_bank(self.model.generator, self.slider_source)
+        titles = self.model.card.slider_titles
+        named = takewhile(lambda slider: slider.kind == "geometry" and slider.name in titles, own.sliders)
+        return extended(extended(own, self.controls, after=len([*named])), self.added_sliders)
+
+    @property
+    def controls(self) -> tuple[Slider, ...]:
+        """The controls of the rig that comes with posable, except those whose titles an added slider has taken."""
+        controls = {each.name: each for each in (*controls_of(self.model.generator), *self.stored_controls)}
+        taken = {self.titles.get(each.name, each.title) for each in self.added_sliders}
+        return tuple(each for name, each in controls.items() if self.titles.get(name, name) not in taken)
 
     @property
     def sliders(self) -> tuple[Slider, ...]:
@@ -196,32 +209,44 @@ class Session:
         """Return a title for a new slider, without surrounding spaces, or raise an error if it cannot have it."""
         if not (title := _checked_title(title)):
             raise PosableError("Give the new slider a title.")
-        if any(title in (slider.name, slider.title) for slider in self.sliders):
+        replaceable = {control.name for control in self.controls}
+        if any(title in (slider.name, slider.title) for slider in self.sliders if slider.name not in replaceable):
             raise PosableError(f"The title {title!r} belongs to another slider. Choose another one.")
         return title
 
     def add_slider(self, slider: Slider) -> None:
-        """Add a slider that was made from examples."""
-        if twin := next((each for each in self.sliders if each.name == slider.name), None):
-            raise PosableError(f"These examples have given the slider {twin.title!r} already. Use that one.")
-        self.added_sliders += (slider,)
+        """Add a slider that the user made. A rig's control replaces an earlier rig's of the same title."""
+        kept = tuple(each for each in self.added_sliders if not replaces(slider, each))
+        if twin := next((each for each in kept if each.name == slider.name), None):
+            source = "These examples have" if origin_of(slider) == "examples" else f"This {origin_of(slider)} has"
+            title = find_slider(self.sliders, twin.name).title
+            raise PosableError(f"{source} given the slider {title!r} already. Use that one.")
+        self.added_sliders = (*kept, slider)
         self.rename_slider(slider.name, "")  # the same examples may have had another title before they were removed
 
     def added_slider(self, name: str) -> Slider:
-        """Return the slider of this name or title, or raise an error if it was not made from examples."""
+        """Return the slider of this name or title, or raise an error if the user did not make it."""
         slider = find_slider(self.sliders, name)
         if all(each.name != slider.name for each in self.added_sliders):
             raise PosableError(f"{name!r} is one of the model's own sliders. Only added ones can be removed.")
         return slider
 
     def remove_slider(self, name: str) -> None:
-        """Remove a slider that was made from examples. The picture stays as it is."""
+        """Remove a slider that the user made. The picture stays as it is."""
         name = self.added_slider(name).name
         self.added_sliders = tuple(each for each in self.added_sliders if each.name != name)
 
-    def sweep(self, name: str) -> list[Edit]:
-        """Return the current edit at the two ends of a slider."""
-        return sweep(self.model.generator, self.bank, self.edit, self.mask, find_slider(self.sliders, name))
+    def sweep(self, name: str, between: tuple[float, float] | None = None) -> list[Edit]:
+        """Return the current edit at two values of a slider, by default its ends."""
+        return sweep(self.model.generator, self.bank, self.edit, self.mask, find_slider(self.sliders, name), between)
+
+    def last_step(self) -> tuple[Edit, Edit]:
+        """Return the edits before and after the current step."""
+        position = self.history.position
+        before, after = self.history.steps[max(position - 1, 0)], self.history.committed
+        if before is after or before.inversion is not after.inversion:
+            raise PosableError("This picture has no last step yet. Drag it, or change it in another way.")
+        return before, after
 
     # Keyframes
 

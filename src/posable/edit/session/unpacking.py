@@ -31,7 +31,7 @@ from posable.photo.source import Photo
 from posable.photo.tuning import stored_tuning
 from posable.pose.field import NO_FIELD
 from posable.pose.flows import grid_shape
-from posable.pose.sliders import example_slider, slider_bank
+from posable.pose.sliders import Slider, added_slider, slider_bank
 from posable.subject.fields import Field
 from posable.subject.frame import Frame, checked_frame
 
@@ -97,8 +97,10 @@ class _Unpacker:
         self._subject_file = cache(self._read_subject)
         self._photo = cache(lambda name, original: Photo(read(name), original))
         self._inversions = [self._inversion(each) for each in record.inversions]
-        self._added_sliders = tuple(
-            example_slider(each.title, each.kind, self._latent(each.direction)[0]) for each in record.added_sliders
+        self._added_sliders = tuple(map(self._slider, record.added_sliders))
+        self._controls = tuple(
+            Slider(each.name, "geometry", 1.0, each.name, self._latent(each.direction)[0], each.ends)
+            for each in record.controls
         )
 
     def session(self) -> Session:
@@ -123,7 +125,12 @@ class _Unpacker:
             masks,
             frozenset(record.inputs),
             added_sliders=self._added_sliders,
+            stored_controls=self._controls,
         )
+
+    def _slider(self, record: schema.SliderRecord) -> Slider:
+        direction, field = self._latent(record.direction)[0], self._field(record.pose_field)
+        return added_slider(record.origin, record.title, record.kind, direction, record.ends, field)
 
     def _inversion(self, record: schema.InversionRecord) -> Inversion:
         photo = self._photo(record.photo, record.original)
@@ -199,7 +206,7 @@ class _Unpacker:
     def _slider_values(self, listed: list[schema.SliderValue]) -> SliderValues:
         """Return the values of the sliders that the model still has. What any other did stays in the latent."""
         sliders = slider_bank(self._model.generator, self._record.sliders).sliders if listed else ()
-        known = {(slider.kind, slider.name) for slider in (*sliders, *self._added_sliders)}
+        known = {(slider.kind, slider.name) for slider in (*sliders, *self._added_sliders, *self._controls)}
         return {(kind, name): value for kind, name, value in listed if (kind, name) in known}
 
     def _read_latent(self, name: str) -> Tensor:
