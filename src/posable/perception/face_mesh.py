@@ -1,7 +1,7 @@
 """MediaPipe's face detector (BlazeFace) and face mesh, run by OpenCV.
 
-They read users' footage and nothing else. The benchmarks judge posable's pictures by the same mesh, so no method may
-look at those with it.
+They read users' footage, and judge pictures in `posable eval`. As the mesh is a judge, no method of posing may look at
+what it draws with it.
 """
 
 from importlib.resources import files
@@ -10,7 +10,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from posable.core.sizes import resized
+from posable.core.sizes import Box, resized
 
 _DETECTOR_SIDE = 128
 _ANCHORS = ((16, 2), (8, 6))  # the side of each of the detector's grids, and its anchors in a cell
@@ -38,6 +38,13 @@ class FaceMesh:
                 if (face := self._settled(pixels, square)) is not None:
                     return face
         return None
+
+    def within(self, pixels: np.ndarray, box: Box, angle: float) -> np.ndarray | None:
+        """Return the face that fills a box, which is turned anticlockwise by some degrees, or None if none does."""
+        left, top, right, bottom = box
+        across = (right - left) * np.exp(-1j * np.radians(angle))
+        squares = self._detected(pixels, np.array([complex(left + right, top + bottom) / 2, across]))
+        return self._settled(pixels, max(squares, key=lambda each: abs(each[1]))) if squares else None
 
     def follow(self, pixels: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
         """Return the face that is near an earlier frame's, or None if it is gone."""
