@@ -7,7 +7,7 @@ import torch
 from support import tiny_model
 
 import posable
-from posable.photo.crop import crop_finder_for
+from posable.photo.finding import find_subjects
 from posable.photo.source import open_photo
 from posable.pose.space import measure_pose_space
 
@@ -35,7 +35,7 @@ def test_a_second_start_measures_nothing_and_finds_the_same(photo, tmp_path, mon
         counting = model.generator.synthesis["block8"].register_forward_hook(lambda *_: pictures.append(1))
         list(measure_pose_space(model.generator))
         editor = posable.Editor(model)
-        found = editor.sliders, crop_finder_for(model.generator).find(open_photo(photo))
+        found = editor.sliders, find_subjects(model.generator, open_photo(photo), guess=True)
         counting.remove()
         editor.drag([((8, 8), (9, 8))])
         return len(pictures), found, editor.latent

@@ -18,7 +18,7 @@ from benchmarks.harness import dataset, table
 from benchmarks.judges import judge
 from benchmarks.options import DATASETS, MODEL, SHEET, Option
 from benchmarks.photos.cases import clutter_from, off_centre, photos_in
-from posable.photo.crop import crop_finder_for
+from posable.photo.finding import find_subjects, finder_for
 from posable.photo.source import open_photo
 from posable.subject.frame import Frame
 from posable.web.controller import EditorController
@@ -125,15 +125,19 @@ def looks(model, photos, options):
 def crops(model, photos, options):
     """Yield how well the automatic crop overlaps a photo that lies off-centre in a larger frame."""
     clutter = clutter_from(options.datasets)
-    finder = crop_finder_for(model.generator)
     placed = (off_centre(photos[seed % len(photos)], seed + seed // len(photos), clutter) for seed in range(96))
-    overlaps = np.array([finder.find(open_photo(scene)).overlap(Frame(*box)) for scene, box in placed])
+    overlaps = np.array(
+        [
+            find_subjects(model.generator, open_photo(scene), guess=True)[0].crop.frame.overlap(Frame(*box))
+            for scene, box in placed
+        ]
+    )
     yield f"{len(overlaps)} crops", f"{np.mean(overlaps >= 0.7):.0%} overlap by 0.7 or more; mean {overlaps.mean():.2f}"
 
 
 def waits(model, photos, options):
     """Yield the server's time from a decoded photo to the first reconstruction, and until it can be dragged."""
-    crop_finder_for(model.generator)
+    finder_for(model.generator)
     first = []
     ready = []
     for seed, photo in enumerate(photos[:6]):

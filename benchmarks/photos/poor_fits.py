@@ -9,8 +9,7 @@ from PIL import Image
 import posable
 from benchmarks.harness import dataset, table
 from benchmarks.options import DATASETS, MODEL
-from posable.photo.crop import crop_finder_for
-from posable.photo.recognition import POOR_MISMATCH, mismatch
+from posable.photo.finding import POOR_MISMATCH, find_subjects
 from posable.photo.source import open_photo
 
 COUNT = 16  # of each kind but the cats
@@ -45,7 +44,9 @@ def run(options):
     rows = []
     for kind, pictures in kinds.items():
         photos = map(open_photo, pictures)
-        scores = np.array([mismatch(generator, photo, crop_finder_for(generator).find(photo)) for photo in photos])
+        scores = POOR_MISMATCH * (
+            1 - np.array([find_subjects(generator, photo, guess=True)[0].score for photo in photos])
+        )
         warned = (scores > POOR_MISMATCH).sum()
         rows.append(
             {

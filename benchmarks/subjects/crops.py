@@ -13,11 +13,11 @@ from benchmarks.options import DATASETS, SHEET, Option
 from benchmarks.photos.cases import SURROUNDINGS, clutter_from, off_centre, photos_in
 from posable.core.pictures import sheet
 from posable.data.sources import open_source
-from posable.data.subject.crops import find_crops, small_subject_warning, subject_coverage
-from posable.data.subject.sample import quick_sample
 from posable.data.survey import CENTRE, read_fitted
 from posable.perception.resnet import search_features
 from posable.subject.frame import Frame
+from posable.subject.sets.crops import find_crops, small_subject_warning, subject_coverage
+from posable.subject.sets.sample import quick_sample
 
 
 def write_scenes(photos, clutter, count, folder):

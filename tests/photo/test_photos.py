@@ -15,7 +15,7 @@ from support import CAT_BOX, difference, draw_picture, locate_patch, tiny_model
 import posable
 from posable.photo.change import Change
 from posable.photo.compositing import composite
-from posable.photo.crop import crop_finder_for
+from posable.photo.finding import find_subjects
 from posable.photo.source import open_photo
 from posable.subject.frame import Frame, checked_frame, cut
 
@@ -80,7 +80,7 @@ def test_looks_and_sliders_show_and_leave_no_seam(editor):
     before = editor.image
     editor.new_look(seed=2)
     gap = np.abs(np.asarray(editor.image, float) - np.asarray(before)).mean(2)
-    left, top, right, bottom = np.round(editor.crop).astype(int)
+    left, top, right, bottom = np.add(CAT_BOX, (-5, -5, 5, 5))
     assert gap[top:bottom, left:right].mean() > 8
     assert max(gap[top : top + 2].max(), gap[:, left : left + 2].max(), gap[bottom:].max(), gap[:, right:].max()) <= 2
     editor.undo()
@@ -238,7 +238,7 @@ def test_an_even_flow_shifts_the_crop_by_just_that_much(left, top, side, across,
 @given(st.integers(16, 2600), st.integers(16, 1300))
 @settings(max_examples=12)
 def test_an_automatic_crop_has_the_models_shape_and_is_one_that_a_user_could_give(width, height):
-    frame = crop_finder_for(TINY.generator).find(open_photo(draw_picture(0, (width, height))))
+    frame = find_subjects(TINY.generator, open_photo(draw_picture(0, (width, height))), guess=True)[0].crop.frame
     assert checked_frame(frame, (width, height), TINY.size) == pytest.approx(frame)
 
 

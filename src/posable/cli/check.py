@@ -79,15 +79,15 @@ def check(
 
 def _framing(source: "Source", fit: Fit, shown: list[int]) -> tuple["Framing", str | None]:
     """Return how the pictures that are shown are framed, and a warning if their subject is small or not found."""
-    from posable.data.subject.sample import quick_sample
+    from posable.subject.sets.sample import quick_sample
 
     sample = [] if fit == "subject" else quick_sample(source)
     if not shown or (fit != "subject" and not sample):
         return "pad" if fit == "pad" else "crop", None  # without importing torch
 
     from posable.core.devices import choose_placement
-    from posable.data.subject.crops import NO_SUBJECT, find_crops, small_subject_warning, subject_coverage
     from posable.perception.resnet import search_features
+    from posable.subject.sets.crops import NO_SUBJECT, find_crops, small_subject_warning, subject_coverage
 
     network = search_features(choose_placement().device)
     if fit == "subject":

@@ -60,6 +60,13 @@ def on_white(image: Image.Image) -> Image.Image:
     return background
 
 
+def pixels_on_white(pixels: "np.ndarray") -> "np.ndarray":
+    """Return 8-bit RGB or RGBA pixels as RGB."""
+    import numpy as np
+
+    return np.asarray(on_white(Image.fromarray(pixels)))
+
+
 def sheet(images: Sequence[Image.Image], columns: int) -> Image.Image:
     """Arrange images of one size in a grid, row by row."""
     columns = min(columns, len(images))

@@ -21,8 +21,8 @@ from posable.core.model import Model
 from posable.core.pictures import on_white, without_alpha
 from posable.core.sizes import fitted_size
 from posable.edit.picture_sets import Pictures, Reader, opened_pictures
-from posable.photo.crop import crop_finder_for
 from posable.photo.features import resnet_for, to_picture
+from posable.photo.finding import find_subjects
 from posable.photo.inversion import Offsets, descend, invert
 from posable.photo.source import Photo
 from posable.pose.cost import is_large
@@ -95,7 +95,7 @@ def _progress(stage: str, fraction: float) -> SliderProgress:
 def _crop(model: Model, read: Reader) -> np.ndarray:
     """Return the subject of one example, on white."""
     photo = read()
-    crop = cut(photo.pixels, crop_finder_for(model.generator).find(photo), fitted_size(model.size, _SIDE))
+    crop = find_subjects(model.generator, photo, guess=True)[0].crop.cut(photo.pixels, fitted_size(model.size, _SIDE))
     return np.asarray(on_white(Image.fromarray(crop)).convert("RGB"))
 
 

@@ -16,11 +16,11 @@ from posable.core.files import replacing
 from posable.core.model import Model
 from posable.core.terminal import progress_bar, say_line
 from posable.data.sources import Source
-from posable.data.subject.crops import find_crops
 from posable.data.survey import Fit, Framing, Skipped, read_fitted
 from posable.evaluate.features import Features, Network
 from posable.evaluate.sampling import batches
 from posable.perception.resnet import search_features
+from posable.subject.sets.crops import find_crops
 
 _CACHE_FORMAT = 1
 

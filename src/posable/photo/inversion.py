@@ -19,16 +19,16 @@ from posable.core.offloading import Offloadable
 from posable.core.pictures import without_alpha
 from posable.core.sizes import fitted_size
 from posable.perception.reconstruction import reconstruction_loss
-from posable.photo.crop import crop_finder_for, mostly_inside
 from posable.photo.features import resnet_for, to_picture
-from posable.photo.recognition import POOR_MISMATCH, mismatch
+from posable.photo.finding import POOR_MISMATCH, find_subjects, mismatch
 from posable.photo.sketched_fit import SketchedDrawing
 from posable.photo.source import Photo
 from posable.photo.tuning import finished_tuning, with_weights
 from posable.pose.cost import is_large
 from posable.pose.space import measure_pose_space
+from posable.subject.crop import Crop
 from posable.subject.fields import Field
-from posable.subject.frame import Frame, cut
+from posable.subject.frame import Frame, cut, mostly_inside
 
 StageName = Literal["encoder", "latent", "tuning"]
 
@@ -95,11 +95,11 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
     if is_sketched:
         yield from (Progress("encoder", done) for done in measure_pose_space(generator))
     may_move = frame is None
-    frame = frame or crop_finder_for(generator).find(photo)
+    frame = frame or find_subjects(generator, photo, guess=True)[0].crop.frame
     target = _Target(generator, framed(generator, photo, frame, fitted_size(model.size, _COMPARED_SIDE)))
     latent = encode(model, photo, frame)
     yield Progress(
-        "encoder", 1, Inversion(photo, frame, generator, latent, "encoder", mismatch(generator, photo, frame))
+        "encoder", 1, Inversion(photo, frame, generator, latent, "encoder", mismatch(generator, photo, Crop(frame)))
     )
 
     if is_sketched:
@@ -107,7 +107,7 @@ def invert(model: Model, photo: Photo, frame: Frame | None = None, *, tune: bool
         target = _Target(generator, framed(generator, photo, frame, fitted_size(model.size, _COMPARED_SIDE)))
     else:
         latent = yield from _fit(generator, target, latent, _LATENT_STEPS if model.encoder else _STEPS_WITHOUT_ENCODER)
-    inversion = Inversion(photo, frame, generator, latent, "latent", mismatch(generator, photo, frame))
+    inversion = Inversion(photo, frame, generator, latent, "latent", mismatch(generator, photo, Crop(frame)))
     yield Progress("latent", 1, inversion)
 
     if tune:

@@ -22,10 +22,11 @@ from posable.perception.colours import hue_bins, lab_of
 from posable.perception.matting import dense_crf
 from posable.perception.resnet import ResNetFeatures
 from posable.photo.backdrops import has_backdrop, without_backdrop
-from posable.photo.samples import dead_leaves, typical_pictures
+from posable.photo.samples import typical_pictures
 from posable.pose.cache import once_per_generator
 from posable.pose.cost import is_large
 from posable.pose.disk_cache import cached_on_disk
+from posable.subject.scenes import dead_leaves
 
 _SIDE = 128  # of the pictures that it learns from, unless the generator's are smaller
 _LEAST_SIDE = 32

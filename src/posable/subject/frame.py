@@ -74,3 +74,10 @@ def cut(pixels: np.ndarray, frame: Frame, size: Size) -> np.ndarray:
     part = pixels[int(inner.top) : int(inner.bottom), int(inner.left) : int(inner.right)]
     part = resized(part, (x1 - x0, y1 - y0))
     return cv2.copyMakeBorder(part, y0, size[1] - y1, x0, size[0] - x1, cv2.BORDER_REPLICATE)
+
+
+def mostly_inside(frame: Frame, size: np.ndarray, overhang: float = 0.1) -> Frame:
+    """Move a frame so that at most this share of it overhangs a photo of this size, and enlarge it if it is tiny."""
+    extent = frame.extent * max(1, MIN_SIDE / frame.extent.max())
+    reach = np.minimum((0.5 - overhang) * extent, size / 2)
+    return Frame.around(frame.centre.clip(reach, size - reach), extent)

@@ -17,10 +17,10 @@ from posable.data.frames import describe_thinning
 from posable.data.manifest import differences, stored_crops
 from posable.data.proportions import Size
 from posable.data.sources import Source
-from posable.data.subject.crops import NO_SUBJECT, find_crops, small_subject_warning, subject_coverage
-from posable.data.subject.sample import quick_sample
 from posable.data.survey import Fit, Framing, describe_skipped, no_pictures
 from posable.perception.resnet import search_features
+from posable.subject.sets.crops import NO_SUBJECT, find_crops, small_subject_warning, subject_coverage
+from posable.subject.sets.sample import quick_sample
 from posable.training import distributed
 from posable.training.callbacks.dispatch import emit, task
 from posable.training.callbacks.events import Notice

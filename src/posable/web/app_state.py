@@ -14,7 +14,7 @@ from posable.edit.session.files import opened_session
 from posable.edit.session.model_store import ModelStore
 from posable.edit.session.unpacking import StoredSession
 from posable.editor import Editor
-from posable.photo.crop import crop_finder_for
+from posable.photo.finding import finder_for
 from posable.pose.cost import is_large
 from posable.pose.space import measure_pose_space
 from posable.web.controller import EditorController
@@ -70,7 +70,7 @@ class AppState:
         with self.worker:
             await self.worker.run(self._first_editor, self._first_model)  # which refuses a wrong seed or class
             if not is_large(self._first_model.generator):
-                await self.worker.run(crop_finder_for, self._first_model.generator)
+                await self.worker.run(finder_for, self._first_model.generator)
             # Work from release 0.4 has no copy of its model. If this fails, opening that work tries again and says so.
             with suppress(PosableError):
                 if self.library.needed_by(self._first_key):

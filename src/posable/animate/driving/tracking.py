@@ -21,12 +21,12 @@ from posable.core.generator import Generator
 from posable.core.pictures import on_white, to_images, without_alpha
 from posable.core.sizes import fitted_size
 from posable.perception.flow import WORKING_SIZE, dis_flow
-from posable.photo.crop import mostly_inside
+from posable.photo.finding import POOR_MISMATCH, mismatch
 from posable.photo.inversion import Inversion
-from posable.photo.recognition import POOR_MISMATCH, mismatch
 from posable.photo.source import Photo
 from posable.pose.sliders import slider_bank
-from posable.subject.frame import Frame, cut
+from posable.subject.crop import Crop
+from posable.subject.frame import Frame, cut, mostly_inside
 
 _SLIDERS = 32
 _PROBE = 1.0  # the units to each side at which a slider's flow is measured
@@ -119,7 +119,7 @@ class PoseTracker:
     def _shows_subject(self, photo: Photo, amounts: np.ndarray) -> bool:
         """Return whether the model recognises what was matched. Among many guesses, one may match by chance."""
         frame = self._shifted_frame(amounts, 1).scaled(self._photo_size, photo.size)
-        return self._first.is_poor or mismatch(self._first.generator, photo, frame) <= POOR_MISMATCH
+        return self._first.is_poor or mismatch(self._first.generator, photo, Crop(frame)) <= POOR_MISMATCH
 
     def _search(self, view: Image.Image) -> Match:
         """Find the flow to a frame that is unlike the one before, starting from a guess at its pose."""

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from PIL import Image
 
 from posable.data.sources import Progress, Source, no_progress
-from posable.data.subject.finder import SCALES, find_subject
-from posable.data.subject.sample import SMALLEST_CROP, draw_sample, working_copies
-from posable.data.subject.squares import Square
-from posable.data.subject.template import Network
 from posable.data.survey import Crop, Crops, Fit
+from posable.subject.description import Network
+from posable.subject.frame import Frame
+from posable.subject.sets.common import SCALES, common_subject
+from posable.subject.sets.sample import SMALLEST_CROP, draw_sample, working_copies
 
 NO_SUBJECT = "No subject was found that the pictures have in common, so they are cropped to their centres."
 
@@ -36,7 +35,7 @@ def find_crops(
     """
     with progress("learning the subject", 2) as advance:
         sample = draw_sample(source, _SAMPLE)
-        subject = find_subject(sample, network) if sample else None
+        subject = common_subject(sample, network) if sample else None
         if subject is None:
             return {}
         advance(1)
@@ -46,7 +45,7 @@ def find_crops(
     with progress("finding the subject", len(indices)) as advance:
         haste, checked_at = 0, time.monotonic()
         for done, (index, picture) in enumerate(working_copies(source, indices), 1):
-            if picture:
+            if picture is not None:
                 crops[index] = _inside(locate(picture, haste), picture)
             advance(1)
             if done % _PACED_EVERY == 0 and done < len(indices):
@@ -56,11 +55,11 @@ def find_crops(
 
 
 @torch.no_grad()
-def subject_coverage(sample: Sequence[Image.Image], network: Network, fit: Fit) -> float | None:
+def subject_coverage(sample: Sequence[np.ndarray], network: Network, fit: Fit) -> float | None:
     """Estimate how much of a training picture the subject covers, or return None if the sample has no one subject."""
-    if (subject := find_subject(sample, network, SCALES[:-1])) is None:
+    if (subject := common_subject(sample, network, SCALES[:-1])) is None:
         return None
-    zoom = np.median([min(picture.size) / max(picture.size) for picture in sample]) if fit == "pad" else 1
+    zoom = np.median([min(picture.shape[:2]) / max(picture.shape[:2]) for picture in sample]) if fit == "pad" else 1
     return round(subject.coverage * float(zoom) ** 2, 3)
 
 
@@ -74,9 +73,9 @@ def small_subject_warning(coverage: float | None) -> str | None:
     )
 
 
-def _inside(square: Square, picture: Image.Image) -> Crop:
+def _inside(square: Frame, picture: np.ndarray) -> Crop:
     """Return a square as a crop, moved and shrunk as far as it must be to lie inside its picture."""
-    side = min(max(square.side, SMALLEST_CROP), *picture.size)
-    x = np.clip(square.x, side / 2, picture.width - side / 2) / picture.width
-    y = np.clip(square.y, side / 2, picture.height - side / 2) / picture.height
-    return Crop(*(round(float(fraction), 4) for fraction in (x, y, side / min(picture.size))))
+    size = np.array(picture.shape[1::-1])
+    side = min(max(square.extent.max(), SMALLEST_CROP), *size)
+    x, y = square.centre.clip(side / 2, size - side / 2) / size
+    return Crop(*(round(float(fraction), 4) for fraction in (x, y, side / size.min())))

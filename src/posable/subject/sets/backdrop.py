@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from posable.data.subject.squares import Square
+from posable.subject.description import Region
+from posable.subject.sets.squares import square, whole
 
 _SIDE = 64  # of the thumbnails' shorter side
 _NOISE = 10  # of 255; a smaller difference from the median picture is no foreground
@@ -35,8 +35,8 @@ class Backdrop:
     spot in more than half of them, so that their median shows the backdrop alone.
     """
 
-    def __init__(self, sample: Sequence[Image.Image]) -> None:
-        aspect = float(np.median([picture.width / picture.height for picture in sample]))
+    def __init__(self, sample: Sequence[np.ndarray]) -> None:
+        aspect = float(np.median([picture.shape[1] / picture.shape[0] for picture in sample]))
         self._size = round(_SIDE * max(1, aspect)), round(_SIDE * max(1, 1 / aspect))
         self._median = np.median([self._thumbnail(picture) for picture in sample], axis=0)
         distances = np.stack([self._distances(picture) for picture in sample])
@@ -56,20 +56,18 @@ class Backdrop:
         areas = [blob.area for blob in (blobs if self.subject_roams else [self._visited]) if blob]
         self.coverage = float(np.median(areas or [0])) / _SIDE**2  # of the largest square in a picture
 
-    def locate(self, picture: Image.Image) -> Square:
+    def locate(self, picture: np.ndarray) -> Region:
         """Return the square around a subject that moves about, or else around all that changes in the sample."""
         blob = (self.subject_roams and _largest_blob(self._distances(picture))) or self._visited
         if blob is None:
-            return Square.largest_in(picture)
-        x, y, side = _around(blob, np.array(self._size))
-        return Square(
-            x * picture.width / self._size[0], y * picture.height / self._size[1], side * min(picture.size) / _SIDE
-        )
+            return whole(picture)
+        centre, side = _around(blob, np.array(self._size))
+        return square(picture, centre * picture.shape[1::-1] / self._size, side * min(picture.shape[:2]) / _SIDE)
 
-    def _thumbnail(self, picture: Image.Image) -> np.ndarray:
-        return np.asarray(picture.resize(self._size, Image.Resampling.BOX), np.float32)
+    def _thumbnail(self, picture: np.ndarray) -> np.ndarray:
+        return cv2.resize(picture, self._size, interpolation=cv2.INTER_AREA).astype(np.float32)
 
-    def _distances(self, picture: Image.Image) -> np.ndarray:
+    def _distances(self, picture: np.ndarray) -> np.ndarray:
         differences = self._thumbnail(picture) - self._median
         return np.abs(differences - np.median(differences, axis=(0, 1))).max(2)  # exposure and white balance vary
 
@@ -89,8 +87,8 @@ def _largest_blob(distances: np.ndarray) -> _Blob | None:
     return _Blob(box[:2], box[2:], max(areas), max(areas) / sum(areas))
 
 
-def _around(blob: _Blob, thumbnail_size: np.ndarray) -> Square:
-    """Return the square around a blob.
+def _around(blob: _Blob, thumbnail_size: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the centre and the side of the square around a blob.
 
     A long blob that one edge of the picture cuts off, as with a head on a body or a hand on an arm, is cropped to a
     square of about its own area at its free end.
@@ -104,4 +102,4 @@ def _around(blob: _Blob, thumbnail_size: np.ndarray) -> Square:
     if is_cut_at_start != is_cut_at_end:
         side = np.clip(_SPREAD * np.sqrt(blob.area), blob.size.min(), length)
     centre[axis] += (length - side) / 2 * (1 if is_cut_at_start else -1)
-    return Square(float(centre[0]), float(centre[1]), _MARGIN * float(side))
+    return centre, _MARGIN * float(side)

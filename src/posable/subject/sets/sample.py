@@ -18,26 +18,29 @@ _SMALLEST_TO_JUDGE = 128  # pixels; a crop of a smaller picture would have too f
 _LONGEST_ASPECT = 8
 
 
-def working_copies(source: Source, indices: Iterable[int]) -> Iterator[tuple[int, Image.Image | None]]:
+def working_copies(source: Source, indices: Iterable[int]) -> Iterator[tuple[int, np.ndarray | None]]:
     """Yield each index with its reduced picture, or with None if that is unreadable, tiny or a thin strip."""
     indices = list(indices)
     for index, outcome in zip(indices, decode_all(source, indices, lambda _: _WORKING_SIDE, _reduced), strict=True):
-        yield index, None if isinstance(outcome, Skipped) or not _can_be_searched(outcome.image) else outcome.image
+        if isinstance(outcome, Skipped) or not _can_be_searched(outcome.image):
+            yield index, None
+        else:
+            yield index, np.asarray(outcome.image)
 
 
-def draw_sample(source: Source, count: int) -> list[Image.Image]:
+def draw_sample(source: Source, count: int) -> list[np.ndarray]:
     """Return up to `count` pictures, chosen at random with a fixed seed, or none if there are too few to compare."""
     order = np.random.default_rng(0).permutation(len(source.names))[: _TRIES * count].tolist()
-    sample: list[Image.Image] = []
+    sample: list[np.ndarray] = []
     while order and (missing := count - len(sample)):
-        sample += [picture for _, picture in working_copies(source, order[:missing]) if picture]
+        sample += [picture for _, picture in working_copies(source, order[:missing]) if picture is not None]
         del order[:missing]
     return sample if len(sample) >= _FEWEST else []
 
 
-def quick_sample(source: Source) -> list[Image.Image]:
+def quick_sample(source: Source) -> list[np.ndarray]:
     """Return a few pictures from which to judge the subject's size, or none if they are too small to be cropped."""
-    sample = [picture for picture in draw_sample(source, _QUICK_SAMPLE) if min(picture.size) >= _SMALLEST_TO_JUDGE]
+    sample = [each for each in draw_sample(source, _QUICK_SAMPLE) if min(each.shape[:2]) >= _SMALLEST_TO_JUDGE]
     return sample if len(sample) >= _FEWEST else []
 
 
