@@ -24,6 +24,7 @@ from posable.core.pictures import encoded
 from posable.core.sizes import Box, Point, Size
 from posable.core.terminal import progress_bar
 from posable.edit import seeds
+from posable.edit.choosing import Subject, subjects_of
 from posable.edit.display import Display
 from posable.edit.drag.gesture import Drag, DragResult
 from posable.edit.drag.goal import Goal
@@ -35,7 +36,7 @@ from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_lat
 from posable.edit.masks import Area, painted_area
 from posable.edit.new_sliders import add_made_slider, direction_slider, rig_sliders, step_slider
 from posable.edit.picture_sets import Pictures
-from posable.edit.points import checked_zoom
+from posable.edit.points import checked_box, checked_zoom
 from posable.edit.session.files import load_session, save_session
 from posable.edit.session.history import History
 from posable.edit.session.kept_sliders import KeptSliders
@@ -71,26 +72,27 @@ class Editor:
         latent: LatentSource | None = None,
         photo: PhotoSource | None = None,
         crop: Box | None = None,
+        angle: float = 0.0,
         tune: bool = False,
         truncation: float = DEFAULT_TRUNCATION,
         label: int | None = None,
         sliders: str | None = None,
     ) -> None:
-        """Begin with a seed, a latent (see `open_latent`) or a photo (see `open_photo` for `crop` and `tune`).
+        """Begin with a seed, a latent (see `open_latent`) or a photo (see `open_photo` for `crop`, `angle` and `tune`).
 
         `label` is the class of a conditional model, by default the first.
         """
         _check_model(model)
         if latent is not None and photo is not None:
             raise PosableError("Give a latent or a photo, not both.")
-        if photo is None and (crop is not None or tune):
-            raise PosableError("crop and tune belong to a photo. Give photo= too.")
+        if photo is None and (crop is not None or angle or tune):
+            raise PosableError("crop, angle and tune belong to a photo. Give photo= too.")
         seed = check_seed(seed)
         label = 0 if label is None and model.classes else label
         first = seeds.first_edit(model, Seeds(seed, seed, truncation, label))
         self._attach(Session(model, History([first]), check_source(sliders, model.generator), seed))
         if photo is not None:
-            self._fit(self.begin_photo(photo, crop, tune=tune))
+            self._fit(self.begin_photo(photo, crop, angle=angle, tune=tune))
         elif latent is not None:
             self.open_latent(latent)
         if photo is not None or latent is not None:
@@ -150,36 +152,51 @@ class Editor:
         self.commit()
         if isinstance(latent, str | os.PathLike):
             self.session.inputs |= {digest_of(Path(latent).expanduser())}
-        self.gestures.apply(edit_of(values, self.session.edit.seeds))
+        self.gestures.apply(edit_of(values, self.session.edit))
 
     # Photos
 
-    def open_photo(self, photo: PhotoSource | Photo, crop: Box | None = None, *, tune: bool = False) -> None:
+    def open_photo(
+        self, photo: PhotoSource | Photo, crop: Box | None = None, *, angle: float = 0.0, tune: bool = False
+    ) -> None:
         """Fit the model to a photo, within `crop` or else where it finds its subject.
 
+        `angle` turns that crop about its centre, in degrees anticlockwise.
         With `tune`, a private copy of the model then learns the photo.
         """
-        self._fit(self.begin_photo(photo, crop, tune=tune))
+        self._fit(self.begin_photo(photo, crop, angle=angle, tune=tune))
 
-    def begin_photo(self, photo: PhotoSource | Photo, crop: Box | None = None, *, tune: bool = False) -> Fitting:
+    def begin_photo(
+        self, photo: PhotoSource | Photo, crop: Box | None = None, *, angle: float = 0.0, tune: bool = False
+    ) -> Fitting:
         """Begin what `open_photo` does, and return the fit for the caller to take step by step."""
-        return self.gestures.begin_photo(photo, crop, tune=tune)
+        return self.gestures.begin_photo(photo, crop, angle, tune=tune)
 
     @property
     def crop(self) -> Frame | None:
-        """The part of the photo that the model sees. Setting it fits the untouched photo again."""
+        """The part of the photo that the model sees, before it is turned. Setting it fits the untouched photo again."""
         inversion = self.session.edit.inversion
-        return inversion.frame if inversion else None
+        return inversion.crop.frame if inversion else None
 
     @crop.setter
     def crop(self, box: Box | None) -> None:
         if (inversion := self.session.edit.inversion) is None:
             raise PosableError("Only a photo has a crop. Open one first.")
-        self.open_photo(inversion.photo, box, tune=inversion.stage == "tuning")
+        self.open_photo(inversion.photo, box, angle=inversion.crop.angle, tune=inversion.stage == "tuning")
+
+    @property
+    def subjects(self) -> list[Subject]:
+        """Each subject that was found in the photo, from the most prominent."""
+        edit = self.session.edit
+        return [Subject(*crop, is_selected=each is edit) for crop, each in subjects_of(edit)]
+
+    def select(self, point: Point) -> None:
+        """Go on with the photo's subject at this point, as a step of the history. The others keep their edits."""
+        self._fit(self.gestures.select(point))
 
     @property
     def reconstruction(self) -> Image.Image | None:
-        """The model's own picture of the crop, before any edit."""
+        """The model's own picture of the crop, upright and before any edit."""
         return self.display.reconstruction()
 
     @property
@@ -223,6 +240,7 @@ class Editor:
             pairs = [(point, target) for point, target in moves]
         except (TypeError, ValueError) as error:
             raise PosableError("Give the moves as a list of ((x, y), (target x, target y)).") from error
+        self._fit(self.gestures.select_for([point for point, _ in pairs]))
         points, pinned = self.session.viewport.held([point for point, _ in pairs], pins)
         targets = self.session.viewport.normalize([target for _, target in pairs], "target")
         goal = Goal(points, targets, pinned, self.session.mask, checked_zoom(zoom))
@@ -233,6 +251,7 @@ class Editor:
 
         To enlarge only the point's surroundings, give `drag` a `zoom`.
         """
+        self._fit(self.gestures.select_for([point]))
         return self._land(self.gestures.begin_zoom(checked_zoom(factor), pins, method, point))
 
     def transform(
@@ -247,10 +266,12 @@ class Editor:
         method: str = "auto",
     ) -> DragResult:
         """Move, scale and turn (degrees, anticlockwise) what is in a box. With `only`, the rest stays as it is."""
+        self._fit(self.gestures.select_for(checked_box(box, self.size).tolist()))
         return self._land(self.gestures.begin_transform(box, Similarity(move, scale, angle), only, pins, method))
 
     def begin_drag(self, points: Sequence[Point], pins: Sequence[Point] = (), method: str = "auto") -> Drag:
         """Take hold of points whose targets are not known yet."""
+        self._fit(self.gestures.select_for(points))
         return self.gestures.begin_drag(points, pins, method)
 
     @property
@@ -523,7 +544,9 @@ class Editor:
         self.commit()
         return drag.result
 
-    def _fit(self, fitting: Fitting) -> None:
+    def _fit(self, fitting: Fitting | None) -> None:
+        if fitting is None:
+            return
         try:
             while not fitting.ended:
                 fitting.step()

@@ -8,7 +8,11 @@ import posable
 from posable.core.card import Card
 from posable.models.generators.stylegan.config import MappingConfig, StyleGAN2Config
 from posable.models.generators.stylegan.stylegan2 import StyleGAN2
-from posable.photo.sketched_fit import SketchedDrawing
+from posable.photo.likeness import Likeness
+from posable.photo.quick_drawing import QuickDrawing
+from posable.photo.source import open_photo
+from posable.subject.crop import Crop
+from posable.subject.frame import Frame
 
 
 def small_stylegan(seed):
@@ -28,7 +32,7 @@ def test_a_sketched_fit_needs_no_gradient_of_an_antialiased_resize():
 
     generator = small_stylegan(0).generator
     latent = generator.mean_latent().requires_grad_()
-    loss = SketchedDrawing(generator, torch.zeros(1, 3, 12, 12))(latent).square().sum()
+    loss = Likeness(generator, open_photo(draw_picture(0)), Crop(Frame(0, 0, 12, 12)))(QuickDrawing(generator)(latent))
     with Recording():
         loss.backward()
     assert latent.grad.any()

@@ -13,11 +13,9 @@ from PIL import Image, ImageOps
 from support import CAT_BOX, difference, draw_picture, locate_patch, tiny_model
 
 import posable
-from posable.photo.change import Change
-from posable.photo.compositing import composite
 from posable.photo.finding import find_subjects
 from posable.photo.source import open_photo
-from posable.subject.frame import Frame, checked_frame, cut
+from posable.subject.frame import Frame, checked_frame
 
 TINY = tiny_model()
 EYE = np.array([420, 190])
@@ -41,6 +39,10 @@ def grain(image, point):
     ].mean()
 
 
+def seen(editor):
+    return Image.fromarray(editor.session.viewport.crop.cut(np.asarray(editor.image), (128, 128)))
+
+
 def changed(before, after):
     return (np.asarray(before) != np.asarray(after)).any(2)
 
@@ -49,7 +51,7 @@ def test_it_finds_the_cat_and_with_no_edit_is_the_photo(editor, photo):
     assert editor.crop.centre == pytest.approx(Frame(*CAT_BOX).centre, abs=15)
     assert 256 <= editor.crop.extent[0] < 320  # it leaves some room
     assert editor.image == posable.read_image(photo)
-    wanted, average = editor.image.crop(editor.crop).resize((128, 128)), posable.Editor(editor.model, truncation=0)
+    wanted, average = seen(editor), posable.Editor(editor.model, truncation=0)
     assert difference(editor.reconstruction, wanted) < 0.7 * difference(average.image, wanted)
     assert not editor.can_undo
     assert not editor.session.edit.inversion.is_poor
@@ -105,7 +107,7 @@ def test_tuning_fits_better_and_touches_only_its_own_copy(cats, photo, fitted):
     while not fitting.ended:
         fitting.step()
         if fitting.progress == 1:
-            stages[fitting.stage] = difference(editor.reconstruction, editor.image.crop(editor.crop).resize((128, 128)))
+            stages[fitting.stage] = difference(editor.reconstruction, seen(editor))
     assert stages["encoder"] > stages["latent"] > 1.5 * stages["tuning"]
     torch.testing.assert_close(cats.generator.state_dict(), weights, atol=0, rtol=0)
     editor.undo()
@@ -222,17 +224,6 @@ def test_a_pose_or_a_look_can_come_from_a_photo(cats, photo):
     assert torch.equal(editor.latent[:, geometry], before[:, geometry])
     assert editor.size == cats.size
     assert difference(editor.image, source) < 0.8 * distance
-
-
-@given(st.floats(-30, 60), st.floats(-30, 40), st.floats(60, 120), st.integers(-2, 2), st.integers(-2, 2))
-def test_an_even_flow_shifts_the_crop_by_just_that_much(left, top, side, across, down):
-    pixels, side = np.random.default_rng(0).integers(0, 256, (100, 120, 3), np.uint8), 16 * round(side / 16)
-    frame = checked_frame((left, top, left + side, top + side), (120, 100), (16, 16))
-    assert cut(pixels, frame, (16, 16)).shape == (16, 16, 3)
-    change = Change(np.full((16, 16, 2), (across, down), np.float32), np.zeros((16, 16, 1), np.float32))
-    x, y = frame.centre.clip((16, 16), (103, 83)).astype(int)
-    expected = pixels[y + down * side // 16, x + across * side // 16]
-    assert np.array_equal(composite(pixels, frame, change)[y, x], expected)
 
 
 @given(st.integers(16, 2600), st.integers(16, 1300))

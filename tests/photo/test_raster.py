@@ -6,17 +6,12 @@ import struct
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageCms, PngImagePlugin
 from support import CAT_BOX, SHARED, difference, needs_shared, tiny_model
 
 import posable
 from posable.core.pictures import on_white
-from posable.photo.change import Change
-from posable.photo.compositing import composite
 from posable.photo.raster import Raster
-from posable.subject.frame import Frame
 
 TINY = tiny_model()
 
@@ -88,18 +83,6 @@ def test_an_edit_of_a_wide_gamut_photo_looks_as_it_did_in_the_editor_and_stays_w
     result = stored(tmp_path / "out.png")[..., ::-1]
     assert tuple(result[340, 450]) == green
     assert np.array_equal(result[:, :200], values[:, :200])
-
-
-@given(st.floats(-3, 3), st.floats(-3, 3), st.sampled_from([np.uint8, np.uint16]), st.booleans())
-def test_alpha_moves_with_the_colours_and_hidden_colour_leaves_no_fringe(across, down, dtype, fast):
-    white = np.iinfo(dtype).max
-    pixels = np.full((64, 64, 4), (0, white, 0, 0), dtype)
-    pixels[24:40, 24:40] = (white, 0, 0, white)
-    change = Change(np.full((16, 16, 2), (across, down), np.float32), np.zeros((16, 16, 3), np.float32))
-    moved = composite(pixels, Frame(0, 0, 64, 64), change, fast=fast)
-    rows, columns = np.nonzero(moved[..., 3] > white / 2)
-    assert (columns.mean(), rows.mean()) == pytest.approx((31.5 - 4 * across, 31.5 - 4 * down), abs=0.6)
-    assert (moved[moved[..., 3] > 0][:, :3] == (white, 0, 0)).all()
 
 
 @needs_shared

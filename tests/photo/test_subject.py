@@ -12,13 +12,16 @@ from PIL import Image
 from support import difference, draw_picture, locate_patch, tiny_model
 
 import posable
+from posable.edit.renderer import Renderer
 from posable.perception.colours import lab_of
 from posable.photo import inversion
 from posable.photo.change import Change
 from posable.photo.compositing import composite
+from posable.photo.paste_back import PasteBack
 from posable.photo.recolouring import Recolourer, colour_change
-from posable.photo.surroundings import confined, distances_from, extended, held_at_edges
+from posable.photo.source import Photo
 from posable.pose.main_motions import typical_pose
+from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
 
@@ -38,7 +41,7 @@ def fitted(cats):
     cat = Image.new("RGB", (320, 280))
     cat.paste(posable.Editor(cats, seed=11).image.resize((192, 192)), CROP[:2])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(inversion, "_LATENT_STEPS", 6)
+        patch.setattr(inversion, "_STEPS", 6)
         photo = Image.fromarray(np.where(HEAD[..., None], cat, scene).astype(np.uint8))
         return posable.Editor(cats, photo=photo, crop=CROP)
 
@@ -158,14 +161,15 @@ def test_what_the_fit_missed_does_not_become_colour():
 
 @pytest.mark.parametrize("move", [(-9, 0), (9, 0), (0, -9), (0, 9)])
 def test_nothing_is_mirrored_or_smeared_in_at_an_edge(move):
-    frame = Frame(0, 0, 128, 128)
-    change = extended(
-        Change(np.full((64, 64, 2), move, np.float32), np.zeros((64, 64, 3), np.float32)), frame, (128, 128)
-    )
-    change = confined(change, distances_from(Field.around(np.full((64, 64), 255, np.uint8)), change))
     axis = int(move[0] != 0)
     places = np.dstack([np.indices((128, 128))[axis] * 500] * 3).astype(np.uint16)
-    sources = composite(places, frame, held_at_edges(change, frame, (128, 128)), fast=True)[..., 0] / 500
+    crop, generator = Crop(Frame(0, 0, 128, 128)), TINY.generator
+    latent = generator.mean_latent()
+    fit = inversion.Inversion(Photo((places // 257).astype(np.uint8)), crop, generator, latent, "latent", 0)
+    paste_back = PasteBack(fit, None, Renderer(generator))
+    flow = paste_back.held_at_edges(np.full((256, 256, 2), move, np.float32) / 64)
+    change = Change(paste_back.layers, Field(flow, paste_back.layers.head.box))
+    sources = composite(places, crop, change, fast=True)[..., 0] / 500
     line = sources[64] if axis else sources[:, 64]
     line = line if sum(move) < 0 else 127 - line[::-1]
     assert line[64] == pytest.approx(64 - 18, abs=0.5)

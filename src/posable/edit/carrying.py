@@ -3,27 +3,24 @@
 import numpy as np
 from PIL import Image
 
-from posable.core.sizes import Point, Size
+from posable.core.sizes import Point, fitted_size
 from posable.edit.session.marks import Marks
 from posable.edit.viewport import Viewport
-from posable.perception.flow import dis_flow, sample
+from posable.perception.flow import WORKING_SIZE, dis_flow, sample
 
 
 def carried(marks: Marks, before: Image.Image, after: Image.Image, viewport: Viewport, held: np.ndarray) -> Marks:
     """Move marks by the flow between two of the editor's images, at any scale. Pins at the `held` pixels stay."""
-    frame = viewport.frame
-    flow = dis_flow(before.crop(_box(viewport, before.size)), after.crop(_box(viewport, after.size)))
+    crop = viewport.crop
+    size = fitted_size(viewport.picture, 2 * WORKING_SIZE)
+    first, second = (crop.scaled(viewport.size, each.size).cut(np.asarray(each), size) for each in (before, after))
+    flow = dis_flow(Image.fromarray(first), Image.fromarray(second))
 
     def moved(point: Point, like: Point) -> Point:
-        at = (np.array([like]) - frame.corner) / viewport.side
-        is_in_frame = np.allclose(at, at.clip(0, frame.extent / viewport.side))
-        x, y = (point + is_in_frame * sample(flow, at)[0] * viewport.side).clip(0, viewport.size).round(2).tolist()
+        at = crop.normalised(np.array([like]))
+        move = viewport.is_in_crop(at)[0] * crop.matrix[:, :2] @ sample(flow, at)[0]
+        x, y = (point + move).clip(0, viewport.size).round(2).tolist()
         return x, y
 
     pins = tuple(pin if np.isclose(held, pin).all(1).any() else moved(pin, pin) for pin in marks.pins)
     return Marks(pins, tuple((moved(tail, tail), moved(head, tail)) for tail, head in marks.arrows))
-
-
-def _box(viewport: Viewport, size: Size) -> tuple[int, int, int, int]:
-    left, top, right, bottom = map(round, viewport.frame.scaled(viewport.size, size))
-    return left, top, max(right, left + 1), max(bottom, top + 1)

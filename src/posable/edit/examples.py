@@ -21,13 +21,14 @@ from posable.core.model import Model
 from posable.core.pictures import on_white, without_alpha
 from posable.core.sizes import fitted_size
 from posable.edit.picture_sets import Pictures, Reader, opened_pictures
+from posable.photo.descent import Offsets, descend
 from posable.photo.features import resnet_for, to_picture
 from posable.photo.finding import find_subjects
-from posable.photo.inversion import Offsets, descend, invert
+from posable.photo.inversion import invert
 from posable.photo.source import Photo
 from posable.pose.cost import is_large
 from posable.pose.sliders import Slider, added_slider
-from posable.subject.frame import Frame, cut
+from posable.subject.crop import Crop
 
 MAX_EXAMPLES = 500  # in each set
 
@@ -74,7 +75,7 @@ def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Itera
         yield _progress("inverting", 0 if progress.stage == "encoder" else progress.fraction)
     fitted = progress.finished
     assert fitted is not None
-    wanted = yield from _mean_difference(model, *sets, fitted.frame)
+    wanted = yield from _mean_difference(model, *sets, fitted.crop)
     kind, change = yield from _matching_change(model.generator, fitted.latent, wanted)
     yield SliderProgress(
         1, added_slider("examples", title, kind, change / _UNITS_BETWEEN_SETS), _left_out(title, problems)
@@ -110,14 +111,14 @@ def _features(generator: Generator, picture: Tensor) -> list[Tensor]:
 
 @torch.no_grad()
 def _mean_difference(
-    model: Model, lows: Sequence[np.ndarray], highs: Sequence[np.ndarray], frame: Frame
+    model: Model, lows: Sequence[np.ndarray], highs: Sequence[np.ndarray], part: Crop
 ) -> Steps[SliderProgress, None, list[Tensor]]:
-    """Return the second set's mean features minus the first's, within a frame of their crops."""
+    """Return the second set's mean features minus the first's, within a part of their crops."""
     generator = model.generator
     weights = [-1 / len(lows)] * len(lows) + [1 / len(highs)] * len(highs)
     totals: list[Tensor] = []
     for count, (crop, weight) in enumerate(zip((*lows, *highs), weights, strict=True), 1):
-        picture = to_picture(cut(crop, frame, fitted_size(model.size, _SIDE)), generator.channels, generator.device)
+        picture = to_picture(part.cut(crop, fitted_size(model.size, _SIDE)), generator.channels, generator.device)
         terms = [weight * layer for layer in _features(generator, picture)]
         totals = [total + term for total, term in zip(totals, terms, strict=True)] if totals else terms
         yield _progress("averaging", count / len(weights))
@@ -158,8 +159,8 @@ def _matching_change(
         return shortfall(offsets.change()) + offsets.cost(_PRIOR_WEIGHTS)
 
     lr, steps = (_LARGE_LR, _LARGE_STEPS) if is_large(generator) else (_LR, _STEPS)
-    for progress in descend("latent", loss, offsets.weights, lr, steps):
-        yield _progress("matching", progress.fraction)
+    for done in descend(loss, offsets.weights, lr, steps):
+        yield _progress("matching", done)
     with torch.no_grad():
         halves = {kind: offsets.change() * generator.columns_of(kind) for kind in KINDS if generator.slots_of(kind)}
         kind = min(halves, key=lambda each: float(shortfall(halves[each])))

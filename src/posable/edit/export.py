@@ -14,7 +14,7 @@ from posable.edit.display import Display
 from posable.photo.change import Change
 from posable.photo.compositing import composite
 from posable.photo.raster import Raster
-from posable.subject.frame import Frame
+from posable.subject.crop import Crop
 
 PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
@@ -36,20 +36,22 @@ def picture_encoder(display: Display, kind: str) -> Callable[[], bytes]:
     if (inversion := edit.inversion) is None:
         raster = Raster(np.atleast_3d(np.asarray(display.image())))
         return lambda: encode(raster)
-    change = display.renderer.change(edit)
+    changes = [(crop, change) for crop, change in display.renderer.changes(edit) if not change.is_nothing]
 
     def encode_photo() -> bytes:
         raster = inversion.photo.raster
-        return encode(raster if change.is_nothing else _edited(raster, inversion.frame, change))
+        for crop, change in changes:
+            raster = _edited(raster, crop, change)
+        return encode(raster)
 
     return encode_photo
 
 
-def _edited(raster: Raster, frame: Frame, change: Change) -> Raster:
+def _edited(raster: Raster, crop: Crop, change: Change) -> Raster:
     """Composite a change into a photo. A grey one stays grey, with its profile, unless the change adds colour."""
     channels = raster.values.shape[2]
     if channels < 3 and not change.adds_colour:
-        moved = composite(Raster(raster.values).in_colour().values, frame, change)
+        moved = composite(Raster(raster.values).in_colour().values, crop, change)
         return replace(raster, values=moved[..., [0, 3][:channels]])
     raster = raster.in_colour()
-    return replace(raster, values=composite(raster.values, frame, change, profile=raster.profile))
+    return replace(raster, values=composite(raster.values, crop, change, profile=raster.profile))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
 
 import numpy as np
 from PIL import Image
@@ -13,26 +12,29 @@ from posable.core.generator import Kind
 from posable.core.sizes import Box, Point
 from posable.edit import seeds
 from posable.edit.carrying import carried
+from posable.edit.choosing import others_beside, subject_at
 from posable.edit.display import Display
 from posable.edit.drag.gesture import Drag, check_method
 from posable.edit.drag.goal import Goal
 from posable.edit.drag.regions import Similarity, region_goal
 from posable.edit.layering import drawn_for
-from posable.edit.points import checked_number
+from posable.edit.points import checked, checked_number
 from posable.edit.session.marks import MarkHistory
 from posable.edit.session.session import Session
 from posable.edit.sliders import checked_value, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
+from posable.photo.finding import find_subject_at
 from posable.photo.fitting import POOR_SOURCE, Fitting
-from posable.photo.inversion import Inversion, invert
-from posable.photo.segmentation import find_subject
+from posable.photo.inversion import MAX_SUBJECTS, Inversion, invert
+from posable.photo.opening import open_subject
 from posable.photo.source import Photo, PhotoSource, open_photo
 from posable.pose.angles import Angles
 from posable.pose.cost import is_large
 from posable.pose.main_motions import typical_pose
 from posable.pose.rotation import rotated
 from posable.pose.space import pose_space
-from posable.subject.frame import checked_frame
+from posable.subject.crop import Crop, checked_crop
+from posable.subject.frame import Frame
 
 _ROTATING = "Rotate"
 _MOST_DEGREES = 180
@@ -107,7 +109,8 @@ class GestureController:
         places = np.array([(0, 0), picture]) if mask is None else np.argwhere(mask.painted)[:, ::-1]
         part = _ZOOMED_PART if about is None else _ZOOMED_CORE
         corners = (places.min(0) + part * np.ptp(places, axis=0)) / max(picture)
-        box = viewport.to_pixels(corners).clip(0, viewport.size).ravel().tolist()
+        upright = Frame.around(viewport.to_pixels(corners.mean(0)), np.ptp(corners, axis=0) * viewport.side)
+        box = np.reshape(upright, (2, 2)).clip(0, viewport.size).ravel().tolist()
         goal = region_goal(box, Similarity((0, 0), factor, 0), (), viewport, mask, only=False)
         if about is not None:
             still, _ = viewport.held([about], ())
@@ -128,22 +131,63 @@ class GestureController:
         self.active = Drag(model, self._display.renderer, scope, goal, method, self._show)
         return self.active
 
-    def begin_photo(self, photo: PhotoSource | Photo, crop: Box | None = None, *, tune: bool = False) -> Fitting:
+    def begin_photo(
+        self, photo: PhotoSource | Photo, crop: Box | None = None, angle: float = 0.0, *, tune: bool = False
+    ) -> Fitting:
         """Begin to fit the model to a photo, which then becomes the picture."""
-        session = self._session
         opened = self._open(photo)
-        frame = None if crop is None else checked_frame(crop, opened.size, session.model.size)
-        self.commit()
-        unseeded = session.edit.seeds._replace(pose=None, look=None)
-        action = "Crop" if session.edit.inversion and session.edit.inversion.photo is opened else "Photo"
+        checked = None if crop is None else checked_crop(crop, angle, opened.size, self._session.model.size)
+        return self._begin_fit(opened, checked, "Crop" if self._session.edit.photo is opened else "Photo", tune=tune)
 
-        subject_in = cache(partial(find_subject, session.model.generator, opened))
+    def select(self, point: Point) -> Fitting | None:
+        """Select the photo's subject at a point. Return the fit that this begins, if that subject has none yet."""
+        session = self._session
+        if session.edit.inversion is None:
+            raise PosableError("Only a photo has subjects to choose from. Open one first.")
+        ((x, y),) = checked([point], "point", session.viewport.size)
+        if subject_at(session.edit, point):
+            return self.select_for([point])
+        inversion = session.edit.inversion
+        if (found := find_subject_at(session.model.generator, inversion.photo, (x, y))) is None:
+            raise PosableError(f"No subject was found at ({x:g}, {y:g}). To edit one there, put the crop on it.")
+        return self._begin_fit(inversion.photo, found.crop, "Select", tune=bool(inversion.tuned), is_found=True)
+
+    def select_for(self, points: Sequence[Point]) -> Fitting | None:
+        """Select the subject that a gesture's points are on, as `select` does, unless they are on none."""
+        session = self._session
+        inversion = session.edit.inversion
+        if inversion is None or not len(pixels := checked(points, "dragged point", session.viewport.size)):
+            return None
+        crop, edit = subject_at(session.edit, pixels.mean(0)) or (inversion.crop, None)
+        if crop is inversion.crop:
+            return None
+        if edit is None:
+            return self._begin_fit(inversion.photo, crop, "Select", tune=bool(inversion.tuned), is_found=True)
+        self.commit()
+        self.apply(session.edit.selecting(edit))
+        return None
+
+    def _begin_fit(
+        self, photo: Photo, crop: Crop | None, action: str, *, tune: bool, is_found: bool = False
+    ) -> Fitting:
+        session = self._session
+        if session.edit.photo is photo and len(session.edit.others) + 1 >= MAX_SUBJECTS:
+            raise PosableError(
+                f"At most {MAX_SUBJECTS} subjects of one photo can be edited. Save it, and open the result."
+            )
+        self.commit()
+        before = session.edit
+        same_photo = before.inversion if before.photo is photo else None
+        unseeded = before.seeds._replace(pose=None, look=None)
 
         def show(inversion: Inversion) -> None:
-            inversion = replace(inversion, subject=subject_in(inversion.frame))
-            self._show(Edit(inversion.latent, inversion.latent, unseeded, inversion=inversion, action=action))
+            others = others_beside(before, inversion.crop) if same_photo else ()
+            self._show(
+                Edit(inversion.latent, inversion.latent, unseeded, inversion=inversion, action=action, others=others)
+            )
 
-        self.active = Fitting(invert(session.model, opened, frame, tune=tune), show)
+        found = same_photo.found if same_photo else ()
+        self.active = Fitting(open_subject(session.model, photo, crop, found, is_found=is_found, tune=tune), show)
         return self.active
 
     def begin_borrowing(self, kind: Kind, photo: PhotoSource | Photo) -> Fitting:
@@ -222,7 +266,9 @@ class GestureController:
         if not history.has_draft or (len(shown.pins) <= len(held) and not shown.arrows):
             return
         marks = history.marks[step].shown._replace(mask=None)
-        if _has_moved(step, history.current, self._session.model.generator.columns_of("geometry")):
+        if step.inversion is history.current.inversion and _has_moved(
+            step, history.current, self._session.model.generator.columns_of("geometry")
+        ):
             if self._unmoved is None or self._unmoved[0] is not step:
                 self._unmoved = step, self._display.renderer.for_edit(step).image(step, preview=True)
             now = self._display.sketch(self.sketch_latent) or self._display.preview()

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from posable.core.generator import Generator
-from posable.edit.state import Edit, Seeds
+from posable.edit.state import Edit
 
 LATENTS = {".npz": "NPZ", ".npy": "NPY", ".pt": "PT"}
 
@@ -20,9 +21,14 @@ _WRITERS: dict[str, Callable[[IO[bytes], str, np.ndarray], None]] = {
 }
 
 
-def edit_of(latent: Tensor, seeds: Seeds) -> Edit:
-    """Return the untouched picture of a latent. `seeds` gives the truncation and the class of later seeds."""
-    return Edit(latent, latent, seeds._replace(pose=None, look=None), action="Latent")
+def edit_of(latent: Tensor, before: Edit) -> Edit:
+    """Return the picture of a latent. A photo stays open, and its subject takes the latent's pose and look."""
+    seeds = before.seeds._replace(pose=None, look=None)
+    if before.inversion is None:
+        return Edit(latent, latent, seeds, action="Latent")
+    fitted = before.inversion.latent
+    fresh = Edit(latent, fitted, seeds, inversion=before.inversion, action="Latent")
+    return replace(fresh, subject=before.subject, others=before.others)
 
 
 def latent_bytes(generator: Generator, latent: Tensor, kind: str) -> bytes:

@@ -1,6 +1,6 @@
 """The looks of one photo's subject, from the generator's pictures of them in the photo's own pose."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from posable.edit.state import Edit
-from posable.perception.flow import warped
-from posable.photo.change import smoothstep
 from posable.photo.inversion import Inversion
+from posable.photo.maps import smoothstep
 from posable.photo.recolouring import COEFFICIENTS, Recolourer
 from posable.photo.segmentation import drawn_subject, on_white
 from posable.photo.subject_probe import probe_for
-from posable.photo.surroundings import MARGIN
 from posable.pose.drawing import PictureCache
 from posable.subject.fields import Field
 from posable.subject.frame import cut
+
+MARGIN = 0.35
 
 
 class Looks:
@@ -29,15 +29,15 @@ class Looks:
         self._generator = inversion.untuned
         self._geometry = inversion.untuned.columns_of("geometry")
         self._draw = draw
-        pixels = on_white(cut(inversion.photo.pixels, subject.box_in(inversion.frame), subject.size))
+        pixels = on_white(cut(inversion.photo.pixels, subject.box_in(inversion.crop.frame), subject.size))
         self._recolourer = Recolourer(pixels, subject, probe_for(self._generator).hues.cpu().numpy())
         self._own = self._colours(self._fitted)
-        self._reach = _reach(subject, inversion.frame.extent / inversion.frame.extent.max())
+        self._reach = _reach(subject, inversion.crop.frame.extent / inversion.crop.frame.extent.max())
         self._whole = PictureCache(partial(self._coefficients, keeps_accents=True))
         # Whoever paints a mask over the eyes wants them to change.
         self._masked = PictureCache(partial(self._coefficients, keeps_accents=False))
 
-    def recolouring(self, edit: Edit, flow: np.ndarray, weights: Sequence[np.ndarray]) -> Field:
+    def recolouring(self, edit: Edit, carry: Callable[[Field], np.ndarray], weights: Sequence[np.ndarray]) -> Field:
         """Return the coefficients of an edit's look, given its flow on the subject's cells and its layers' weights."""
         subject = self.subject
 
@@ -45,10 +45,12 @@ class Looks:
             return cache(self._fitted.where(self._geometry, edit.latent + offset)).numpy()
 
         with self._whole.drawing_edit(), self._masked.drawing_edit():
-            result = warped(look(self._whole, 0), flow)
+            result = carry(Field(look(self._whole, 0), subject.box)).copy()
             for layer, mask in zip(edit.layers, weights, strict=True):
                 if ((layer.after - layer.before) * ~self._geometry).any():
-                    change = warped(look(self._masked, layer.after) - look(self._masked, layer.before), flow)
+                    change = carry(
+                        Field(look(self._masked, layer.after) - look(self._masked, layer.before), subject.box)
+                    )
                     result += Field.around(mask).on(subject.box, subject.size)[..., None] * change
         return Field(result, subject.box)
 

@@ -15,7 +15,6 @@ from posable.core.sizes import Box
 from posable.edit.points import checked_box
 from posable.edit.viewport import Viewport
 from posable.perception.flow import sample
-from posable.subject.frame import cut
 
 FEATHER = 0.04
 _RIM_POINTS = 16
@@ -105,13 +104,14 @@ def mask_on(viewport: Viewport, painted: np.ndarray) -> Mask:
         raise PosableError("The mask is empty: its white part is what may change. For no mask, give None.")
     if viewport == Viewport.of(None, viewport.picture):
         return Mask(painted)
-    # Enlarging a change spreads it by two of the generator's pixels, and past the frame if it touches its edge.
-    inside = cut(painted.astype(np.uint8) * 255, viewport.frame, viewport.picture) > 250
-    left, top, right, bottom = viewport.frame
-    inside[:, 0] &= left < 0.5
-    inside[0] &= top < 0.5
-    inside[:, -1] &= right > viewport.size[0] - 0.5
-    inside[-1] &= bottom > viewport.size[1] - 0.5
+    # Enlarging a change spreads it by two of the generator's pixels, and past the crop if it touches its edge.
+    inside = viewport.crop.cut(painted.astype(np.uint8) * 255, viewport.picture) > 250
+    left, top, right, bottom = viewport.crop.frame
+    is_upright = not viewport.crop.angle
+    inside[:, 0] &= is_upright and left < 0.5
+    inside[0] &= is_upright and top < 0.5
+    inside[:, -1] &= is_upright and right > viewport.size[0] - 0.5
+    inside[-1] &= is_upright and bottom > viewport.size[1] - 0.5
     inside = cv2.erode(inside.astype(np.uint8), np.ones((5, 5))).astype(bool)
     if not inside.any():
         raise PosableError("The mask is too thin for the model to see, or outside the crop. Paint a larger one.")

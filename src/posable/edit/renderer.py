@@ -1,5 +1,7 @@
 """Turning an edit into an image: its layers are blended, and the result is composited into its photo."""
 
+from weakref import proxy
+
 import torch
 from PIL import Image
 from torch import Tensor
@@ -7,7 +9,7 @@ from torch import Tensor
 from posable.core.generator import Generator
 from posable.core.pictures import to_images
 from posable.edit.layering import drawn_for, layer_weights, layered
-from posable.edit.photo_changes import PasteBack, pose_of
+from posable.edit.photo_changes import PhotoChanges, pose_of
 from posable.edit.state import Edit
 from posable.photo.change import Change
 from posable.photo.compositing import composite
@@ -15,6 +17,7 @@ from posable.pose.cost import sketch_size
 from posable.pose.drawing import PictureCache, StageRunner
 from posable.pose.field import warped_picture
 from posable.pose.sketch import Sketcher, without_grid
+from posable.subject.crop import Crop
 
 
 class Renderer:
@@ -29,7 +32,8 @@ class Renderer:
         self.picture = PictureCache(runner.picture)
         self.features = runner.features
         self._sketches: tuple[Tensor, PictureCache] | None = None
-        self._paste_back: PasteBack | None = None
+        self._changes: PhotoChanges | None = None
+        self._others: dict[Edit, Change] = {}
 
     def for_edit(self, edit: Edit) -> "Renderer":
         """Return the renderer whose generator draws this edit, which may be this one."""
@@ -66,12 +70,33 @@ class Renderer:
         photo = edit.inversion.photo
         pixels = photo.preview if preview else photo.pixels
         size = pixels.shape[1], pixels.shape[0]
-        frame = edit.inversion.frame.scaled(photo.size, size)
-        return Image.fromarray(composite(pixels, frame, self.change(edit, sketch), fast=size != photo.size))
+        for crop, change in self.changes(edit, sketch):
+            pixels = composite(pixels, crop.scaled(photo.size, size), change, fast=size != photo.size)
+        return Image.fromarray(pixels)
+
+    def changes(self, edit: Edit, sketch: PictureCache | None = None) -> list[tuple[Crop, Change]]:
+        """Return what an edit does to each subject of its photo, in the order of composing."""
+        plain = self._untuned or self
+        kept = {each: plain._others.get(each) or self._change_aside(each) for each in edit.others}
+        plain._others = kept
+        return [
+            (each.inversion.crop, kept.get(each) or self.change(edit, sketch)) for each in edit.parts if each.inversion
+        ]
+
+    def _change_aside(self, edit: Edit) -> Change:
+        """Work out a change with a renderer of its own, so that this one keeps what it has for the selected subject."""
+        renderer = Renderer((self._untuned or self).generator).for_edit(edit)
+        return renderer.change(edit)
 
     def change(self, edit: Edit, sketch: PictureCache | None = None) -> Change:
-        """Return the motion and the colour by which an edit of a photo differs from the photo."""
+        """Return what an edit does to the selected subject of its photo."""
+        return self.changes_for(edit).change(edit, sketch)
+
+    def changes_for(self, edit: Edit) -> PhotoChanges:
+        """Return what works out the changes to an edit's photo."""
         assert edit.inversion is not None
-        if self._paste_back is None or self._paste_back.inversion is not edit.inversion:
-            self._paste_back = PasteBack(edit.inversion, self.picture, (self._untuned or self).picture)
-        return self._paste_back.change(edit, sketch)
+        if self._changes is None or not self._changes.is_for(edit):
+            self._changes = PhotoChanges(
+                edit.inversion, edit.shown_subject, proxy(self), (self._untuned or self).picture
+            )
+        return self._changes

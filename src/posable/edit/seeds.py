@@ -42,7 +42,7 @@ def redrawn(
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))
         seeds = edit.seeds._replace(pose=pose, look=look)
         whole = replace(whole, latent=whole.latent + _straddling(bank, edit, kinds, columns))
-        whole = replace(whole, inversion=None, subject=None) if kinds == KINDS else whole
+        whole = replace(whole, inversion=None, subject=None, others=()) if kinds == KINDS else whole
         return replace(whole, seeds=seeds, action=action)
     scope = Scope(edit.undone_within(mask, lambda layer: layer.without_kinds(kinds, columns)), mask, action)
     old, new = (unmasked_values(bank, each) for each in (edit, whole))

@@ -85,7 +85,22 @@ class Edit:
     subject: Field | None = None  # the mask of the photo's subject, if the user has corrected it
     origin: Tensor | None = None  # what `seeded` would be without a new pose or look; None if neither was taken
     pose_field: Tensor = NO_FIELD  # of a generator that has none in its latent
+    others: tuple["Edit", ...] = ()  # the edits of the photo's other subjects
     id: str = field(default_factory=new_id, init=False)
+
+    @property
+    def parts(self) -> list["Edit"]:
+        """This edit and the others of its photo, in an order that does not depend on which is selected."""
+        return sorted((self, *self.others), key=lambda each: each.inversion.crop if each.inversion else ())
+
+    def alone(self) -> "Edit":
+        """Return the edit of the selected subject, without the others."""
+        return replace(self, others=()) if self.others else self
+
+    def selecting(self, other: "Edit") -> "Edit":
+        """Return the same picture with one of `others` selected."""
+        others = tuple(each.alone() for each in self.parts if each is not other)
+        return replace(other, others=others, action="Select")
 
     @property
     def photo(self) -> Photo | None:

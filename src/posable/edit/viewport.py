@@ -9,7 +9,8 @@ from posable.core.errors import PosableError
 from posable.core.sizes import Box, Point, Size
 from posable.edit.points import MAX_POINTS, checked, checked_box
 from posable.photo.inversion import Inversion
-from posable.photo.surroundings import MARGIN
+from posable.photo.layers import MARGIN
+from posable.subject.crop import Crop
 from posable.subject.frame import Frame
 
 
@@ -18,37 +19,41 @@ class Viewport:
     """Converts between the pixels of the editor's image and normalised coordinates, and checks the user's points."""
 
     size: Size  # of the editor's image
-    frame: Frame  # the part of it that the generator draws: all, unless it is a photo
+    crop: Crop  # the part of it that the generator draws: all, unless it is a photo
     picture: Size  # of the generator's
 
     @classmethod
     def of(cls, inversion: Inversion | None, picture: Size) -> "Viewport":
         """Return the viewport of a photo's crop or, for None, of a generated picture."""
         if inversion is None:
-            return cls(picture, Frame(0, 0, *picture), picture)
-        return cls(inversion.photo.size, inversion.frame, picture)
+            return cls(picture, Crop(Frame(0, 0, *picture)), picture)
+        return cls(inversion.photo.size, inversion.crop, picture)
 
     @property
     def side(self) -> float:
         """The pixels in one normalised unit."""
-        return float(self.frame.extent.max())
+        return float(self.crop.frame.extent.max())
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
-        return self.frame.corner + points * self.side
+        return self.crop.to_pixels(points)
 
     def normalize(self, points: Sequence[Point], role: str) -> np.ndarray:
         """Return normalised points [K, 2] for points anywhere on the image. `role` names them in messages."""
-        return self._from(checked(points, role, self.size))
+        return self.crop.normalised(checked(points, role, self.size))
 
     def corners(self, box: Box) -> np.ndarray:
-        """Return the normalised corners [2, 2] of the part of a box that is in the frame."""
-        corners = self._from(checked_box(box, self.size)).clip(0, self._extent)
-        if (corners[1] - corners[0]).min() * max(self.picture) < 1:
+        """Return the corners [2, 2], in pixels, of the part of a box that is within the crop's bounds."""
+        corners = checked_box(box, self.size).clip(*np.reshape(self.crop.bounds(), (2, 2)))
+        if (corners[1] - corners[0]).min() * max(self.picture) < self.side:
             raise _outside("box")
         return corners
 
+    def is_in_crop(self, points: np.ndarray) -> np.ndarray:
+        """Tell which of some normalised points [K, 2] the model sees."""
+        return np.isclose(points, points.clip(0, self._extent)).all(1)
+
     def pins(self, pins: Sequence[Point]) -> np.ndarray:
-        """Return normalised pins. One just outside the frame moves to its edge, and one too far to move is dropped."""
+        """Return normalised pins. One just outside the crop moves to its edge, and one too far to move is dropped."""
         normalized = self.normalize(pins, "pin")
         nearest = normalized.clip(0, self._extent)
         return nearest[(np.abs(normalized - nearest) < MARGIN * self._extent).all(1)]
@@ -64,7 +69,7 @@ class Viewport:
         pin_pixels = self.to_pixels(pinned)
         # Two dragged points may share a place, as closed lips do.
         for point, (x, y) in zip(dragged, self.to_pixels(dragged), strict=True):
-            if not np.allclose(point, point.clip(0, self._extent)):
+            if not self.is_in_crop(point[None])[0]:
                 raise _outside("point" if len(dragged) == 1 else f"point ({x:.0f}, {y:.0f})")
             if (np.linalg.norm(pin_pixels - (x, y), axis=1) < 0.5).any():
                 raise PosableError(f"The point ({x:g}, {y:g}) is both dragged and pinned. Leave one of the two out.")
@@ -72,10 +77,7 @@ class Viewport:
 
     @property
     def _extent(self) -> np.ndarray:
-        return self.frame.extent / self.side
-
-    def _from(self, pixels: np.ndarray) -> np.ndarray:
-        return (pixels - self.frame.corner) / self.side
+        return self.crop.box.extent
 
 
 def _outside(what: str) -> PosableError:

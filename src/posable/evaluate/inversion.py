@@ -28,6 +28,7 @@ from posable.evaluate.sampling import draw_seeds, images_of, latents_of
 from posable.perception.lpips import Lpips
 from posable.photo.inversion import encode, framed, invert
 from posable.photo.source import Photo
+from posable.subject.crop import Crop
 from posable.subject.frame import Frame
 
 _SHOWN = 4
@@ -58,14 +59,14 @@ def inversion_table(
     with progress_bar("photos", min(samples, len(data.names)) if data else samples) as advance:
         for image in islice(_photos(model, data, samples, seed), samples):
             photo = Photo(np.asarray(image.convert("RGB")))
-            frame = Frame.around(np.divide(photo.size, 2), np.array(model.size))
+            crop = Crop(Frame.around(np.divide(photo.size, 2), np.array(model.size)))
             if not found:
-                next(invert(model, photo, frame))  # the networks are loaded once, outside the times
-            wanted = without_alpha(framed(generator, photo, frame, model.size))
+                next(invert(model, photo, crop))  # the networks are loaded once, outside the times
+            wanted = without_alpha(framed(generator, photo, crop, model.size))
             images = to_images(wanted)
             target = lpips.embed(wanted)
             features = network(images)
-            for entry, drawn, seconds in _stages(model, photo, frame, tune):
+            for entry, drawn, seconds in _stages(model, photo, crop, tune):
                 picture = without_alpha(drawn.clamp(-1, 1))
                 images += to_images(picture)
                 error = float((picture - wanted).square().mean())
@@ -95,7 +96,7 @@ def _photos(model: Model, data: Source | None, samples: int, seed: int) -> Itera
     return real.images(real.order)
 
 
-def _stages(model: Model, photo: Photo, frame: Frame, tune: bool) -> Iterator[tuple[Entry, Tensor, float]]:
+def _stages(model: Model, photo: Photo, crop: Crop, tune: bool) -> Iterator[tuple[Entry, Tensor, float]]:
     """Yield each stage's reconstruction, with the seconds since the start of its inversion."""
     generator = model.generator
     encoder = model.encoder
@@ -105,19 +106,19 @@ def _stages(model: Model, photo: Photo, frame: Frame, tune: bool) -> Iterator[tu
             shortened = copy.copy(encoder)
             shortened.passes = passes
             began = time.perf_counter()
-            picture = model.synthesize(encode(replace(model, encoder=shortened), photo, frame))
+            picture = model.synthesize(encode(replace(model, encoder=shortened), photo, crop))
             yield Entry("encoder", passes), picture, time.perf_counter() - began
-    for stage, picture, seconds in _descents(model, photo, frame, tune):
+    for stage, picture, seconds in _descents(model, photo, crop, tune):
         yield Entry(stage, encoder.passes if encoder else 0), picture, seconds
     if encoder is not None:
-        ((_, picture, seconds),) = _descents(replace(model, encoder=None), photo, frame, tune=False)
+        ((_, picture, seconds),) = _descents(replace(model, encoder=None), photo, crop, tune=False)
         yield Entry("no-encoder"), picture, seconds
 
 
-def _descents(model: Model, photo: Photo, frame: Frame, tune: bool) -> list[tuple[str, Tensor, float]]:
+def _descents(model: Model, photo: Photo, crop: Crop, tune: bool) -> list[tuple[str, Tensor, float]]:
     """Run one inversion, and return the name, picture and elapsed seconds of each stage after the encoder's."""
     began = time.perf_counter()
-    fits = (step.finished for step in invert(model, photo, frame, tune=tune))
+    fits = (step.finished for step in invert(model, photo, crop, tune=tune))
     return [
         (fit.stage, fit.generator.synthesize(fit.latent), time.perf_counter() - began)
         for fit in fits

@@ -1,8 +1,6 @@
-"""Doing to the photo itself, at its own size, what an edit does to the generator's picture.
+"""Composing a photo's layers at its own size: the head is moved, painted and recoloured, and the gap is filled in."""
 
-The photo's pixels are carried along the edit's motion. Whatever the motion does not explain is added as colour, and
-then the subject takes its new look.
-"""
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -11,53 +9,80 @@ from posable.perception.flow import remapped
 from posable.photo.change import Change
 from posable.photo.raster import add_srgb_change, srgb_values
 from posable.photo.recolouring import colour_change
-from posable.subject.fields import resampled
-from posable.subject.frame import Frame
+from posable.subject.crop import Crop
+from posable.subject.fields import Field
 
-_PIXELS_AT_ONCE = 1 << 20
+_PIXELS_AT_ONCE = 1 << 19
 
 
 def composite(
-    pixels: np.ndarray, frame: Frame, change: Change, *, profile: bytes | None = None, fast: bool = False
+    pixels: np.ndarray, crop: Crop, change: Change, *, profile: bytes | None = None, fast: bool = False
 ) -> np.ndarray:
-    """Return a copy of a photo's RGB or RGBA pixels, of 8 or 16 bits, changed in and around the frame.
+    """Return a copy of a photo's RGB or RGBA pixels, of 8 or 16 bits, with a change made to one subject.
 
     `profile` is that of the pixels. `fast` interpolates linearly, which is enough for a preview.
     """
     result = pixels.copy()
-    if change.is_nothing:
-        return result
-    cell = frame.extent / (change.flow.shape[1::-1] - 2 * np.array(change.rim))
-    box = Frame.around(frame.centre, cell * change.flow.shape[1::-1])
-    flow = (change.flow * cell).astype(np.float32)
-    colour = np.ascontiguousarray(np.broadcast_to(change.colour, (*flow.shape[:2], 3)))
-    has_motion = flow.any()
-    left, top = np.floor(box[:2]).clip(min=0).astype(int).tolist()
-    right, bottom = np.minimum(np.ceil(box[2:]), pixels.shape[1::-1]).astype(int).tolist()
-    coarse = cv2.INTER_LINEAR if fast else cv2.INTER_CUBIC
-    fine = cv2.INTER_LINEAR if fast else cv2.INTER_LANCZOS4
-    rows = max(1, _PIXELS_AT_ONCE // (right - left))
-    for start in range(top, bottom, rows):
-        end = min(start + rows, bottom)
-        band = Frame(left, start, right, end)
-        size = right - left, end - start
-        carried = result[start:end, left:right]
-        if has_motion:
-            sources = resampled(flow, box, band, size, coarse)
-            sources[..., 0] += np.arange(left, right, dtype=np.float32)
-            sources[..., 1] += np.arange(start, end, dtype=np.float32)[:, None]
-            carried = (remapped if pixels.shape[2] == 3 else _remap_with_alpha)(pixels, sources, fine)
-        colours = np.ascontiguousarray(carried[..., :3])
-        added = resampled(colour, box, band, size, coarse)
-        if look := change.recolouring:
-            coefficients = resampled(look.values, look.box_in(frame), band, size)
-            added = added + colour_change(srgb_values(colours, profile) + added, coefficients)
-        carried[..., :3] = add_srgb_change(colours, added, profile)
-        result[start:end, left:right] = carried
+    linear = crop.matrix[:, :2].astype(np.float32)
+    read = remapped if pixels.shape[2] == 3 else _remapped_with_alpha
+    if change.flow:
+        for part, cells, places in _bands(_reach(change), crop, pixels):
+            moves, moved, fills, filled = change.sources(places)
+            still = pixels[part].astype(np.float32)
+            ahead = read(pixels, cells + cv2.transform(moves, linear), cv2.INTER_LINEAR if fast else cv2.INTER_LANCZOS4)
+            behind = read(pixels, cells + cv2.transform(fills, linear), cv2.INTER_NEAREST)
+            result[part] = _mixed(still, [(moved, ahead), (filled, behind)]).round()
+    if paint := change.paint:
+        for part, _, places in _bands(Field(paint.values[..., 3], paint.box), crop, pixels):
+            over = paint.at(places)
+            colours = np.ascontiguousarray(result[part][..., :3])
+            added = over[..., :3] - over[..., 3:] * srgb_values(colours, profile)
+            result[part][..., :3] = add_srgb_change(colours, added, profile)
+    if look := change.recolouring:
+        for part, _, places in _bands(Field(np.abs(look.values).max(2), look.box), crop, pixels):
+            colours = np.ascontiguousarray(result[part][..., :3])
+            added = colour_change(srgb_values(colours, profile), look.at(places))
+            result[part][..., :3] = add_srgb_change(colours, added, profile)
     return result
 
 
-def _remap_with_alpha(pixels: np.ndarray, sources: np.ndarray, interpolation: int) -> np.ndarray:
+def _reach(change: Change) -> Field:
+    """Return the cells in which the head moves, where it was or where it now is."""
+    assert change.flow is not None
+    flow, moving = change.flow, change.layers.moving
+    is_near = np.maximum(moving.at(flow.places + flow.values), moving.values) > 0
+    return Field(is_near & flow.values.any(2), flow.box)
+
+
+def _bands(area: Field, crop: Crop, pixels: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray, np.ndarray]]:
+    """Yield the parts of a photo that cover a field's nonzero cells, with their pixels' indices and places."""
+    if (box := area.support()) is None:
+        return
+    bounds = crop.bounds(box)
+    left, top = np.floor(bounds[:2]).clip(min=0).astype(int).tolist()
+    right, bottom = np.minimum(np.ceil(bounds[2:]), pixels.shape[1::-1]).astype(int).tolist()
+    if right <= left:
+        return
+    inverse = cv2.invertAffineTransform(crop.matrix)
+    rows = max(1, _PIXELS_AT_ONCE // (right - left))
+    for start in range(top, bottom, rows):
+        end = min(start + rows, bottom)
+        cells = np.dstack(
+            np.meshgrid(np.arange(left, right, dtype=np.float32), np.arange(start, end, dtype=np.float32))
+        )
+        yield np.s_[start:end, left:right], cells, cv2.transform(cells + 0.5, inverse)
+
+
+def _mixed(still: np.ndarray, others: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Give other pixels these weights [h, w] in place of the still ones. Transparent pixels lend no colour."""
+    if still.shape[2] == 3:
+        return still + sum(weights[..., None] * (values - still) for weights, values in others)
+    alpha = still[..., 3:] + sum(weights[..., None] * (values - still)[..., 3:] for weights, values in others)
+    shares = [(weights * values[..., 3] / alpha[..., 0].clip(min=0.5), values[..., :3]) for weights, values in others]
+    return np.dstack([_mixed(still[..., :3], shares), alpha])
+
+
+def _remapped_with_alpha(pixels: np.ndarray, sources: np.ndarray, interpolation: int) -> np.ndarray:
     """Interpolate with premultiplied alpha, so that the colour hidden in transparent pixels leaves no fringe."""
     carried = remapped(pixels, sources, interpolation)
     # Only the part that is read is converted. It has room for the filter.

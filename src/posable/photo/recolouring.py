@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from posable.perception.colours import LUMA, hue_bins, lab_of
-from posable.photo.change import smoothstep
+from posable.photo.maps import smoothstep
 from posable.subject.fields import Field
 
 COEFFICIENTS = 5

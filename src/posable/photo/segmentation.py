@@ -10,11 +10,10 @@ from posable.core.generator import Generator
 from posable.core.sizes import Size, fitted_size, resized
 from posable.perception.matting import colour_logits, dense_crf, grown, guided_filter
 from posable.photo.backdrops import without_backdrop
-from posable.photo.change import ramp
+from posable.photo.maps import ramp
 from posable.photo.samples import pixels_of
 from posable.photo.source import Photo
 from posable.photo.subject_probe import fit_probe, hypercolumns, probe_for, scores, snapped
-from posable.photo.surroundings import MARGIN
 from posable.subject.fields import Field
 from posable.subject.frame import Frame, cut
 
@@ -30,6 +29,7 @@ _ALIKE = 0.4  # the log ratio from which a colour is the subject's
 _OFFSHOOTS = (0.002, 0.06)  # their least and greatest area, against the subject's
 _RIM = 0.2
 _LEAST_COVER = 0.03  # of the frame
+MARGIN = 0.35
 
 
 def find_subject(generator: Generator, photo: Photo, frame: Frame) -> Field:

@@ -79,6 +79,10 @@ class PoseField(ABC):
         return self._nearest(pose, composed(dragged, undragged), points)
 
     @abstractmethod
+    def with_field_of(self, pose: Pose, other: Pose) -> Pose:
+        """Return a pose with the whole field of another."""
+
+    @abstractmethod
     def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         """Return the pose with the field that comes nearest to this one, above all at some points."""
 
@@ -98,6 +102,9 @@ class _FreeField(PoseField):
 
     def of(self, pose: Pose) -> Tensor:
         return pose.field.expand(2, *self._shape)
+
+    def with_field_of(self, pose: Pose, other: Pose) -> Pose:
+        return pose._replace(field=other.field)
 
     def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         return pose._replace(field=field)
@@ -131,6 +138,9 @@ class _LatentField(PoseField):
 
     def of(self, pose: Pose) -> Tensor:
         return self._at_zero + torch.tensordot(pose.latent[0, self._columns].cpu(), self._flows, 1)
+
+    def with_field_of(self, pose: Pose, other: Pose) -> Pose:
+        return pose.plus((other.latent - pose.latent)[:, self._columns] @ self._units)
 
     def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         change = field - self.of(pose)

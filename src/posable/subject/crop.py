@@ -1,13 +1,15 @@
 """A crop: a frame that is turned about its centre, so that the subject in it stands upright."""
 
 import math
+from numbers import Real
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from posable.core.sizes import Size
-from posable.subject.frame import Frame, cut
+from posable.core.errors import PosableError
+from posable.core.sizes import Box, Size
+from posable.subject.frame import Frame, checked_frame, cut
 
 
 class Crop(NamedTuple):
@@ -66,3 +68,19 @@ class Crop(NamedTuple):
         matrix = np.column_stack([zoom[:, None] * self.matrix[:, :2] * step, zoom * (first - around.corner) - 0.5])
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(cut(pixels, around, (width, height)), matrix, size, None, flags, cv2.BORDER_REPLICATE)
+
+    def pasted(self, values: np.ndarray, box: Frame, pixels: np.ndarray) -> np.ndarray:
+        """Return a copy of the picture's pixels with values [h, w, ...] laid over a normalised box."""
+        step = box.extent / values.shape[1::-1]
+        matrix = np.column_stack([self.matrix[:, :2] * step, self.to_pixels(box.corner + step / 2) - 0.5])
+        size = pixels.shape[1], pixels.shape[0]
+        laid = cv2.warpAffine(values, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+        is_inside = cv2.warpAffine(np.ones(values.shape[:2], np.uint8), matrix, size, flags=cv2.INTER_NEAREST)
+        return cv2.copyTo(laid, is_inside, pixels.copy())
+
+
+def checked_crop(box: Box, angle: float, photo: Size, picture: Size) -> Crop:
+    """Turn a user's box and angle into a crop of the shape of the model's `picture`."""
+    if not isinstance(angle, Real) or not -180 <= float(angle) <= 180:
+        raise PosableError(f"A crop's angle runs from -180 to 180 degrees, so it cannot be {angle}.")
+    return Crop(checked_frame(box, photo, picture), float(angle))

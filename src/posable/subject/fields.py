@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from posable.core.sizes import Size
+from posable.perception.flow import remapped
 from posable.subject.frame import Frame
 
 
@@ -30,6 +31,32 @@ class Field:
     def density(self) -> float:
         """The cells in one normalised unit."""
         return max(self.size) / float(self.box.extent.max())
+
+    @property
+    def places(self) -> np.ndarray:
+        """The normalised centres [h, w, 2] of the cells."""
+        sides = zip(self.box[:2], self.box.extent, self.size, strict=True)
+        return np.dstack(
+            np.meshgrid(
+                *(
+                    (start + extent * (np.arange(count) + 0.5) / count).astype(np.float32)
+                    for start, extent, count in sides
+                )
+            )
+        )
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """Return the values at normalised places [h, w, 2]. Beyond the field's edge, the edge is repeated."""
+        scale = self.size / self.box.extent
+        return remapped(
+            self.values, cv2.transform(places, np.column_stack([np.diag(scale), -self.box.corner * scale - 0.5]))
+        )
+
+    def support(self) -> Frame | None:
+        """Return the box that holds all that is not zero in a field of one channel, when it is interpolated."""
+        left, top, width, height = cv2.boundingRect((self.values != 0).astype(np.uint8))
+        cells = np.array([left - 1, top - 1, left + width + 1, top + height + 1]).reshape(2, 2).clip(0, self.size)
+        return Frame(*(self.box.corner + cells * self.box.extent / self.size).ravel().tolist()) if width else None
 
     def box_in(self, frame: Frame) -> Frame:
         """Return the box in the pixels of the photo that has this frame."""

@@ -14,6 +14,7 @@ from posable.core.pictures import encoded
 from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
+from posable.edit.points import checked_box
 from posable.edit.state import Edit
 from posable.editor import Editor
 from posable.photo.fitting import POOR_FIT, Fitting
@@ -147,6 +148,8 @@ class EditorController:
             self._unrotated = None
         match command:
             case commands.Grab():
+                if gestures.select_for(command.points):
+                    return  # that subject must be fitted first
                 drag = gestures.begin_drag(command.points, command.pins, command.method, command.action)
                 self._pull = None if command.number is None else _Pull(drag, command, command.points[0])
             case commands.Move():
@@ -164,6 +167,8 @@ class EditorController:
             case commands.Zoom():
                 gestures.begin_zoom(command.factor, command.pins, command.method).release()
             case commands.Transform():
+                if gestures.select_for(checked_box(command.box, editor.size).tolist()):
+                    return
                 change = Similarity(command.move, command.scale, command.angle)
                 gestures.begin_transform(command.box, change, command.only, command.pins, command.method).release()
             case commands.SetMarks():
@@ -200,7 +205,7 @@ class EditorController:
             case commands.Refit():
                 if (inversion := editor.session.edit.inversion) is None:
                     raise PosableError("There is no photo. Open one first.")
-                gestures.begin_photo(inversion.photo, command.crop, tune=command.tune)
+                gestures.begin_photo(inversion.photo, command.crop, command.angle, tune=command.tune)
             case commands.Undo():
                 gestures.commit()
                 if not editor.session.step_marks(-1):

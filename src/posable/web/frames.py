@@ -9,6 +9,7 @@ from PIL import Image
 from posable.core.generator import Generator
 from posable.core.pictures import on_white
 from posable.core.sizes import fitted_size
+from posable.edit.choosing import subjects_of
 from posable.edit.drag.gesture import Drag
 from posable.edit.session.session import Session
 from posable.edit.sliders import ends_of
@@ -27,9 +28,10 @@ def stage_picture(editor: Editor) -> Image.Image:
     inversion = editor.session.edit.inversion
     is_being_fitted = inversion is not editor.session.history.committed.inversion
     if inversion and is_being_fitted and (drawn := editor.reconstruction):
-        left, top, right, bottom = np.round(inversion.frame.scaled(editor.size, picture.size)).astype(int).tolist()
-        picture = picture.copy()
-        picture.paste(on_white(drawn).resize((max(right - left, 1), max(bottom - top, 1))), (left, top))
+        crop = inversion.crop.scaled(editor.size, picture.size)
+        size = fitted_size(drawn.size, max(round(crop.frame.extent.max()), 1))
+        drawn = on_white(drawn).convert(picture.mode).resize(size)
+        picture = Image.fromarray(crop.pasted(np.asarray(drawn), crop.box, np.asarray(picture)))
     return picture
 
 
@@ -43,7 +45,11 @@ def state_of(editor: Editor) -> replies.State:
         layout = replies.Layout(
             size=editor.size, shown=fitted_size(editor.size, PREVIEW_SIDE), photo=inversion.photo.id
         )
-        fit = replies.Fit(id=inversion.id, crop=inversion.frame, stage=inversion.stage, is_poor=inversion.is_poor)
+        box, angle = inversion.crop
+        others = [crop for crop, edit in subjects_of(session.edit) if edit is not session.edit]
+        fit = replies.Fit(
+            id=inversion.id, crop=box, angle=angle, others=[*others], stage=inversion.stage, is_poor=inversion.is_poor
+        )
     marks = session.history.current_marks
     return replies.State(
         layout=layout,

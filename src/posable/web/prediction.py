@@ -1,23 +1,24 @@
 """The motion along which the page warps a held picture, so that it answers the pointer before the next one is drawn."""
 
 import base64
-from typing import Literal
 
 import cv2
 import numpy as np
 import torch
 
-from posable.core.sizes import Point, Size
+from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
 from posable.editor import Editor
-from posable.photo.change import ramp, smoothstep
+from posable.photo.maps import distances_from, ramp, smoothstep
 from posable.pose.flows import as_flow, as_points, gradient_of, places_of, read, relative
-from posable.subject.frame import Frame, cut
+from posable.subject.fields import Field
+from posable.subject.frame import Frame
 from posable.web.protocol import commands, replies
 
 _ONE = 1024  # in the grid's whole numbers
 _BLUR = 1.0  # cells: measured flows are noisy, and a warp along them would ripple
-_FADE = 0.15  # of the crop: around a photo's subject, and beyond the crop, motion fades out over this distance
+_FADE = 0.15  # of the crop: beyond a photo's crop, motion fades out over this distance
+_BEND = 0.08  # and around its head, over this
 _MOST_REACH = 0.25  # of the model's picture
 _UNFOLDED = 0.98  # the fraction of the cells that must not fold over
 
@@ -26,22 +27,28 @@ def predicted_motion(editor: Editor, drag: Drag, grab: commands.Grab, target: Po
     """Describe how the shown picture, which was solved for `target`, is expected to move as the pointer goes on."""
     assert grab.number is not None
     viewport = editor.session.viewport
-    moved = np.subtract(drag.result.points[0], grab.points[0]) / viewport.side
+    moved = np.subtract(*viewport.crop.normalised(np.array([drag.result.points[0], grab.points[0]])))
     flows = _on_shown_picture(drag.predicted_motion(), moved)
     slopes = torch.stack([gradient_of(flow).square().sum((0, 1)) for flow in flows]).amax(0).sqrt()
     reach = 1 / max(float(slopes.quantile(_UNFOLDED)), 1 / _MOST_REACH)
 
     cells = np.array([flows.shape[-1], flows.shape[-2]])
-    rim = np.ceil(_FADE * cells).astype(int) * (editor.session.edit.inversion is not None)
-    grid = _padded(flows.flatten(0, 1).permute(1, 2, 0).numpy(), rim, "edge")
-    size = grid.shape[1], grid.shape[0]
-    box = Frame.around(viewport.frame.centre, viewport.frame.extent * size / cells)
+    crop = viewport.crop
+    is_photo = editor.session.edit.inversion is not None
+    bounds = crop.bounds()
+    box = Frame.around(bounds.centre, bounds.extent + 2 * is_photo * _FADE * viewport.side)
+    width, height = (box.extent / viewport.side * cells.max()).round().astype(int).tolist()
+    size = width, height
+    places = crop.normalised(Field(np.empty((height, width)), box).places).astype(np.float32)
+    turn = flows.new_tensor(crop.matrix[:, :2] / viewport.side)
+    turned = torch.einsum("pa,abhw,qb->hwpq", turn, flows, turn).flatten(2).contiguous().numpy()
+    grid = Field(turned, crop.box).at(places)
     freedom = np.ones(grid.shape[:2])
-    if rim.any():
-        freedom = _near_subject(editor, box, size, cells) * ramp(size, _FADE / (1 + 2 * _FADE))
-        freedom *= _padded(np.ones((size[1] - 2, size[0] - 2)), np.array([1, 1]), "constant")
+    if is_photo:
+        freedom = _near_head(editor, places) * ramp(size, _FADE / (1 + 2 * _FADE))
+        freedom *= np.pad(np.ones((height - 2, width - 2)), 1)
     if mask := editor.session.mask:
-        freedom *= _padded(_within(mask.weights, cells), rim, "constant")
+        freedom *= _within(mask.weights, cells, places)
     numbers = (np.dstack([grid, freedom]) * _ONE).round().clip(-(2**15), 2**15 - 1).astype("<i2")
     return replies.Motion(
         number=grab.number,
@@ -62,22 +69,15 @@ def _on_shown_picture(motion: np.ndarray, moved: np.ndarray) -> torch.Tensor:
     return as_flow(read(flows, places_of(back) + as_points(back)), flows)
 
 
-def _near_subject(editor: Editor, box: Frame, size: Size, cells: np.ndarray) -> np.ndarray:
-    """Return weights that fall from 1 on a photo's subject, where it now lies, to 0 on its background."""
-    shown = editor.display.subject(preview=True)
-    assert shown is not None
-    background = cut(np.asarray(shown), box.scaled(editor.size, shown.size), size) < 128
-    distances = cv2.distanceTransform(background.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return smoothstep(1 - distances / (_FADE * cells.max()))
+def _near_head(editor: Editor, places: np.ndarray) -> np.ndarray:
+    """Return weights that fall from 1 on the head in a photo, where it now lies, to 0 around it."""
+    change = editor.display.renderer.change(editor.session.edit)
+    head = change.layers.head
+    distances = distances_from(change.carried(head) > 0.5) / head.density
+    return Field(smoothstep(1 - distances / _BEND), head.box).at(places)
 
 
-def _within(weights: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Return a mask's weights for each cell. They are 0 where the page's interpolation would reach outside the mask."""
+def _within(weights: np.ndarray, cells: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return a mask's weights at places. They are 0 where the page's interpolation would reach outside the mask."""
     span = 2 * int(np.ceil(max(weights.shape) / cells.max())) + 1
-    inner = cv2.erode(weights, np.ones((span, span)))
-    return cv2.resize(inner, cells.tolist(), interpolation=cv2.INTER_NEAREST_EXACT)
-
-
-def _padded(values: np.ndarray, rim: np.ndarray, mode: Literal["edge", "constant"]) -> np.ndarray:
-    across, down = rim.tolist()
-    return np.pad(values, [(down, down), (across, across), (0, 0)][: values.ndim], mode)
+    return Field.around(np.pad(cv2.erode(weights, np.ones((span, span))), 1), (1, 1)).at(places)

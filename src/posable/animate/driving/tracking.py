@@ -79,7 +79,7 @@ class PoseTracker:
     def __init__(self, first: Inversion, flows: np.ndarray) -> None:
         """`first` is the fit of the first frame, and `flows` are its `slider_flows`."""
         self._first = first
-        self._frame = first.frame
+        self._frame = first.crop.frame
         self._photo_size = first.photo.size
         height, width = flows.shape[1:3]
         self._size = width, height

@@ -42,40 +42,43 @@ def region_goal(
 ) -> Goal:
     """Return the goal that transforms a box. Inputs are in pixels. With `only`, the box brings a mask of its own."""
     corners = viewport.corners(box)
+    centre = corners.mean(0)
     pinned = viewport.pins(pins)
     change = _checked(change, viewport)
-    viewport.normalize([tuple(viewport.to_pixels(corners.mean(0) + change.move))], "box's new centre")
+    viewport.normalize([tuple(centre + change.move)], "box's new centre")
     if len(pinned) > MAX_POINTS:
         raise PosableError(f"A drag takes at most {MAX_POINTS} pins.")
-    if ((pinned > corners[0]) & (pinned < corners[1])).all(1).any():
+    if ((viewport.to_pixels(pinned) > corners[0]) & (viewport.to_pixels(pinned) < corners[1])).all(1).any():
         raise PosableError("A pin lies inside the box, so it would be both dragged and pinned. Leave that pin out.")
     if only:
-        wider = viewport.to_pixels(_surroundings(corners, change)).clip(0, viewport.size)
+        wider = _surroundings(corners, change, FEATHER * viewport.side).clip(0, viewport.size)
         around = mask_on(viewport, painted_area(wider.ravel().tolist(), viewport.size))
         if mask is None or (around.painted & mask.painted).any():
             mask = around if mask is None else Mask(around.painted & mask.painted)
-    points = corners[0] + _SPREAD * (corners[1] - corners[0])
-    if mask is not None and not len(points := points[mask.covers(points)]):
+    pixels = corners[0] + _SPREAD * (corners[1] - corners[0])
+    if not len(pixels := pixels[viewport.is_in_crop(viewport.crop.normalised(pixels))]):
+        raise PosableError("The box is outside the crop, which is all that the model sees. Move the crop.")
+    if mask is not None and not len(pixels := pixels[mask.covers(viewport.crop.normalised(pixels))]):
         raise PosableError("The box lies outside the mask, where nothing may change. Clear the mask.")
-    return Goal(points, change.of(points, corners.mean(0)), pinned, mask)
+    return Goal(viewport.crop.normalised(pixels), viewport.crop.normalised(change.of(pixels, centre)), pinned, mask)
 
 
 def _checked(change: Similarity, viewport: Viewport) -> Similarity:
     most = max(viewport.size)
     try:
-        across, down = (checked_number(part, "A move", -most, most) / viewport.side for part in change.move)
+        across, down = (checked_number(part, "A move", -most, most) for part in change.move)
     except (TypeError, ValueError) as error:
         raise PosableError("Give the move as a pair of numbers, (x, y).") from error
     angle = checked_number(change.angle, "An angle", -180, 180)
     return Similarity((across, down), checked_zoom(change.scale, "A scale"), angle)
 
 
-def _surroundings(corners: np.ndarray, change: Similarity) -> np.ndarray:
+def _surroundings(corners: np.ndarray, change: Similarity, feather: float) -> np.ndarray:
     """Return the corners of a box that holds this one before and after, with room for a feathered edge."""
     (left, top), (right, bottom) = corners
     outline = np.array([(left, top), (right, top), (left, bottom), (right, bottom)])
     both = np.concatenate([outline, change.of(outline, corners.mean(0))])
-    return np.stack([both.min(0) - FEATHER, both.max(0) + FEATHER])
+    return np.stack([both.min(0) - feather, both.max(0) + feather])
 
 
 def _complex(points: np.ndarray) -> np.ndarray:

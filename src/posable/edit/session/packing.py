@@ -60,9 +60,9 @@ class Packer:
                 for key, painted in session.masks.items()
                 if key in indices
             ],
-            steps=[self._edit(edit, indices[edit.inversion]) for edit in session.history.steps],
+            steps=[self._edit(edit, indices) for edit in session.history.steps],
             position=session.history.position,
-            keyframes=[self._edit(edit, indices[edit.inversion]) for edit in session.keyframes],
+            keyframes=[self._edit(edit, indices) for edit in session.keyframes],
             marks=[
                 self._marks(session.history.marks[step], index)
                 for index, step in enumerate(session.history.steps)
@@ -78,7 +78,10 @@ class Packer:
         return schema.InversionRecord(
             photo=self._name(inversion.photo.storage, "png", Offloadable.encoded),
             original=inversion.photo.digest,
-            crop=inversion.frame,
+            crop=inversion.crop.frame,
+            angle=inversion.crop.angle,
+            head=self._subject(inversion.head),
+            found=[*inversion.found],
             latent=self._latent(inversion.latent),
             weights=self._name(inversion.tuned, "safetensors", Offloadable.encoded) if inversion.tuned else None,
             stage=inversion.stage,
@@ -92,7 +95,7 @@ class Packer:
         weights = self._name(subject, "png", lambda each: encoded(Image.fromarray(each.values), "PNG"))
         return schema.SubjectRecord(weights=weights, box=subject.box)
 
-    def _edit(self, edit: Edit, inversion: int | None) -> schema.EditRecord:
+    def _edit(self, edit: Edit, indices: dict[Inversion | None, int | None]) -> schema.EditRecord:
         return schema.EditRecord(
             action=edit.action,
             latent=self._latent(edit.latent),
@@ -102,9 +105,10 @@ class Packer:
             slider_values=_listed(edit.slider_values),
             drag_offset=None if edit.drag_offset is None else self._latent(edit.drag_offset),
             layers=[self._layer(layer) for layer in edit.layers],
-            inversion=inversion,
+            inversion=indices[edit.inversion],
             subject=self._subject(edit.subject),
             pose_field=self._field(edit.pose_field),
+            others=[self._edit(other, indices) for other in edit.others],
         )
 
     def _marks(self, marks: MarkHistory, step: int) -> schema.MarkHistoryRecord:

@@ -11,7 +11,7 @@ from posable.edit.points import MAX_POINTS
 from posable.edit.session.model_reference import ModelReference
 from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
-from posable.photo.inversion import StageName
+from posable.photo.inversion import MAX_SUBJECTS, StageName
 from posable.pose.sliders import Origin, Source
 
 FORMAT = "posable-session"
@@ -23,6 +23,7 @@ Index = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
 SliderValue = tuple[Kind, str, FiniteFloat]
 Point = tuple[FiniteFloat, FiniteFloat]
+Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 
 class Stamp(BaseModel):
@@ -34,18 +35,21 @@ class Stamp(BaseModel):
 
 class SubjectRecord(BaseModel):
     weights: Blob
-    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]  # what they cover, normalised as points in the crop
+    box: Box  # what they cover, normalised as points in the crop
 
 
 class InversionRecord(BaseModel):
     photo: Blob
     original: str | None  # the SHA-256 of the user's own file
-    crop: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    crop: Box
     latent: Blob
     weights: Blob | None
     stage: StageName
     mismatch: FiniteFloat
     subject: SubjectRecord | None = None
+    angle: FiniteFloat = 0
+    head: SubjectRecord | None = None
+    found: Annotated[list[tuple[Box, FiniteFloat]], Field(max_length=MAX_SUBJECTS)] = []
 
 
 class MaskRecord(BaseModel):
@@ -89,6 +93,7 @@ class EditRecord(BaseModel):
     inversion: Index | None
     subject: SubjectRecord | None = None  # as the user corrected it
     pose_field: Blob | None = None
+    others: Annotated[list["EditRecord"], Field(max_length=MAX_SUBJECTS)] = []
 
 
 class SliderRecord(BaseModel):

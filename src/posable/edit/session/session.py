@@ -94,7 +94,7 @@ class Session:
     def inversions(self) -> list[Inversion]:
         """The photos and crops that any step or keyframe shows, each once."""
         edits = *self.history.steps, self.edit, *self.keyframes
-        return list(dict.fromkeys(edit.inversion for edit in edits if edit.inversion))
+        return list(dict.fromkeys(part.inversion for edit in edits for part in (edit, *edit.others) if part.inversion))
 
     def commit(self) -> None:
         """Make the draft, if there is one, a step of the history."""

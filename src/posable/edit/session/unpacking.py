@@ -27,13 +27,14 @@ from posable.edit.session.session import Session
 from posable.edit.state import Edit, Layer, Seeds, SliderValues
 from posable.edit.viewport import Viewport
 from posable.photo.inversion import Inversion
-from posable.photo.source import Photo
+from posable.photo.source import MAX_SIDE, Photo
 from posable.photo.tuning import stored_tuning
 from posable.pose.field import NO_FIELD
 from posable.pose.flows import grid_shape
 from posable.pose.sliders import Slider, added_slider, slider_bank
+from posable.subject.crop import Crop, checked_crop
 from posable.subject.fields import Field
-from posable.subject.frame import Frame, checked_frame
+from posable.subject.frame import Frame
 
 Read = Callable[[str], bytes]  # gives the content of a session's file by its name
 
@@ -96,6 +97,7 @@ class _Unpacker:
         self._mask_file = cache(self._read_mask_file)
         self._subject_file = cache(self._read_subject)
         self._photo = cache(lambda name, original: Photo(read(name), original))
+        self._others: dict[str, Edit] = {}
         self._inversions = [self._inversion(each) for each in record.inversions]
         self._added_sliders = tuple(map(self._slider, record.added_sliders))
         self._controls = tuple(
@@ -134,27 +136,26 @@ class _Unpacker:
 
     def _inversion(self, record: schema.InversionRecord) -> Inversion:
         photo = self._photo(record.photo, record.original)
-        frame = checked_frame(record.crop, photo.size, self._model.size)
-        _require(np.allclose(frame, record.crop, atol=0.5), "a crop has the wrong shape")
         generator = self._model.generator
         tuned = stored_tuning(generator, self._read(record.weights)) if record.weights else None
         latent = self._latent(record.latent)
-        subject = self._subject(record.subject, photo, frame)
-        return Inversion(photo, Frame(*record.crop), generator, latent, record.stage, record.mismatch, tuned, subject)
+        crop, *found = (self._crop(*each, photo) for each in [(record.crop, record.angle), *record.found])
+        subject, head = map(self._subject, (record.subject, record.head))
+        return Inversion(photo, crop, generator, latent, record.stage, record.mismatch, tuned, subject, head, (*found,))
 
-    def _subject(self, record: schema.SubjectRecord | None, photo: Photo, frame: Frame) -> Field | None:
-        if record is None:
-            return None
-        subject = self._subject_file(record.weights, Frame(*record.box))
-        box = subject.box_in(frame)
-        is_on_photo = min(box[:2]) > -2 and (np.subtract(box[2:], photo.size) < 2).all() and box.extent.min() > 0.5
-        _require(bool(is_on_photo), "a subject lies outside its photo")
-        return subject
+    def _crop(self, box: schema.Box, angle: float, photo: Photo) -> Crop:
+        checked = checked_crop(box, angle, photo.size, self._model.size)
+        _require(np.allclose(checked.frame, box, atol=0.5), "a crop has the wrong shape")
+        return Crop(Frame(*box), angle)
+
+    def _subject(self, record: schema.SubjectRecord | None) -> Field | None:
+        return self._subject_file(record.weights, Frame(*record.box)) if record else None
 
     def _read_subject(self, name: str, box: Frame) -> Field:
         image = Image.open(io.BytesIO(self._read(name)), formats=["PNG"])
         _require(image.mode == "L" and max(image.size) <= _MAX_SUBJECT_SIDE, "a subject's mask has the wrong size")
-        _require(0.25 <= box.extent.max() <= 8, "a subject's mask has the wrong size")
+        _require(box.extent.min() > 0.01 and np.abs(box).max() < MAX_SIDE, "a subject's mask has the wrong size")
+        _require(bool((box.corner < 1).all() and min(box[2:]) > 0), "a subject lies outside its crop")
         _require(bool((np.asarray(image) > 127).any()), "a subject's mask is empty")
         return Field(np.asarray(image), box)
 
@@ -176,6 +177,9 @@ class _Unpacker:
         seeds = Seeds(*record.seeds)
         _require(seeds.label in (range(self._model.classes) or [None]), "it names a class that the model lacks")
         inversion = None if record.inversion is None else self._inversions[record.inversion]
+        others = tuple(self._others.setdefault(each.model_dump_json(), self._edit(each)) for each in record.others)
+        is_one_photo = all(inversion and each.photo is inversion.photo and not each.others for each in others)
+        _require(is_one_photo, "a step's subjects are of several photos")
         return Edit(
             latent=self._latent(record.latent),
             seeded=self._latent(record.seeded),
@@ -186,8 +190,9 @@ class _Unpacker:
             layers=tuple(map(self._layer, record.layers)),
             inversion=inversion,
             action=record.action,
-            subject=self._subject(record.subject, inversion.photo, inversion.frame) if inversion else None,
+            subject=self._subject(record.subject) if inversion else None,
             pose_field=self._field(record.pose_field),
+            others=others,
         )
 
     def _layer(self, record: schema.LayerRecord) -> Layer:

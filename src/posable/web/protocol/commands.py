@@ -185,6 +185,7 @@ class Refit(BaseModel):
 
     type: Literal["refit"]
     crop: Box | None = None
+    angle: float = 0
     tune: bool = False
 
 

@@ -89,6 +89,8 @@ class Fit(_Message):
 
     id: str
     crop: Box
+    angle: float  # by which the crop is turned about its centre, in degrees anticlockwise
+    others: list[tuple[Box, float]]  # the crops and angles of the photo's other subjects
     stage: str
     is_poor: bool
 

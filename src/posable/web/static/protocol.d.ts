@@ -123,6 +123,7 @@ export interface Redraw {
 export interface Refit {
   type: "refit";
   crop?: [number, number, number, number] | null;
+  angle?: number;
   tune?: boolean;
 }
 
@@ -282,6 +283,8 @@ export interface DragStatus {
 export interface Fit {
   id: string;
   crop: [number, number, number, number];
+  angle: number;
+  others: Array<[[number, number, number, number], number]>;
   stage: string;
   is_poor: boolean;
 }

@@ -1,0 +1,112 @@
+"""Taking a photo apart around one subject: the head that the model poses, what hides it, and what lies behind it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from posable.core.sizes import Size
+from posable.perception.colours import lab_of
+from posable.photo.filling import fill_sources
+from posable.photo.maps import distances_from, grown, smoothed, smoothstep
+from posable.subject.crop import Crop
+from posable.subject.fields import Field
+from posable.subject.frame import Frame
+
+MARGIN = 0.5  # of the crop's longer side: how far beyond the crop a head may reach or move
+DENSITY = 128  # cells along that side
+
+_FRINGE = 1  # cells: so much background moves with the head, for the sake of stray hairs
+_NECK = 0.22  # of the crop: the length over which the body takes up the head's motion
+_EDGE = (
+    2.5,
+    5.0,
+)  # of Lab: the slope of mere texture for each cell, and the excess that makes an edge
+_LEAST_BITE = 0.08  # of the crop: a shallower hollow in the outline is the head's own
+_DEEPEST_FILL = 0.12  # of the crop
+
+
+def grid_around(crop: Crop) -> tuple[Frame, Size]:
+    """Return the normalised box and the size of the grid on which a crop's motion is worked out."""
+    width, height = np.ceil((crop.box.extent + 2 * MARGIN) * DENSITY).astype(int).tolist()
+    return Frame(-MARGIN, -MARGIN, width / DENSITY - MARGIN, height / DENSITY - MARGIN), (width, height)
+
+
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """Weights from 0 to 1 on the untouched photo. They are on the grid of `grid_around`."""
+
+    pixels: np.ndarray  # the photo, in 8-bit sRGB
+    on_photo: np.ndarray  # Boolean
+    solid: np.ndarray  # Boolean: the head, with any part of it that is hidden
+    body: np.ndarray  # Boolean: the whole subject
+    core: Field  # over the crop alone: where the generator is sure to draw its subject
+    head: Field  # what leaves a gap when it moves
+    moving: Field  # the head, and the neck or fur that joins it to the body with no edge between
+    following: Field  # how much of the head's motion each part of that takes
+    front: Field  # what hides the head, and stays where it is
+
+    @cached_property
+    def behind_head(self) -> Field:
+        """The way [h, w, 2] from each place under the head to the background that stands in for it."""
+        hidden = self.head.values > 0
+        return self._filled(hidden, ~hidden)
+
+    @cached_property
+    def beneath_front(self) -> Field:
+        """Likewise, from each place under what is in front to the part of the head that stands in for it."""
+        hidden = grown(self.front.values, _FRINGE) > 0.1
+        return self._filled(hidden, self.solid & ~hidden)
+
+    def _filled(self, hidden: np.ndarray, usable: np.ndarray) -> Field:
+        ways = fill_sources(self.pixels, hidden, usable & self.on_photo, _DEEPEST_FILL * DENSITY)
+        return Field(ways / DENSITY, self.head.box)
+
+
+def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.ndarray | None, core: Field) -> Layers:
+    """Separate the layers. The arrays are on the grid of `head`.
+
+    `body` is the whole subject. Without it the head's outline is only a guess, so its surroundings bend with it.
+    """
+    box = head.box
+    is_head = head.values > 0.5
+    front = np.zeros_like(head.values)
+    joined = np.ones_like(head.values)
+    if body is not None:
+        is_front = _in_front(is_head, core.on(box, head.size) > 0.9)
+        front = smoothed(grown(is_front.astype(np.float32), _FRINGE), 0.6)
+        is_head |= is_front
+        joined = _joined(pixels, is_head, body > 0.5)
+    distances = distances_from(is_head) / DENSITY
+    weights = np.zeros_like(front) if body is None else smoothed(grown(is_head.astype(np.float32), _FRINGE), 0.6)
+    weights[weights < 0.01] = 0
+    moving = np.maximum(weights, joined * (distances < _NECK))
+    # Over the background the head's motion goes on, so that the head can move there.
+    is_neck = smoothed(moving * ~is_head, 3) / (smoothed((~is_head).astype(np.float32), 3) + 1e-6)
+    following = 1 - smoothstep(distances / _NECK) * smoothstep(2 * smoothed(grown(is_neck, 6), 4))
+    if body is None:
+        moving = np.ones_like(moving)
+    fields = (Field(each, box) for each in (weights, moving, following, front))
+    return Layers(pixels, on_photo, is_head, is_head if body is None else body > 0.5, core, *fields)
+
+
+def _in_front(head: np.ndarray, core: np.ndarray) -> np.ndarray:
+    """Return the things that bite into the head's outline as far as its core, such as a hand."""
+    hull = np.zeros(head.shape, np.uint8)
+    if head.any():
+        cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(head.astype(np.uint8))), 1)
+    bites = cv2.morphologyEx(hull & ~head, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    labels = cv2.connectedComponents(bites)[1]
+    return np.isin(labels, labels[core & (bites > 0) & (distances_from(hull == 0) > _LEAST_BITE * DENSITY)])
+
+
+def _joined(pixels: np.ndarray, head: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Return how surely each cell of the body can be reached from the head without crossing an edge."""
+    down, across = np.gradient(smoothed(lab_of(pixels), 1.5), axis=(0, 1))
+    slopes = np.sqrt((across * across + down * down).sum(2))
+    costs = np.where(body, (slopes - _EDGE[0]).clip(min=0) / _EDGE[1], 1).astype(np.float32)
+    totals = (~head).astype(np.float32)
+    for _ in range(round(_NECK * DENSITY)):
+        totals = np.minimum(totals, cv2.erode(totals, np.ones((3, 3))) + costs)
+    return smoothed(smoothstep(1 - totals), 0.8)

@@ -1,0 +1,190 @@
+"""How a pose moves the head in a photo. Flows are [h, w, 2] on the layers' grid, in normalised units.
+
+A pose is a turn and a nod, a pose field, and an expression, which is all the rest of the latent's change. The
+generator's pictures are often aligned by the eyes, so its own turn swings the skull and the background. Here only the
+core follows it, and the motion falls to nothing at the head's outline, as on a solid that turns about its axis.
+"""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from posable.perception.flow import warped
+from posable.photo.layers import DENSITY, Layers
+from posable.photo.maps import distances_from, ramp, smoothed, smoothstep
+from posable.pose.cost import fine_size
+from posable.pose.feature_flow import chained_flow
+from posable.pose.field import Pose
+from posable.pose.flows import as_flow, fit_similarities, origins, places_of, read, relative, similarity_flow
+from posable.pose.solver import Drawing
+from posable.pose.space import PoseSpace
+from posable.subject.fields import Field
+
+_CORE = (0.025, 0.1)  # of `PoseSpace.subject`: between these, the generator's flow and picture come to be trusted
+_PROBE = 0.8  # standard deviations each way, over which this subject's turn and nod are measured
+_STEPS = 3  # between two latents, along which features are followed
+_SIDES = 0.1  # of the crop: this far beyond the core, the generator's depth is still that of the head's sides
+_RIM = 0.07  # of the crop: a turn that fell to nothing within less would tear
+_FREE = (0.15, 0.05)  # of the crop: so near the core, the head slides over the body, and over the background
+_MOST_RECENTRING = 2.0  # times the usual shift of a turn: up to this, a field's shift is taken to belong to the turn
+_MOST_SQUEEZE = 0.85  # of a part's width: a turn that takes more would have to hide that part
+_ROUNDS = 10
+
+
+def core_of(space: PoseSpace, latent: Tensor) -> Field:
+    """Return weights over the crop for where the generator draws what all its subjects share, such as a face."""
+    facing = space.amounts_of(latent - space.mean) @ space.rotation.readout @ space.rotation.amounts
+    usual = origins(torch.tensordot(facing, space.flows, 1), places_of(space.subject))
+    subject = as_flow(read(space.subject[None], usual), space.subject)[0].numpy()
+    weights = smoothstep(np.log(subject / _CORE[0]) / np.log(_CORE[1] / _CORE[0]))
+    return Field.around(smoothed(weights, 1) * ramp(weights.shape[::-1], 0.1))
+
+
+class Motion:
+    """Gives the motion of one photo's head for any pose."""
+
+    def __init__(self, drawing: Drawing, space: PoseSpace, fitted: Tensor, layers: Layers) -> None:
+        self._drawing = drawing
+        self._space = space
+        self._fitted = Pose(fitted, torch.zeros_like(fitted))
+        self._layers = layers
+        self._grid = layers.head
+
+    def expression_of(self, pose: Pose) -> Tensor:
+        """Return the latent that has a pose's expression, and the photo's own angles and pose field."""
+        latent = self._space.field.with_field_of(self._unturned(pose), self._fitted).latent
+        return self._fitted.latent if torch.allclose(latent, self._fitted.latent, atol=1e-4) else latent
+
+    def expression_flow(self, latent: Tensor) -> Field:
+        """Return the flow over the crop from the picture of an expression back to the fitted one."""
+        flow = self._followed(latent, self._fitted.latent)
+        return Field(flow.values * self._layers.core.on(flow.box, flow.size)[..., None], flow.box)
+
+    def solid_flow(self, pose: Pose) -> np.ndarray:
+        """Return the flow from the head in a pose back to the head that has only its expression."""
+        whole, rest = self._field_parts(pose)
+        turn = None
+        if (shift := self._turn_shift(pose, whole)) is not None:
+            whole[:2] += shift[0]
+            turn = self._turn(pose, shift[1])
+        x, y = self._grid.places.transpose(2, 0, 1)
+        across, down, growth, tilt = whole.where(whole.abs() > 1e-5, 0).tolist()
+        flow = np.dstack([across + growth * x + tilt * y, down + growth * y - tilt * x]) + rest
+        if turn is not None:
+            flow = composed(flow, inverse_of(self._clean_fraction(turn) * turn))
+        return self._taken_up_by_neck(flow) if flow.any() else flow
+
+    def clean_fraction(self, pose: Pose) -> float:
+        """Return how much of a pose's turn and nod the photo has the pixels for."""
+        shift = self._turn_shift(pose, self._field_parts(pose)[0])
+        return 1.0 if shift is None else self._clean_fraction(self._turn(pose, shift[1]))
+
+    def _clean_fraction(self, turn: np.ndarray) -> float:
+        down, across = np.gradient(turn, 1 / DENSITY, axis=(0, 1))
+        growth, shear = (across[..., 0] + down[..., 1]) / 2, (across[..., 1] + down[..., 0]) / 2
+        squeeze = np.hypot((across[..., 0] - down[..., 1]) / 2, shear / 2) - growth
+        return min(1, _MOST_SQUEEZE / max(float(np.quantile(squeeze[self._layers.solid], 0.98)), 1e-6))
+
+    def _turn_shift(self, pose: Pose, field: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Return the part of a field's shift that keeps a turn about the head's axis, and all the shift that it needs.
+
+        Drags and rotations put that shift into the field, as far as a picture has room for it, and sliders do not.
+        With no turn, return None.
+        """
+        degrees = self._degrees(pose.latent - self._fitted.latent)
+        if degrees.abs().max() < 1e-3:
+            return None
+        rotation = self._space.rotation
+        usual = degrees @ rotation.shifts
+        dragged = self._space.recentring(self._fitted, self._degrees(pose.drag_offset) @ rotation.amounts)[:2]
+        most = _MOST_RECENTRING * dragged
+        given = (-field[:2]).clamp(most.clamp(max=0), most.clamp(min=0))
+        return given, given + usual - dragged
+
+    def _turn(self, pose: Pose, shift: Tensor) -> np.ndarray:
+        """Return the forward flow of a pose's turn and nod."""
+        flows, share = self._depths
+        degrees = self._degrees(pose.latent - self._fitted.latent).numpy()
+        return np.tensordot(degrees, flows, 1) + share * shift.numpy()
+
+    @cached_property
+    def _depths(self) -> tuple[np.ndarray, np.ndarray]:
+        """The forward flows [2, h, w, 2] of a degree of yaw and of pitch, and each place's share [h, w, 1] of a shift.
+
+        Over the core they are the generator's own. From there they run smoothly to nothing at the head's outline.
+        """
+        space, layers, fitted = self._space, self._layers, self._fitted.latent
+        measured = []
+        for amounts, shift in zip(space.rotation.amounts, space.rotation.shifts.numpy(), strict=True):
+            degrees = _PROBE / max(float(amounts.norm()), 1e-9)
+            change = space.change_of(degrees * amounts)
+            forth, back = (self._on_grid(self._followed(fitted, fitted + each)) for each in (change, -change))
+            flow = (forth - back) / (2 * degrees)
+            # What lies behind the axis, such as an ear, would have to go behind the head. It stays instead.
+            behind = ((flow + shift) @ shift).clip(max=0) / (shift @ shift + 1e-20)
+            measured.append(flow - behind[..., None] * shift)
+        beyond = distances_from(self._on_grid(layers.core) > 0.5) / DENSITY
+        solid = (layers.solid | (beyond < np.where(layers.body, *_FREE))) & layers.on_photo
+        inside = distances_from(~solid) / DENSITY
+        trust = (smoothstep(1 - beyond / _SIDES) * smoothstep(inside / _RIM)) ** 4
+        known = np.dstack([*measured, np.ones_like(trust)])
+        filled = known * trust[..., None]
+        for radius in np.geomspace(_SIDES * DENSITY, 1, 3 * _ROUNDS).round().astype(int).tolist():
+            filled = cv2.blur((filled + trust[..., None] * (known - filled)) * solid[..., None], (2 * radius + 1,) * 2)
+        return np.stack([filled[..., :2], filled[..., 2:4]]), filled[..., 4:]
+
+    def _field_parts(self, pose: Pose) -> tuple[Tensor, np.ndarray]:
+        """Return a pose's field as amounts [4] of `similarities` and the rest, without what holds the picture's rim."""
+        space, field = self._space, self._space.field
+        unturned = field.of(self._unturned(pose))
+        flow = relative(unturned, field.of(self._fitted))
+        if flow.abs().max() < 1e-5:
+            return torch.zeros(4), np.zeros((*self._grid.values.shape, 2), np.float32)
+        # Around a photo's crop there is more to show, so the rim can go along.
+        dragged = relative(unturned, field.of(self._unturned(pose.undragged())))
+        plain = similarity_flow(fit_similarities(dragged, space.subject), flow)
+        for _ in range(2):
+            held = relative(field.of(field.warped(self._fitted, plain)), field.of(self._fitted))
+            free = flow + plain - held
+            plain = plain + similarity_flow(fit_similarities(dragged - held, space.subject), flow)
+        whole = fit_similarities(free, space.subject)
+        rest = (free - similarity_flow(whole, flow)).permute(1, 2, 0).contiguous().numpy()
+        return whole, self._on_grid(Field.around(rest * (np.abs(rest).max() > 1e-4)))
+
+    def _taken_up_by_neck(self, flow: np.ndarray) -> np.ndarray:
+        following = self._layers.following.values
+        share = following
+        for _ in range(_ROUNDS):
+            share = (share + warped(following, share[..., None] * flow * DENSITY)) / 2
+        return (share * ramp(self._grid.size, 0.05))[..., None] * flow
+
+    def _followed(self, start: Tensor, end: Tensor) -> Field:
+        """Return the flow over the crop from one latent's picture to another's."""
+        size = fine_size(self._drawing.generator)
+        return Field.around(chained_flow(lambda each: self._drawing.features(each, size), start, end, _STEPS).numpy())
+
+    def _degrees(self, change: Tensor) -> Tensor:
+        return self._space.amounts_of(change) @ self._space.rotation.readout
+
+    def _unturned(self, pose: Pose) -> Pose:
+        turned = self._degrees(pose.latent - self._fitted.latent) @ self._space.rotation.amounts
+        return pose._replace(latent=pose.latent - self._space.change_of(turned))
+
+    def _on_grid(self, field: Field) -> np.ndarray:
+        return field.on(self._grid.box, self._grid.size)
+
+
+def composed(first: np.ndarray, then: np.ndarray) -> np.ndarray:
+    """Return the flow that follows one flow on the layers' grid, and then another from where that leads."""
+    return first + warped(then, first * DENSITY)
+
+
+def inverse_of(flow: np.ndarray) -> np.ndarray:
+    """Invert a flow on the layers' grid, by damped fixed-point iteration."""
+    inverse = -flow
+    for _ in range(2 * _ROUNDS):
+        inverse = inverse - 0.5 * composed(inverse, flow)
+    return inverse

@@ -1,0 +1,121 @@
+"""Composing a photo's layers, filling in what they uncover, and painting over them, on drawn scenes."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from posable.photo.change import Change
+from posable.photo.compositing import composite
+from posable.photo.layers import grid_around, layers_of
+from posable.photo.painting import Painter
+from posable.subject.crop import Crop
+from posable.subject.fields import Field
+from posable.subject.frame import Frame
+
+CROP = Crop(Frame(64, 64, 192, 192))  # its grid is the 256 px scene's own
+BOX, _ = grid_around(CROP)
+Y, X = np.mgrid[:256, :256]
+HEAD = np.hypot(X - 128, Y - 120) < 40
+CORE = Field.around((np.hypot(X - 128, Y - 120) < 32)[64:192, 64:192].astype(np.float32))
+SKIN = (220, 160, 130)
+
+
+def layers(pixels, head=HEAD, body=HEAD):
+    return layers_of(pixels, np.ones((256, 256), bool), Field(np.float32(head), BOX), np.float32(body), CORE)
+
+
+def shifted(pixels, parts, across, down=0, crop=CROP, **options):
+    flow = np.full((256, 256, 2), (-across / 128, -down / 128), np.float32)
+    return composite(pixels, crop, Change(parts, Field(flow, BOX)), **options)
+
+
+def scene(background):
+    return np.where(HEAD[..., None], SKIN, background[..., None]).astype(np.uint8)
+
+
+@pytest.mark.parametrize("slope", [0, 1, -0.58])
+def test_the_background_stays_and_its_lines_go_on_straight_where_the_head_was(slope):
+    stripes = 120 + 80 * np.sin((Y + slope * X) / 5)
+    pixels = scene(stripes)
+    result = shifted(pixels, layers(pixels), 10)
+    was, now = (np.hypot(X - centre, Y - 120) for centre in (128, 138))
+    assert (result[now < 39] == SKIN).all()
+    assert np.array_equal(result[np.minimum(was, now) > 44], pixels[np.minimum(was, now) > 44])
+    uncovered = HEAD & (now > 44)
+    assert np.median(np.abs(result[..., 0] - stripes)[uncovered]) < 15
+
+
+def test_a_hand_in_front_stays_and_leaves_no_copy_on_the_face():
+    hand = (np.abs(X - 120) < 8) & (Y > 115)
+    pixels = scene(np.full((256, 256), 60))
+    pixels[hand] = (0, 0, 255)
+    result = shifted(pixels, layers(pixels, HEAD & ~hand, HEAD | hand), 12)
+    assert np.array_equal(result[hand & (Y < 156)], pixels[hand & (Y < 156)])
+    assert np.abs(result[120:145, 131:150].astype(int) - SKIN).max() < 12
+
+
+def test_a_neck_bends_with_the_head_and_a_collar_does_not():
+    neck = (np.abs(X - 128) < 20) & (Y > 120) & ~HEAD
+    follows = []
+    for colour in (SKIN, (20, 20, 90)):
+        pixels = scene(np.full((256, 256), 250))
+        pixels[neck] = colour
+        follows.append(layers(pixels, HEAD, HEAD | neck).moving.values[168, 128])
+    assert follows == pytest.approx([1, 0], abs=0.01)
+
+
+@given(st.integers(-6, 6), st.integers(-6, 6), st.sampled_from([0, 90, 180, -90]))
+def test_an_even_flow_shifts_the_head_by_just_that_much_along_the_crops_own_axes(across, down, angle):
+    pixels = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
+    crop = CROP._replace(angle=angle)
+    x, y = np.round(crop.matrix[:, :2] @ (across, down) / 128).astype(int)
+    result = shifted(pixels, layers(pixels), across, down, crop)
+    assert np.array_equal(result[120 + y : 136 + y, 120 + x : 136 + x], pixels[120:136, 120:136])
+
+
+@given(st.floats(-9, 9), st.floats(-9, 9), st.sampled_from([np.uint8, np.uint16]), st.booleans())
+def test_alpha_moves_with_the_colours_and_hidden_colour_leaves_no_fringe(across, down, dtype, fast):
+    white = np.iinfo(dtype).max
+    pixels = np.where(HEAD[..., None], (white, 0, 0, white), (0, white, 0, 0)).astype(dtype)
+    moved = shifted(pixels, layers(scene(0 * X)), across, down, fast=fast)
+    rows, columns = np.nonzero(moved[..., 3] > white / 2)
+    assert (columns.mean(), rows.mean()) == pytest.approx((128 + across, 120 + down), abs=0.6)
+    assert (moved[moved[..., 3] > 0][:, :3] == (white, 0, 0)).all()
+
+
+@given(st.floats(-180, 180), st.floats(20, 200))
+def test_a_turned_crop_cuts_what_its_points_say(angle, side):
+    crop = Crop(Frame.around(np.array([128, 128]), np.full(2, side * 0.8)), angle)
+    cut = crop.cut(np.dstack([X, Y, X]).astype(np.uint8), (32, 32))
+    assert cut[8, 24, :2] + 0.5 == pytest.approx(crop.to_pixels(np.array([24.5, 8.5]) / 32), abs=1.5)
+
+
+def painted_teeth(photo_skin, fitted_skin, grain=0):
+    """Return a photo over which a drawing has shown white teeth, and the photo."""
+    shading = (1 + 0.15 * np.sin(X / 9) * np.sin(Y / 11))[..., None]
+    noise = np.random.default_rng(0).normal(0, grain, (256, 256, 1))
+    fitted, photo = np.float32(shading * fitted_skin), np.float32(shading * photo_skin + noise)
+    photo[126:130, 110:146] = 0  # the line of the lips, which the teeth cover
+    posed = fitted.copy()
+    posed[118:138, 104:152] = (215, 208, 198)
+    painter = Painter(photo, fitted, Field.around(np.ones((64, 64), np.float32)), 1)
+    paint = painter.paint(posed, Field.around(np.zeros((64, 64, 2), np.float32)))
+    return paint[..., :3] + (1 - paint[..., 3:]) * photo, photo
+
+
+@pytest.mark.parametrize("skin", [(235, 200, 185), (190, 150, 115), (120, 90, 75), (70, 58, 52)])
+def test_teeth_stay_white_on_every_skin_that_was_fitted_too_red(skin):
+    result, photo = painted_teeth(skin, np.multiply(skin, (1.05, 0.88, 0.86)))
+    red, green, blue = result[124:132, 112:144].mean((0, 1))
+    assert red + 2 > green > blue > 0.85 * red > 150
+    assert np.abs(result - photo)[:60].max() < 1
+
+
+def test_what_is_painted_takes_the_photos_light_and_grain():
+    result, _ = painted_teeth((200, 130, 60), (200, 160, 130), grain=6)
+    red, _, blue = result[124:132, 112:144].mean((0, 1))
+    assert blue < 0.7 * red
+    detail = (result - cv2.GaussianBlur(result, (0, 0), 2))[..., 1]
+    assert detail[124:132, 112:144].std() == pytest.approx(detail[:60].std(), rel=0.4)
