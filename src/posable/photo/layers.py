@@ -9,7 +9,7 @@ import numpy as np
 from posable.core.sizes import Size
 from posable.perception.colours import lab_of
 from posable.photo.filling import fill_sources
-from posable.photo.maps import distances_from, grown, smoothed, smoothstep
+from posable.photo.maps import distances_from, grown, nearest, smoothed, smoothstep
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -81,12 +81,10 @@ def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.nd
     distances = distances_from(is_head) / DENSITY
     weights = np.zeros_like(front) if body is None else smoothed(grown(is_head.astype(np.float32), _FRINGE), 0.6)
     weights[weights < 0.01] = 0
-    moving = np.maximum(weights, joined * (distances < _NECK))
-    # Over the background the head's motion goes on, so that the head can move there.
-    is_neck = smoothed(moving * ~is_head, 3) / (smoothed((~is_head).astype(np.float32), 3) + 1e-6)
-    following = 1 - smoothstep(distances / _NECK) * smoothstep(2 * smoothed(grown(is_neck, 6), 4))
-    if body is None:
-        moving = np.ones_like(moving)
+    moving = np.maximum(weights, joined * (distances < _NECK + 0.05))
+    # Over the background each part's motion goes on, so that it can move there.
+    following = smoothed(nearest(1 - smoothstep(distances / _NECK), moving > 0.5), 1.5)
+    following[following < 0.01] = 0
     fields = (Field(each, box) for each in (weights, moving, following, front))
     return Layers(pixels, on_photo, is_head, is_head if body is None else body > 0.5, core, *fields)
 

@@ -41,6 +41,13 @@ def distances_from(area: np.ndarray) -> np.ndarray:
     return distances.clip(max=4 * max(area.shape))
 
 
+def nearest(values: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """Give each cell the value at the nearest cell of a Boolean area, which is not empty."""
+    outside = (~area).astype(np.uint8)
+    _, labels = cv2.distanceTransformWithLabels(outside, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    return values[area][labels - 1]
+
+
 def grown(values: np.ndarray, cells: float) -> np.ndarray:
     """Return the greatest value within a distance of each cell."""
     side = 2 * round(cells) + 1
