@@ -10,11 +10,11 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor, nn
 
+from posable.animate.copying import copy_motion, read_motion
 from posable.animate.driving.animation import DrivenAnimation
 from posable.animate.driving.footage import open_footage
 from posable.animate.saving import check_target, save_frames
-from posable.animate.timeline import Animation, animation_of
-from posable.animate.timing import DEFAULT_SECONDS, MAX_SECONDS
+from posable.animate.timeline import Animation, Timeline, animation_of, timeline_of
 from posable.core.errors import OmissionWarning, PoorFitWarning, PosableError
 from posable.core.files import digest_of, work_folder
 from posable.core.generator import KINDS, Kind
@@ -32,11 +32,12 @@ from posable.edit.drag.regions import Similarity
 from posable.edit.examples import SliderProgress, fit_slider
 from posable.edit.export import PICTURES, format_of, picture_encoder
 from posable.edit.gestures import GestureController
+from posable.edit.keyframes import MAX_SECONDS, Easing, Keyframe
 from posable.edit.latents import LATENTS, edit_of, latent_bytes, left_out_of_latent
 from posable.edit.masks import Area, painted_area
 from posable.edit.new_sliders import add_made_slider, direction_slider, rig_sliders, step_slider
 from posable.edit.picture_sets import Pictures
-from posable.edit.points import checked_box, checked_zoom
+from posable.edit.points import checked_box, checked_number, checked_zoom
 from posable.edit.session.files import load_session, save_session
 from posable.edit.session.history import History
 from posable.edit.session.kept_sliders import KeptSliders
@@ -420,19 +421,50 @@ class Editor:
         self.commit()
         self.session.go_to(step)
 
-    def add_keyframe(self) -> None:
-        """Keep the current picture as the next stop of an animation."""
+    @property
+    def keyframes(self) -> tuple[Keyframe, ...]:
+        """The keys of the timeline in order, each with its `time`, `easing`, `hold` and `only`."""
+        return self.session.keyframes
+
+    def add_keyframe(
+        self, time: float | None = None, *, easing: Easing = "smooth", hold: float = 0.0, only: str | Sequence[str] = ()
+    ) -> None:
+        """Keep the current picture as a key, at a time in seconds or else after the others.
+
+        `easing` is that of the way to it, and it stays for `hold` seconds. With `only`, it sets just those sliders, or
+        Turn, Nod or Tilt. Until one key has a time, a hold or `only`, they make an even loop.
+        """
         self.commit()
-        self.session.add_keyframe()
+        self.session.add_keyframe(time, easing, hold, [only] if isinstance(only, str) else only or ())
+
+    def change_keyframe(
+        self, index: int, *, time: float | None = None, easing: Easing | None = None, hold: float | None = None
+    ) -> None:
+        self.session.change_keyframe(index, time, easing, hold)
 
     def remove_keyframe(self, index: int) -> None:
         self.session.remove_keyframe(index)
 
     def go_to_keyframe(self, index: int) -> None:
-        """Show a keyframe, as a new step of the history."""
-        keyframe = self.session.keyframe(index)
+        """Show a keyframe, as a new step of the history. One that sets only some sliders is shown with the rest."""
+        key = self.session.keyframe(index)
         self.commit()
-        self.gestures.apply(replace(keyframe, action="Keyframe"))
+        edit = Timeline(self.session, self.keyframes).at(key.time or 0) if key.only else key.edit
+        self.gestures.apply(replace(edit, subject=key.edit.subject, action="Keyframe"))
+
+    def go_to_time(self, time: float, *, commit: bool = True) -> None:
+        """Show the timeline at a time in seconds. With `commit=False` it joins the next calls in one step."""
+        self.gestures.scrub(timeline_of(self.session).at(checked_number(time, "A time", 0, MAX_SECONDS)))
+        if commit:
+            self.commit()
+
+    def copy_motion(self, source: "FilePath | Editor") -> None:
+        """Replace the keyframes by those of a session file or another editor, made on the current picture or photo."""
+        work = source.session if isinstance(source, Editor) else read_motion(Path(source).expanduser(), self.model)
+        self.commit()
+        copy_motion(work, self.session)
+        if not isinstance(source, Editor):
+            self.session.inputs |= {digest_of(Path(source).expanduser())}
 
     # Files. Unless told to overwrite, each of these replaces only an earlier output that the edit was not made from.
 
@@ -457,17 +489,18 @@ class Editor:
         *,
         drive: Pictures | None = None,
         seconds: float | None = None,
+        between: tuple[float, float] | None = None,
         overwrite: bool = False,
         on_progress: Callable[[float], None] = lambda fraction: None,
     ) -> None:
-        """Write a GIF, WebP or MP4 of "keyframes", of the last "step", such as a drag, or of a slider's sweep.
+        """Write an animation of "keyframes", of the last "step", such as a drag, or of a slider `between` two values.
 
-        By default it is of the keyframes, if there are two or more. With `drive`, the pose follows a video or a
-        sequence of pictures instead. `seconds` is by default 3, or the length of `drive`. `on_progress` gets each
-        piece's part of the work.
+        The path is a .gif, .webp or .mp4, or for PNG frames a .zip or a folder. By default it is of the keyframes, if
+        there are two or more. With `drive`, the pose follows a video or a sequence of pictures instead. `seconds` is
+        by default the length of the timeline or of `drive`, or else 3. `on_progress` gets each piece's part of it.
         """
         target = Path(path).expanduser()
-        if drive is not None and of is not None:
+        if drive is not None and (of is not None or between is not None):
             raise PosableError("Give something to animate or footage to follow, not both.")
         if isinstance(drive, str | os.PathLike) and (digest := digest_of(Path(drive).expanduser())):
             self.session.inputs |= {digest}
@@ -475,7 +508,7 @@ class Editor:
         self.commit()
         animation: Animation | DrivenAnimation
         if drive is None:
-            animation = animation_of(self.session, of, DEFAULT_SECONDS if seconds is None else seconds)
+            animation = animation_of(self.session, of, seconds, between)
         else:
             animation = self._tracked(drive, seconds, lambda part: on_progress(part * _TRACKING_PART))
         drawing_part = 1 if drive is None else 1 - _TRACKING_PART

@@ -70,7 +70,7 @@ def test_an_animation_goes_from_the_picture_before_to_the_one_after(edited, suff
     assert_shows(frames[0], before, after, box, 4)
     assert_shows(frames[2], after, before, box, 4)
     is_transparent = after.mode == "RGBA" and suffix != ".mp4"
-    assert [frame.getpixel((5, 5))[3] for frame in frames] == [0 if is_transparent else 255] * 4
+    assert [frame.getpixel((5, 5))[3] for frame in frames] == [0 if is_transparent else 255] * 5
 
 
 @pytest.mark.parametrize("edited", ["large photo"], indirect=True)
@@ -96,7 +96,7 @@ def test_a_four_channel_model_saves_every_format_and_takes_a_photo(tmp_path):
     assert difference(Image.open(tmp_path / "a.jpg"), on_white(editor.image)) < 4
     for name in ("a.gif", "a.webp", "a.mp4"):
         editor.save_animation(tmp_path / name, seconds=0.2)
-        first, _, last, _ = (on_white(frame) for frame in frames_of(tmp_path / name, "RGBA"))
+        first, _, last, *_ = (on_white(frame) for frame in frames_of(tmp_path / name, "RGBA"))
         assert difference(last, on_white(editor.image)) < difference(first, on_white(editor.image))
     editor.open_photo(draw_picture(0), tune=True)
     assert editor.image == draw_picture(0)

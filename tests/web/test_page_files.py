@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 from support import difference, draw_picture, tiny_model
 
 import posable
+from posable.animate.encoding import gif
 from posable.core.pictures import encoded
-from posable.edit import gif
 from posable.photo import inversion
 
 

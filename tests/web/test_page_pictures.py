@@ -148,7 +148,7 @@ def test_the_stage_the_tiles_the_previews_and_every_download_show_the_full_pictu
             page.get_by_label("Format").select_option(label=kind)
             frames = frames_of(tab.download("Save animation"), kind)
             stops = [written_as(kind, each) for each in (unedited, edited)]
-            assert len(frames) == 4
+            assert len(frames) == 5
             assert_shows(frames[0], *stops)
             assert_shows(frames[2], *stops[::-1])
 

@@ -1,81 +1,160 @@
-"""Looping animations, which interpolate between edits."""
+"""The timeline, which gives the edit at any time, and the animations that are drawn from one.
+
+The keys that set everything make one track of whole edits. Each slider or angle that some key sets alone has a track of
+its own too, through those keys and the others, and the edit is moved to that track's value.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
 
-import torch
 from PIL import Image
 
-from posable.animate.timing import DEFAULT_SECONDS, FRAME_RATE, checked_seconds
+from posable.animate.interpolation import interpolate
+from posable.animate.timing import FRAME_RATE, checked_seconds
 from posable.core.errors import PosableError
-from posable.core.generator import Generator
+from posable.edit.keyframes import ANGLE_TITLES, LOOP_SECONDS, Easing, Keyframe, seconds_of, with_times
 from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
-from posable.edit.state import Edit, Layer
+from posable.edit.sliders import shown_values, with_slider_at
+from posable.edit.state import Edit, Scope
+from posable.pose.angles import Angles
+from posable.pose.rotation import angles_of, rotated
+
+_EASINGS: dict[Easing, Callable[[float], float]] = {
+    "smooth": lambda part: (1 - math.cos(math.pi * part)) / 2,
+    "linear": lambda part: part,
+    "ease-in": lambda part: 1 - math.cos(math.pi * part / 2),
+    "ease-out": lambda part: math.sin(math.pi * part / 2),
+    "step": lambda part: 0,
+}
+
+
+class _Leg(NamedTuple):
+    """A place between two keys of a track."""
+
+    start: Edit
+    end: Edit
+    fraction: float
+
+
+class Timeline:
+    """Moves through a session's keys. Keys without times make a loop, which ends at the first one again."""
+
+    def __init__(self, session: Session, keys: Sequence[Keyframe]) -> None:
+        self.session = session.snapshot()
+        self.seconds = seconds_of(keys)
+        self.keys = with_times(keys) + ((replace(keys[0], time=LOOP_SECONDS),) if keys[0].time is None else ())
+        self._bank = session.bank
+        self._sliders = {slider.name: slider for slider in session.sliders}
+        self._values = cache(lambda edit: shown_values(self._bank, edit, None))
+        self._angles = cache(lambda edit: angles_of(session.model.generator, edit.pose_in(None), edit.seeded))
+        self._whole = [key for key in self.keys if not key.only] or self.keys[:1]
+        self._tracks = {
+            name: sorted((key for key in self.keys if name in key.only or not key.only), key=_order)
+            for name in dict.fromkeys(name for key in self.keys for name in key.only)
+            if name in self._sliders or name in ANGLE_TITLES  # a slider may have been removed since
+        }
+
+    def at(self, time: float) -> Edit:
+        """Return the edit at a time in seconds."""
+        whole = _leg(self._whole, time)
+        edit = interpolate(self._bank, *whole)
+        turns = dict.fromkeys(ANGLE_TITLES, 0.0)
+        for name, track in self._tracks.items():
+            value = self._value(name, _leg(track, time))
+            if name in turns:
+                turns[name] = math.remainder(value - self._value(name, whole), 360)
+            else:
+                edit = with_slider_at(self._bank, edit, None, self._sliders[name], value)
+        if any(turns.values()):
+            scope = Scope(edit, None)
+            edit = scope.posed(rotated(self.session.model.generator, scope.pose, edit.seeded, Angles(**turns)))
+        return edit
+
+    def in_frames(self, count: int) -> "Timeline":
+        """Return the timeline that lasts `count` units of time, with each key at a whole one, so that it is drawn."""
+        scale = count / self.seconds
+        times = ((round((key.time or 0) * scale), key.hold * scale) for key in self.keys)
+        keys = [replace(key, time=time, hold=hold) for key, (time, hold) in zip(self.keys, times, strict=True)]
+        return Timeline(self.session, keys)
+
+    def _value(self, name: str, leg: _Leg) -> float:
+        start, end = (
+            getattr(self._angles(edit), name) if name in ANGLE_TITLES else self._values(edit)[name] for edit in leg[:2]
+        )
+        return start + leg.fraction * (end - start)
 
 
 @dataclass(frozen=True)
 class Animation:
-    """A path of `count` frames that eases through each of its stops and back to the first."""
+    """A timeline as `count` frames."""
 
-    generator: Generator
-    stops: Sequence[Edit]
+    timeline: Timeline
     count: int
 
     def frames(self) -> Iterator[Image.Image]:
-        renderer = Renderer(self.generator).for_edit(self.stops[0])
+        timeline = self.timeline.in_frames(self.count)
+        renderer = Renderer(timeline.session.model.generator).for_edit(timeline.keys[0].edit)
         for number in range(self.count):
-            leg, fraction = divmod(number * len(self.stops) / self.count, 1)
-            start = self.stops[int(leg)]
-            end = self.stops[(int(leg) + 1) % len(self.stops)]
-            yield renderer.image(interpolate(start, end, (1 - math.cos(math.pi * fraction)) / 2), preview=True)
+            yield renderer.image(timeline.at(number), preview=True)
 
 
-def animation_of(session: Session, of: str | None = None, seconds: float = DEFAULT_SECONDS) -> Animation:
-    """Plan an animation of a session's "keyframes", its last "step", or the sweep of a slider."""
-    history = session.history
-    stops: Sequence[Edit] = [*map(session.keyframe, range(len(session.keyframes)))]
-    is_of_other_photo = any(stop.photo is not session.edit.photo for stop in stops)
-    of = of or ("keyframes" if len(stops) > 1 and not is_of_other_photo else "step")
-    if of == "step":
-        stops = history.steps[max(history.position - 1, 0) : history.position + 1]
-        if len(stops) < 2 or stops[0].inversion is not stops[1].inversion:
-            raise PosableError("There is nothing to animate yet. Drag the picture, or add two keyframes.")
-    elif of != "keyframes":
-        stops = session.sweep(of)
-    elif len(stops) < 2:
-        raise PosableError("An animation of keyframes needs two or more. Add another.")
-    elif is_of_other_photo:
+def timeline_of(session: Session) -> Timeline:
+    """Return the timeline of a session's keyframes."""
+    if not session.keyframes:
+        raise PosableError("There are no keyframes. Add one first.")
+    if _is_of_other_photo(session):
         raise PosableError("The keyframes are of another picture or photo. Go to one of them first, or remove them.")
-    seconds = checked_seconds(seconds)
-    count = len(stops) * max(1, round(seconds * FRAME_RATE / len(stops)))  # so that each stop is a frame
-    return Animation(session.model.generator, stops, count)
+    return Timeline(session, [*map(session.keyframe, range(len(session.keyframes)))])
 
 
-def interpolate(start: Edit, end: Edit, fraction: float) -> Edit:
-    """Return the edit this far from one edit to another. A layer that only one of them has fades in or out."""
-    if fraction == 0:
-        return start
-
-    def between(one: Layer, other: Layer) -> Layer:
-        names = "before", "after", "field_before", "field_after"
-        return replace(one, **{name: getattr(one, name).lerp(getattr(other, name), fraction) for name in names})
-
-    layers = []
-    arriving = list(end.layers)
-    for layer in start.layers:
-        layers.append(between(layer, arriving.pop(0) if arriving and _is_same(layer, arriving[0]) else _faded(layer)))
-    layers += [between(_faded(layer), layer) for layer in arriving]
-    latent = start.latent.lerp(end.latent, fraction)
-    return replace(
-        start, latent=latent, pose_field=start.pose_field.lerp(end.pose_field, fraction), layers=tuple(layers)
-    )
+def loop_through(session: Session, stops: Sequence[Edit]) -> Timeline:
+    """Return the timeline that eases through some edits, and back to the first."""
+    return Timeline(session, [*map(Keyframe, stops)])
 
 
-def _faded(layer: Layer) -> Layer:
-    return replace(layer, after=layer.before, field_after=layer.field_before)
+def animation_of(
+    session: Session, of: str | None = None, seconds: float | None = None, between: tuple[float, float] | None = None
+) -> Animation:
+    """Plan an animation of a session's "keyframes", its last "step", or the sweep of a slider between two values."""
+    of = of or ("keyframes" if len(session.keyframes) > 1 and not _is_of_other_photo(session) else "step")
+    if of not in ("step", "keyframes"):
+        timeline = loop_through(session, session.sweep(of, between))
+    elif between is not None:
+        raise PosableError("Only a slider's sweep has a range. Name the slider to animate.")
+    elif of == "step":
+        try:
+            timeline = loop_through(session, session.last_step())
+        except PosableError as error:
+            raise PosableError("There is nothing to animate yet. Drag the picture, or add two keyframes.") from error
+    elif len(session.keyframes) < 2 or not seconds_of(session.keyframes):
+        raise PosableError("An animation of keyframes needs two or more, at different times. Add another.")
+    else:
+        timeline = timeline_of(session)
+    seconds = timeline.seconds if seconds is None else checked_seconds(seconds)
+    return Animation(timeline, max(2, round(seconds * FRAME_RATE)))
 
 
-def _is_same(one: Layer, other: Layer) -> bool:
-    return one.mask == other.mask and torch.equal(one.anchor, other.anchor) and one.has_anchor_field(other.anchor_field)
+def _is_of_other_photo(session: Session) -> bool:
+    return any(key.edit.photo is not session.edit.photo for key in session.keyframes)
+
+
+def _order(key: Keyframe) -> tuple[float, bool]:
+    """Of two keys at one time, that which sets a slider alone has the last word."""
+    return key.time or 0, bool(key.only)
+
+
+def _leg(track: Sequence[Keyframe], time: float) -> _Leg:
+    """Return where a track is at a time. It rests before its first key and after its last."""
+    index = bisect_right(track, time, key=lambda key: key.time or 0)
+    before = track[max(index - 1, 0)]
+    if index in (0, len(track)):
+        return _Leg(before.edit, before.edit, 0)
+    after = track[bisect_right(track, track[index].time or 0, key=lambda key: key.time or 0) - 1]
+    leaves, arrives = (before.time or 0) + before.hold, after.time or 0
+    part = (time - leaves) / (arrives - leaves) if time > leaves else 0
+    return _Leg(before.edit, after.edit, _EASINGS[after.easing](part))

@@ -1,10 +1,9 @@
 """The rate and the length of animations."""
 
+from posable.edit.keyframes import MAX_SECONDS
 from posable.edit.points import checked_number
 
 FRAME_RATE = 25
-DEFAULT_SECONDS = 3.0
-MAX_SECONDS = 600
 
 
 def checked_seconds(seconds: float, longest: float = MAX_SECONDS) -> float:

@@ -37,6 +37,7 @@ from posable.subject.crop import Crop, checked_crop
 from posable.subject.frame import Frame
 
 _ROTATING = "Rotate"
+_SCRUBBING = "Timeline"
 _MOST_DEGREES = 180
 _ZOOMED_PART = np.array([[0.1], [0.9]])  # of the picture's sides, or of the mask's
 _ZOOMED_CORE = np.array([[0.2], [0.8]])  # without the rim, which scales less, so the factor is met more exactly
@@ -247,6 +248,19 @@ class GestureController:
         if self.active or session.edit.seeds == session.history.committed.seeds:  # the draft is another gesture's
             self.commit()
         self._show(seeds.reseeded(session.model, session.bank, session.edit, truncation, label))
+        self._carry_marks()
+
+    def scrub(self, edit: Edit) -> None:
+        """Show a moment of an animation, as a draft."""
+        session = self._session
+        if self.active or session.edit.action != _SCRUBBING:
+            self.commit()
+        generator, like = session.model.generator, session.history.committed
+        has_other_look = any(
+            ((latent - like.latent) * generator.columns_of("appearance")).any() for latent, _ in drawn_for(edit)
+        )
+        self.sketch_latent = like.latent if is_large(generator) and not has_other_look else None
+        self._show(replace(edit, action=_SCRUBBING))
         self._carry_marks()
 
     def apply(self, edit: Edit) -> None:

@@ -64,7 +64,7 @@ def sweep(
     between: tuple[float, float] | None = None,
 ) -> list[Edit]:
     """Return the edit at two values of a slider, which by default are the ends of its useful range."""
-    ends = between or slider.ends
+    ends = slider.ends if between is None else between
     if ends is None:
         least, greatest = ends_of(generator, slider)
         middle = min(max(shown_values(bank, edit, mask)[slider.name], -1), 1)

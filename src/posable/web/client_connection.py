@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -144,7 +145,7 @@ class ClientConnection:
 def _hello(work: OpenWork, problems: list[str]) -> replies.Hello:
     editor = work.controller.editor
     model = editor.model
-    added = {slider.name for slider in editor.session.added_sliders}
+    own = replace(editor.session, added_sliders=())
     return replies.Hello(
         work=work.id,
         model=replies.ModelInfo(
@@ -157,7 +158,7 @@ def _hello(work: OpenWork, problems: list[str]) -> replies.Hello:
             assumptions=list(model.card.origin.assumptions if model.card.origin else ()),
             has_transformer=model.transformer is not None,
             angle_ranges=angle_ranges(model.generator),
-            sliders=[slider_info(model.generator, each) for each in editor.sliders if each.name not in added],
+            sliders=[slider_info(own, each) for each in own.sliders],
         ),
         problems=problems,
         limits=UPLOAD_LIMITS,

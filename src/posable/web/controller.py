@@ -15,6 +15,7 @@ from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
 from posable.edit.points import checked_box
+from posable.edit.session.session import Session
 from posable.edit.state import Edit
 from posable.editor import Editor
 from posable.photo.fitting import POOR_FIT, Fitting
@@ -27,7 +28,7 @@ from posable.web.prediction import predicted_motion
 from posable.web.protocol import commands, replies
 from posable.web.slider_jobs import SliderJobs
 from posable.web.strokes import Strokes, draw_stroke
-from posable.web.uploads import Upload, UploadedPictures, Uploads
+from posable.web.uploads import Upload, UploadedPictures, UploadedRig, Uploads
 from posable.web.worker import explaining_lack_of_memory
 
 FIT_JOB = "fit"  # the id of the one photo fit that can run at a time
@@ -142,7 +143,9 @@ class EditorController:
     def _apply(self, command: commands.Command) -> None:
         editor = self.editor
         gestures = editor.gestures
-        if not isinstance(command, commands.Slide | commands.Rotate | commands.Reseed | commands.Release):
+        if not isinstance(
+            command, commands.Slide | commands.Rotate | commands.Reseed | commands.Scrub | commands.Release
+        ):
             self._series = None
         if not isinstance(command, commands.Rotate):
             self._unrotated = None
@@ -191,6 +194,13 @@ class EditorController:
             case commands.AddSlider():
                 low, high = (self._uploads.take(key, UploadedPictures) for key in (command.low, command.high))
                 self._sliders.start(command.title, low, high)
+            case commands.AddStepSlider():
+                editor.commit()
+                self._sliders.start_from_step(command.title)
+            case commands.AddDirectionSlider():
+                self._sliders.start_from_direction(command.title, self._uploads.take(command.upload, Tensor))
+            case commands.AddRig():
+                self._sliders.start_from_rig(self._uploads.take(command.upload, UploadedRig))
             case commands.RemoveSlider():
                 editor.session.remove_slider(command.name)
             case commands.Redraw():
@@ -220,7 +230,13 @@ class EditorController:
                 editor.go_to(command.index)
                 editor.session.restore_mask()
             case commands.AddKeyframe():
-                editor.add_keyframe()
+                editor.add_keyframe(command.time, only=command.only)
+            case commands.ChangeKeyframe():
+                editor.change_keyframe(command.index, time=command.time, easing=command.easing, hold=command.hold)
+            case commands.Scrub():
+                editor.go_to_time(command.time, commit=False)
+            case commands.CopyMotion():
+                editor.copy_motion(Editor.resume(None, self._uploads.take(command.upload, Session)))
             case commands.GoToKeyframe():
                 editor.go_to_keyframe(command.index)
             case commands.RemoveKeyframe():

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple, assert_never
 
+from PIL import Image
+
 from posable.animate.driving.animation import DrivenAnimation
 from posable.animate.driving.footage import open_footage
 from posable.animate.encoding.encoder import ANIMATIONS, Encoder
@@ -117,8 +119,12 @@ class Exports:
     def jobs(self) -> list[replies.Job]:
         """Describe the animations that are not finished yet."""
         return [
-            replies.Job(id=job_id, title=job.title, progress=job.progress) for job_id, job in self._animations.items()
+            replies.Job(id=job_id, title=job.title, progress=job.progress, frames=job.encoder.count)
+            for job_id, job in self._animations.items()
         ]
+
+    def newest_frame(self, job_id: str) -> Image.Image | None:
+        return job.encoder.newest if (job := self._animations.get(job_id)) else None
 
     def announce(self) -> list[replies.Download]:
         """Return the downloads that have become ready since the last call."""
@@ -153,7 +159,7 @@ class Exports:
         name = f"posable{command.suffix}"
         kind = format_of(name, ANIMATIONS)
         if command.drive is None:
-            return AnimationJob(name, kind, animation_of(session, command.of, command.seconds))
+            return AnimationJob(name, kind, animation_of(session, command.of, command.seconds, command.between))
         upload = self._uploads.take(command.drive, UploadedPictures)
         with upload.named_in_errors():
             footage = open_footage(upload.path, command.seconds, MAX_SECONDS)

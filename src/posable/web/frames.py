@@ -11,6 +11,7 @@ from posable.core.pictures import on_white
 from posable.core.sizes import fitted_size
 from posable.edit.choosing import subjects_of
 from posable.edit.drag.gesture import Drag
+from posable.edit.keyframes import seconds_of, with_times
 from posable.edit.session.session import Session
 from posable.edit.sliders import ends_of
 from posable.editor import Editor
@@ -64,20 +65,22 @@ def state_of(editor: Editor) -> replies.State:
             can_undo=editor.can_undo or marks.can_move(-1),
             can_redo=editor.can_redo or marks.can_move(1),
         ),
-        keyframes=keyframe_ids(session),
+        keyframes=keys_of(session),
+        seconds=seconds_of(session.keyframes),
         sampling=replies.Sampling(truncation=editor.truncation, label=editor.label),
-        added_sliders=[slider_info(editor.model.generator, slider) for slider in session.added_sliders],
+        added_sliders=[slider_info(session, slider) for slider in session.added_sliders],
         titles={slider.name: slider.title for slider in editor.sliders},
     )
 
 
-def keyframe_ids(session: Session) -> list[str]:
-    """Return an id for each keyframe's picture, which changes when its subject is corrected."""
-    subjects = (session.keyframe(index).subject for index in range(len(session.keyframes)))
-    return [
-        f"{edit.id}-{zlib.crc32(subject.values.tobytes()):x}" if subject else edit.id
-        for edit, subject in zip(session.keyframes, subjects, strict=True)
-    ]
+def keys_of(session: Session) -> list[replies.Key]:
+    """Describe the keyframes. Each has an id for its picture, which changes when its subject is corrected."""
+    keys = []
+    for index, key in enumerate(with_times(session.keyframes)):
+        subject = session.keyframe(index).edit.subject
+        name = f"{key.edit.id}-{zlib.crc32(subject.values.tobytes()):x}" if subject else key.edit.id
+        keys.append(replies.Key(id=name, time=key.time or 0, easing=key.easing, hold=key.hold, only=[*key.only]))
+    return keys
 
 
 def _subject_of(session: Session) -> replies.Subject | None:
@@ -103,9 +106,16 @@ def status_of(drag: Drag, motion: replies.Motion | None) -> replies.DragStatus:
     )
 
 
-def slider_info(generator: Generator, slider: Slider) -> replies.SliderInfo:
+def slider_info(session: Session, slider: Slider) -> replies.SliderInfo:
     """Return what the page builds a slider's row from."""
-    return replies.SliderInfo(name=slider.name, kind=slider.kind, effect=slider.effect, ends=ends_of(generator, slider))
+    return replies.SliderInfo(
+        name=slider.name,
+        kind=slider.kind,
+        effect=slider.effect,
+        ends=ends_of(session.model.generator, slider),
+        is_control=slider.ends is not None,
+        is_named=slider.ends is not None or slider.name in session.model.card.slider_titles | session.titles,
+    )
 
 
 def angle_ranges(generator: Generator) -> dict[str, tuple[float, float]]:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from PIL import Image, ImageOps
 
-from posable.animate.timeline import Animation
+from posable.animate.timeline import Animation, loop_through
 from posable.core.errors import PosableError
 from posable.core.pictures import encoded, to_images
 from posable.core.sizes import Box, fitted_size
@@ -33,11 +33,11 @@ def seed(editor: Editor, number: int) -> bytes:
 
 
 def keyframe(editor: Editor, tile_id: str) -> bytes:
-    """Draw the tile of the keyframe that has this id in `frames.keyframe_ids`."""
-    ids = [edit.id for edit in editor.session.keyframes]
+    """Draw the tile of the keyframe that has this id in `frames.keys_of`."""
+    ids = [key.edit.id for key in editor.session.keyframes]
     if (edit_id := tile_id.partition("-")[0]) not in ids:
         raise PosableError("That keyframe has been removed.")
-    edit = editor.session.keyframe(ids.index(edit_id))
+    edit = editor.session.keyframe(ids.index(edit_id)).edit
     return _webp(thumbnail(Renderer(editor.model.generator).for_edit(edit).image(edit, preview=True)))
 
 
@@ -46,9 +46,14 @@ def sweep(editor: Editor, slider: str) -> bytes:
     generator = editor.model.generator
     ends = [replace(edit, inversion=None) for edit in editor.session.sweep(slider)]
     count = 2 if is_large(generator) else 12
-    way_out = [*map(thumbnail, islice(Animation(generator, ends, count).frames(), count // 2 + 1))]
+    way_out = [*map(thumbnail, islice(Animation(loop_through(editor.session, ends), count).frames(), count // 2 + 1))]
     first, *others = way_out + way_out[-2:0:-1]
     return _webp(first, append_images=others, duration=_SWEEP_MILLISECONDS // count)
+
+
+def newest_frame(frame: Image.Image | None) -> bytes:
+    """Return the frame that an export has drawn last."""
+    return _webp(thumbnail(frame or Image.new("RGBA", (1, 1))))
 
 
 def original(editor: Editor) -> bytes:

@@ -13,7 +13,9 @@ from posable.web.disk import require_room
 from posable.web.protocol.replies import UploadLimits
 from posable.web.uploads import UploadedPictures
 
-UPLOAD_LIMITS = UploadLimits(photo=128 << 20, pictures=2 << 30, session=512 << 20, model=2 << 30, data=16 << 30)
+UPLOAD_LIMITS = UploadLimits(
+    photo=128 << 20, pictures=2 << 30, session=512 << 20, model=2 << 30, data=16 << 30, sliders=128 << 20
+)
 _MAX_NAME = 120
 _CHUNK_BYTES = 1 << 18
 

@@ -10,15 +10,19 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
+from posable.animate.copying import read_motion
 from posable.core.errors import PosableError
+from posable.core.model import Model
 from posable.editor import Editor
 from posable.importers.latents import holds_latents, read_one_latent
 from posable.photo.source import decode_photo
+from posable.pose.rigs import read_rig
 from posable.web import previews
 from posable.web.app_state import AppState
 from posable.web.controller import EditorController
 from posable.web.protocol.replies import Uploaded
 from posable.web.receiving import UPLOAD_LIMITS, receive_file, receive_pictures, uploaded_name
+from posable.web.uploads import Upload, UploadedRig
 
 
 @web.middleware
@@ -49,6 +53,10 @@ class Routes:
             web.post("/session", self._receive_session),
             web.post("/tabs/{work}/photo", self._receive_photo),
             web.post("/tabs/{work}/pictures", self._receive_pictures),
+            web.post("/tabs/{work}/direction", self._receive_direction),
+            web.post("/tabs/{work}/rig", self._receive_rig),
+            web.post("/tabs/{work}/motion", self._receive_motion),
+            self._preview_route("jobs/{id}", self._newest_frame),
             web.get("/tabs/{work}/downloads/{id}", self._download),
             self._preview_route(
                 "seeds/{seed:[0-9]{1,10}}",
@@ -103,6 +111,31 @@ class Routes:
         controller = self._controller(request)
         pictures = await receive_pictures(request)
         return json_response(Uploaded(id=await self._state.worker.run(controller.add_upload, pictures)))
+
+    async def _receive_direction(self, request: web.Request) -> web.Response:
+        return await self._receive_for_model(request, "direction", UPLOAD_LIMITS.sliders, read_one_latent)
+
+    async def _receive_rig(self, request: web.Request) -> web.Response:
+        def read(path: Path, model: Model, name: str) -> UploadedRig:
+            return UploadedRig(name, read_rig(path, model.generator, name))
+
+        return await self._receive_for_model(request, "rig", UPLOAD_LIMITS.sliders, read)
+
+    async def _receive_motion(self, request: web.Request) -> web.Response:
+        return await self._receive_for_model(request, "session", UPLOAD_LIMITS.session, read_motion)
+
+    async def _receive_for_model(
+        self, request: web.Request, kind: str, limit: int, read: Callable[[Path, Model, str], Upload]
+    ) -> web.Response:
+        """Hold what `read` makes of an uploaded file, given the tab's model and the file's name."""
+        controller = self._controller(request)
+        async with self._upload(request, kind, limit) as (path, name):
+            upload = await self._state.worker.run(read, path, controller.editor.model, name)
+        return json_response(Uploaded(id=await self._state.worker.run(controller.add_upload, upload)))
+
+    def _newest_frame(self, _: Editor, request: web.Request) -> bytes:
+        work = self._state.open_work.get(request.match_info["work"])
+        return previews.newest_frame(work and work.controller.exports.newest_frame(request.match_info["id"]))
 
     async def _receive_model(self, request: web.Request) -> web.Response:
         """Keep a model. Latents come in files of the same kinds, and go to the tab that the query names as `work`."""

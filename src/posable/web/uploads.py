@@ -6,13 +6,15 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from torch import Tensor
 
 from posable.core.errors import PosableError
 from posable.core.ids import new_id
+from posable.edit.session.session import Session
 from posable.photo.source import Photo
+from posable.pose.rigs import Control
 from posable.web.disk import safe_name
 
 _MAX_UNUSED = 4  # no command follows an upload that the user cancelled
@@ -41,7 +43,14 @@ class UploadedPictures:
             raise PosableError(self.for_page(str(error))) from error
 
 
-Upload = Photo | Tensor | UploadedPictures
+class UploadedRig(NamedTuple):
+    """A rig's controls, and the user's name for its file."""
+
+    name: str
+    controls: tuple[Control, ...]
+
+
+Upload = Photo | Tensor | UploadedPictures | UploadedRig | Session
 Wanted = TypeVar("Wanted", bound=Upload)
 
 

@@ -78,12 +78,12 @@ class WorkFolder:
         return [SavedSession(folder) for folder in self.path.glob("work/*/") if is_work_id(folder.name)]
 
     def add_kept_sliders(self, session: Session) -> None:
-        """Give a session the titles and the sliders from examples that are kept for its model."""
+        """Give a session the titles and the added sliders that are kept for its model."""
         session.titles = self.with_slider_titles(session.model, session.titles)
         session.added_sliders = KeptSliders(self.path, session.model.generator).joined_to(session.added_sliders)
 
     def keep_slider_changes(self, model: Model, before: Sequence[Slider], after: Sequence[Slider]) -> None:
-        """Keep the sliders from examples that a piece of work has gained, and forget those that it has lost."""
+        """Keep the added sliders that a piece of work has gained, and forget those that it has lost."""
         kept = KeptSliders(self.path, model.generator)
         for slider in before:
             if slider not in after:

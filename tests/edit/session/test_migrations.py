@@ -11,6 +11,7 @@ from PIL import Image
 from support import REPOSITORY, difference, tiny_model
 
 import posable
+from posable.animate.timeline import animation_of
 from posable.edit.session.unpacking import StoredSession
 from posable.pose import space
 
@@ -119,11 +120,27 @@ def test_version_3_opens_whole_and_can_be_saved_again(name, tmp_path):
         assert difference(editor.image, expected) < 0.1
 
 
+def test_version_4_keeps_its_slider_from_examples_and_loops_through_its_keyframes(tmp_path):
+    """It has a drag, a tilt by the pose field, a slider and a masked look. `steps.png` ends with its 12 frames."""
+    model = posable.load(STORED / "foreign/nvidia-sg2-orig/network.pkl", precision="float32")
+    posable.Editor.resume(model, STORED / "stylegan-session-v4/session.posable").save_session(tmp_path / "a.posable")
+    editor = posable.Editor.resume(model, tmp_path / "a.posable")
+    assert [key.time for key in editor.keyframes] == [None] * 3
+    assert editor.slider_values[editor.session.added_slider("Mine").name] == 2
+    pictures = np.split(np.asarray(Image.open(STORED / "stylegan-session-v4/steps.png")), len(editor.history) + 12, 1)
+    for frame, expected in zip(animation_of(editor.session, seconds=0.48).frames(), pictures[-12:], strict=True):
+        assert difference(frame, expected) < 0.1
+    for index, expected in enumerate(pictures[:-12]):
+        editor.go_to(index)
+        assert difference(editor.image, expected) < 0.1
+
+
 def as_version_3(editor, path, steps=slice(None)):
     """Reopen the editor's work from a record of some of its steps that has only what version 3 stored."""
     editor.save_session(path, whole=True, overwrite=True)
     with zipfile.ZipFile(path) as archive:
         record = json.loads(archive.read("session.json"))
+        record["keyframes"] = [key["edit"] for key in record["keyframes"]]
         for edit in (*record["steps"], *record["keyframes"]):
             del edit["origin"]
             for beneath, layer in pairwise(edit["layers"]):  # each test's layers are nested, and move one slider

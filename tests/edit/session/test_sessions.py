@@ -166,10 +166,10 @@ def test_a_masked_step_fades_in_and_a_slider_sweeps(cats):
         animation_of(editor.session)
     before, editor.mask = editor.image, (0, 0, 64, 128)
     editor.new_look(3)
-    first, half, last, _ = animation_of(editor.session, seconds=0.16 + 0.04).frames()
+    first, half, last, *_ = animation_of(editor.session, seconds=0.2).frames()
     assert (first, last) == (before, editor.image)
     assert 0 < difference(half, before) < difference(last, before)
-    low, _, high, _ = animation_of(editor.session, "Look 8", 0.2).frames()
+    low, _, high, *_ = animation_of(editor.session, "Look 8", 0.2).frames()
     assert low != high
     assert np.array_equal(np.asarray(low)[:, 64:], np.asarray(before)[:, 64:])
 

@@ -51,6 +51,10 @@ class Encoder:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (`finish` hands it on)
             self._writer = writers[kind](self._file)
 
+    @property
+    def newest(self) -> Image.Image | None:
+        return self._waiting[0] if self._waiting else None
+
     def add(self, frame: Image.Image, time: float | None = None) -> None:
         """Add the next frame. It needs a `time` in seconds only if the frame rate varies."""
         time = float(self.count / self._frame_rate) if time is None else time

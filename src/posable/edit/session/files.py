@@ -98,7 +98,7 @@ def shareable_part(session: Session, also: Collection[str] = ()) -> Session:
     history = session.history
     steps = [step for step in history.steps if step.id in also or step.photo is history.committed.photo]
     photos = {None, *(step.photo for step in steps)}
-    keyframes = tuple(edit for edit in session.keyframes if edit.id in also or edit.photo in photos)
+    keyframes = tuple(key for key in session.keyframes if key.edit.id in also or key.edit.photo in photos)
     part = History(steps, steps.index(history.committed))
     part.marks = {step: history.marks[step] for step in steps if step in history.marks}
     return replace(session, history=part, keyframes=keyframes)
@@ -111,7 +111,7 @@ def counted(keyframes: int, steps: int) -> str:
 
 
 def _remember_file(session: Session, path: Path, stored: Session) -> None:
-    edit_ids = frozenset(edit.id for edit in (*stored.history.steps, *stored.keyframes))
+    edit_ids = frozenset(edit.id for edit in (*stored.history.steps, *(key.edit for key in stored.keyframes)))
     session.files = session.files | {path.resolve(): SessionFile(digest_of(path), edit_ids)}
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from posable.core.identity import identity_of
 from posable.core.offloading import Offloadable
 from posable.core.pictures import encoded
+from posable.edit.keyframes import Keyframe
 from posable.edit.masks import Mask
 from posable.edit.session import schema
 from posable.edit.session.marks import MarkHistory
@@ -62,7 +63,7 @@ class Packer:
             ],
             steps=[self._edit(edit, indices) for edit in session.history.steps],
             position=session.history.position,
-            keyframes=[self._edit(edit, indices) for edit in session.keyframes],
+            keyframes=[self._keyframe(key, self._edit(key.edit, indices)) for key in session.keyframes],
             marks=[
                 self._marks(session.history.marks[step], index)
                 for index, step in enumerate(session.history.steps)
@@ -110,6 +111,9 @@ class Packer:
             pose_field=self._field(edit.pose_field),
             others=[self._edit(other, indices) for other in edit.others],
         )
+
+    def _keyframe(self, key: Keyframe, edit: schema.EditRecord) -> schema.KeyframeRecord:
+        return schema.KeyframeRecord(edit=edit, time=key.time, easing=key.easing, hold=key.hold, only=key.only)
 
     def _marks(self, marks: MarkHistory, step: int) -> schema.MarkHistoryRecord:
         states = [
@@ -176,7 +180,7 @@ def array_file(values: np.ndarray) -> bytes:
 
 
 def _moved_controls(session: Session) -> list[Slider]:
-    edits = *session.history.steps, *session.keyframes
+    edits = *session.history.steps, *(key.edit for key in session.keyframes)
     parts: list[Edit | Layer] = [*edits, *(layer for edit in edits for layer in edit.layers)]
     moved = {name for part in parts for _, name in part.slider_values}
     return [control for control in session.controls if control.name in moved] if moved else []

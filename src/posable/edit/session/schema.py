@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field, FiniteFloat
 from posable.core.card import Title
 from posable.core.generator import Kind
 from posable.core.model import SEED_COUNT
+from posable.edit.keyframes import MAX_KEYFRAMES, MAX_SECONDS, Easing
 from posable.edit.points import MAX_POINTS
 from posable.edit.session.model_reference import ModelReference
-from posable.edit.session.session import MAX_KEYFRAMES
 from posable.edit.state import MAX_LAYERS
 from posable.photo.inversion import MAX_SUBJECTS, StageName
 from posable.pose.sliders import Origin, Source
@@ -21,6 +21,7 @@ RECORD_NAME = "session.json"
 Blob = Annotated[str, Field(pattern=r"^[0-9a-f]{64}\.(npy|png|safetensors)$")]
 Index = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=SEED_COUNT)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 SliderValue = tuple[Kind, str, FiniteFloat]
 Point = tuple[FiniteFloat, FiniteFloat]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
@@ -96,6 +97,14 @@ class EditRecord(BaseModel):
     others: Annotated[list["EditRecord"], Field(max_length=MAX_SUBJECTS)] = []
 
 
+class KeyframeRecord(BaseModel):
+    edit: EditRecord
+    time: Seconds | None
+    easing: Easing
+    hold: Seconds
+    only: tuple[Title, ...]
+
+
 class SliderRecord(BaseModel):
     title: Title
     kind: Kind
@@ -122,7 +131,7 @@ class SessionRecord(Stamp):
     masks: list[MaskRecord]
     steps: Annotated[list[EditRecord], Field(min_length=1)]
     position: Index
-    keyframes: Annotated[list[EditRecord], Field(max_length=MAX_KEYFRAMES)]
+    keyframes: Annotated[list[KeyframeRecord], Field(max_length=MAX_KEYFRAMES)]
     marks: list[MarkHistoryRecord] = []
     added_sliders: list[SliderRecord] = []
     controls: list[ControlRecord] = []  # those that have been moved

@@ -16,6 +16,7 @@ from posable.core.card import MAX_TITLE
 from posable.core.errors import PosableError
 from posable.core.model import SEED_COUNT, Model
 from posable.core.sizes import Point
+from posable.edit.keyframes import ANGLE_TITLES, Easing, Keyframe, changed, inserted
 from posable.edit.masks import Area, Mask, PaintedMask
 from posable.edit.points import MAX_POINTS, checked
 from posable.edit.session.history import History
@@ -29,8 +30,6 @@ from posable.pose.angles import Angles
 from posable.pose.controls import controls_of
 from posable.pose.rotation import angles_of
 from posable.pose.sliders import Slider, SliderBank, Source, extended, origin_of, replaces, slider_bank, titled
-
-MAX_KEYFRAMES = 32
 
 
 class SessionFile(NamedTuple):
@@ -52,7 +51,7 @@ class Session:
     slider_source: Source
     seed: int
     seeds_drawn: int = 0
-    keyframes: tuple[Edit, ...] = ()
+    keyframes: tuple[Keyframe, ...] = ()
     titles: dict[str, str] = field(default_factory=dict)  # by the sliders' names
     masks: dict[Inversion | None, PaintedMask] = field(default_factory=dict)  # by the photo and crop, if any
     inputs: frozenset[str] = frozenset()  # the SHA-256 of each photo or mask file, which exports must not replace
@@ -93,7 +92,7 @@ class Session:
     @property
     def inversions(self) -> list[Inversion]:
         """The photos and crops that any step or keyframe shows, each once."""
-        edits = *self.history.steps, self.edit, *self.keyframes
+        edits = *self.history.steps, self.edit, *(key.edit for key in self.keyframes)
         return list(dict.fromkeys(part.inversion for edit in edits for part in (edit, *edit.others) if part.inversion))
 
     def commit(self) -> None:
@@ -238,6 +237,8 @@ class Session:
 
     def sweep(self, name: str, between: tuple[float, float] | None = None) -> list[Edit]:
         """Return the current edit at two values of a slider, by default its ends."""
+        if between is not None and np.shape(between) != (2,):
+            raise PosableError("Give a sweep's range as two values, such as (0, 1).")
         return sweep(self.model.generator, self.bank, self.edit, self.mask, find_slider(self.sliders, name), between)
 
     def last_step(self) -> tuple[Edit, Edit]:
@@ -250,24 +251,38 @@ class Session:
 
     # Keyframes
 
-    def add_keyframe(self) -> None:
-        if len(self.keyframes) >= MAX_KEYFRAMES:
-            raise PosableError(f"There can be {MAX_KEYFRAMES} keyframes. Remove one first.")
-        if self.keyframes and self.keyframes[0].inversion is not self.edit.inversion:
+    def add_keyframe(self, time: float | None, easing: Easing, hold: float, only: Sequence[str]) -> None:
+        """Keep the shown edit as a key. `only` has the names or titles of the sliders and angles that it sets."""
+        if self.keyframes and self.keyframes[0].edit.inversion is not self.edit.inversion:
             raise PosableError("The keyframes so far are of another photo or crop. Remove them first.")
-        self.keyframes += (self.edit,)
+        if only and self.mask:
+            raise PosableError("A keyframe of single sliders sets them for the whole picture. Clear the mask first.")
+        names = tuple(dict.fromkeys(map(self._keyed_name, only)))
+        self.keyframes = inserted(self.keyframes, Keyframe(self.edit, time, easing, hold, names))
 
-    def keyframe(self, index: int) -> Edit:
+    def keyframe(self, index: int) -> Keyframe:
         """Return a keyframe. One of the open photo and crop has the subject as it is now corrected."""
         if not isinstance(index, Integral) or not 0 <= index < len(self.keyframes):
             raise PosableError(f"There is no keyframe {index}: there are {len(self.keyframes)}, counted from 0.")
-        keyframe = self.keyframes[index]
-        is_outdated = keyframe.inversion is self.edit.inversion and keyframe.subject is not self.edit.subject
-        return replace(keyframe, subject=self.edit.subject) if is_outdated else keyframe
+        key = self.keyframes[index]
+        is_outdated = key.edit.inversion is self.edit.inversion and key.edit.subject is not self.edit.subject
+        return replace(key, edit=replace(key.edit, subject=self.edit.subject)) if is_outdated else key
+
+    def change_keyframe(self, index: int, time: float | None, easing: Easing | None, hold: float | None) -> None:
+        """Give a keyframe another time, easing or hold. None keeps each as it is."""
+        self.keyframe(index)
+        old = self.keyframes[index]
+        key = replace(old, time=old.time if time is None else time, easing=easing or old.easing)
+        self.keyframes = changed(self.keyframes, index, key if hold is None else replace(key, hold=hold))
 
     def remove_keyframe(self, index: int) -> None:
         self.keyframe(index)
         self.keyframes = self.keyframes[:index] + self.keyframes[index + 1 :]
+
+    def _keyed_name(self, name: str) -> str:
+        angle = next((each for each, title in ANGLE_TITLES.items() if name in (each, title)), None)
+        is_slider = any(name in (slider.name, slider.title) for slider in self.sliders)
+        return angle if angle and not is_slider else find_slider(self.sliders, name).name
 
     def _offload_hidden_photos(self) -> None:
         """Move every photo and tuned generator but those now shown to disk, and drop masks that no step can show."""

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from posable.core.errors import PosableError, first_problem
 from posable.core.model import Model
+from posable.edit.keyframes import Keyframe
 from posable.edit.masks import Mask, PaintedMask
 from posable.edit.session import migrations, schema
 from posable.edit.session.history import History
@@ -109,8 +110,12 @@ class _Unpacker:
         record = self._record
         history = History([*map(self._edit, record.steps)], record.position)
         history.marks = dict(self._marks(each, history.steps[each.step]) for each in record.marks)
-        keyframes = tuple(map(self._edit, record.keyframes))
-        _require(len({edit.inversion for edit in keyframes}) <= 1, "its keyframes are of several photos")
+        keyframes = tuple(
+            Keyframe(self._edit(each.edit), each.time, each.easing, each.hold, each.only) for each in record.keyframes
+        )
+        times = [key.time for key in keyframes if key.time is not None]
+        _require(times == sorted(times) and len(times) in (0, len(keyframes)), "its keyframes are out of order")
+        _require(len({key.edit.inversion for key in keyframes}) <= 1, "its keyframes are of several photos")
         if shown := history.current.inversion:
             _require(shown.photo.raster.size == shown.photo.size, "its photo is not upright")
         names = {slider.name for slider in self._added_sliders}

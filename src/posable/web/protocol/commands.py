@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from posable.animate.timing import DEFAULT_SECONDS
 from posable.core.sizes import Point
 from posable.edit.drag.gesture import Method
+from posable.edit.keyframes import LOOP_SECONDS, Easing
 from posable.edit.session.marks import Arrow
 
 MAX_BYTES = 16 * 1024
@@ -142,8 +142,30 @@ class AddSlider(BaseModel):
     high: str
 
 
+class AddStepSlider(BaseModel):
+    """Makes a slider of the last step."""
+
+    type: Literal["add_step_slider"]
+    title: str
+
+
+class AddDirectionSlider(BaseModel):
+    """Makes a slider of a direction, which was uploaded as a latent."""
+
+    type: Literal["add_direction_slider"]
+    title: str
+    upload: str
+
+
+class AddRig(BaseModel):
+    """Starts a job that makes a slider for each control of an uploaded rig."""
+
+    type: Literal["add_rig"]
+    upload: str
+
+
 class RemoveSlider(BaseModel):
-    """Removes a slider that was made from examples."""
+    """Removes a slider that the user made."""
 
     type: Literal["remove_slider"]
     name: str
@@ -209,9 +231,35 @@ class GoToStep(BaseModel):
 
 
 class AddKeyframe(BaseModel):
-    """Appends the current picture to the keyframes."""
+    """Keeps the current picture as a keyframe, at a time or after the others. It may set `only` some sliders."""
 
     type: Literal["add_keyframe"]
+    time: float | None = None
+    only: list[str] = []
+
+
+class ChangeKeyframe(BaseModel):
+    """Gives a keyframe another time, easing or hold."""
+
+    type: Literal["change_keyframe"]
+    index: int
+    time: float | None = None
+    easing: Easing | None = None
+    hold: float | None = None
+
+
+class Scrub(BaseModel):
+    """Shows the timeline at a time. The changes up to the next `release` are one step of the history."""
+
+    type: Literal["scrub"]
+    time: float
+
+
+class CopyMotion(BaseModel):
+    """Replaces the keyframes by those of an uploaded session, made on the current picture."""
+
+    type: Literal["copy_motion"]
+    upload: str
 
 
 class GoToKeyframe(BaseModel):
@@ -243,10 +291,11 @@ class ExportAnimation(BaseModel):
     """
 
     type: Literal["export_animation"]
-    suffix: Literal[".gif", ".webp", ".mp4"]
+    suffix: Literal[".gif", ".webp", ".mp4", ".zip"]
     of: str | None = None
     drive: str | None = None
-    seconds: float = DEFAULT_SECONDS
+    seconds: float = LOOP_SECONDS
+    between: tuple[float, float] | None = None
 
 
 class ExportSession(BaseModel):
@@ -280,7 +329,8 @@ ExportCommand = ExportPicture | ExportAnimation | ExportSession | ExportLatent
 Command = (
     Grab | Move | Release | CancelDrag | Zoom | Transform | SetMarks | Paint | ClearMask | Slide | RenameSlider | Redraw
     | Reseed | UsePhoto | Refit | Undo | Redo | GoToStep | AddKeyframe | GoToKeyframe | RemoveKeyframe | ExportCommand
-    | FindSubject | UseLatent | AddSlider | RemoveSlider | CancelJob | ResumeJobs | Rotate
+    | FindSubject | UseLatent | AddSlider | RemoveSlider | CancelJob | ResumeJobs | Rotate | AddStepSlider
+    | AddDirectionSlider | AddRig | ChangeKeyframe | Scrub | CopyMotion
 )  # fmt: skip
 
 parse = TypeAdapter[Command](Annotated[Command, Field(discriminator="type")]).validate_json
@@ -294,4 +344,4 @@ def supersedes(new: object, old: object) -> bool:
         return new.angle == old.angle
     if isinstance(old, Move):
         return isinstance(new, Move | CancelDrag)
-    return isinstance(new, Reseed) and isinstance(old, Reseed)
+    return isinstance(new, Reseed | Scrub) and type(old) is type(new)

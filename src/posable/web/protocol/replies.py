@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from posable.core.generator import Kind
 from posable.core.sizes import Point, Size
+from posable.edit.keyframes import Easing
 from posable.edit.session.marks import Arrow
 from posable.web.protocol.commands import Box
 from posable.web.training.job import Survey
@@ -18,13 +19,15 @@ class _Message(BaseModel, json_schema_serialization_defaults_required=True):
 class SliderInfo(_Message):
     """One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider.
 
-    Beyond its `ends` the picture would break.
+    Beyond its `ends` the picture would break. One that `is_named` has a known meaning, as every control has.
     """
 
     name: str
     kind: Kind
     effect: float
     ends: tuple[float, float]
+    is_named: bool
+    is_control: bool
 
 
 class ModelInfo(_Message):
@@ -53,6 +56,7 @@ class UploadLimits(_Message):
     session: int
     model: int
     data: int
+    sliders: int
 
 
 class Preparing(_Message):
@@ -118,6 +122,16 @@ class Sampling(_Message):
     label: int | None
 
 
+class Key(_Message):
+    """One keyframe. A new `id` tells the page to fetch its picture again. `only` has names of sliders and angles."""
+
+    id: str
+    time: float
+    easing: Easing
+    hold: float
+    only: list[str]
+
+
 class State(_Message):
     """Everything on the page that seldom changes. A new id tells the page to fetch that small picture again."""
 
@@ -128,7 +142,8 @@ class State(_Message):
     pins: list[Point]
     arrows: list[Arrow]
     history: History
-    keyframes: list[str]
+    keyframes: list[Key]
+    seconds: float
     sampling: Sampling
     added_sliders: list[SliderInfo]
     titles: dict[str, str]
@@ -170,6 +185,7 @@ class Job(_Message):
     id: str
     title: str
     progress: float
+    frames: int = 0  # how many an animation has drawn; the page may fetch the newest
 
 
 class Download(_Message):

@@ -47,13 +47,14 @@ export function create(tag, properties, ...children) {
 
 /**
  * Creates a button that shows a small picture and a caption, with a second button to remove it if `remove` is given.
- * @param {string} src
+ * @param {string} src  if it is empty, there is only the caption
  * @param {string} caption
  * @param {() => void} choose
  * @param {() => void} [remove]
  */
 export function tile(src, caption, choose, remove) {
-  const picture = create("button", { onclick: choose }, create("img", { src, alt: "" }), create("span", {}, caption));
+  const image = src ? [create("img", { src, alt: "" })] : [];
+  const picture = create("button", { onclick: choose }, ...image, create("span", {}, caption));
   const cross = remove ? [create("button", { className: "remove", ariaLabel: `Remove ${caption}`, onclick: remove }, "×")] : [];
   return create("div", { className: "tile" }, picture, ...cross);
 }

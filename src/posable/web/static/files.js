@@ -12,7 +12,7 @@ import { problemOf, request, respond } from "./requests.js";
 
 const MODEL_SUFFIX = /\.(safetensors|pkl|pickle|pt|pth|ckpt|bin|whl|npz|npy)$/i;
 const MAY_BE_ANIMATED = /\.(gif|webp|apng)$/i;
-const NOUNS = { photo: "a photo", pictures: "a video or a set of pictures", session: "a session", model: "a model" };
+const NOUNS = { photo: "a photo", pictures: "a video or a set of pictures", session: "a session", model: "a model", sliders: "a direction or a rig" };
 
 /** Uploads the files that the user chooses, drops or pastes, and downloads finished exports. */
 export class Files {
@@ -71,13 +71,14 @@ export class Files {
   }
 
   /**
-   * Opens a file as a session, a model or a photo, according to its name or its first bytes.
+   * Opens a file as a session, a rig, a model or a photo, according to its name or its first bytes.
    * @param {File} file
    */
   async open(file) {
     find("#training", HTMLDialogElement).close();
     document.body.ariaBusy = "true";
     if (file.name.toLowerCase().endsWith(".posable")) this.openSession(file);
+    else if (file.name.toLowerCase().endsWith(".toml")) this.openRig(file);
     else if (MODEL_SUFFIX.test(file.name) || (await looksLikeModel(file))) this.openModel(file);
     else this.#usePhoto(file, "open");
   }
@@ -90,6 +91,21 @@ export class Files {
     const uploaded = await this.#upload("model", `model?work=${place.get("work")}`, file, file);
     if (uploaded && uploaded.is_latent) this.#send({ type: "use_latent", upload: uploaded.id });
     else if (uploaded) goTo({ model: uploaded.id });
+  }
+
+  /**
+   * Uploads a file that is read for the tab's model, and returns its id unless that fails.
+   * @param {"direction" | "rig" | "motion"} use
+   * @param {File} file
+   */
+  async uploadFor(use, file) {
+    return (await this.#upload(use === "motion" ? "session" : "sliders", addressOf(use), file, file))?.id;
+  }
+
+  /** @param {File} file */
+  async openRig(file) {
+    const upload = await this.uploadFor("rig", file);
+    if (upload) this.#send({ type: "add_rig", upload });
   }
 
   /** @param {File} file */

@@ -2,9 +2,10 @@
 /** @import { Job } from "./protocol.js" */
 import { create, find } from "./elements.js";
 import { notify } from "./notices.js";
-import { place } from "./place.js";
+import { addressOf, place } from "./place.js";
 
 const LEFT_IN = "jobs left in"; // the key of the work whose jobs the tab's next page is to resume
+const PATIENCE_MS = 800;
 
 /** Shows a row, with a progress bar and its own Cancel button, for each server job and each file transfer. */
 export class Jobs {
@@ -13,6 +14,7 @@ export class Jobs {
   #rows = new Map();
   #downloads = 0;
   #uploads = 0;
+  #patience = 0;
   /** @type {string | null} */
   #work = null;
 
@@ -39,15 +41,18 @@ export class Jobs {
 
   /** @param {Job[]} jobs  all that the server is running */
   show(jobs) {
+    clearTimeout(this.#patience);
+    this.#patience = 0;
     for (const [id, row] of this.#rows) {
       if (jobs.some((job) => job.id === id)) continue;
       row.remove();
       this.#rows.delete(id);
     }
-    for (const { id, title, progress } of jobs) {
+    for (const { id, title, progress, frames } of jobs) {
       const row = this.#rows.get(id) ?? new JobRow(() => this.#send({ type: "cancel_job", job: id }));
       this.#rows.set(id, row);
       row.show(title, progress);
+      if (frames) row.showFrame(addressOf(`jobs/${id}`, { frames }));
     }
   }
 
@@ -59,6 +64,15 @@ export class Jobs {
     const row = this.#rows.get("preparing") ?? new JobRow();
     this.#rows.set("preparing", row);
     row.show("Getting this model ready, which is needed only once", progress);
+  }
+
+  /** Says, until the next frame, that the server may be solving a control, if it has not answered soon. */
+  expectControl() {
+    const row = () => {
+      this.#rows.set("control", this.#rows.get("control") ?? new JobRow());
+      this.#rows.get("control")?.show("Getting this control ready, which is needed only once", 0);
+    };
+    this.#patience ||= setTimeout(row, PATIENCE_MS);
   }
 
   /** Removes the server's jobs, which do not run without the connection, and says so. */
@@ -95,6 +109,7 @@ export class Jobs {
 class JobRow {
   #title = create("span", {});
   #bar = create("progress", {});
+  #frame = create("img", { alt: "The newest frame" });
   #element;
 
   /** @param {() => void} [cancel]  without it, the row has no button */
@@ -117,6 +132,13 @@ class JobRow {
     this.#title.textContent = title;
     if (progress) this.#bar.value = progress;
     else this.#bar.removeAttribute("value");
+  }
+
+  /** @param {string} address  of the newest frame of an animation; it is passed over while an earlier one is on its way */
+  showFrame(address) {
+    if (!this.#frame.complete) return;
+    this.#frame.src = address;
+    if (!this.#frame.isConnected) this.#element.prepend(this.#frame);
   }
 
   remove() {

@@ -9,11 +9,13 @@ import { Gallery } from "./gallery.js";
 import { Jobs } from "./jobs.js";
 import { Keeping } from "./keeping.js";
 import { watchLibrary } from "./library.js";
+import { watchNewSliders } from "./new_sliders.js";
 import { dismiss, notify } from "./notices.js";
 import { showHistory, watchPanels } from "./panels.js";
 import { showPhoto, warnOfPoorFit } from "./photo.js";
 import { Sliders } from "./sliders.js";
 import { Stage } from "./stage.js";
+import { Timeline } from "./timeline.js";
 import { Tools } from "./tools.js";
 import { Training } from "./training.js";
 
@@ -37,6 +39,7 @@ const connection = new Connection({
   closed(reason) {
     if (page?.stage.abandonPress()) keeping.changed();
     page?.stage.picture.rest();
+    page?.timeline.stop();
     keeping.disconnected(reason);
     jobs.disconnected();
     save.disabled = !fullPicture;
@@ -93,6 +96,7 @@ function build(hello) {
   const files = new Files(send, jobs, training, hello);
   const gallery = new Gallery(send, files, hello);
   watchLibrary(files, training);
+  watchNewSliders(send, files, hello);
   watchPanels(() => gallery.draw());
   return {
     model: model.key,
@@ -101,8 +105,9 @@ function build(hello) {
     gallery,
     tools: new Tools(stage, send, hello),
     angles: new Angles(hello, send),
-    sliders: new Sliders(hello, send),
+    sliders: new Sliders(hello, send, () => jobs.expectControl()),
     examples: new Examples(send, files, hello),
+    timeline: new Timeline(send),
     animate: new Animate(send, files, hello),
   };
 }
@@ -125,7 +130,9 @@ async function show(frame, picture) {
   save.disabled = false;
   if (changed.history) showHistory(changed.history, send);
   showPhoto(changed);
-  page.animate.show(changed);
+  page.animate.show(state, changed, frame.error !== null);
+  page.timeline.show(state, changed);
+  if (frame.error) page.timeline.stop();
   if (changed.added_sliders) page.sliders.showAdded(changed.added_sliders);
   if (changed.titles) page.examples.show(changed.titles);
   page.tools.show(frame, state, changed, isCurrent);

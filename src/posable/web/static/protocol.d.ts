@@ -3,9 +3,24 @@
 export type Point = [number, number];
 export type Box = [number, number, number, number];
 
-/** Appends the current picture to the keyframes. */
+/** Makes a slider of a direction, which was uploaded as a latent. */
+export interface AddDirectionSlider {
+  type: "add_direction_slider";
+  title: string;
+  upload: string;
+}
+
+/** Keeps the current picture as a keyframe, at a time or after the others. It may set `only` some sliders. */
 export interface AddKeyframe {
   type: "add_keyframe";
+  time?: number | null;
+  only?: Array<string>;
+}
+
+/** Starts a job that makes a slider for each control of an uploaded rig. */
+export interface AddRig {
+  type: "add_rig";
+  upload: string;
 }
 
 /** Starts a job that makes a slider from two uploaded sets of example pictures. */
@@ -14,6 +29,12 @@ export interface AddSlider {
   title: string;
   low: string;
   high: string;
+}
+
+/** Makes a slider of the last step. */
+export interface AddStepSlider {
+  type: "add_step_slider";
+  title: string;
 }
 
 /** Takes back the active drag, if there is one. */
@@ -27,9 +48,24 @@ export interface CancelJob {
   job: string;
 }
 
+/** Gives a keyframe another time, easing or hold. */
+export interface ChangeKeyframe {
+  type: "change_keyframe";
+  index: number;
+  time?: number | null;
+  easing?: "smooth" | "linear" | "ease-in" | "ease-out" | "step" | null;
+  hold?: number | null;
+}
+
 /** Removes the mask, so that changes apply to the whole picture again. */
 export interface ClearMask {
   type: "clear_mask";
+}
+
+/** Replaces the keyframes by those of an uploaded session, made on the current picture. */
+export interface CopyMotion {
+  type: "copy_motion";
+  upload: string;
 }
 
 /** Starts a job that ends in a download of an animation. `of` is "keyframes", "step" or a slider's name. With `drive`,
@@ -37,10 +73,11 @@ export interface ClearMask {
  * the pictures spread over that time. */
 export interface ExportAnimation {
   type: "export_animation";
-  suffix: ".gif" | ".webp" | ".mp4";
+  suffix: ".gif" | ".webp" | ".mp4" | ".zip";
   of?: string | null;
   drive?: string | null;
   seconds?: number;
+  between?: [number, number] | null;
 }
 
 /** Asks for a download of the current latent, as an .npz file. */
@@ -140,7 +177,7 @@ export interface RemoveKeyframe {
   index: number;
 }
 
-/** Removes a slider that was made from examples. */
+/** Removes a slider that the user made. */
 export interface RemoveSlider {
   type: "remove_slider";
   name: string;
@@ -171,6 +208,12 @@ export interface Rotate {
   type: "rotate";
   angle: "yaw" | "pitch" | "roll";
   degrees: number;
+}
+
+/** Shows the timeline at a time. The changes up to the next `release` are one step of the history. */
+export interface Scrub {
+  type: "scrub";
+  time: number;
 }
 
 /** Replaces the pins and the arrows that are drawn on the picture. */
@@ -257,7 +300,13 @@ export type Command =
   | RemoveSlider
   | CancelJob
   | ResumeJobs
-  | Rotate;
+  | Rotate
+  | AddStepSlider
+  | AddDirectionSlider
+  | AddRig
+  | ChangeKeyframe
+  | Scrub
+  | CopyMotion;
 
 /** A finished export, which the page fetches once. `omitted` says what a session file leaves out. */
 export interface Download {
@@ -337,6 +386,16 @@ export interface Job {
   id: string;
   title: string;
   progress: number;
+  frames: number;
+}
+
+/** One keyframe. A new `id` tells the page to fetch its picture again. `only` has names of sliders and angles. */
+export interface Key {
+  id: string;
+  time: number;
+  easing: "smooth" | "linear" | "ease-in" | "ease-out" | "step";
+  hold: number;
+  only: Array<string>;
 }
 
 /** The picture's full size, the size at which the stage shows it, and the id of its photo, if it has one. */
@@ -398,12 +457,14 @@ export interface SaveStatus {
 }
 
 /** One slider of the model. `effect` is how much it changes the picture, relative to the strongest slider. Beyond its
- * `ends` the picture would break. */
+ * `ends` the picture would break. One that `is_named` has a known meaning, as every control has. */
 export interface SliderInfo {
   name: string;
   kind: "geometry" | "appearance";
   effect: number;
   ends: [number, number];
+  is_named: boolean;
+  is_control: boolean;
 }
 
 /** Everything on the page that seldom changes. A new id tells the page to fetch that small picture again. */
@@ -415,7 +476,8 @@ export interface State {
   pins: Array<[number, number]>;
   arrows: Array<[[number, number], [number, number]]>;
   history: History;
-  keyframes: Array<string>;
+  keyframes: Array<Key>;
+  seconds: number;
   sampling: Sampling;
   added_sliders: Array<SliderInfo>;
   titles: Record<string, string>;
@@ -434,6 +496,7 @@ export interface UploadLimits {
   session: number;
   model: number;
   data: number;
+  sliders: number;
 }
 
 export type Reply =

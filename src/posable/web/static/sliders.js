@@ -8,11 +8,11 @@ const IN_VIEW = 8;
 const IDLE = 0.03; // of the strongest slider's effect
 const HOVER_MS = 250;
 
-/** The Sliders panel: the pose and the look sliders, strongest first, with the weak ones folded away. */
+/** The Sliders panel: the pose and the look sliders, with the named or the strongest in view and the rest folded away. */
 export class Sliders {
-  /** @type {Map<string, {range: Range, setTitle: (title: string) => void}>} */
+  /** @type {Map<string, {element: HTMLElement, range: Range, setTitle: (title: string) => void}>} */
   #rows = new Map();
-  /** @type {Map<string, HTMLElement> | undefined} The rows of the sliders that were made from examples, by name. */
+  /** @type {Map<string, HTMLElement> | undefined} The rows of the sliders that the user made, by name. */
   #added;
   #send;
   #maxTitle;
@@ -23,22 +23,33 @@ export class Sliders {
   /**
    * @param {Hello} hello
    * @param {Send} send
+   * @param {() => void} onFirstUse  is called when a control is first moved
    */
-  constructor(hello, send) {
+  constructor(hello, send, onFirstUse) {
     this.#send = send;
     this.#maxTitle = hello.max_title;
     for (const kind of ["geometry", "appearance"]) {
-      const rows = hello.model.sliders.filter((slider) => slider.kind === kind).map((slider) => this.#row(slider));
-      const active = Math.max(1, hello.model.sliders.filter((slider) => slider.kind === kind && slider.effect >= IDLE).length);
-      const folds = Object.entries({ more: rows.slice(IN_VIEW, active), idle: rows.slice(active) })
-        .filter(([, folded]) => folded.length)
-        .map(([word, folded]) => create("details", {}, create("summary", {}, `${folded.length} ${word}`), ...folded));
-      find(`#${kind}`, HTMLElement).append(...rows.slice(0, Math.min(IN_VIEW, active)), ...folds);
+      const sliders = hello.model.sliders.filter((slider) => slider.kind === kind);
+      const hasControls = sliders.some((slider) => slider.is_control);
+      /** @type {Record<string, HTMLElement[]>} */
+      const groups = { shown: [], more: [], idle: [] };
+      sliders.forEach((slider, index) => {
+        const isIdle = index > 0 && slider.effect < IDLE;
+        const isShown = hasControls ? slider.is_named : index < IN_VIEW && !isIdle;
+        const row = this.#row(slider);
+        if (slider.is_control) row.querySelector("[type=range]")?.addEventListener("input", onFirstUse, { once: true });
+        groups[isShown ? "shown" : isIdle ? "idle" : "more"].push(row);
+      });
+      const { shown, ...folded } = groups;
+      const folds = Object.entries(folded)
+        .filter(([, rows]) => rows.length)
+        .map(([word, rows]) => create("details", {}, create("summary", {}, `${rows.length} ${word}`), ...rows));
+      find(`#${kind}`, HTMLElement).append(...shown, ...folds);
     }
   }
 
   /**
-   * Lists the sliders that were made from examples, each before the others of its kind.
+   * Lists the sliders that the user made, each before the others of its kind.
    * @param {SliderInfo[]} sliders
    */
   showAdded(sliders) {
@@ -61,6 +72,8 @@ export class Sliders {
    */
   show(values, titles) {
     for (const [name, row] of this.#rows) {
+      row.element.hidden = !(name in titles); // an added slider has taken a control's place
+      if (row.element.hidden) continue;
       row.range.show(values[name]);
       row.setTitle(titles[name]);
     }
@@ -106,7 +119,7 @@ export class Sliders {
     title.addEventListener("blur", () => (title.value = title.value.trim() || titled));
     for (const type of ["pointerenter", "focusin"]) row.addEventListener(type, () => this.#showPreview(name, row));
     for (const type of ["pointerleave", "focusout"]) row.addEventListener(type, () => this.#hidePreview());
-    this.#rows.set(name, { range, setTitle });
+    this.#rows.set(name, { element: row, range, setTitle });
     return row;
   }
 
