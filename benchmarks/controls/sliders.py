@@ -32,7 +32,7 @@ def seed_changes(model, seed, count, units):
     """Return, for each slider, the change of each measure between two settings, and their identity distance."""
     editor = posable.Editor(model, seed)
     rows = []
-    for slider in editor.sliders[:count]:
+    for slider in [each for each in editor.sliders if each.ends is None][:count]:
         value = editor.slider_values[slider.name]
         ends = []
         for setting in (value - units / 2, value + units / 2):

@@ -490,6 +490,7 @@ class Editor:
         drive: Pictures | None = None,
         seconds: float | None = None,
         between: tuple[float, float] | None = None,
+        steady: bool = True,
         overwrite: bool = False,
         on_progress: Callable[[float], None] = lambda fraction: None,
     ) -> None:
@@ -498,6 +499,7 @@ class Editor:
         The path is a .gif, .webp or .mp4, or for PNG frames a .zip or a folder. By default it is of the keyframes, if
         there are two or more. With `drive`, the pose follows a video or a sequence of pictures instead. `seconds` is
         by default the length of the timeline or of `drive`, or else 3. `on_progress` gets each piece's part of it.
+        Unless it is `steady`, a turn changes the hair and the background as it does in the editor.
         """
         target = Path(path).expanduser()
         if drive is not None and (of is not None or between is not None):
@@ -508,7 +510,7 @@ class Editor:
         self.commit()
         animation: Animation | DrivenAnimation
         if drive is None:
-            animation = animation_of(self.session, of, seconds, between)
+            animation = animation_of(self.session, of, seconds, between, steady=steady)
         else:
             animation = self._tracked(drive, seconds, lambda part: on_progress(part * _TRACKING_PART))
         drawing_part = 1 if drive is None else 1 - _TRACKING_PART

@@ -1,16 +1,20 @@
 """Keys have times, easing and holds, some set only a slider, and another picture can take them over."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from exports import frames_of
 from PIL import Image
-from support import REPOSITORY, difference, tiny_model
+from support import REPOSITORY, difference, draw_picture, tiny_model
 
 import posable
 from posable.animate.timeline import animation_of, timeline_of
 from posable.cli.render import render
 from posable.core.model_file import write_model
+from posable.subject.crop import Crop
+from posable.subject.frame import Frame
 
 TINY = tiny_model()
 
@@ -151,3 +155,18 @@ def test_a_sweep_takes_its_range():
     for number, value in ((0, 0.5), (3, 2)):
         editor.set_slider("Blink", value)
         assert difference(frames[number], editor.image) < 0.01
+
+
+@pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
+def test_a_photos_other_subject_moves_between_keys_too():
+    editor = posable.Editor(TINY, photo=draw_picture(0, (96, 40)), crop=(0, 0, 40, 40))
+    first = editor.session.edit
+    editor.add_keyframe(0)
+    other = replace(first, inversion=replace(first.inversion, crop=Crop(Frame(50, 0, 90, 40))))
+    editor.gestures.apply(replace(other, others=(first,)))
+    editor.set_slider("Look 1", 3)
+    moved = editor.latent
+    editor.add_keyframe(1, easing="linear")
+    halfway = timeline_of(editor.session).at(0.5)
+    assert torch.equal(halfway.latent, first.latent)
+    torch.testing.assert_close(halfway.others[0].latent, (first.latent + moved) / 2)

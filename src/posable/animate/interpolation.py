@@ -1,5 +1,6 @@
 """The edits that lie between two others."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -12,7 +13,7 @@ from posable.pose.sliders import SliderBank
 
 def interpolate(bank: SliderBank, start: Edit, end: Edit, fraction: float) -> Edit:
     """Return the edit this far from one edit to another. A layer that only one of them has fades in or out."""
-    if fraction in (0, 1):
+    if fraction in (0, 1) or start is end:
         return end if fraction else start
 
     def between(one: Layer, other: Layer) -> Layer:
@@ -35,7 +36,17 @@ def interpolate(bank: SliderBank, start: Edit, end: Edit, fraction: float) -> Ed
         drag_offset=_drag_offset(start).lerp(_drag_offset(end), fraction),
         pose_field=start.pose_field.lerp(end.pose_field, fraction),
         layers=tuple(layers),
+        others=tuple(interpolate(bank, *pair, fraction) for pair in _paired(start.others, end.others)),
     )
+
+
+def _paired(first: Sequence[Edit], second: Sequence[Edit]) -> Iterator[tuple[Edit, Edit]]:
+    """Yield the two edits of each of a photo's other subjects. Where one has none, it is untouched."""
+    starts, ends = ({each.inversion: each for each in edits} for edits in (first, second))
+    for inversion, edit in (starts | ends).items():
+        assert inversion is not None
+        untouched = Edit(inversion.latent, inversion.latent, edit.seeds, inversion=inversion)
+        yield starts.get(inversion, untouched), ends.get(inversion, untouched)
 
 
 def _mixed(one: SliderValues, other: SliderValues, fraction: float) -> SliderValues:

@@ -6,7 +6,7 @@ its own too, through those keys and the others, and the edit is moved to that tr
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -16,13 +16,16 @@ from PIL import Image
 from posable.animate.interpolation import interpolate
 from posable.animate.timing import FRAME_RATE, checked_seconds
 from posable.core.errors import PosableError
+from posable.core.generator import Generator
 from posable.edit.keyframes import ANGLE_TITLES, LOOP_SECONDS, Easing, Keyframe, seconds_of, with_times
 from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
 from posable.edit.sliders import shown_values, with_slider_at
 from posable.edit.state import Edit, Scope
 from posable.pose.angles import Angles
+from posable.pose.drawing import PictureCache
 from posable.pose.rotation import angles_of, rotated
+from posable.pose.steadying import steady_drawing
 
 _EASINGS: dict[Easing, Callable[[float], float]] = {
     "smooth": lambda part: (1 - math.cos(math.pi * part)) / 2,
@@ -95,12 +98,25 @@ class Animation:
 
     timeline: Timeline
     count: int
+    is_steady: bool = False  # whether a turn keeps the first key's hair and background
 
     def frames(self) -> Iterator[Image.Image]:
         timeline = self.timeline.in_frames(self.count)
-        renderer = Renderer(timeline.session.model.generator).for_edit(timeline.keys[0].edit)
-        for number in range(self.count):
-            yield renderer.image(timeline.at(number), preview=True)
+        generator, first = timeline.session.model.generator, timeline.at(0)
+        geometry = generator.columns_of("geometry")
+        is_one_subject = not any(((key.edit.seeded - first.seeded) * geometry).any() for key in timeline.keys)
+        return drawn_frames(generator, map(timeline.at, range(self.count)), steady=self.is_steady and is_one_subject)
+
+
+def drawn_frames(generator: Generator, edits: Iterable[Edit], *, steady: bool) -> Iterator[Image.Image]:
+    """Draw edits of one picture or photo. If they are to be `steady`, a turn keeps the first one's surroundings."""
+    renderer = Renderer(generator)
+    draw = None
+    for edit in edits:
+        if steady and draw is None and edit.inversion is None:  # a photo keeps its own
+            draw = PictureCache(steady_drawing(generator, edit.latent))
+        renderer = renderer.for_edit(edit)
+        yield renderer.image(edit, draw, preview=True)
 
 
 def timeline_of(session: Session) -> Timeline:
@@ -118,9 +134,17 @@ def loop_through(session: Session, stops: Sequence[Edit]) -> Timeline:
 
 
 def animation_of(
-    session: Session, of: str | None = None, seconds: float | None = None, between: tuple[float, float] | None = None
+    session: Session,
+    of: str | None = None,
+    seconds: float | None = None,
+    between: tuple[float, float] | None = None,
+    *,
+    steady: bool = True,
 ) -> Animation:
-    """Plan an animation of a session's "keyframes", its last "step", or the sweep of a slider between two values."""
+    """Plan an animation of a session's "keyframes", its last "step", or the sweep of a slider between two values.
+
+    Unless it is `steady`, each frame is drawn as a picture of its own would be.
+    """
     of = of or ("keyframes" if len(session.keyframes) > 1 and not _is_of_other_photo(session) else "step")
     if of not in ("step", "keyframes"):
         timeline = loop_through(session, session.sweep(of, between))
@@ -136,7 +160,7 @@ def animation_of(
     else:
         timeline = timeline_of(session)
     seconds = timeline.seconds if seconds is None else checked_seconds(seconds)
-    return Animation(timeline, max(2, round(seconds * FRAME_RATE)))
+    return Animation(timeline, max(2, round(seconds * FRAME_RATE)), steady)
 
 
 def _is_of_other_photo(session: Session) -> bool:

@@ -25,6 +25,7 @@ def render(
     seconds: Annotated[float | None, Option(help="The length of an animation: by default its own, or 3.")] = None,
     between: Annotated[tuple[float, float] | None, Option(help="The two values that a slider sweeps between.")] = None,
     motion: Annotated[Path | None, Option(help="Another session, whose keyframes to play on this picture.")] = None,
+    steady: Annotated[bool, Option(help="Keep the hair and the background during a turn.")] = True,
     overwrite: Overwrite = False,
     device: Device = None,
     precision: Precision = "auto",
@@ -57,6 +58,13 @@ def render(
     else:
         with progress_bar("drawing", 1) as advance:
             editor.save_animation(
-                out, of, drive=drive, seconds=seconds, between=between, overwrite=overwrite, on_progress=advance
+                out,
+                of,
+                drive=drive,
+                seconds=seconds,
+                between=between,
+                steady=steady,
+                overwrite=overwrite,
+                on_progress=advance,
             )
     say_line(f"wrote {out}")

@@ -253,12 +253,18 @@ class Session:
 
     def add_keyframe(self, time: float | None, easing: Easing, hold: float, only: Sequence[str]) -> None:
         """Keep the shown edit as a key. `only` has the names or titles of the sliders and angles that it sets."""
-        if self.keyframes and self.keyframes[0].edit.inversion is not self.edit.inversion:
+        edit = self.edit
+        keyed = self.keyframes[0].edit.inversion if self.keyframes else edit.inversion
+        if other := next((each for each in edit.others if each.inversion is keyed), None):
+            if only:
+                raise PosableError("Only the first keyframe's subject has keys of single sliders. Key everything here.")
+            edit = edit.selecting(other)
+        if edit.inversion is not keyed:
             raise PosableError("The keyframes so far are of another photo or crop. Remove them first.")
         if only and self.mask:
             raise PosableError("A keyframe of single sliders sets them for the whole picture. Clear the mask first.")
         names = tuple(dict.fromkeys(map(self._keyed_name, only)))
-        self.keyframes = inserted(self.keyframes, Keyframe(self.edit, time, easing, hold, names))
+        self.keyframes = inserted(self.keyframes, Keyframe(edit, time, easing, hold, names))
 
     def keyframe(self, index: int) -> Keyframe:
         """Return a keyframe. One of the open photo and crop has the subject as it is now corrected."""

@@ -1,0 +1,57 @@
+"""The trained MobileStyleGAN blinks, and turns without a change of surroundings."""
+
+import importlib
+
+import pytest
+from foreign import mobilestylegan_wheel
+from support import REPOSITORY, difference
+
+import posable
+from posable.animate.timeline import animation_of
+from posable.pose import statistics
+from posable.pose.space import measure_pose_space
+
+
+@pytest.fixture(scope="module")
+def faces(tmp_path_factory):
+    """The model, with a pose space that is measured on a sixth of the usual pictures, in a cache of its own."""
+    model = posable.load(mobilestylegan_wheel())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POSABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(statistics, "_FULL_EFFORT_CHANNELS", 6 * 512)
+        patch.syspath_prepend(REPOSITORY)
+        list(measure_pose_space(model.generator))
+        yield model
+
+
+def test_faces_come_with_controls_and_a_blink_leaves_the_mouth_and_the_head_alone(faces):
+    find = importlib.import_module("benchmarks.judges.face_judge").find
+    editor = posable.Editor(faces, seed=104)
+    assert [slider.title for slider in editor.sliders[:6]] == ["Smile", "Mouth open", "Blink", "Wink", "Brows", "Gaze"]
+    before = find(editor.image)
+    editor.set_slider("Blink", 1)
+    after = find(editor.image)
+    assert after.eyes_open < 0.7 * before.eyes_open
+    assert after.mouth_open == pytest.approx(before.mouth_open, abs=0.02)
+    assert after.yaw == pytest.approx(before.yaw, abs=2)
+
+
+def test_an_animated_turn_keeps_the_background_and_turns_the_face(faces):
+    editor = posable.Editor(faces, seed=102)
+    before = editor.image
+    editor.rotate(yaw=-15)
+    editor.add_keyframe(0.04)
+    editor.undo()
+    editor.add_keyframe(0, hold=0.01)
+    editor.redo()
+    editor.add_keyframe(0.08)
+    first, steady = animation_of(editor.session).frames()
+    assert first == before
+
+    def differences(box, other):
+        return [difference(each.crop(box).reduce(16), other.crop(box).reduce(16)) for each in (steady, editor.image)]
+
+    kept, changed = differences((0, 0, 192, 1024), before)
+    assert kept < 0.7 * changed
+    face = 380, 420, 640, 800
+    assert differences(face, editor.image)[0] < 0.2 * differences(face, before)[1]
