@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import ExifTags, Image
 from support import CAT_BOX, serving, write_pictures
 
 import posable
+from posable.core.devices import keep_freed_memory
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it on import
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -18,13 +20,32 @@ def pytest_addoption(parser):
     parser.addoption("--large-model", help="a trained 1024 px model of faces, for one slow test of the page")
 
 
+def pytest_collection_finish():
+    keep_freed_memory()
+    gc.freeze()  # or every full collection goes through PyTorch's million objects again
+
+
 @pytest.fixture(scope="session", autouse=True)
 def kept_work(tmp_path_factory):
-    """Point the work folder and the cache at temporary folders, so that no test writes into the user's own."""
+    """Point the work folder and the cache at temporary folders, so that no test writes into the user's own.
+
+    All the workers of one run share the cache, so that each model is measured once.
+    """
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POSABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("POSABLE_CACHE", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
         patch.setenv("POSABLE_WORK", str(folder := tmp_path_factory.mktemp("work")))
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def brief_validation(monkeypatch):
+    """Validate the tests' runs of a few steps on few samples, as that otherwise takes longer than their training.
+
+    The `finished` run and runs in other processes are validated in full, and so is all of test_validation.py.
+    """
+    monkeypatch.setattr("posable.training.validation._SAMPLES", 8)
+    monkeypatch.setattr("posable.training.validation._SPLIT_PAIRS", 2)
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,14 @@
 """Small pictures, models and processes that tests in several folders build on."""
 
+import io
 import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import warnings
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -13,6 +16,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
+from posable.cli.app import main
 from posable.core.card import Card
 from posable.core.model import Model
 from posable.models.generators.lcgan.config import LCGANConfig
@@ -75,6 +79,20 @@ def locate_patch(before, after, point):
 
 def run_cli(*arguments, **options):
     return subprocess.run([*POSABLE, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def run_cli_here(*arguments, cwd="."):
+    """Do as `run_cli` does in this process, which has imported PyTorch already, and so save seconds."""
+    with (
+        mock.patch.object(sys, "argv", command := ["posable", *map(str, arguments)]),
+        chdir(cwd),
+        redirect_stdout(io.StringIO()) as stdout,
+        redirect_stderr(io.StringIO()) as stderr,
+        warnings.catch_warnings(),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    return subprocess.CompletedProcess(command, ended.value.code or 0, stdout.getvalue(), stderr.getvalue())
 
 
 @contextmanager

@@ -2,15 +2,13 @@ import json
 import os
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import run_cli, write_pictures
+from support import run_cli, run_cli_here, write_pictures
 
 import posable
-from posable.cli.app import main
 from posable.cli.sample import parse_seeds
 from posable.core.card import Card
 
@@ -29,12 +27,12 @@ def test_check_lists_bad_files_and_draws_the_rest(tmp_path):
     (folder / "[red]\x1b[2J.jpg").write_bytes(b"")
     (folder / os.fsdecode(b"caf\xe9.png")).write_bytes(b"?")
     for _ in range(2):  # its own sheet is no picture of the set
-        result = run_cli("check", ".", "--fit", "pad", "--resolution", 32, cwd=folder)
+        result = run_cli_here("check", ".", "--fit", "pad", "--resolution", 32, cwd=folder)
         assert "3 usable, 2 skipped" in result.stdout
     assert r"[red]\x1b[2J.jpg: the file is empty" in result.stdout
     sheet = Image.open(folder / "posable-check.png")
     assert (sheet.size, sheet.getpixel((16, 0))) == ((100, 32), (255, 255, 255))
-    report = json.loads(run_cli("check", folder, "--json", "--sheet", tmp_path / "sheet.png").stdout)
+    report = json.loads(run_cli_here("check", folder, "--json", "--sheet", tmp_path / "sheet.png").stdout)
     assert report["images"] == 3
     assert report["skipped"][0] == {"file": "[red]\x1b[2J.jpg", "reason": "[red]\x1b[2J.jpg: the file is empty"}
 
@@ -49,7 +47,7 @@ def test_train_needs_no_network_and_info_describes_the_result(pictures, tmp_path
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty cache")}
     result = run_cli("train", pictures, "--out", tmp_path / "my run", "--preset", "debug", "--steps", 2, env=offline)
     assert f"posable edit '{tmp_path / 'my run'}'" in result.stdout
-    facts = json.loads(run_cli("info", tmp_path / "my run", "--json").stdout)
+    facts = json.loads(run_cli_here("info", tmp_path / "my run", "--json").stdout)
     assert (facts["resolution"], facts["training"][0]["steps"]) == (32, 2)
 
 
@@ -68,7 +66,7 @@ def test_train_needs_no_network_and_info_describes_the_result(pictures, tmp_path
     ],
 )
 def test_a_mistake_ends_in_two_plain_lines_at_most(tmp_path, arguments, named):
-    result = run_cli(*arguments, cwd=tmp_path)
+    result = run_cli_here(*arguments, cwd=tmp_path)
     assert result.returncode == 2
     assert named in result.stderr
     assert len(result.stderr.splitlines()) <= 2
@@ -82,15 +80,13 @@ def test_seed_lists():
 
 
 @pytest.fixture
-def run_here(tmp_path, monkeypatch, capsys):
-    """Run a command in this process, which has torch already. Return its exit code and all that it prints."""
+def run_here(tmp_path, monkeypatch):
+    """Run a command in the test's folder. Return its exit code and all that it prints."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["posable", *map(str, arguments)])
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code or 0, "".join(capsys.readouterr())
+        result = run_cli_here(*arguments)
+        return result.returncode, result.stdout + result.stderr
 
     return run
 

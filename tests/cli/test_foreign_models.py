@@ -11,7 +11,7 @@ import pytest
 import torch
 from foreign import checkpoint, load_quietly
 from PIL import Image
-from support import run_cli
+from support import run_cli, run_cli_here
 
 from posable.cli.convert import convert
 from posable.core.errors import PosableError
@@ -21,7 +21,10 @@ from posable.zoo import DEFAULT_MODEL
 
 def test_a_seed_gives_the_bytes_of_nvidias_scripts(tmp_path):
     path = checkpoint("nvidia-sg2-resnet")
-    assert run_cli("sample", path, "--seeds", 85, "--truncation", 0.5, "--class", 2, "--out", tmp_path).returncode == 0
+    assert (
+        run_cli_here("sample", path, "--seeds", 85, "--truncation", 0.5, "--class", 2, "--out", tmp_path).returncode
+        == 0
+    )
     z = torch.from_numpy(np.random.RandomState(85).randn(1, 6))
     picture = load_quietly(path).generate(z, 0.5, torch.tensor([2]))[0].permute(1, 2, 0).numpy()
     assert np.array_equal(Image.open(tmp_path / "seed0085.png"), np.trunc(np.clip(127.5 * picture + 128, 0, 255)))
@@ -29,9 +32,9 @@ def test_a_seed_gives_the_bytes_of_nvidias_scripts(tmp_path):
 
 def test_convert_keeps_the_origin_and_info_tells_it(tmp_path):
     source, out = checkpoint("nvidia-sg3-state-dict"), tmp_path / "waves.safetensors"
-    result = run_cli("convert", source, "--out", out, "--license", "CC0")
+    result = run_cli_here("convert", source, "--out", out, "--license", "CC0")
     assert (result.returncode, result.stderr[:5], len(result.stderr.splitlines())) == (0, "Note:", 1)
-    facts = json.loads(run_cli("info", out, "--json").stdout)
+    facts = json.loads(run_cli_here("info", out, "--json").stdout)
     assert (facts["family"], facts["width"], facts["license"]) == ("stylegan3", 32, "CC0")
     assert (facts["origin"]["file"], facts["origin"]["format"]) == ("generator.pt", "NVIDIA state dict")
 

@@ -4,7 +4,7 @@ import pytest
 from baselines import Thumbnails, tiny_eigengan
 from foreign import checkpoint
 from PIL import Image
-from support import run_cli, tiny_model, write_pictures
+from support import run_cli_here, tiny_model, write_pictures
 from typer.testing import CliRunner
 
 import posable
@@ -112,7 +112,7 @@ def test_transformers_of_one_generator_are_compared():
 
 
 def test_with_no_option_it_says_what_is_missing_and_draws_its_figure(tmp_path):
-    result = run_cli("eval", "quality", "--samples", 2)
+    result = run_cli_here("eval", "quality", "--samples", 2)
     assert result.returncode == 0
     assert result.stdout.split()[:4] == ["method", "samples", "real_pictures", "dinov2_diversity"]
     assert all(word in result.stderr for word in ("--data", "AFHQ", "--inception", "https://"))

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from short_runs import contents
-from support import run_cli, tiny_model
+from support import run_cli_here, tiny_model
 
 import posable
 from posable.cli.balance import balance
@@ -37,7 +37,7 @@ def test_a_mixed_mapping_gives_what_the_mixed_code_gave(idle):
 def test_the_command_lowers_the_change_of_colour_and_keeps_what_latents_draw(tmp_path):
     before = tiny_model()
     write_model(source := tmp_path / "a.safetensors", before)
-    assert run_cli("balance", source, "--out", tmp_path / "b.safetensors", "--strength", 50).returncode == 0
+    assert run_cli_here("balance", source, "--out", tmp_path / "b.safetensors", "--strength", 50).returncode == 0
     after = posable.load(tmp_path / "b.safetensors")
     z, others = before.z_for(range(200)).chunk(2)
     others[:, before.geometry_dim :] = z[:, before.geometry_dim :]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import difference, locate_patch, run_cli, write_pictures
+from support import difference, locate_patch, run_cli_here, write_pictures
 
 import posable
 from posable.core.card import Card
@@ -74,7 +74,7 @@ def test_a_drag_on_a_wide_model_moves_its_picture():
 def test_a_crop_that_cuts_much_off_is_warned_of(tmp_path):
     for size in ((40, 100), (100, 40)):
         write_pictures(tmp_path / f"mixed/{size[0]}", 1, size)
-    assert "cuts off 60%" in run_cli("check", tmp_path / "mixed", "--json").stdout
+    assert "cuts off 60%" in run_cli_here("check", tmp_path / "mixed", "--json").stdout
     for fit, count in (("crop", 1), ("pad", 0)):
         posable.train(tmp_path / "mixed", tmp_path / fit, preset="debug", steps=1, only_generator=True, fit=fit)
         assert (tmp_path / fit / "report.html").read_text().count("cuts off 60%") == count

@@ -24,6 +24,11 @@ from posable.training.validation import Validator, compare, measure_split
 from posable.training.verdict import pose_verdict
 
 
+@pytest.fixture
+def brief_validation():
+    """Validate in full here."""
+
+
 @pytest.fixture(scope="module")
 def own_pictures(tmp_path_factory):
     """Training pictures that are mirrored samples of `tiny_model` itself."""

@@ -7,7 +7,11 @@ from browsing import Tab, launch
 from editor_client import serving_here
 from playwright.sync_api import expect, sync_playwright
 
-_PROGRAMS = {"chromium": ["chromium", "google-chrome"], "firefox": ["firefox-esr", "firefox"]}
+# The headless shell is the same engine without the window around it, which takes a second to build for each tab.
+_PROGRAMS = {
+    "chromium": ["chromium-headless-shell", "chromium", "google-chrome"],
+    "firefox": ["firefox-esr", "firefox"],
+}
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from foreign import checkpoint, load_quietly
-from support import REPOSITORY, run_cli, write_pictures
+from support import REPOSITORY, run_cli_here, write_pictures
 
 import posable
 from posable.core.devices import choose_placement
@@ -55,6 +55,6 @@ def test_any_generator_can_have_one(case, tmp_path, pictures):
 
 
 def test_the_command_makes_one(tmp_path):
-    done = run_cli("train-encoder", SOURCE, "--out", tmp_path / "own", "--preset", "debug", "--steps", 2)
+    done = run_cli_here("train-encoder", SOURCE, "--out", tmp_path / "own", "--preset", "debug", "--steps", 2)
     assert done.returncode == 0, done.stderr
     assert posable.load(tmp_path / "own").card.encoder.steps == 2
