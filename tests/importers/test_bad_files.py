@@ -232,3 +232,18 @@ def test_the_reader_agrees_with_pickle(scratch, data, protocol, dtype, axes):
     with opened(scratch / "plain", budget) as (read, scalar, *tensors):
         assert (read, scalar) == (data, 2.5)
         assert [read_tensor("", stored, budget).tolist() for stored in tensors] == [array.tolist(), tensor.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("project", "names"),
+    [
+        ("stylegan2-pytorch", ["S.net.0.weight", "G.initial_conv.weight", "G.blocks.0.to_noise1.weight"]),
+        ("lightweight-gan", ["G.initial_conv.0.weight", "G.layers.0.0.2.weight", "G.out_conv.weight"]),
+    ],
+)
+def test_a_checkpoint_of_lucidrains_is_refused_by_its_projects_name(project, names, tmp_path):
+    state = {name: torch.zeros(2, 2) for name in names}
+    for stored in ({"GAN": state, "version": "1.9.0"}, state, {name[2:]: value for name, value in state.items()}):
+        torch.save(stored, path := tmp_path / "model_150.pt")
+        with pytest.raises(posable.PosableError, match=f"checkpoint of lucidrains/{project}, .*\\n.*posable.wrap"):
+            posable.load(path)

@@ -23,13 +23,16 @@ ModelOut = Annotated[Path, typer.Option(help="The file to write, such as faces.s
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file that is in the way.")]
 
 
-def check_model_out(out: Path, source: Path, *, overwrite: bool) -> None:
-    """Refuse to write a model over its source, over any other file without --overwrite, or as another format."""
+def check_model_out(out: Path, source: Path, *, overwrite: bool, also: tuple[str, ...] = ()) -> None:
+    """Refuse to write a model over its source, over any other file without --overwrite, or as another format.
+
+    `also` are the suffixes of other formats that the command can write.
+    """
     if out.is_dir():
         raise PosableError(f"{out} is a folder. Give --out a file, such as {out / 'model.safetensors'}.")
     if out.exists() and out.samefile(source):
         raise PosableError(f"{out} is the model itself, which is never rewritten. Give --out another file.")
     if out.exists() and not overwrite:
         raise PosableError(f"{out} exists already. Give --out another file, or add --overwrite.")
-    if out.suffix.lower() not in ("", ".safetensors"):
+    if out.suffix.lower() not in ("", ".safetensors", *also):
         raise PosableError(f"A model is written as safetensors, not {out.suffix}. Give --out {out.stem}.safetensors.")

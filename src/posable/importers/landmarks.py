@@ -19,6 +19,11 @@ _GENERATOR_KEYS = ("G_ema", "g_ema", "state_dict", "G", "g")
 _LANDMARK = re.compile(
     r"(.*?\.)??(?:(student\.)?input\.input|synthesis\.(?:b[0-9]+\.const|input\.freqs)|geometry_mapping\.basis_params)"
 )
+# Projects that are often taken for NVIDIA's networks, and a tensor that only their checkpoints have.
+_OTHER_PROJECTS = {
+    "lucidrains/stylegan2-pytorch": "blocks.0.to_noise1.weight",
+    "lucidrains/lightweight-gan": "initial_conv.0.weight",
+}
 
 
 def holds_model(path: Path) -> bool:
@@ -33,7 +38,8 @@ def holds_model(path: Path) -> bool:
             network = network_in(root)
             if isinstance(network, Record):
                 return network.name in (NVIDIA_MODULE, TENSORFLOW_NETWORK)
-            return bool(generator_prefixes(flattened(network, budget)))
+            entries = flattened(network, budget)
+            return bool(generator_prefixes(entries) or other_project(entries))
     except (OSError, PosableError, UnreadableError, *MISFITS):
         return False
 
@@ -66,6 +72,14 @@ def generator_prefixes(entries: dict[str, Any]) -> list[str]:
     matches = (_LANDMARK.fullmatch(name) for name in entries if len(name) <= MAX_NAME)
     prefixes = dict.fromkeys(match[1] or "" for match in matches if match)
     return sorted(prefixes, key=lambda prefix: not is_preferred(prefix, entries))
+
+
+def other_project(entries: dict[str, Any]) -> str | None:
+    """Name the project that wrote a state dict, if it is one whose generator posable knows but cannot draw."""
+    for project, landmark in _OTHER_PROJECTS.items():
+        if any(name == landmark or name.endswith(f".{landmark}") for name in entries):
+            return project
+    return None
 
 
 def is_preferred(prefix: str, entries: dict[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from posable.core.errors import PosableError, first_problem
 from posable.importers import latent_transformer, lcgan, mobilestylegan, nvidia, restyle, rosinality, tensorflow
 from posable.importers.containers import Archive, opened
-from posable.importers.landmarks import flattened, generator_prefixes, is_preferred, network_in
+from posable.importers.landmarks import flattened, generator_prefixes, is_preferred, network_in, other_project
 from posable.importers.limits import MISFITS, ReadBudget, UnreadableError, damage, unknown_architecture
 from posable.importers.stand_ins import refuse_unknown_globals
 from posable.importers.weights import Imported, under
@@ -51,6 +51,11 @@ def _import(root: Any, path: Path, budget: ReadBudget) -> Imported:
         if len(prefixes) > 1 and not is_preferred(prefixes[0], entries):
             imported.assumptions.append(f"It holds {len(prefixes)} generators. That under {prefixes[0]!r} is used.")
         return imported
+    if project := other_project(entries):
+        raise UnreadableError(
+            f"is a checkpoint of {project}, whose generator is not NVIDIA's StyleGAN and cannot be opened.\n"
+            "Load it with that project's package in Python, and pose it through posable.wrap."
+        )
     refuse_unknown_globals(network, budget)
     if isinstance(network, dict) and network:
         raise unknown_architecture(f"its entries begin with {', '.join(name[:40] for name in list(network)[:3])}")
