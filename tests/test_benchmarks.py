@@ -1,20 +1,14 @@
 """The benchmarks' command line. What they measure is too slow and too unsteady for a test."""
 
-import importlib
 import re
 
 import pytest
 from support import REPOSITORY
 
-
-@pytest.fixture
-def runner(monkeypatch):
-    monkeypatch.syspath_prepend(REPOSITORY)
-    monkeypatch.setenv("PYTHONPATH", "", prepend=":")  # so that the runner's change is undone
-    return importlib.import_module("benchmarks.runner")
+from benchmarks import runner
 
 
-def test_every_benchmark_imports_and_takes_the_commands_in_the_docs(runner, capsys):
+def test_every_benchmark_imports_and_takes_the_commands_in_the_docs(capsys):
     runner.main([])
     listed = capsys.readouterr().out
     parsers = {name: runner.parser_for(name) for name in runner.find_benchmarks()}
@@ -28,7 +22,8 @@ def test_every_benchmark_imports_and_takes_the_commands_in_the_docs(runner, caps
         assert help_text and all(flag in help_text for flag in flags), (name, rest)
 
 
-def test_a_benchmark_prints_its_table_and_mistakes_are_named(runner, capsys):
+def test_a_benchmark_prints_its_table_and_mistakes_are_named(capsys, monkeypatch):
+    monkeypatch.setattr(runner, "use_this_checkout", lambda: None)  # it would change this process's paths
     runner.main(["peak_memory", "--command=--help"])
     assert re.search(r"\| peak gigabytes \|\n(\| --- ){3}\|\n(\| [\d.]+ ){3}\|", capsys.readouterr().out)
     with pytest.raises(SystemExit, match=r"no benchmark posing\.nothing"):

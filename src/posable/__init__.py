@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from posable.data.reading import read_image
     from posable.edit.drag.gesture import DragResult
     from posable.editor import Editor
+    from posable.evaluate.api import run_evaluation
     from posable.exporters.onnx import export_onnx
     from posable.importers.latents import read_latents
     from posable.loading import load
@@ -38,6 +39,7 @@ __all__ = [
     "plan_training",
     "read_image",
     "read_latents",
+    "run_evaluation",
     "train",
     "train_encoder",
     "train_transformer",
@@ -56,6 +58,7 @@ _HOMES = {
     "plan_training": "posable.training.api",
     "read_image": "posable.data.reading",
     "read_latents": "posable.importers.latents",
+    "run_evaluation": "posable.evaluate.api",
     "train": "posable.training.api",
     "train_encoder": "posable.training.api",
     "train_transformer": "posable.training.api",

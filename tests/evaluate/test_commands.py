@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import pytest
 from baselines import Thumbnails, tiny_eigengan
@@ -25,7 +26,8 @@ def models(tmp_path, monkeypatch):
 
 
 def run(*arguments):
-    result = CliRunner().invoke(evaluate, [*map(str, arguments), "--samples", "2"], catch_exceptions=False)
+    with warnings.catch_warnings(action="ignore", category=posable.OmissionWarning):
+        result = CliRunner().invoke(evaluate, [*map(str, arguments), "--samples", "2"], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result
 
@@ -58,14 +60,14 @@ def test_each_command_gives_its_rows_and_its_figure(arguments, methods):
 @pytest.mark.parametrize(
     ("channels", "arguments"),
     [
-        (4, ["quality", "--data", "photos"]),
+        (4, ["quality", "--data", "photos", "--no-fid"]),
         (4, ["identity"]),
         (4, ["layout"]),
         (4, ["spectrum"]),
         (4, ["drag", "--method", "solver"]),
         (4, ["inversion", "--no-tune", "--data", "photos"]),
         (4, ["transformer"]),
-        (1, ["quality", "--data", "photos"]),
+        (1, ["quality", "--data", "photos", "--no-fid"]),
         (1, ["identity"]),
         (1, ["spectrum"]),
         (1, ["drag", "--method", "solver"]),
@@ -79,6 +81,30 @@ def test_grey_and_transparent_models_are_measured(channels, arguments, tiny_styl
         posable.train_transformer("model", "run", preset="debug", steps=1)
     rows = json.loads(run(*arguments, "run" if arguments == ["transformer"] else "model", "--json").stdout)
     assert any(row[name] for row in rows for name in row if f"{name}_stderr" in row)
+
+
+def test_python_returns_the_rows_that_the_command_prints(tmp_path):
+    printed = json.loads(run("layout", "lcgan", "--eigengan", "eigengan", "--faces", "--seed", 3, "--json").stdout)
+    options = {"eigengan": tmp_path / "eigengan", "faces": True, "samples": 2, "seed": 3}
+    assert posable.run_evaluation("layout", posable.load("lcgan"), figure="mine.png", **options) == printed
+    assert [(row["method"], row["face_found"]) for row in printed] == [("random", 0), ("lcgan", 0), ("eigengan", 0)]
+    assert [file.name for file in tmp_path.glob("*.png")] == ["mine.png"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("fid", {}, "quality, identity"),
+        ("layout", {"sample": 3}, "no option 'sample'. It takes: sefa"),
+        ("layout", {"samples": 1}, "--samples"),
+        ("drag", {"method": "solver"}, "--method"),
+        ("quality", {"fit": "stretch"}, "--fit"),
+        ("spectrum", {"figure": "lcgan"}, "new file"),
+    ],
+)
+def test_mistakes_in_python_are_named(name, options, cause):
+    with pytest.raises(posable.PosableError, match=cause):
+        posable.run_evaluation(name, "lcgan", **options)
 
 
 def test_the_default_figure_replaces_only_an_earlier_figure(tmp_path):
@@ -115,7 +141,7 @@ def test_with_no_option_it_says_what_is_missing_and_draws_its_figure(tmp_path):
     result = run_cli_here("eval", "quality", "--samples", 2)
     assert result.returncode == 0
     assert result.stdout.split()[:4] == ["method", "samples", "real_pictures", "dinov2_diversity"]
-    assert all(word in result.stderr for word in ("--data", "AFHQ", "--inception", "https://"))
+    assert all(word in result.stderr for word in ("--data", "AFHQ"))
     assert (tmp_path / "posable-eval-quality.png").is_file()
 
 
@@ -127,14 +153,14 @@ def test_with_no_option_it_says_what_is_missing_and_draws_its_figure(tmp_path):
         (["quality", "lcgan", "--eigengan", "lcgan"], "both of the family lcgan"),
         (["identity", "lcgan", "--viewpoint", 4], "from 0 to 3"),
         (["identity", "--sefa-viewpoint", 1], "--sefa MODEL"),
-        (["identity", "--arcface", "lcgan"], "--face-mesh"),
+        (["identity", "--arcface", "lcgan"], "not an ONNX network"),
         (["spectrum", "lcgan", "--truncation", "nan"], "finite"),
         (["spectrum", "--figure", "lcgan"], "new file"),
         (["transformer", "lcgan"], "train-transformer"),
         (["transformer", "--phi", "nan"], "--phi"),
         (["transformer", "--method", "sefa"], "sefa-greedy"),
         (["drag", "lcgan", "--method", "transformer"], "none, solver, draggan"),
-        (["drag", "--draggan-rate", -1], "above 0"),
+        (["drag", "--draggan-rate", -1], "--draggan-rate.* greater than 0"),
     ],
 )
 def test_mistakes_are_named(arguments, cause):

@@ -1,8 +1,6 @@
 """Compares the face mesh with published landmarks. ArcFace's weights are not at hand, so only its input is checked."""
 
 import json
-import subprocess
-import sys
 import zipfile
 
 import numpy as np
@@ -14,19 +12,16 @@ from support import SHARED, draw_picture, needs_shared
 import posable
 from posable.evaluate.pairs import PairMetrics
 from posable.perception.dinov2 import DinoV2
-from posable.perception.faces import MESH_SOURCE, ArcFace, FaceMesh, aligned_face, five_points, yaw_of
+from posable.perception.face_mesh import FaceMesh
+from posable.perception.faces import ArcFace, aligned_face, five_points, yaw_of
 
 FACES = SHARED / "data/faces"
 PUPILS_AND_MOUTH = [0, 1, 87, 93]
 VIEWS = ["left_3quarter", "front", "right_3quarter"]
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Download mediapipe's wheel with the command that users are given."""
-    folder = tmp_path_factory.mktemp("mediapipe")
-    subprocess.run([sys.executable, "-m", *MESH_SOURCE.split()], cwd=folder, check=True, capture_output=True)
-    return next(folder.glob("*.whl"))
+def mesh(image):
+    return FaceMesh().find(np.asarray(image.convert("RGB")))
 
 
 def write_network(path, *, subtracts):
@@ -47,8 +42,7 @@ def write_network(path, *, subtracts):
 
 
 @needs_shared
-def test_the_mesh_finds_the_published_points(wheel):
-    mesh = FaceMesh(wheel)
+def test_the_mesh_finds_the_published_points():
     errors = []
     for name, points in json.loads((FACES / "landmarks.json").read_text()).items():
         found = five_points(mesh(Image.open(FACES / name)))[[0, 1, 3, 4]]
@@ -58,16 +52,14 @@ def test_the_mesh_finds_the_published_points(wheel):
 
 
 @needs_shared
-def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
-    network = zipfile.ZipFile(wheel).extract("mediapipe/modules/face_landmark/face_landmark.tflite", tmp_path)
-    mesh = FaceMesh(tmp_path / network)
+def test_pairs_of_faces_are_aligned_and_measured(tmp_path):
     face = Image.open(FACES / "composite-00.jpg")
     turned = face.rotate(25, Image.Resampling.BICUBIC)
     upright, righted = (aligned_face(image, mesh(image)) for image in (face, turned))
     assert np.abs(upright.astype(float) - righted).mean() < 8
     eyes = five_points(mesh(Image.fromarray(upright)))[:2]
     assert eyes == pytest.approx(np.array([[38.8, 52.2], [74, 52]]), abs=2)
-    metrics = PairMetrics(DinoV2("cpu"), mesh, ArcFace(write_network(tmp_path / "colour.onnx", subtracts=False)))
+    metrics = PairMetrics(DinoV2("cpu"), FaceMesh(), ArcFace(write_network(tmp_path / "colour.onnx", subtracts=False)))
     first, moved, nobody = map(metrics.read, (face, face.rotate(0, translate=(20, 0)), draw_picture(0)))
     found = metrics.compare(first, moved, (256, 256))
     missed = metrics.compare(first, nobody, (256, 256))
@@ -79,15 +71,14 @@ def test_pairs_of_faces_are_aligned_and_measured(wheel, tmp_path):
 
 
 @needs_shared
-def test_the_yaw_follows_the_side_from_which_a_head_is_seen(wheel):
-    mesh = FaceMesh(wheel)
+def test_the_yaw_follows_the_side_from_which_a_head_is_seen():
     with zipfile.ZipFile(SHARED / "data/heads-256.zip") as heads:
         views = [min(name for name in heads.namelist() if name.startswith(f"neutral_{view}/")) for view in VIEWS]
         photos = [Image.open(heads.open(name)).convert("RGB") for name in views]
     left, front, right = (yaw_of(mesh(photo)) for photo in photos)
     assert abs(front) < 8 and left * right < 0 and min(abs(left), abs(right)) > 25
     assert yaw_of(mesh(photos[0].rotate(20).resize((128, 128)))) == pytest.approx(left, abs=5)
-    metrics = PairMetrics(DinoV2("cpu"), mesh)
+    metrics = PairMetrics(DinoV2("cpu"), FaceMesh())
     found = metrics.compare(metrics.read(photos[0]), metrics.read(photos[2]), (256, 256))
     assert found["yaw_change"] == pytest.approx(abs(left - right))
 
@@ -102,9 +93,8 @@ def test_arcface_gets_the_range_that_its_file_expects(subtracts, tmp_path):
 
 
 @pytest.mark.parametrize("contents", [None, b"", b"not a network", b"PK\x05\x06" + bytes(18)])
-@pytest.mark.parametrize(("kind", "source"), [(FaceMesh, "pip download"), (ArcFace, "onnx/models")])
-def test_a_wrong_file_is_answered_with_the_right_ones_source(kind, source, contents, tmp_path):
+def test_a_wrong_file_is_answered_with_the_right_ones_source(contents, tmp_path):
     if contents is not None:
         (tmp_path / "file").write_bytes(contents)
-    with pytest.raises(posable.PosableError, match=source):
-        kind(tmp_path / "file")
+    with pytest.raises(posable.PosableError, match="onnx/models"):
+        ArcFace(tmp_path / "file")

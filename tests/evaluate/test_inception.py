@@ -1,6 +1,10 @@
 """Tests the Inception wrappers with random weights, since the standard file is not at hand."""
 
 import hashlib
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -11,9 +15,6 @@ from support import draw_picture, tiny_model, write_pictures
 from torch_fidelity import FeatureExtractorInceptionV3
 
 import posable
-from posable.data.sources import open_source
-from posable.evaluate.quality import quality
-from posable.evaluate.sampling import candidates
 from posable.perception import inception
 from posable.perception.inception import CleanInception, Inception, clean_resize
 
@@ -60,9 +61,37 @@ def test_the_two_networks_differ_only_in_resizing(as_standard):
     assert not torch.allclose(clean([large]), expected[1], atol=1e-4, rtol=1e-4)
 
 
-def test_the_quality_table_gets_its_inception_columns(as_standard, tmp_path):
-    networks = [Inception(as_standard, "cpu"), CleanInception(as_standard, "cpu"), Thumbnails()]
-    source = open_source(write_pictures(tmp_path / "set", 2))
-    (row,) = quality(candidates(tiny_model()), networks, source, samples=2, seed=0).flat_rows()
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The file that stands in for the published weights, on a server of this machine. It does not exist yet."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(inception, "SOURCE", f"http://127.0.0.1:{server.server_port}/weights.pth")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("POSABLE_CACHE", str(tmp_path / "kept"))
+        yield tmp_path / "weights.pth"
+        server.shutdown()
+
+
+def test_fid_downloads_its_weights_once_and_keeps_only_the_standard_file(as_standard, served, tmp_path, monkeypatch):
+    monkeypatch.setattr("posable.perception.dinov2.DinoV2", lambda _: Thumbnails())
+    evaluate = partial(
+        posable.run_evaluation, "quality", tiny_model(), data=write_pictures(tmp_path / "set", 2), samples=2
+    )
+    with pytest.raises(posable.PosableError, match=r"404.*\n.*--inception FILE, or add --no-fid"):
+        evaluate()
+    assert "fid" not in evaluate(fid=False)[0]
+    torch.save({"other": torch.zeros(1)}, served)
+    with pytest.raises(posable.PosableError, match="not the standard"):
+        evaluate()
+    assert not [*tmp_path.glob("kept/downloads/*/*")]
+
+    shutil.copy(as_standard, served)
+    (row,) = evaluate()
     assert {"fid", "clean_fid", "kid", "precision", "recall", "fid_stderr", "dinov2_frechet"} <= row.keys()
     assert row["fid"] == pytest.approx(row["clean_fid"], rel=0.5) and row["fid"] != row["clean_fid"]
+    served.unlink()
+    assert evaluate() == [row]
+    shutil.rmtree(tmp_path / "kept")
+    assert evaluate(inception=as_standard) == [row]

@@ -1,25 +1,19 @@
 """Runs the benchmarks' own measures and data script, on cases whose answers are known."""
 
-import importlib
 import zipfile
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import REPOSITORY, draw_picture
+from support import draw_picture
 from torch_fidelity.metric_fid import fid_statistics_to_metric
 
 import posable
+from benchmarks import make_datasets as script
+from benchmarks.judges import judge
 
 
-@pytest.fixture
-def benchmark_module(monkeypatch):
-    monkeypatch.syspath_prepend(REPOSITORY)
-    return importlib.import_module
-
-
-def test_the_judge_finds_a_known_shift_and_a_known_change_of_colour(cats, benchmark_module):
-    judge = benchmark_module("benchmarks.judges.judge")
+def test_the_judge_finds_a_known_shift_and_a_known_change_of_colour(cats):
     cat = posable.Editor(cats).image
     shifted = cat.rotate(0, translate=(6, -3))
     assert judge.track(cat, shifted, np.array([[50.0, 70]]))[0] == pytest.approx([56, 67], abs=0.3)
@@ -30,8 +24,7 @@ def test_the_judge_finds_a_known_shift_and_a_known_change_of_colour(cats, benchm
     assert judge.colour_change(cat, cat.transpose(Image.Transpose.FLIP_LEFT_RIGHT)) == pytest.approx(0, abs=1e-3)
 
 
-def test_the_cats_are_split_by_name_and_give_the_frechet_distance(benchmark_module, tmp_path, monkeypatch):
-    script = benchmark_module("benchmarks.make_datasets")
+def test_the_cats_are_split_by_name_and_give_the_frechet_distance(tmp_path, monkeypatch):
     monkeypatch.setattr(script, "TRAINING_PICTURES", 8)
     monkeypatch.setattr(script, "PHOTOS", 1)
     (afhq := tmp_path / "afhq/train/cat").mkdir(parents=True)
@@ -48,7 +41,6 @@ def test_the_cats_are_split_by_name_and_give_the_frechet_distance(benchmark_modu
     def mean_colours(pictures):
         return np.array([np.mean(picture, axis=(0, 1)) for picture in pictures])
 
-    judge = benchmark_module("benchmarks.judges.judge")
     monkeypatch.setattr(judge, "embed", mean_colours)
     monkeypatch.setattr(judge, "user_cache_path", lambda *_, **__: tmp_path)
     samples = [draw_picture(seed) for seed in range(20, 30)]

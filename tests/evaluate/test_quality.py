@@ -2,6 +2,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from baselines import Thumbnails, tiny_eigengan
 from foreign import checkpoint, load_quietly, loaded_reshaped
@@ -10,7 +11,9 @@ from support import draw_picture, tiny_model, write_pictures
 import posable
 from posable.core.pictures import write_png
 from posable.data.sources import open_source
+from posable.data.survey import Crop
 from posable.evaluate.quality import quality
+from posable.evaluate.real import RealPictures
 from posable.evaluate.sampling import candidates, images_of, latents_of
 
 
@@ -54,6 +57,30 @@ def test_real_features_are_cached_by_content(tmp_path):
     draw_picture(99).save(folder / "001.png")
     changed, read = real_pictures_read(folder)
     assert read == 12 and changed != first
+
+
+def test_a_subject_run_is_compared_in_its_own_crops_and_no_picture_is_searched_needlessly(tmp_path, monkeypatch):
+    searched = []
+    corner = Crop(0.1, 0.1, 0.1)  # which no disc reaches
+
+    def find_crops(source, network, progress, indices=None, **_):
+        searched.append(indices)
+        return dict.fromkeys(indices or range(len(source.names)), corner)
+
+    monkeypatch.setattr("posable.training.pictures.find_crops", find_crops)
+    monkeypatch.setattr("posable.evaluate.real.find_crops", find_crops)
+    data = write_pictures(tmp_path / "set", 12)
+    posable.train(data, tmp_path / "run", preset="debug", steps=1, only_generator=True, fit="subject")
+    searched.clear()
+    (data / "000.png").rename(data / "renamed.png")
+    model = posable.load(tmp_path / "run")
+    with closing(open_source(data)) as source:
+        assert np.max([*RealPictures(source, model, 32, "subject", "RGB", 0).images(range(12))]) < 80
+    own = rows_for(data, model, samples=3)
+    assert searched == []
+    alone = posable.load(shutil.copy(tmp_path / "run/model.safetensors", tmp_path))
+    assert rows_for(data, alone, samples=3) == own
+    assert [len(each) for each in searched] == [3, 3]
 
 
 def test_a_seed_fixes_the_figures(pictures):

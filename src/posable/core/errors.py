@@ -24,7 +24,7 @@ class PoorFitWarning(UserWarning):
 
 
 class OmissionWarning(UserWarning):
-    """A saved session leaves out keyframes, because they show another photo than the open one."""
+    """A result leaves something out, such as a file that was passed over or a measure that needs real pictures."""
 
 
 def check_text(text: str, name: str) -> None:

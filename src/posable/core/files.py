@@ -16,6 +16,7 @@ from posable.core.partial_files import clear_abandoned, locked, partial_path
 
 MODEL_NAME = "model.safetensors"
 RUN_SETTINGS_NAME = "posable-run.json"
+MANIFEST_NAME = "pictures.jsonl"
 FINISHED_FOLDER_NAME = "finished"
 CHECK_SHEET_NAME = "posable-check.png"
 

@@ -92,8 +92,9 @@ def _photos(model: Model, data: Source | None, samples: int, seed: int) -> Itera
         return (images_of(model, latents_of(model, one, 1.0))[0] for one in draw_seeds(seed, samples))
     # A photo of the model's shape is then exactly the middle of its square.
     fit = trained_fit(model) if model.size[0] == model.size[1] else "pad"
-    real = RealPictures(data, model.resolution, fit, "RGB", seed)
-    return real.images(real.order)
+    real = RealPictures(data, model, model.resolution, fit, "RGB", seed)
+    # A group at a time, so that no more are cropped than the samples need.
+    return (image for at in range(0, len(real.order), samples) for image in real.images(real.order[at : at + samples]))
 
 
 def _stages(model: Model, photo: Photo, crop: Crop, tune: bool) -> Iterator[tuple[Entry, Tensor, float]]:

@@ -18,7 +18,8 @@ from posable.evaluate.distances import unit_distance
 from posable.evaluate.report import Report, Row, means_of
 from posable.evaluate.sampling import Candidate, draw_seeds, images_of, latents_of
 from posable.perception.dinov2 import DinoV2, matches
-from posable.perception.faces import ArcFace, FaceMesh, yaw_of
+from posable.perception.face_mesh import FaceMesh
+from posable.perception.faces import ArcFace, yaw_of
 from posable.pose.direction_flow import direction_flows
 
 _SHOWN = 5
@@ -51,7 +52,7 @@ class PairMetrics:
 
     def read(self, image: Image.Image) -> ImageFeatures:
         tokens = self.dinov2.tokens([image])
-        mesh = self.mesh(image) if self.mesh else None
+        mesh = self.mesh.find(np.asarray(image.convert("RGB"))) if self.mesh else None
         if mesh is None:
             return ImageFeatures(tokens.cls, tokens.patches[0], None, math.nan, None)
         person = self.arcface(image, mesh) if self.arcface else None

@@ -48,7 +48,7 @@ def quality(
     real = None
     if data is not None:
         mode = "L" if model.generator.channels < 3 else "RGB"
-        real = RealPictures(data, min(model.size), fit or trained_fit(model), mode, seed)
+        real = RealPictures(data, model, min(model.size), fit or trained_fit(model), mode, seed)
         reference = {network.name: real.features(network, real.order[:samples]) for network in networks}
         if len(reference["dinov2"]) < 2:
             raise PosableError(f"{data.path} gave fewer than two usable pictures. See posable check.")

@@ -1,9 +1,5 @@
-"""MediaPipe's face mesh and ArcFace, run by OpenCV from files that the user supplies."""
+"""What evaluation reads from a face's mesh: its yaw, and its identity by an ArcFace that the user supplies."""
 
-import hashlib
-import io
-import zipfile
-import zlib
 from pathlib import Path
 
 import cv2
@@ -13,13 +9,8 @@ from PIL import Image
 from posable.core.errors import PosableError
 from posable.perception.supplied import read_supplied
 
-MESH_SOURCE = "pip download mediapipe==0.10.21 --no-deps --python-version 3.11"
 ARCFACE_SOURCE = "arcfaceresnet100-8.onnx, from github.com/onnx/models under validated/vision/body_analysis/arcface"
 
-_MESH_MEMBER = "mediapipe/modules/face_landmark/face_landmark.tflite"
-_MESH_SHA256 = "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814"
-_MESH_SIZE = 192
-_MESH_MARGIN = 1.5
 _EYE_CORNERS = [[33, 133], [263, 362]]
 _NOSE_AND_MOUTH = [1, 61, 291]
 _SIDES = [[33, 234], [263, 454]]  # an eye's outer corner and a cheek, at the picture's left and at its right
@@ -29,42 +20,6 @@ _ARCFACE_SIZE = 112
 _ARCFACE_POINTS = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
-
-
-class FaceMesh:
-    """Finds the 468 landmarks of a face that fills much of the picture. There is no detector to find a small one."""
-
-    def __init__(self, file: Path) -> None:
-        """Load the network from mediapipe's wheel, or from the face_landmark.tflite that is in it."""
-        way_out = f"Give the wheel that this fetches: {MESH_SOURCE}"
-        contents = read_supplied(file, way_out)
-        try:
-            with zipfile.ZipFile(io.BytesIO(contents)) as wheel, wheel.open(_MESH_MEMBER) as member:
-                contents = member.read(1 << 22)
-        except (zipfile.BadZipFile, KeyError, zlib.error):
-            pass  # then it may be the network itself
-        if hashlib.sha256(contents).hexdigest() != _MESH_SHA256:
-            raise PosableError(f"{file} does not hold MediaPipe's face mesh.\n{way_out}")
-        self._network = cv2.dnn.readNetFromTFLite(np.frombuffer(contents, np.uint8))
-
-    def __call__(self, image: Image.Image) -> np.ndarray | None:
-        """Return the landmarks [468, 3] as x, y and depth in pixels, or None if there is no face.
-
-        As when MediaPipe tracks a video, each pass of the network chooses the crop for the next.
-        """
-        pixels = np.asarray(image.convert("RGB"))
-        centre = complex(*image.size) / 2
-        across = complex(max(image.size))
-        for _ in range(3):
-            # Points are complex numbers, so a similarity is a product and a sum.
-            scale = across / _MESH_SIZE
-            origin = centre - across * (1 + 1j) / 2
-            self._network.setInput(cv2.dnn.blobFromImage(_cut(pixels, scale, origin, _MESH_SIZE), 1 / 255))
-            found, presence = self._network.forward(["conv2d_21", "conv2d_31"])
-            x, y, depth = found.reshape(-1, 3).T
-            points = origin + scale * (x + 1j * y)
-            centre, across = _frame(points)
-        return np.stack([points.real, points.imag, abs(scale) * depth], axis=1) if presence.item() > 0 else None
 
 
 class ArcFace:
@@ -108,15 +63,6 @@ def aligned_face(image: Image.Image, mesh: np.ndarray) -> np.ndarray:
     found, wanted = (points @ np.array([1, 1j]) for points in (five_points(mesh), _ARCFACE_POINTS + 0.5))
     scale, origin = np.polyfit(found, wanted, 1)
     return _cut(np.asarray(image.convert("RGB")), 1 / scale, -origin / scale, _ARCFACE_SIZE)
-
-
-def _frame(points: np.ndarray) -> tuple[complex, complex]:
-    """Return the centre and the top edge of a square around a face, level with its eyes."""
-    turn = np.exp(1j * np.angle(points[_EYE_CORNERS[1][0]] - points[_EYE_CORNERS[0][0]]))
-    level = points / turn
-    low = complex(level.real.min(), level.imag.min())
-    high = complex(level.real.max(), level.imag.max())
-    return turn * (low + high) / 2, turn * _MESH_MARGIN * max((high - low).real, (high - low).imag)
 
 
 def _cut(pixels: np.ndarray, scale: complex, origin: complex, size: int) -> np.ndarray:

@@ -11,7 +11,6 @@ from PIL import Image
 from torch import Tensor, nn
 
 from posable.core.errors import PosableError
-from posable.core.extras import install_command
 from posable.perception.supplied import read_supplied
 
 SOURCE = "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/weights-inception-2015-12-05-6726825d.pth"
@@ -30,10 +29,8 @@ class Inception:
         # It also keeps any other pickle from being opened.
         if hashlib.sha256(contents).hexdigest() != SHA256:
             raise PosableError(f"{weights} is not the standard Inception file, and only that gives FID.\n{way_out}")
-        try:
-            from torch_fidelity import FeatureExtractorInceptionV3
-        except ImportError as error:
-            raise PosableError(f"FID needs one more package. Run: {install_command('torch-fidelity')}") from error
+        from torch_fidelity import FeatureExtractorInceptionV3
+
         self._network = FeatureExtractorInceptionV3(self.name, ["2048"], io.BytesIO(contents)).to(device)
         self._device = device
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from posable.core.card import Card, TrainingRecord
 from posable.core.errors import PosableError, first_problem
-from posable.core.files import FINISHED_FOLDER_NAME, MODEL_NAME, RUN_SETTINGS_NAME, digest_of, replacing
+from posable.core.files import FINISHED_FOLDER_NAME, MANIFEST_NAME, MODEL_NAME, RUN_SETTINGS_NAME, digest_of, replacing
 from posable.core.generator import Generator
 from posable.core.model_file import read_header
 from posable.training import distributed, migrations
@@ -47,7 +47,7 @@ class RunFolder:
         self.first_stage = first_stage
         self.model = path / MODEL_NAME
         self.best = path / "best.safetensors"
-        self.manifest = path / "pictures.jsonl"
+        self.manifest = path / MANIFEST_NAME
         self.ledger = Ledger(path, self._written_without_ledger)
 
     def check_usable(self) -> None:
