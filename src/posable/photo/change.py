@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from posable.photo.layers import DENSITY, Layers
@@ -43,8 +44,10 @@ class Change(NamedTuple):
         uncovered = 1 - layers.front.at(places)
         moved = layers.moving.at(places + moves) * uncovered
         filled = (layers.head.at(places) * uncovered - moved).clip(min=0)
-        moves += layers.beneath_front.at(places + moves) * (np.abs(moves).sum(2, keepdims=True) * DENSITY).clip(max=1)
-        return Sources(moves, moved, layers.behind_head.at(places), filled)
+        moves += _ways(layers.beneath_front, places + moves) * (np.abs(moves).sum(2, keepdims=True) * DENSITY).clip(
+            max=1
+        )
+        return Sources(moves, moved, _ways(layers.behind_head, places), filled)
 
     def carried(self, field: Field) -> np.ndarray:
         """Return the values of a field on the untouched photo, moved as the photo is."""
@@ -69,3 +72,10 @@ class Change(NamedTuple):
             return Field(np.asarray((1 - fraction) * start + fraction * end, np.float32), like.box)
 
         return Change(self.layers, *map(between, self[1:], other[1:]))
+
+
+def _ways(fills: Field, places: np.ndarray) -> np.ndarray:
+    """Read the ways to a fill. Between two cells that are filled from opposite sides, a mean would lead nowhere."""
+    smooth, nearest = fills.at(places), fills.at(places, cv2.INTER_NEAREST)
+    gaps = cv2.transform(np.abs(smooth - nearest), np.ones((1, 2)))
+    return cv2.copyTo(nearest, (gaps > 2 / DENSITY).view(np.uint8), smooth)

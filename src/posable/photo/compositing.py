@@ -94,6 +94,6 @@ def _remapped_with_alpha(pixels: np.ndarray, sources: np.ndarray, interpolation:
     part = pixels[top:bottom, left:right].astype(np.float32)
     part[..., :3] *= part[..., 3:]
     moved = remapped(part, sources - np.array([left, top], np.float32), interpolation)
-    colours = (moved[..., :3] / moved[..., 3:].clip(min=0.5)).round().clip(0, np.iinfo(pixels.dtype).max)
+    colours = (moved[..., :3] / moved[..., 3:].clip(min=1e-3)).round().clip(0, np.iinfo(pixels.dtype).max)
     np.copyto(carried[..., :3], colours, casting="unsafe", where=carried[..., 3:] > 0)
     return carried

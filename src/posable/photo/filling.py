@@ -39,7 +39,9 @@ def fill_sources(pixels: np.ndarray, hidden: np.ndarray, usable: np.ndarray, dep
         best[is_better] = costs[is_better]
         found[is_better] = (np.where(can_mirror, 2 * out, out + 1)[:, None] * direction)[is_better]
     ways[hidden] = found
-    return np.where(hidden[..., None], cv2.medianBlur(np.dstack([ways, ways[..., 0]]), 3)[..., :2], 0)
+    evened = cv2.medianBlur(np.dstack([ways, ways[..., 0]]), 3)[..., :2][hidden]
+    ways[hidden] = np.where(_read(usable, cells + evened)[:, None], evened, found)
+    return ways
 
 
 def _structure(pixels: np.ndarray, usable: np.ndarray) -> np.ndarray:

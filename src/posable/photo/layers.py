@@ -75,9 +75,10 @@ def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.nd
     joined = np.ones_like(head.values)
     if body is not None:
         is_front = _in_front(is_head, core.on(box, head.size) > 0.9)
-        front = smoothed(grown(is_front.astype(np.float32), _FRINGE), 0.6)
+        reaching = _joined(pixels, is_front, (body > 0.5) & ~is_head) * ~is_head  # the rest of the hand
+        front = smoothstep(1.1 * smoothed(grown(np.maximum(is_front, reaching), _FRINGE), 0.6))
+        joined = _joined(pixels, is_head, (body > 0.5) & (front < 0.5))
         is_head |= is_front
-        joined = _joined(pixels, is_head, body > 0.5)
     distances = distances_from(is_head) / DENSITY
     weights = np.zeros_like(front) if body is None else smoothed(grown(is_head.astype(np.float32), _FRINGE), 0.6)
     weights[weights < 0.01] = 0
@@ -99,12 +100,12 @@ def _in_front(head: np.ndarray, core: np.ndarray) -> np.ndarray:
     return np.isin(labels, labels[core & (bites > 0) & (distances_from(hull == 0) > _LEAST_BITE * DENSITY)])
 
 
-def _joined(pixels: np.ndarray, head: np.ndarray, body: np.ndarray) -> np.ndarray:
-    """Return how surely each cell of the body can be reached from the head without crossing an edge."""
+def _joined(pixels: np.ndarray, start: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Return how surely each cell of the body can be reached from some others without crossing an edge."""
     down, across = np.gradient(smoothed(lab_of(pixels), 1.5), axis=(0, 1))
     slopes = np.sqrt((across * across + down * down).sum(2))
     costs = np.where(body, (slopes - _EDGE[0]).clip(min=0) / _EDGE[1], 1).astype(np.float32)
-    totals = (~head).astype(np.float32)
+    totals = (~start).astype(np.float32)
     for _ in range(round(_NECK * DENSITY)):
         totals = np.minimum(totals, cv2.erode(totals, np.ones((3, 3))) + costs)
     return smoothed(smoothstep(1 - totals), 0.8)

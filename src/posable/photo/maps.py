@@ -50,5 +50,13 @@ def nearest(values: np.ndarray, area: np.ndarray) -> np.ndarray:
 
 def grown(values: np.ndarray, cells: float) -> np.ndarray:
     """Return the greatest value within a distance of each cell."""
+    if cells > 8:  # a round kernel is slow, and an octagon is as good
+        return cv2.dilate(grown(values, 8), np.ones((2 * round(cells) - 15,) * 2))
     side = 2 * round(cells) + 1
     return cv2.dilate(values, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+
+
+def deviation(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted standard deviation, which is never quite 0."""
+    total = weights.sum() + 1e-9
+    return float(np.sqrt((weights * np.square(values - (weights * values).sum() / total)).sum() / total + 1e-9))

@@ -13,7 +13,7 @@ from posable.core.sizes import fitted_size
 from posable.perception.flow import warped
 from posable.photo.inversion import Inversion
 from posable.photo.layers import DENSITY, grid_around, layers_of
-from posable.photo.maps import grown, smoothed
+from posable.photo.maps import grown, smoothed, smoothstep
 from posable.photo.motion import Motion, composed, core_of
 from posable.photo.painting import Painter
 from posable.pose.field import NO_FIELD, Pose
@@ -22,6 +22,7 @@ from posable.pose.space import pose_space
 from posable.subject.fields import Field
 
 _OVERSAMPLING = 1.5  # of the photo's pixels by the paint, which is moved once more
+_PLAINER = 0.5  # of the way to the average look
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
 
@@ -69,8 +70,10 @@ class PasteBack:
         key = (latent * 1e3).round().cpu().numpy().tobytes(), sketch is None
         if self._last is None or self._last[0] != key:
             flow = self.motion.expression_flow(latent)
+            worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
+            flow = Field(flow.values * (1 - worn[..., None]), flow.box)
             if sketch is None:
-                posed = self._values(self._drawing.picture(latent, NO_FIELD))
+                posed = self._drawn(latent)
             else:  # only its change is near the full picture's
                 posed = self._fitted + self._values(sketch(latent)) - self._values(sketch(self.inversion.latent))
             self._last = key, flow, self._painter.paint(posed, flow)
@@ -78,8 +81,13 @@ class PasteBack:
 
     @cached_property
     def _fitted(self) -> np.ndarray:
-        latent = self.inversion.latent
-        return self._values(self._drawing.picture(latent, NO_FIELD))
+        return self._drawn(self.inversion.latent)
+
+    def _drawn(self, latent: Tensor) -> np.ndarray:
+        """Draw a pose in a plainer look than the fitted one, which gave up crisp detail to match the photo's light."""
+        generator = self.inversion.untuned
+        plainer = latent if self.inversion.tuned else latent.lerp(generator.mean_latent(), _PLAINER)
+        return self._values(self._drawing.picture(latent.where(generator.columns_of("geometry"), plainer), NO_FIELD))
 
     @cached_property
     def _painter(self) -> Painter:

@@ -45,12 +45,11 @@ class Field:
             )
         )
 
-    def at(self, places: np.ndarray) -> np.ndarray:
+    def at(self, places: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
         """Return the values at normalised places [h, w, 2]. Beyond the field's edge, the edge is repeated."""
         scale = self.size / self.box.extent
-        return remapped(
-            self.values, cv2.transform(places, np.column_stack([np.diag(scale), -self.box.corner * scale - 0.5]))
-        )
+        cells = cv2.transform(places, np.column_stack([np.diag(scale), -self.box.corner * scale - 0.5]))
+        return remapped(self.values, cells, interpolation)
 
     def support(self) -> Frame | None:
         """Return the box that holds all that is not zero in a field of one channel, when it is interpolated."""
