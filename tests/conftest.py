@@ -11,6 +11,7 @@ import posable
 from posable.core.devices import keep_freed_memory
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it on import
+os.environ["POSABLE_NO_SAM"] = "1"  # a photo's subject is the crop's oval, but in a test that takes this away
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -23,6 +23,7 @@ print(*sys.modules)
 def test_heavy_libraries_are_loaded_only_where_they_are_used():
     loaded = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True).split()
     heavy = {"matplotlib", "onnxscript", "tensorboard", "timm", "torch._dynamo", "torchmetrics", "torchvision"}
+    heavy |= {"transformers"}
     assert "torch" in loaded
     assert not heavy.intersection(loaded)
 

@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from posable.core.errors import AssumptionWarning, DeviceWarning, OmissionWarning, PoorFitWarning, PosableError
+from posable.core.errors import (
+    AssumptionWarning,
+    DeviceWarning,
+    OfflineWarning,
+    OmissionWarning,
+    PoorFitWarning,
+    PosableError,
+)
 from posable.training.callbacks import events
 from posable.training.callbacks.events import TrainingCancelledError
 
@@ -27,6 +34,7 @@ __all__ = [
     "DragResult",
     "Editor",
     "Model",
+    "OfflineWarning",
     "OmissionWarning",
     "PoorFitWarning",
     "PosableError",

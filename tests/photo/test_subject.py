@@ -42,6 +42,7 @@ def fitted(cats):
     cat.paste(posable.Editor(cats, seed=11).image.resize((192, 192)), CROP[:2])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(inversion, "_STEPS", 6)
+        patch.delenv("POSABLE_NO_SAM")
         photo = Image.fromarray(np.where(HEAD[..., None], cat, scene).astype(np.uint8))
         return posable.Editor(cats, photo=photo, crop=CROP)
 

@@ -23,6 +23,10 @@ class PoorFitWarning(UserWarning):
     """The model does not recognise what is in a photo's crop."""
 
 
+class OfflineWarning(UserWarning):
+    """The network that outlines a photo's subject could not be downloaded, so an oval stands for the subject."""
+
+
 class OmissionWarning(UserWarning):
     """A result leaves something out, such as a file that was passed over or a measure that needs real pictures."""
 

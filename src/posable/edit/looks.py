@@ -7,32 +7,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from posable.core.pictures import pixels_on_white
+from posable.core.sizes import fitted_size
 from posable.edit.state import Edit
 from posable.photo.inversion import Inversion
-from posable.photo.maps import smoothstep
+from posable.photo.maps import ramp
 from posable.photo.recolouring import COEFFICIENTS, Recolourer
-from posable.photo.segmentation import drawn_subject, on_white
-from posable.photo.subject_probe import probe_for
+from posable.photo.samples import pixels_of
 from posable.pose.drawing import PictureCache
 from posable.subject.fields import Field
-from posable.subject.frame import cut
-
-MARGIN = 0.35
+from posable.subject.masks import oval_mask
 
 
 class Looks:
     """Recolours one subject. A look is worked out once, on the untouched photo, and then follows any motion."""
 
-    def __init__(self, inversion: Inversion, subject: Field, draw: PictureCache) -> None:
-        self.subject = subject
+    def __init__(self, inversion: Inversion, subject: Field | None, draw: PictureCache) -> None:
+        self.subject = subject = subject or oval_mask(inversion.photo.size, inversion.crop)
         self._fitted = inversion.latent
         self._generator = inversion.untuned
         self._geometry = inversion.untuned.columns_of("geometry")
         self._draw = draw
-        pixels = on_white(cut(inversion.photo.pixels, subject.box_in(inversion.crop.frame), subject.size))
-        self._recolourer = Recolourer(pixels, subject, probe_for(self._generator).hues.cpu().numpy())
+        pixels = pixels_on_white(inversion.crop.cut(inversion.photo.pixels, subject.size, subject.box))
+        self._recolourer = Recolourer(pixels, subject, np.ones(36, np.float32))
         self._own = self._colours(self._fitted)
-        self._reach = _reach(subject, inversion.crop.frame.extent / inversion.crop.frame.extent.max())
         self._whole = PictureCache(partial(self._coefficients, keeps_accents=True))
         # Whoever paints a mask over the eyes wants them to change.
         self._masked = PictureCache(partial(self._coefficients, keeps_accents=False))
@@ -61,16 +59,8 @@ class Looks:
         values = self._recolourer.towards(
             self._colours(latent), self._own, is_grey=is_grey, keeps_accents=keeps_accents
         )
-        return torch.from_numpy(values * self._reach)
+        return torch.from_numpy(values)
 
     def _colours(self, latent: Tensor) -> np.ndarray:
-        return self._recolourer.colours_of(*drawn_subject(self._generator, self._draw(latent)))
-
-
-def _reach(subject: Field, frame: np.ndarray) -> np.ndarray:
-    """Return weights [h, w, 1] that are 1 in a frame of these normalised sides, and fade out across its margin."""
-    lines = []
-    for start, end, count, side in zip(subject.box[:2], subject.box[2:], subject.size, frame, strict=True):
-        places = np.linspace(start, end, count) / side
-        lines.append(smoothstep((MARGIN + np.minimum(places, 1 - places) - 0.02) / (0.7 * MARGIN)))
-    return np.outer(lines[1], lines[0])[..., None]
+        pixels = pixels_of(self._draw(latent), size := fitted_size(self._generator.shape[::-1], 128))
+        return self._recolourer.colours_of(pixels.astype(np.float32), ramp(size, 0.25) ** 4)

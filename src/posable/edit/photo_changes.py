@@ -45,7 +45,7 @@ class PhotoChanges:
         posed = pose_of(edit)
         weights = layer_weights(posed, sketch or self._drawing.picture, self._geometry)
         change = self._posed(posed, weights, sketch)
-        if edit.shown_subject and self._has_new_look(edit):
+        if self._has_new_look(edit):
             self._looks = self._looks or Looks(self._inversion, edit.shown_subject, self._untuned)
             change = change._replace(recolouring=self._looks.recolouring(edit, change.carried, weights))
         if sketch is None:

@@ -13,7 +13,7 @@ from posable.edit.state import Edit
 from posable.photo.change import Change
 from posable.photo.motion import inverse_of
 from posable.photo.raster import PREVIEW_SIDE
-from posable.photo.segmentation import find_subject
+from posable.photo.segmentation import masks_of
 from posable.subject.fields import Field
 
 Correction = Literal["add", "erase", "replace"]
@@ -35,7 +35,7 @@ def with_found_subject(edit: Edit) -> Edit:
     """Return the edit without corrections to its subject, which is found now if its photo has none yet."""
     inversion = edit.inversion
     assert inversion is not None
-    found = None if inversion.subject else find_subject(inversion.untuned, inversion.photo, inversion.crop.frame)
+    found = None if inversion.subject else masks_of(inversion.untuned, inversion.photo, inversion.crop)[0]
     return replace(edit, subject=found)
 
 

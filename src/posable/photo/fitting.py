@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from posable.photo.inversion import Inversion, Progress, StageName
+from posable.photo.inversion import Activity, Inversion, Progress
 
 POOR_FIT = "The model fits this photo poorly, so edits may look odd. Move the crop onto a subject like the model's own."
 POOR_SOURCE = "The model fits this photo poorly, so the result may look odd. Choose a photo of a subject like its own."
@@ -15,7 +15,7 @@ class Fitting:
         self.poor_fit_warning = warning
         self._work = work
         self._show = show
-        self.stage: StageName = "encoder"
+        self.stage: Activity = "encoder"
         self.progress = 0.0  # through that stage, from 0 to 1
         self.ended = False
         self.is_poor = False

@@ -28,6 +28,7 @@ from posable.subject.fields import Field
 from posable.subject.frame import Frame, mostly_inside
 
 StageName = Literal["encoder", "latent", "tuning"]
+Activity = Literal["download"] | StageName
 
 MAX_SUBJECTS = 64  # of one photo
 
@@ -69,7 +70,7 @@ class Inversion:
 class Progress(NamedTuple):
     """How far an inversion has come."""
 
-    stage: StageName
+    stage: Activity
     fraction: float  # of that stage
     finished: Inversion | None = None
 

@@ -11,16 +11,6 @@ from posable.core.generator import Generator
 from posable.core.pictures import without_alpha
 from posable.core.sizes import Size
 
-_TRUNCATION = 0.8
-
-
-@torch.no_grad()
-def typical_pictures(generator: Generator, count: int, size: Size) -> list[np.ndarray]:
-    """Return pictures of random latents, which are the same at each call."""
-    latents = generator.sample_latents(count, torch.Generator().manual_seed(0))
-    latents = generator.mean_latent().lerp(latents, _TRUNCATION)
-    return [pixels_of(generator.synthesize(latent), size) for latent in latents.split(1)]
-
 
 def random_pictures(generator: Generator, count: int) -> Iterator[Tensor]:
     """Yield the same untruncated pictures [1, C, H, W] at each call, on white. One at a time bounds the memory."""

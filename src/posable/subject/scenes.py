@@ -22,7 +22,7 @@ def scene_of(picture: np.ndarray, random: np.random.Generator) -> Region:
     centre = random.normal(0, 0.08, 2)
     radius = (np.abs(across - centre[0]) ** power + np.abs(down - centre[1])[:, None] ** power) ** (1 / power)
     opacity = ((random.uniform(0.9, 1.4) - radius) / random.uniform(0.05, 0.4)).clip(0, 1).astype(np.float32)
-    scene = cv2.blendLinear(continued, dead_leaves(random, size), opacity, 1 - opacity)
+    scene = cv2.blendLinear(continued, _dead_leaves(random, size), opacity, 1 - opacity)
     return Region(_spoiled(scene, random), Crop(Frame(left, top, left + width, top + height)))
 
 
@@ -38,7 +38,7 @@ def _spoiled(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (pixels + grain).clip(0, 255).astype(np.uint8)
 
 
-def dead_leaves(random: np.random.Generator, size: Size) -> np.ndarray:
+def _dead_leaves(random: np.random.Generator, size: Size) -> np.ndarray:
     """Draw clutter by the dead leaves model: ever smaller shapes in a few colours, more or less out of focus."""
     side = max(size)
     greys = random.uniform(0, 255, (3, 1)) * random.uniform(0.4, 1) + random.uniform(0, 60)

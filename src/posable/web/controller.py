@@ -33,6 +33,7 @@ from posable.web.worker import explaining_lack_of_memory
 
 FIT_JOB = "fit"  # the id of the one photo fit that can run at a time
 _STAGE_TITLES = {
+    "download": "Downloading SAM 2 for masks",
     "encoder": "Placing the crop",
     "latent": "Fitting the model",
     "tuning": "Tuning a copy of the model",
