@@ -38,6 +38,7 @@ from posable.edit.masks import Area, painted_area
 from posable.edit.new_sliders import add_made_slider, direction_slider, rig_sliders, step_slider
 from posable.edit.picture_sets import Pictures
 from posable.edit.points import checked_box, checked_number, checked_zoom
+from posable.edit.renderer import STOPPED_SHORT
 from posable.edit.session.files import load_session, save_session
 from posable.edit.session.history import History
 from posable.edit.session.kept_sliders import KeptSliders
@@ -217,6 +218,11 @@ class Editor:
         """Add an area of `image` to the photo's subject, or take it away, as one step of the history."""
         self._correct_subject(area, "erase" if erase else "add")
 
+    def pick_subject(self, point: Point, *, erase: bool = False) -> None:
+        """Add the whole part at a point, such as a paw or a hat, to the photo's subject, or take it away."""
+        if not self.gestures.pick_part(point, "erase" if erase else "add"):
+            raise PosableError("Without SAM 2, parts cannot be told apart. Use paint_subject.")
+
     # Drags and masks
 
     @property
@@ -289,6 +295,7 @@ class Editor:
         before = self.angles
         self.gestures.rotate(Angles(yaw, pitch, roll))
         self.commit()
+        self._warn_if_short()
         return self.angles.since(before)
 
     # Sliders
@@ -308,6 +315,7 @@ class Editor:
         self.gestures.slide(name, value)
         if commit:
             self.commit()
+            self._warn_if_short()
 
     def name_slider(self, name: str, title: str) -> None:
         """Give a slider a title. An empty title gives it its first one back."""
@@ -457,6 +465,7 @@ class Editor:
         self.gestures.scrub(timeline_of(self.session).at(checked_number(time, "A time", 0, MAX_SECONDS)))
         if commit:
             self.commit()
+            self._warn_if_short()
 
     def copy_motion(self, source: "FilePath | Editor") -> None:
         """Replace the keyframes by those of a session file or another editor, made on the current picture or photo."""
@@ -577,7 +586,12 @@ class Editor:
     def _land(self, drag: Drag) -> DragResult:
         drag.land()
         self.commit()
+        self._warn_if_short()
         return drag.result
+
+    def _warn_if_short(self) -> None:
+        if self.display.renderer.stops_short(self.session.edit):
+            warnings.warn(STOPPED_SHORT, OmissionWarning, stacklevel=3)
 
     def _fit(self, fitting: Fitting | None) -> None:
         if fitting is None:

@@ -1,5 +1,6 @@
 """The gesture controller: the one place that knows which change is in progress, and how it ends."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from posable.edit.session.marks import MarkHistory
 from posable.edit.session.session import Session
 from posable.edit.sliders import checked_value, find_slider, with_slider_at
 from posable.edit.state import Edit, Scope
+from posable.edit.subject import Correction, with_part
 from posable.photo.finding import find_subject_at
 from posable.photo.fitting import POOR_SOURCE, Fitting
 from posable.photo.inversion import MAX_SUBJECTS, Inversion, invert
@@ -39,6 +41,7 @@ from posable.subject.frame import Frame
 _ROTATING = "Rotate"
 _SCRUBBING = "Timeline"
 _MOST_DEGREES = 180
+_BORROWED_TILT = 15  # degrees at most: beyond that, it is the body or the camera that leans
 _ZOOMED_PART = np.array([[0.1], [0.9]])  # of the picture's sides, or of the mask's
 _ZOOMED_CORE = np.array([[0.2], [0.8]])  # without the rim, which scales less, so the factor is met more exactly
 _NO_PINS = np.empty((0, 2))
@@ -191,6 +194,17 @@ class GestureController:
         self.active = Fitting(open_subject(session.model, photo, crop, found, is_found=is_found, tune=tune), show)
         return self.active
 
+    def pick_part(self, point: Point, how: Correction) -> bool:
+        """Correct the photo's subject by the part at a point, as a step. Return False if SAM is not there to find it."""
+        if self._session.edit.inversion is None:
+            raise PosableError("Only a photo has a subject and a background. Open one first.")
+        (pixel,) = checked([point], "point", self._session.viewport.size)
+        self.commit()
+        edit = self._session.edit
+        if corrected := with_part(edit, self._display.renderer.change(edit), pixel, how):
+            self.apply(replace(corrected, action="Subject"))
+        return corrected is not None
+
     def begin_borrowing(self, kind: Kind, photo: PhotoSource | Photo) -> Fitting:
         """Begin to fit the model to a photo, in order to take only its pose or its look."""
         session = self._session
@@ -200,7 +214,13 @@ class GestureController:
 
         def show(inversion: Inversion) -> None:
             latent = typical_pose(session.model.generator, inversion.latent)
-            self._show(seeds.redrawn(session.model, session.bank, before, session.mask, (kind,), latent))
+            edit = seeds.redrawn(session.model, session.bank, before, session.mask, (kind,), latent)
+            tilt = inversion.crop.angle - (before.inversion.crop.angle if before.inversion else 0)
+            if kind == "geometry" and session.mask is None:  # its crop has turned the subject upright
+                scope = Scope(edit, None, edit.action)
+                by = Angles(0, 0, float(np.clip(math.remainder(tilt, 360), -_BORROWED_TILT, _BORROWED_TILT)))
+                edit = scope.posed(rotated(session.model.generator, scope.pose, edit.seeded, by))
+            self._show(edit)
 
         self.active = Fitting(invert(session.model, opened), show, POOR_SOURCE)
         return self.active

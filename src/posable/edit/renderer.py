@@ -1,5 +1,6 @@
 """Turning an edit into an image: its layers are blended, and the result is composited into its photo."""
 
+from collections.abc import Callable
 from weakref import proxy
 
 import torch
@@ -15,9 +16,13 @@ from posable.photo.change import Change
 from posable.photo.compositing import composite
 from posable.pose.cost import sketch_size
 from posable.pose.drawing import PictureCache, StageRunner
-from posable.pose.field import warped_picture
+from posable.pose.field import Pose, warped_picture
 from posable.pose.sketch import Sketcher, without_grid
 from posable.subject.crop import Crop
+
+STOPPED_SHORT = "The edit stopped short, as the photo lacks what a further turn or change of shape would show."
+
+_AT_THE_LIMIT = 1.03  # the search for a limit ends this near it
 
 
 class Renderer:
@@ -91,6 +96,22 @@ class Renderer:
     def change(self, edit: Edit, sketch: PictureCache | None = None) -> Change:
         """Return what an edit does to the selected subject of its photo."""
         return self.changes_for(edit).change(edit, sketch)
+
+    def limit_for(self, edit: Edit) -> Callable[[Pose], bool] | None:
+        """Return what tells whether an edit's photo has the pixels for a pose. A generated picture needs none."""
+        if edit.inversion is None:
+            return None
+        motion = self.changes_for(edit).paste_back.motion
+        start = min(1, motion.room_to_turn(edit.pose_in(None)))
+        return lambda pose: motion.room_to_turn(pose) >= start
+
+    def stops_short(self, edit: Edit) -> bool:
+        """Return whether an edit's photo has been turned or reshaped as far as it can be."""
+        if edit.inversion is None:
+            return False
+        motion = self.changes_for(edit).paste_back.motion
+        pose = pose_of(edit).pose_in(None)
+        return motion.room_to_turn(pose) < _AT_THE_LIMIT or motion.room_to_reshape(pose) < 1
 
     def changes_for(self, edit: Edit) -> PhotoChanges:
         """Return what works out the changes to an edit's photo."""

@@ -36,7 +36,8 @@ def redrawn(
     columns = torch.stack([model.generator.columns_of(kind) for kind in kinds]).any(dim=0)
     action = "New picture" if kinds == KINDS else f"New {_NOUNS[kinds[0]]}"
     if kinds == ("geometry",):
-        fresh = with_pose_of(model.generator, edit.seeded, fresh)
+        own = edit.inversion.latent if edit.inversion else edit.seeded
+        fresh = with_pose_of(model.generator, own, fresh, keeps_shape=edit.inversion is not None)
     whole = edit.redrawn(fresh, kinds, columns)
     if mask is None:
         pose, look = (seed if kind in kinds else old for kind, old in zip(KINDS, edit.seeds[:2], strict=True))

@@ -13,7 +13,7 @@ from posable.edit.state import Edit
 from posable.photo.change import Change
 from posable.photo.motion import inverse_of
 from posable.photo.raster import PREVIEW_SIDE
-from posable.photo.segmentation import masks_of
+from posable.photo.segmentation import masks_of, segmenter_for
 from posable.subject.fields import Field
 
 Correction = Literal["add", "erase", "replace"]
@@ -49,10 +49,32 @@ def with_correction(edit: Edit, change: Change, painted: np.ndarray, how: Correc
     if not stroke.any():
         raise PosableError("That area is too far from the crop for any edit to reach it. Move the crop.")
     if change.flow:
-        places = subject.places
-        moves = Field(inverse_of(change.flow.values), change.flow.box).at(places)
-        stroke = Field(stroke, subject.box).at(places + moves * change.layers.moving.at(places)[..., None])
-    stroke = cv2.GaussianBlur(stroke, (0, 0), _SOFTNESS * subject.density)
+        stroke = Field(stroke, subject.box).at(_moved(change, subject.places))
+    return _corrected(edit, subject, cv2.GaussianBlur(stroke, (0, 0), _SOFTNESS * subject.density), how)
+
+
+def with_part(edit: Edit, change: Change, point: np.ndarray, how: Correction) -> Edit | None:
+    """Return the edit with its subject corrected by the whole part at a point of its image, or None without SAM."""
+    subject = edit.shown_subject or with_found_subject(edit).subject
+    assert edit.inversion is not None and subject is not None
+    crop = edit.inversion.crop
+    if (segmenter := segmenter_for(edit.inversion.untuned, edit.inversion.photo, crop)) is None:
+        return None
+    place = crop.normalised(point).astype(np.float32)[None, None]
+    if change.flow and (sources := change.sources(place)).moved[0, 0] > 0.5:
+        place += sources.moves
+    x, y = crop.to_pixels(place[0, 0]).tolist()
+    return _corrected(edit, subject, segmenter.part_at((x, y)).on(subject.box, subject.size), how)
+
+
+def _moved(change: Change, places: np.ndarray) -> np.ndarray:
+    """Return where a change has taken places [h, w, 2] of the untouched photo."""
+    assert change.flow is not None
+    moves = Field(inverse_of(change.flow.values), change.flow.box).at(places)
+    return places + moves * change.layers.moving.at(places)[..., None]
+
+
+def _corrected(edit: Edit, subject: Field, stroke: np.ndarray, how: Correction) -> Edit:
     old = subject.values
     values = {"add": np.maximum(old, stroke), "erase": np.minimum(old, 255 - stroke), "replace": stroke}[how]
     if not (values > 127).any():

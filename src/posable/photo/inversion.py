@@ -37,7 +37,7 @@ _STEPS_WITHOUT_ENCODER = 54
 _LR = 0.08
 _TUNED_SIDE = 256  # larger pictures are compared at this size
 _PRIOR_WEIGHTS = (0.6, 0.3)  # of geometry and of appearance. A model poses well only near its own latents.
-_MISPLACED = 0.25  # of `Likeness.misplacement`: beyond it, the fit's parts do not lie on the photo's
+_MISPLACED = 0.33  # of `Likeness.misplacement`: beyond it, the fit's parts do not lie on the photo's
 
 
 @dataclass(frozen=True, eq=False)

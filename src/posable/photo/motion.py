@@ -5,6 +5,7 @@ generator's pictures are often aligned by the eyes, so its own turn swings the s
 core follows it, and the motion falls to nothing at the head's outline, as on a solid that turns about its axis.
 """
 
+import math
 from functools import cached_property
 
 import cv2
@@ -18,7 +19,16 @@ from posable.photo.maps import distances_from, ramp, smoothed, smoothstep
 from posable.pose.cost import fine_size
 from posable.pose.feature_flow import chained_flow
 from posable.pose.field import Pose
-from posable.pose.flows import as_flow, fit_similarities, origins, places_of, read, relative, similarity_flow
+from posable.pose.flows import (
+    as_flow,
+    fit_similarities,
+    gradient_of,
+    origins,
+    places_of,
+    read,
+    relative,
+    similarity_flow,
+)
 from posable.pose.solver import Drawing
 from posable.pose.space import PoseSpace
 from posable.subject.fields import Field
@@ -31,6 +41,7 @@ _RIM = 0.07  # of the crop: a turn that fell to nothing within less would tear
 _FREE = (0.15, 0.05)  # of the crop: so near the core, the head slides over the body, and over the background
 _MOST_RECENTRING = 2.0  # times the usual shift of a turn: up to this, a field's shift is taken to belong to the turn
 _MOST_SQUEEZE = 0.85  # of a part's width: a turn that takes more would have to hide that part
+_MOST_RESHAPING = 0.3  # the root mean square slope of a flow over the subject
 _ROUNDS = 10
 
 
@@ -69,24 +80,38 @@ class Motion:
         turn = None
         if (shift := self._turn_shift(pose, whole)) is not None:
             whole[:2] += shift[0]
-            turn = self._turn(pose, shift[1])
+            turn = min(1, self.room_to_turn(pose)) * self._turn(pose, shift[1])
         x, y = self._grid.places.transpose(2, 0, 1)
         across, down, growth, tilt = whole.where(whole.abs() > 1e-5, 0).tolist()
         flow = np.dstack([across + growth * x + tilt * y, down + growth * y - tilt * x]) + rest
         if turn is not None:
-            flow = composed(flow, inverse_of(self._clean_fraction(turn) * turn))
+            flow = composed(flow, inverse_of(turn))
         return self._taken_up_by_neck(flow) if flow.any() else flow
 
-    def clean_fraction(self, pose: Pose) -> float:
-        """Return how much of a pose's turn and nod the photo has the pixels for."""
-        shift = self._turn_shift(pose, self._field_parts(pose)[0])
-        return 1.0 if shift is None else self._clean_fraction(self._turn(pose, shift[1]))
-
-    def _clean_fraction(self, turn: np.ndarray) -> float:
-        down, across = np.gradient(turn, 1 / DENSITY, axis=(0, 1))
+    def room_to_turn(self, pose: Pose) -> float:
+        """Return how many times a pose's turn and nod the photo has the pixels for."""
+        degrees = self._degrees(pose.latent - self._fitted.latent)
+        if degrees.abs().max() < 1:
+            return math.inf
+        down, across = np.gradient(self._turn(pose, degrees @ self._space.rotation.shifts), 1 / DENSITY, axis=(0, 1))
         growth, shear = (across[..., 0] + down[..., 1]) / 2, (across[..., 1] + down[..., 0]) / 2
-        squeeze = np.hypot((across[..., 0] - down[..., 1]) / 2, shear / 2) - growth
-        return min(1, _MOST_SQUEEZE / max(float(np.quantile(squeeze[self._layers.solid], 0.98)), 1e-6))
+        squeeze = np.hypot((across[..., 0] - down[..., 1]) / 2, shear) - growth
+        return _MOST_SQUEEZE / max(float(np.quantile(squeeze[self._layers.solid], 0.98)), 1e-6)
+
+    def room_to_reshape(self, pose: Pose) -> float:
+        """Return how many times the change of shape that sliders have given a pose would leave the head its own."""
+        space = self._space
+        change = self._unturned(pose.undragged()).latent - self._fitted.latent
+        flow = torch.tensordot(space.amounts_of(change), space.reliefs, 1)
+        slopes = gradient_of(flow).square().sum((0, 1))
+        return _MOST_RESHAPING / max(float((slopes * space.subject).sum() / space.subject.sum()) ** 0.5, 1e-6)
+
+    def tamed(self, pose: Pose) -> Pose:
+        """Return a pose with no more change of shape than there is room for."""
+        if (room := self.room_to_reshape(pose)) >= 1:
+            return pose
+        change = self._unturned(pose.undragged()).latent - self._fitted.latent
+        return pose._replace(latent=pose.latent - (1 - room) * change)
 
     def _turn_shift(self, pose: Pose, field: Tensor) -> tuple[Tensor, Tensor] | None:
         """Return the part of a field's shift that keeps a turn about the head's axis, and all the shift that it needs.
@@ -164,7 +189,16 @@ class Motion:
     def _followed(self, start: Tensor, end: Tensor) -> Field:
         """Return the flow over the crop from one latent's picture to another's."""
         size = fine_size(self._drawing.generator)
-        return Field.around(chained_flow(lambda each: self._drawing.features(each, size), start, end, _STEPS).numpy())
+
+        def features(latent: Tensor) -> Tensor:
+            is_fitted = torch.allclose(latent, self._fitted.latent, atol=1e-6)
+            return self._fitted_features if is_fitted else self._drawing.features(latent, size)
+
+        return Field.around(chained_flow(features, start, end, _STEPS).numpy())
+
+    @cached_property
+    def _fitted_features(self) -> Tensor:
+        return self._drawing.features(self._fitted.latent, fine_size(self._drawing.generator))
 
     def _degrees(self, change: Tensor) -> Tensor:
         return self._space.amounts_of(change) @ self._space.rotation.readout

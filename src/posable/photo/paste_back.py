@@ -54,6 +54,7 @@ class PasteBack:
         self, pose: Pose, sketch: Callable[[Tensor], Tensor] | None = None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return a pose's flow on the layers' grid, and its paint over the crop. `sketch` draws more quickly."""
+        pose = self.motion.tamed(pose)
         flow = self.motion.solid_flow(pose)
         expression = self.motion.expression_of(pose)
         if expression is self.inversion.latent:

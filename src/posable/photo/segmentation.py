@@ -57,6 +57,11 @@ def downloading_sam() -> Iterator[float]:
             yield download.fraction
 
 
+def is_sam_missing() -> bool:
+    """Return whether SAM's download has failed."""
+    return _is_wanted() and _download().done() and _download().result() is None
+
+
 def _is_wanted() -> bool:
     return not os.environ.get("POSABLE_NO_SAM")
 

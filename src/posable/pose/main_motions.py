@@ -10,10 +10,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.generator import Generator
+from posable.pose.angles import Angles
 from posable.pose.cache import once_per_generator
+from posable.pose.field import Pose
+from posable.pose.rotation import rotated
 from posable.pose.space import PoseSpace, pose_space
 
 _SLIDERS = 12
+_BORROWED_SHAPE = 0.25
 _BORROWED_MOTIONS = 3  # the later ones also restyle the subject
 
 
@@ -48,13 +52,24 @@ def pose_sliders(generator: Generator) -> PoseSliders:
     return PoseSliders(mixing @ changes, readout @ mixing.T, torch.stack(strengths).cummin(0).values)
 
 
-def with_pose_of(generator: Generator, latent: Tensor, other: Tensor) -> Tensor:
-    """Return a latent whose geometry slots give the subject of one latent the pose of another."""
+def with_pose_of(generator: Generator, latent: Tensor, other: Tensor, *, keeps_shape: bool = False) -> Tensor:
+    """Return a latent whose geometry slots give the subject of one latent the pose of another.
+
+    A geometry code also holds the subject's outline and framing. With `keeps_shape`, little but its angles is taken.
+    """
     if generator.geometry_dim:
-        return other
+        return _with_angles_of(generator, latent, other) if keeps_shape else other
     # Here those slots also say who the subject is, so only the main motions are taken.
     space = pose_space(generator)
     return latent + space.offsets.of(other - latent) @ _main_amounts(generator) @ space.motions.changes
+
+
+def _with_angles_of(generator: Generator, latent: Tensor, other: Tensor) -> Tensor:
+    space = pose_space(generator)
+    start, end = (Pose(each, torch.zeros_like(each)) for each in (latent.lerp(other, _BORROWED_SHAPE), other))
+    *degrees, roll = space.angles_of(end).since(space.angles_of(start))
+    turned = start._replace(latent=start.latent + space.change_of(torch.tensor(degrees) @ space.rotation.amounts))
+    return rotated(generator, turned, latent, Angles(0, 0, roll)).latent
 
 
 def typical_pose(generator: Generator, latent: Tensor) -> Tensor:

@@ -15,10 +15,12 @@ from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
 from posable.edit.points import checked_box
+from posable.edit.renderer import STOPPED_SHORT
 from posable.edit.session.session import Session
 from posable.edit.state import Edit
 from posable.editor import Editor
 from posable.photo.fitting import POOR_FIT, Fitting
+from posable.photo.segmentation import NO_SAM, is_sam_missing
 from posable.photo.source import Photo
 from posable.pose.angles import Angles
 from posable.web.exports import Exports
@@ -121,6 +123,7 @@ class EditorController:
     def _advance(self, command: commands.Command | PosableError | None) -> Update:
         gestures = self.editor.gestures
         earlier = gestures.active
+        step = self.editor.session.history.committed
         if isinstance(command, PosableError):
             raise command
         if command is not None:
@@ -139,7 +142,18 @@ class EditorController:
             self.exports.step()
         elif self._sliders.is_busy and command is None:
             warning = self._sliders.step()
-        return self._update(gesture, earlier, warning=warning)
+        return self._update(gesture, earlier, warning=warning or self._shortfall(step))
+
+    def _shortfall(self, earlier: Edit) -> str | None:
+        """Say what a photo's new step lacks, if the step before did not."""
+        step = self.editor.session.history.committed
+        if step is earlier or step is not self.editor.session.edit or step.inversion is None:
+            return None
+        if step.photo is not earlier.photo:
+            return NO_SAM.replace("\n", " ") if is_sam_missing() else None
+        is_same_subject = step.inversion is earlier.inversion and step.subject is earlier.subject
+        stops_short = self.editor.display.renderer.stops_short
+        return STOPPED_SHORT if is_same_subject and stops_short(step) and not stops_short(earlier) else None
 
     def _apply(self, command: commands.Command) -> None:
         editor = self.editor
@@ -284,6 +298,9 @@ class EditorController:
         editor = self.editor
         editor.commit()
         blank = Image.new("L", editor.size)
+        is_click = stroke.on == "subject" and len(stroke.points) == 1
+        if is_click and editor.gestures.pick_part(stroke.points[0], "erase" if stroke.erase else "add"):
+            return
         if stroke.on == "subject":
             editor.paint_subject(draw_stroke(blank, stroke, 255), erase=stroke.erase)
         else:
