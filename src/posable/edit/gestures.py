@@ -195,7 +195,7 @@ class GestureController:
         return self.active
 
     def pick_part(self, point: Point, how: Correction) -> bool:
-        """Correct the photo's subject by the part at a point, as a step. Return False if SAM is not there to find it."""
+        """Correct the photo's subject by the part at a point, as a step. Without SAM, return False."""
         if self._session.edit.inversion is None:
             raise PosableError("Only a photo has a subject and a background. Open one first.")
         (pixel,) = checked([point], "point", self._session.viewport.size)

@@ -8,6 +8,8 @@ import numpy as np
 from posable.photo.layers import DENSITY, Layers
 from posable.subject.fields import Field
 
+_FAR = 3  # cells: a head that has moved twice as far leaves nothing of its halo
+
 
 class Sources(NamedTuple):
     """What the edited photo shows at some places [h, w]. The rest of each pixel's weight is its own."""
@@ -43,10 +45,11 @@ class Change(NamedTuple):
         moves = self.flow.at(places)
         uncovered = 1 - layers.front.at(places)
         moved = layers.moving.at(places + moves) * uncovered
-        filled = (layers.head.at(places) * uncovered - moved).clip(min=0)
-        moves += _ways(layers.beneath_front, places + moves) * (np.abs(moves).sum(2, keepdims=True) * DENSITY).clip(
-            max=1
-        )
+        cells = cv2.transform(np.abs(moves), np.full((1, 2), DENSITY))
+        gap = layers.head.at(places)
+        gap += (layers.halo.at(places) - gap) * (cells / _FAR - 1).clip(0, 1)
+        filled = (gap * uncovered - moved).clip(min=0)
+        moves += _ways(layers.beneath_front, places + moves) * cells.clip(max=1)[..., None]
         return Sources(moves, moved, _ways(layers.behind_head, places), filled)
 
     def carried(self, field: Field) -> np.ndarray:

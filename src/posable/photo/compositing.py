@@ -50,7 +50,7 @@ def _reach(change: Change) -> Field:
     """Return the cells in which the head moves, where it was or where it now is."""
     assert change.flow is not None
     flow, moving = change.flow, change.layers.moving
-    is_near = np.maximum(moving.at(flow.places + flow.values), moving.values) > 0
+    is_near = np.maximum(moving.at(flow.places + flow.values), np.maximum(moving.values, change.layers.halo.values)) > 0
     return Field(is_near & flow.values.any(2), flow.box)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from posable.core.sizes import Size
 from posable.perception.colours import lab_of
 from posable.photo.filling import fill_sources
-from posable.photo.maps import distances_from, grown, nearest, smoothed, smoothstep
+from posable.photo.maps import distances_from, grown, nearest, smoothed, smoothstep, spread
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -18,12 +18,13 @@ MARGIN = 0.5  # of the crop's longer side: how far beyond the crop a head may re
 DENSITY = 128  # cells along that side
 
 _FRINGE = 1  # cells: so much background moves with the head, for the sake of stray hairs
+_HALO = 2  # cells more
 _NECK = 0.22  # of the crop: the length over which the body takes up the head's motion
 _EDGE = (
     2.5,
     5.0,
 )  # of Lab: the slope of mere texture for each cell, and the excess that makes an edge
-_LEAST_BITE = 0.08  # of the crop: a shallower hollow in the outline is the head's own
+_LEAST_BITE = 0.08  # of the crop: a hollow that reaches less far into the outline, or into the core, is the head's own
 _DEEPEST_FILL = 0.12  # of the crop
 
 
@@ -48,9 +49,14 @@ class Layers:
     front: Field  # what hides the head, and stays where it is
 
     @cached_property
+    def halo(self) -> Field:
+        """The head with a wider fringe, which would stay behind as a ghost of its outline if it moved far."""
+        return Field(grown(self.head.values, _HALO), self.head.box)
+
+    @cached_property
     def behind_head(self) -> Field:
         """The way [h, w, 2] from each place under the head to the background that stands in for it."""
-        hidden = self.head.values > 0
+        hidden = self.halo.values > 0
         return self._filled(hidden, ~hidden)
 
     @cached_property
@@ -74,17 +80,21 @@ def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.nd
     front = np.zeros_like(head.values)
     joined = np.ones_like(head.values)
     if body is not None:
-        is_front = _in_front(is_head, core.on(box, head.size) > 0.9)
+        is_front = _in_front(is_head, distances_from(core.on(box, head.size) < 0.9) > _LEAST_BITE * DENSITY)
         reaching = _joined(pixels, is_front, (body > 0.5) & ~is_head) * ~is_head  # the rest of the hand
         front = smoothstep(1.1 * smoothed(grown(np.maximum(is_front, reaching), _FRINGE), 0.6))
         joined = _joined(pixels, is_head, (body > 0.5) & (front < 0.5))
+        # Fur has edges of its own. Where most of the body beside the head is joined to it, all of it is.
+        beside = (body > 0.5) & ~is_head & (distances_from(is_head) < _NECK * DENSITY / 2)
+        mostly = spread(joined[..., None], beside.astype(np.float32), _NECK * DENSITY / 2)[..., 0]
+        joined = np.maximum(joined, smoothstep(4 * mostly - 1.4) * smoothed(grown(body, _FRINGE), 0.6) * (1 - front))
         is_head |= is_front
     distances = distances_from(is_head) / DENSITY
     weights = np.zeros_like(front) if body is None else smoothed(grown(is_head.astype(np.float32), _FRINGE), 0.6)
     weights[weights < 0.01] = 0
     moving = np.maximum(weights, joined * (distances < _NECK + 0.05))
     # Over the background each part's motion goes on, so that it can move there.
-    following = smoothed(nearest(1 - smoothstep(distances / _NECK), moving > 0.5), 1.5)
+    following = smoothed(nearest(1 - smoothstep(distances / _NECK), moving > 0.5), 2.5)
     following[following < 0.01] = 0
     fields = (Field(each, box) for each in (weights, moving, following, front))
     return Layers(pixels, on_photo, is_head, is_head if body is None else body > 0.5, core, *fields)

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from posable.perception.flow import warped
 from posable.photo.layers import DENSITY, Layers
-from posable.photo.maps import distances_from, ramp, smoothed, smoothstep
+from posable.photo.maps import distances_from, nearest, ramp, smoothed, smoothstep
 from posable.pose.cost import fine_size
 from posable.pose.feature_flow import chained_flow
-from posable.pose.field import Pose
+from posable.pose.field import NO_FIELD, Pose
 from posable.pose.flows import (
     as_flow,
     fit_similarities,
@@ -27,6 +27,7 @@ from posable.pose.flows import (
     places_of,
     read,
     relative,
+    relief_of,
     similarity_flow,
 )
 from posable.pose.solver import Drawing
@@ -37,11 +38,12 @@ _CORE = (0.025, 0.1)  # of `PoseSpace.subject`: between these, the generator's f
 _PROBE = 0.8  # standard deviations each way, over which this subject's turn and nod are measured
 _STEPS = 3  # between two latents, along which features are followed
 _SIDES = 0.1  # of the crop: this far beyond the core, the generator's depth is still that of the head's sides
+_THIN = 0.14  # of the crop: half the width of the widest part that sticks out of a head
 _RIM = 0.07  # of the crop: a turn that fell to nothing within less would tear
-_FREE = (0.15, 0.05)  # of the crop: so near the core, the head slides over the body, and over the background
+_FREE = (0.15, 0.03)  # of the crop: so near the core, the head slides over the body, and over the background
 _MOST_RECENTRING = 2.0  # times the usual shift of a turn: up to this, a field's shift is taken to belong to the turn
 _MOST_SQUEEZE = 0.85  # of a part's width: a turn that takes more would have to hide that part
-_MOST_RESHAPING = 0.3  # the root mean square slope of a flow over the subject
+_MOST_RESHAPING = 0.18  # the root mean square slope of a flow over the subject
 _ROUNDS = 10
 
 
@@ -101,8 +103,9 @@ class Motion:
     def room_to_reshape(self, pose: Pose) -> float:
         """Return how many times the change of shape that sliders have given a pose would leave the head its own."""
         space = self._space
-        change = self._unturned(pose.undragged()).latent - self._fitted.latent
-        flow = torch.tensordot(space.amounts_of(change), space.reliefs, 1)
+        slid = self._unturned(pose.undragged())._replace(field=NO_FIELD)
+        flow = torch.tensordot(space.amounts_of(slid.latent - self._fitted.latent), space.reliefs, 1)
+        flow = flow - relief_of(space.field.of(slid) - space.field.of(self._fitted), space.subject)
         slopes = gradient_of(flow).square().sum((0, 1))
         return _MOST_RESHAPING / max(float((slopes * space.subject).sum() / space.subject.sum()) ** 0.5, 1e-6)
 
@@ -142,6 +145,7 @@ class Motion:
         Over the core they are the generator's own. From there they run smoothly to nothing at the head's outline.
         """
         space, layers, fitted = self._space, self._layers, self._fitted.latent
+        core = self._on_grid(layers.core)
         measured = []
         for amounts, shift in zip(space.rotation.amounts, space.rotation.shifts.numpy(), strict=True):
             degrees = _PROBE / max(float(amounts.norm()), 1e-9)
@@ -151,14 +155,22 @@ class Motion:
             # What lies behind the axis, such as an ear, would have to go behind the head. It stays instead.
             behind = ((flow + shift) @ shift).clip(max=0) / (shift @ shift + 1e-20)
             measured.append(flow - behind[..., None] * shift)
-        beyond = distances_from(self._on_grid(layers.core) > 0.5) / DENSITY
-        solid = (layers.solid | (beyond < np.where(layers.body, *_FREE))) & layers.on_photo
+        # An ear or a tuft of hair has no depth of its own to turn by, and goes along with its root.
+        thick = distances_from(~layers.solid)
+        radius = min(_THIN * DENSITY, thick.max() / 2)
+        bulk = layers.solid & (distances_from(thick > radius) <= radius + 1)
+        beyond = distances_from(bulk & (core > 0.5)) / DENSITY
+        solid = (bulk | (beyond < np.where(layers.body & ~layers.solid, *_FREE))) & layers.on_photo
         inside = distances_from(~solid) / DENSITY
         trust = (smoothstep(1 - beyond / _SIDES) * smoothstep(inside / _RIM)) ** 4
         known = np.dstack([*measured, np.ones_like(trust)])
         filled = known * trust[..., None]
         for radius in np.geomspace(_SIDES * DENSITY, 1, 3 * _ROUNDS).round().astype(int).tolist():
             filled = cv2.blur((filled + trust[..., None] * (known - filled)) * solid[..., None], (2 * radius + 1,) * 2)
+        kept = bulk | (solid & layers.body & ~layers.solid)
+        filled = nearest(filled, kept)
+        outside = smoothstep(distances_from(kept) / (_RIM * DENSITY) + 0.2)[..., None]
+        filled += outside * (cv2.blur(filled, (round(2 * _SIDES * DENSITY),) * 2) - filled)
         return np.stack([filled[..., :2], filled[..., 2:4]]), filled[..., 4:]
 
     def _field_parts(self, pose: Pose) -> tuple[Tensor, np.ndarray]:
