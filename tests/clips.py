@@ -62,3 +62,23 @@ def read_all(data, *arguments, **options):
             with source.open(index) as file:
                 pictures[source.names[index]] = np.asarray(decode(file, source.names[index]))
         return pictures, found, source.clips
+
+
+def write_video_with_tone(path, frames, rate=10):
+    """Write a video whose sound is a tone of 440 Hz."""
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("libx264", rate, {"crf": "12"}, width=frames[0].width, height=frames[0].height)
+        audio = container.add_stream("aac", 48000, layout="mono")
+        tone = 0.4 * np.sin(2 * np.pi * 440 * np.arange(round(48000 * len(frames) / rate)) / 48000)
+        sound = av.AudioFrame.from_ndarray(tone[None].astype(np.float32), "fltp", "mono")
+        sound.sample_rate, sound.pts = 48000, 0
+        packets = [packet for frame in frames for packet in video.encode(av.VideoFrame.from_image(frame))]
+        container.mux([*packets, *video.encode(), *audio.encode(sound), *audio.encode()])
+    return path
+
+
+def tone_of(path):
+    """Return the pitch of a video's sound in Hz, and its length in seconds."""
+    with av.open(str(path)) as container:
+        samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+    return np.abs(np.fft.rfft(samples, 48000)).argmax(), len(samples) / 48000

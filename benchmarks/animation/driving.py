@@ -1,72 +1,97 @@
-"""Turn one generated face by a drag, film it with a shaking camera, and drive another face or a photo from the film."""
+"""Drive generated faces, or a photo, from real clips, and compare what the face judge reads in the two.
 
-import tempfile
+Each cell is the correlation with the driver, and then the driven size: the ratio of the standard deviations. posable
+reads the clips with the judge's own mesh, so the mouth and the eyes are judged by dlib's landmarks as well.
+"""
+
+import time
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageSequence
+from PIL import Image
 
 import posable
 from benchmarks.harness import table
 from benchmarks.judges import face_judge
-from benchmarks.options import MODEL, SHEET, Option
+from benchmarks.options import FIRST_SEED, MODEL, SHEETS, Option
+from posable.animate.driving.animation import DrivenAnimation
+from posable.animate.footage import open_footage
+from posable.animate.timing import FRAME_RATE
 
-FRAMES = 16
-SCENE = (480, 360)
-SIDE = 288  # of the face's picture in the scene
-
+MEASURES = "yaw", "pitch", "roll", "mouth_open", "eyes_open", "dlib mouth", "dlib eyes"
+SHOWN = 12
 
 OPTIONS = [
     MODEL,
-    SHEET,
-    Option("--driver", type=int, default=1, help="seed"),
-    Option("--seed", type=int, default=2, help="of the driven face"),
-    Option("--photo", type=Path, help="drive this portrait instead"),
+    FIRST_SEED,
+    SHEETS,
+    Option("--clips", type=Path, nargs="+").required(),
+    Option("--seconds", type=float, help="of each clip; by default all"),
+    Option("--photo", type=Path, help="drive this, and not one seed for each clip"),
 ]
 
 
 def run(options):
     model = posable.load(options.model)
-    turn = turning(posable.Editor(model, options.driver))
-    film = filmed(turn)
-    editor = posable.Editor(model, options.seed, photo=options.photo)
-    with tempfile.TemporaryDirectory() as folder:
-        editor.save_animation(path := Path(folder, "driven.webp"), drive=film)
-        with Image.open(path) as animation:
-            driven = [frame.convert("RGB") for frame in ImageSequence.Iterator(animation)]
-    theirs, ours = (np.array([face_judge.find(each).yaw for each in frames]) for frames in (turn, driven))
-    ends = (face_judge.identity(each, face_judge.find(each)) for each in (driven[0], driven[-1]))
-    if options.sheet:
-        rows = (np.hstack([each.resize((240, 240)) for each in frames[::5]]) for frames in (film, driven))
-        Image.fromarray(np.vstack([*rows])).save(options.sheet)
-    turns = [
-        {"face": name, "turns": yaws[-1] - yaws[0], "jitter": np.diff(yaws, 2).std()}
-        for name, yaws in (("driver", theirs), ("driven", ours))
-    ]
-    turns[1] |= {"correlation": np.corrcoef(theirs, ours)[0, 1], "identity": np.linalg.norm(np.subtract(*ends))}
-    return f"Jitter is the deviation of yaw's second difference, in degrees.\n\n{table(turns)}"
+    portrait = options.photo and posable.Editor(model, photo=options.photo)
+    rows, costs = [], []
+    for seed, clip in enumerate(options.clips, options.first_seed):
+        editor = portrait or posable.Editor(model, seed)
+        driven, cost = timed_frames(editor, clip, options.seconds)
+        shots = [
+            (shot.time, reduced(Image.fromarray(shot.pixels()))) for shot in open_footage(clip, options.seconds).shots()
+        ]
+        nearest = np.abs(np.arange(len(driven))[:, None] / FRAME_RATE - [time for time, _ in shots]).argmin(1)
+        driver = [shots[index][1] for index in nearest]
+        theirs, ours = (np.array([*map(readings, pictures)]) for pictures in (driver, driven))
+        judged = np.isfinite(theirs + ours).all(1)
+        rows.append(
+            [
+                (np.corrcoef(a, b)[0, 1], b.std() / a.std())
+                for a, b in zip(*(each[judged].T for each in (theirs, ours)), strict=True)
+            ]
+        )
+        costs.append({"clip": clip.stem, "frames judged": f"{judged.sum()} of {len(judged)}"} | cost)
+        if options.sheets:
+            shown = np.linspace(0, len(driven) - 1, SHOWN).round().astype(int)
+            lines = [
+                np.hstack([pictures[index].resize((192, 192)) for index in shown]) for pictures in (driver, driven)
+            ]
+            Image.fromarray(np.vstack(lines)).save(options.sheets / f"{clip.stem}.png")
+    names = [*(clip.stem for clip in options.clips), "mean"]
+    cells = (["{:.2f} at {:.2f}".format(*each) for each in row] for row in [*rows, np.mean(rows, 0)])
+    figures = [{"clip": name, **dict(zip(MEASURES, row, strict=True))} for name, row in zip(names, cells, strict=True)]
+    return table(figures, costs)
 
 
-def turning(editor):
-    """Return the frames of a turn of about 30 degrees, which a drag of the nose makes."""
-    start = editor.latent
-    face = face_judge.find(editor.image)
-    editor.drag(face_judge.gestures(face, editor.size[0])["turn"].moves)
-    change = (editor.latent - start) * 30 / abs(face_judge.find(editor.image).yaw - face.yaw)
-    frames = []
-    for part in (1 - np.cos(np.linspace(0, np.pi, FRAMES))) / 2:
-        editor.open_latent(start + part * change)
-        frames.append(editor.image.resize((SIDE, SIDE), reducing_gap=2))
-    return frames
+def timed_frames(editor, clip, seconds):
+    """Return the driven frames, and the processor's time for the first, and for each over that of drawing a picture."""
+    frames, spent, drawing = [], [], []
+    began = time.process_time()
+    for frame in DrivenAnimation(editor.session, open_footage(clip, seconds)).frames():
+        spent.append(time.process_time() - began)
+        if len(frames) % FRAME_RATE == 0:
+            began = time.process_time()
+            _ = posable.Editor(editor.model, len(frames)).image
+            drawing.append(time.process_time() - began)
+        frames.append(reduced(frame))
+        began = time.process_time()
+    return frames, {"first frame, s": spent[0], "frame over picture": np.mean(spent) / np.median(drawing)}
 
 
-def filmed(frames):
-    """Place the frames in a larger scene, with drift, shake and noise."""
-    random = np.random.default_rng(0)
-    film = []
-    for number, frame in enumerate(frames):
-        scene = Image.new("RGB", SCENE, (90, 100, 110))
-        scene.paste(frame, tuple(random.integers(-2, 3, 2) + np.array([110 - 2 * number, 36])))
-        noisy = np.asarray(scene) + random.normal(0, 4, (*SCENE[::-1], 3))
-        film.append(Image.fromarray(noisy.clip(0, 255).astype(np.uint8)))
-    return film
+def reduced(picture):
+    picture = picture.copy()
+    picture.thumbnail((384, 384))
+    return picture
+
+
+def readings(picture):
+    if (face := face_judge.find(picture)) is None:
+        return np.full(len(MEASURES), np.nan)
+    points = face_judge.dlib_landmarks(picture, face)
+
+    def gap(upper, lower):
+        return np.linalg.norm(points[upper] - points[lower], axis=1).mean() / np.linalg.norm(points[45] - points[36])
+
+    by_dlib = gap([61, 62, 63], [67, 66, 65]), gap([37, 38, 43, 44], [41, 40, 47, 46])
+    return [face.yaw, face.pitch, face.roll, face.mouth_open, face.eyes_open, *by_dlib]

@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
 from pathlib import Path
 
 from PIL import Image
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 
 from posable.animate.copying import copy_motion, read_motion
 from posable.animate.driving.animation import DrivenAnimation
-from posable.animate.driving.footage import open_footage
+from posable.animate.footage import open_footage
 from posable.animate.saving import check_target, save_frames
 from posable.animate.timeline import Animation, Timeline, animation_of, timeline_of
 from posable.core.errors import OmissionWarning, PoorFitWarning, PosableError
@@ -55,8 +54,6 @@ from posable.pose.sliders import Slider, check_source
 from posable.subject.frame import Frame
 
 FilePath = str | os.PathLike[str]
-
-_TRACKING_PART = 0.5  # of the progress of a driven animation
 
 
 class Editor:
@@ -521,15 +518,21 @@ class Editor:
         if drive is None:
             animation = animation_of(self.session, of, seconds, between, steady=steady)
         else:
-            animation = self._tracked(drive, seconds, lambda part: on_progress(part * _TRACKING_PART))
-        drawing_part = 1 if drive is None else 1 - _TRACKING_PART
+            animation = DrivenAnimation(self.session, open_footage(drive, seconds), steady=steady)
 
         def frames() -> Iterator[Image.Image]:
-            for frame in animation.frames():
+            done = 0.0
+            for number, frame in enumerate(animation.frames(), 1):
                 yield frame
-                on_progress(drawing_part / animation.count)
+                part = max(min(number / animation.count, 1) - done, 0)  # a driven animation's count may grow
+                on_progress(part)
+                done += part
 
-        save_frames(target, frames(), overwrite=overwrite, inputs=self.session.inputs)
+        driven = animation if isinstance(animation, DrivenAnimation) else None
+        sound = driven.sound if driven else None
+        save_frames(target, frames(), sound=sound, overwrite=overwrite, inputs=self.session.inputs)
+        for warning in driven.warnings if driven else ():
+            warnings.warn(warning, PoorFitWarning, stacklevel=2)
 
     def save_session(self, path: FilePath, *, whole: bool = False, overwrite: bool = False) -> None:
         """Write what `resume` and `posable render` need.
@@ -538,16 +541,6 @@ class Editor:
         """
         self.commit()
         save_session(self.session, Path(path).expanduser(), whole=whole, overwrite=overwrite)
-
-    def _tracked(self, drive: Pictures, seconds: float | None, on_progress: Callable[[float], None]) -> DrivenAnimation:
-        edit = self.session.edit
-        footage = open_footage(drive, seconds, MAX_SECONDS)
-        animation = DrivenAnimation(self.model, edit, footage, self.session.mask)
-        for before, after in pairwise(chain([0.0], animation.track())):
-            on_progress(after - before)
-        for warning in animation.warnings:
-            warnings.warn(warning, PoorFitWarning, stacklevel=3)
-        return animation
 
     def _add_sliders(self, work: Iterator[SliderProgress], on_progress: Callable[[float], None]) -> list[Slider]:
         done = 0.0

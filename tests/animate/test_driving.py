@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from clips import square_at, write_animation, write_video
+from clips import square_at, tone_of, write_animation, write_video, write_video_with_tone
+from exports import frames_of
 from PIL import Image, ImageSequence
-from support import REPOSITORY, locate_patch, tiny_model
+from support import REPOSITORY, difference, locate_patch, tiny_model
 from typer.testing import CliRunner
 
 import posable
-from posable.animate.driving.animation import smoothed
-from posable.animate.driving.footage import open_footage
+from posable.animate.driving.smoothing import resampled, smoothed
+from posable.animate.footage import open_footage
 from posable.cli.app import app
-from posable.photo import inversion
 
 NOSE = np.array([64, 84])
 EYE = np.array([44, 56])
@@ -30,8 +30,7 @@ def turn_by(editor, change):
     return np.subtract(*moved(editor.image, turned))
 
 
-def test_the_command_turns_one_cat_as_another_turns_and_ignores_the_camera(cats, tmp_path, monkeypatch):
-    monkeypatch.setattr(inversion, "_LATENT_STEPS", 5)
+def test_the_command_turns_one_cat_as_another_turns_and_ignores_the_camera(cats, tmp_path):
     driver = posable.Editor(cats, seed=11)
     start = driver.latent
     change = start.new_tensor(np.load(REPOSITORY / "tests/stored/cats-1-turn.npy"))  # it takes the nose 10 px right
@@ -55,8 +54,7 @@ def test_the_command_turns_one_cat_as_another_turns_and_ignores_the_camera(cats,
     assert np.subtract(*moves[10]) == pytest.approx(wanted, abs=2)
 
 
-def test_stills_that_jump_are_followed_and_one_without_the_subject_is_left_out(cats, tmp_path, monkeypatch):
-    monkeypatch.setattr(inversion, "_LATENT_STEPS", 5)
+def test_stills_that_jump_are_followed_and_one_without_the_subject_is_left_out(cats, tmp_path):
     driver = posable.Editor(cats, seed=11)
     first = driver.image
     start = driver.latent
@@ -77,31 +75,61 @@ def test_stills_that_jump_are_followed_and_one_without_the_subject_is_left_out(c
         assert np.subtract(*moved(editor.image, driven)) == pytest.approx(wanted, abs=2)
 
 
-def test_smoothing_removes_jitter_and_a_wrong_frame_without_delay():
+def test_a_tilt_is_followed_only_within_the_mask_and_the_sound_is_kept(cats, tmp_path):
+    scene = Image.new("RGB", (224, 192), (70, 110, 150))
+    scene.paste(posable.Editor(cats, seed=11).image, (48, 32))
+    frames = [scene.rotate(angle, Image.Resampling.BICUBIC) for angle in (0, 0, 4, 8, 12, 12, 12)]
+    video = write_video_with_tone(tmp_path / "tilt.mp4", frames)
+    editor = posable.Editor(cats, seed=7)
+    editor.save_animation(tmp_path / "a.mp4", drive=video)
+    assert tone_of(tmp_path / "a.mp4") == pytest.approx((440, 0.7), abs=0.05)
+    driven = frames_of(tmp_path / "a.mp4")
+    assert len(driven) == 18
+    first = editor.image
+    editor.rotate(roll=12)
+    assert difference(driven[-1], editor.image) < 0.3 * difference(first, editor.image)
+    editor.undo()
+    editor.mask = (0, 0, 128, 48)
+    editor.save_animation(tmp_path / "frames", drive=video)
+    last = np.asarray(Image.open(max((tmp_path / "frames").iterdir())))
+    assert difference(np.asarray(first)[:48], last[:48]) > 5
+    assert difference(np.asarray(first)[48:], last[48:]) == 0
+
+
+def test_smoothing_removes_jitter_without_delay_and_reads_only_a_little_ahead():
     times = np.arange(61) / 30
     noisy = np.sin(np.pi * times) + 0.1 * (-1) ** np.arange(61)
-    noisy[0] = 0
-    noisy[24] = 4
-    result = smoothed(noisy[:, None], times, 51)[:, 0]
-    assert result[0] == 0
-    assert np.abs(result - np.sin(np.pi * np.arange(51) / 25)).max() < 0.2
-    assert np.abs(np.diff(result, 2)).max() < 0.05
+    samples = zip(times, np.c_[noisy, noisy], strict=True)
+    rows = smoothed(resampled(samples, 25), np.array([1, 0.01]))
+    first = next(rows)
+    assert len([*samples]) > 50
+    assert first == pytest.approx(noisy[0])
+    result = np.array([*smoothed(resampled(zip(times, noisy[:, None], strict=True), 25), np.ones(1))])[:, 0]
+    assert np.abs(result - np.sin(np.pi * np.arange(51) / 25))[2:-2].max() < 0.03
+
+
+def times_of(footage):
+    return [shot.time for shot in footage.shots()]
 
 
 def test_footage_keeps_its_speed_and_its_order(tmp_path):
     frames = [square_at(place) for place in range(12)]
-    video = write_video(tmp_path / "clip.mp4", frames)
-    assert open_footage(video, None, 60).times == pytest.approx(np.arange(12) / 10)
-    assert len([*open_footage(video, 0.45, 60).frames()]) == 5
-    assert [open_footage(video, seconds, 60).is_cut_short for seconds in (0.45, 2, None)] == [True, False, False]
+    for name, codec in ("clip.mp4", "libx264"), ("clip.mkv", "libx264"), ("clip.avi", "mpeg4"), ("clip.ts", "libx264"):
+        footage = open_footage(video := write_video(tmp_path / name, frames, codec))
+        assert times_of(footage) == pytest.approx(np.arange(12) / 10)
+        assert (footage.count, footage.frame_rate, footage.seconds) == (12, 10, 1.2)
+    assert len(times_of(open_footage(video, 0.45))) == 5
+    assert [open_footage(video, seconds).is_cut_short for seconds in (0.45, 2, None)] == [True, False, False]
+    (joined := tmp_path / "joined.ts").write_bytes(2 * video.read_bytes())
+    assert np.diff(times_of(open_footage(joined))) == pytest.approx(0.1, abs=0.06)
     for name in ("clip.gif", "clip.webp"):
-        assert open_footage(write_animation(tmp_path / name, frames), None, 60).times[-1] == pytest.approx(0.55)
+        assert times_of(open_footage(write_animation(tmp_path / name, frames)))[-1] == pytest.approx(0.55)
     (tmp_path / "frames").mkdir()
     for number, frame in enumerate(frames):
         frame.save(tmp_path / f"frames/take{number}.png")
-    footage = open_footage(tmp_path / "frames", 2, 60)
-    assert footage.times[-1] == pytest.approx(49 / 25)
-    assert [Image.fromarray(photo.pixels) for photo in footage.frames()] == frames
+    footage = open_footage(tmp_path / "frames", 2)
+    assert times_of(footage)[-1] == pytest.approx(49 / 25)
+    assert [Image.fromarray(shot.pixels()) for shot in footage.shots()] == frames
 
 
 def test_bad_footage_is_refused_and_the_footage_is_never_replaced(tmp_path):
@@ -109,7 +137,7 @@ def test_bad_footage_is_refused_and_the_footage_is_never_replaced(tmp_path):
     frames = [square_at(place) for place in range(3)]
     (tmp_path / "notes.mp4").write_text("no video")
     for options, message in [
-        ({"drive": frames[:1]}, "from 2 to"),
+        ({"drive": frames[:1]}, "two frames or more"),
         ({"drive": tmp_path / "missing.mp4"}, "nothing at"),
         ({"drive": tmp_path / "notes.mp4"}, "notes.mp4 is not"),
         ({"drive": frames * 6000}, "600 seconds at most"),

@@ -3,12 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageSequence
 from support import CAT_BOX, difference, draw_picture, tiny_model
 
 import posable
-from posable.animate.driving.animation import DrivenAnimation
-from posable.animate.driving.tracking import pose_directions
 from posable.animate.timeline import animation_of
 from posable.edit.transfer import is_untouched, transferred
 
@@ -93,20 +90,6 @@ def test_other_changes_stay_in_their_own_area_when_the_mask_grows(cats):
         each.set_slider(each.sliders[0].name, each.slider_values[each.sliders[0].name] + 0.01)
     assert difference(np.asarray(editor.image)[:, 40:], np.asarray(direct.image)[:, 40:]) == 0
     assert difference(np.asarray(editor.image)[:, :40], before[:, :40]) < 0.5
-
-
-def test_following_footage_moves_only_what_is_masked(cats, tmp_path, monkeypatch):
-    def track(animation):
-        animation._poses = np.linspace(0, 1, animation.count)[:, None] * np.ones(len(pose_directions(cats.generator)))
-        yield 1.0
-
-    monkeypatch.setattr(DrivenAnimation, "track", track)
-    editor = posable.Editor(cats, seed=7)
-    editor.mask = (0, 0, 128, 48)
-    editor.save_animation(tmp_path / "a.gif", drive=[editor.image] * 2)
-    first, last = (np.asarray(each.convert("RGB")) for each in ImageSequence.Iterator(Image.open(tmp_path / "a.gif")))
-    assert difference(first[:48], last[:48]) > 5
-    assert difference(first[48:], last[48:]) < 0.5
 
 
 def test_the_keyframes_of_another_photo_are_never_animated_or_dropped_in_silence(tmp_path):

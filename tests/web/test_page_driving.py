@@ -12,14 +12,12 @@ from support import difference
 
 import posable
 from posable.edit.session.kept_sliders import KeptSliders
-from posable.photo import inversion
 from posable.pose.sliders import added_slider
 
 
 @pytest.mark.main_flow
-def test_a_kept_slider_is_listed_and_the_picture_follows_a_video(context, cats, tmp_path, monkeypatch):
+def test_a_kept_slider_is_listed_and_the_picture_follows_a_video(context, cats, tmp_path):
     work = tmp_path / "work"
-    monkeypatch.setattr(inversion, "_LATENT_STEPS", 2)
     driver = posable.Editor(cats, seed=11)
     direction = driver.sliders[2].direction
     KeptSliders(work, cats.generator).keep(added_slider("examples", "Mine", "geometry", direction))

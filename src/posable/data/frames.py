@@ -13,7 +13,7 @@ from posable.core.terminal import one_line
 from posable.data.entries import DIGEST_BYTES, Entry, refused
 from posable.data.reading import MAX_MEGAPIXELS, UnreadablePictureError, explaining_damage, open_image, to_srgb
 from posable.data.spool import Spool
-from posable.data.video import THUMBNAIL_SIDE, Frame, video_format, video_frames
+from posable.data.video import THUMBNAIL_SIDE, Frame, video_format, video_frames, video_times
 
 _BLOCK = 8  # pixels of a thumbnail
 _LEAST_CHANGE = 6  # of 255: the mean difference, in the block that differs most, that makes a frame new
@@ -50,6 +50,17 @@ def clip_frames(file: IO[bytes], name: str) -> Generator[Frame, None, None]:
     """Yield every frame of a video or an animation."""
     demuxer = _demuxer_for(file)
     yield from video_frames(file, name, demuxer) if demuxer else _animation_frames(file, name)
+
+
+def clip_times(file: IO[bytes], name: str) -> list[float]:
+    """Return the times of the frames of a video or an animation, in seconds."""
+    demuxer = _demuxer_for(file)
+    return video_times(file, name, demuxer) if demuxer else [each.time or 0 for each in _animation_frames(file, name)]
+
+
+def is_video(file: IO[bytes]) -> bool:
+    """Return whether a newly opened file is a video, which unlike an animation may have sound."""
+    return _demuxer_for(file) is not None
 
 
 def frame_entries(

@@ -3,6 +3,7 @@
 import importlib.util
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -60,16 +61,19 @@ def video_format(start: bytes) -> str | None:
     return None if found == "mpegts" and start.startswith((b"\xff\xd8", b"RIFF", b"BM", b"II", b"MM")) else found
 
 
+def video_times(file: IO[bytes], name: str, demuxer: str) -> list[float]:
+    """Return the times of a video's frames, in seconds and in order. It decodes none, and so is quick."""
+    with _opened(file, name, demuxer) as (container, stream):
+        packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
+        ticks = (packet.dts if packet.pts is None else packet.pts for packet in packets)
+        return sorted(float(tick * (stream.time_base or 0)) for tick in ticks if tick is not None)
+
+
 def video_frames(file: IO[bytes], name: str, demuxer: str) -> Iterator[Frame]:
     """Yield every sound frame of a video. If any part is damaged, raise UnreadablePictureError after the last one."""
-    if importlib.util.find_spec("av") is None:
-        raise UnreadablePictureError(name, f"it is a video; to read those, run: {install_command('av')}")
-    import av
+    with _opened(file, name, demuxer) as (container, stream):
+        import av
 
-    with explaining_damage(name), av.open(file, "r", format=demuxer, metadata_errors="replace") as container:
-        stream = container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-            raise UnreadablePictureError(name, "it has no video that can be decoded")
         stream.thread_type = "AUTO"
         stream.codec_context.options = {"max_pixels": str(MAX_MEGAPIXELS * 10**6)}
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
@@ -82,6 +86,21 @@ def video_frames(file: IO[bytes], name: str, demuxer: str) -> Iterator[Frame]:
             colours = stream.codec_context.color_trc, stream.codec_context.color_primaries
             picture = partial(_as_displayed, frame, colours, matrix, pixel_aspect)
             yield Frame(thumbnail.to_ndarray(), picture, frame.time)
+
+
+@contextmanager
+def _opened(
+    file: IO[bytes], name: str, demuxer: str
+) -> Iterator[tuple["av.container.InputContainer", "av.VideoStream"]]:
+    if importlib.util.find_spec("av") is None:
+        raise UnreadablePictureError(name, f"it is a video; to read those, run: {install_command('av')}")
+    import av
+
+    with explaining_damage(name), av.open(file, "r", format=demuxer, metadata_errors="replace") as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            raise UnreadablePictureError(name, "it has no video that can be decoded")
+        yield container, stream
 
 
 def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStream") -> Iterator["av.VideoFrame"]:

@@ -7,10 +7,9 @@ from typing import BinaryIO, NamedTuple, assert_never
 from PIL import Image
 
 from posable.animate.driving.animation import DrivenAnimation
-from posable.animate.driving.footage import open_footage
 from posable.animate.encoding.encoder import ANIMATIONS, Encoder
+from posable.animate.footage import open_footage
 from posable.animate.timeline import Animation, animation_of
-from posable.animate.timing import MAX_SECONDS
 from posable.core.errors import PosableError
 from posable.core.ids import new_id
 from posable.edit.export import PICTURES, format_of, picture_encoder
@@ -34,28 +33,31 @@ class AnimationJob:
     animation: Animation | DrivenAnimation
     footage: UploadedPictures | None = None  # what a driven animation follows
     title: str = _DRAWING
-    progress: float = 0.0  # of the stage that the title names
+    progress: float = 0.0
     warnings: list[str] = field(default_factory=list)
     encoder: Encoder = field(init=False)
     steps: Iterator[None] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.encoder = Encoder(self.kind)
+        sound = self.animation.sound if isinstance(self.animation, DrivenAnimation) else None
+        self.encoder = Encoder(self.kind, sound=sound)
         self.steps = self._steps()
 
     def _steps(self) -> Iterator[None]:
-        if isinstance(self.animation, DrivenAnimation):
-            assert self.footage is not None
-            self.title = f"Following {self.footage.name}"
-            with self.footage.named_in_errors():
-                for done in self.animation.track():
-                    self.progress = done
-                    yield
-            self.title = _DRAWING
-            self.warnings += map(self.footage.for_page, self.animation.warnings)
+        if not isinstance(self.animation, DrivenAnimation):
+            yield from self._draw()
+            return
+        assert self.footage is not None
+        self.title = f"Following {self.footage.name}"
+        with self.footage.named_in_errors():
+            yield from self.animation.prepare()
+            yield from self._draw()
+        self.warnings += map(self.footage.for_page, self.animation.warnings)
+
+    def _draw(self) -> Iterator[None]:
         for frame in self.animation.frames():
             self.encoder.add(frame)
-            self.progress = self.encoder.count / self.animation.count
+            self.progress = min(self.encoder.count / self.animation.count, 1)
             yield
 
 
@@ -101,17 +103,16 @@ class Exports:
                 assert_never(command)
 
     def step(self) -> None:
-        """Track or draw one frame of the oldest animation."""
+        """Draw one frame of the oldest animation."""
         job_id, job = next(iter(self._animations.items()))
         try:
             next(job.steps)
+        except StopIteration:
+            del self._animations[job_id]
+            self._offer(job.name, job.encoder.finish, warning="\n".join(job.warnings) or None)
         except Exception:
             self.cancel(job_id)
             raise
-        if job.encoder.count == job.animation.count:
-            del self._animations[job_id]
-            warning = "\n".join(job.warnings) or None
-            self._offer(job.name, job.encoder.finish, warning=warning)
 
     def cancel(self, job_id: str) -> None:
         self._animations.pop(job_id, None)
@@ -162,8 +163,8 @@ class Exports:
             return AnimationJob(name, kind, animation_of(session, command.of, command.seconds, command.between))
         upload = self._uploads.take(command.drive, UploadedPictures)
         with upload.named_in_errors():
-            footage = open_footage(upload.path, command.seconds, MAX_SECONDS)
-        job = AnimationJob(name, kind, DrivenAnimation(session.model, session.edit, footage, session.mask), upload)
+            footage = open_footage(upload.path, command.seconds)
+        job = AnimationJob(name, kind, DrivenAnimation(session, footage), upload)
         if footage.is_cut_short:
             job.warnings.append(f"Only the first {command.seconds:g} s of {upload.name} were followed. Raise Seconds.")
         return job

@@ -1,1 +1,1 @@
-"""Driving a picture's pose from a video or a sequence of pictures."""
+"""Following a performance: a tracker reads each frame of some footage, and a puppet acts that out."""

@@ -1,110 +1,108 @@
-"""An animation in which an edit's pose follows some footage."""
+"""An animation in which an edit acts out what the subject of some footage does."""
 
+import math
 from collections.abc import Iterator
+from itertools import chain
 
-import cv2
 import numpy as np
 from PIL import Image
 
-from posable.animate.driving.footage import Footage
-from posable.animate.driving.tracking import PoseTracker, TrackedPose, pose_directions, slider_flows
-from posable.animate.timing import FRAME_RATE
+from posable.animate.driving.following import Follower, first_subject
+from posable.animate.driving.puppet import Puppet
+from posable.animate.driving.smoothing import resampled, smoothed
+from posable.animate.driving.tracker import Cue, Sighting
+from posable.animate.footage import Footage
+from posable.animate.timeline import drawn_frames
+from posable.animate.timing import FRAME_RATE, MAX_SECONDS
 from posable.core.errors import PosableError
-from posable.core.model import Model
-from posable.edit.masks import Mask
-from posable.edit.renderer import Renderer
-from posable.edit.state import Edit, Scope
-from posable.photo.inversion import invert
+from posable.edit.session.session import Session
+from posable.edit.state import Scope
+from posable.pose.controls import controls_of, solve_control
+from posable.pose.rigs import rig_for
+from posable.pose.space import measure_pose_space, pose_space
 
-_SMOOTHING_SECONDS = 0.06  # the deviation of the Gaussian
+_SMOOTHING_SECONDS = 0.04, 0.02, 0.04  # a Gaussian's deviation for each part of a cue; lids and lips are quick
 _JUMP_SECONDS = 0.6
-_MAX_CHANGE = 4.0  # of a slider, so that a lost subject does not melt the picture
+_JUMP_DEGREES = 10.0  # no head turns this far between two frames of a film,
+_JUMP_SHIFT = 0.08  # or moves by this much of its crop
 
 
 class DrivenAnimation:
-    """Moves an edit as the footage's subject moves from its first frame on. `track` comes before `frames`."""
+    """Moves a session's picture, or its masked part, as the footage's subject moves. Frames are drawn as it is read."""
 
-    def __init__(self, model: Model, edit: Edit, footage: Footage, mask: Mask | None = None) -> None:
-        """With a mask, only that part moves."""
-        self._model = model
-        self._scope = Scope(edit, mask)
+    def __init__(self, session: Session, footage: Footage, *, steady: bool = True) -> None:
+        """If it is to be `steady`, a turn keeps the picture's hair and background."""
+        self._generator = session.model.generator
+        self._scope = Scope(session.edit, session.mask)
         self._footage = footage
-        self._poses = np.empty((0, 0))
-        self.count = _frame_count(footage.times)  # `track` raises it if there are jumps to make time for
-        self.warnings: list[str] = []  # filled by `track`
+        self._is_steady = steady
+        self.sound = footage.sound
+        self.count = max(2, round(footage.seconds * FRAME_RATE))  # it grows if there are jumps to make time for
+        self.warnings: list[str] = []  # complete after the last frame
 
-    def track(self) -> Iterator[float]:
-        """Read the pose of every frame, in small pieces of work, and yield the fraction that is done after each."""
-        footage = self._footage
-        frames = footage.frames()
-        for progress in invert(self._model, next(frames)):
-            yield 0 if progress.stage == "encoder" else 0.5 * progress.fraction
-        first = progress.finished
-        assert first is not None
-        if first.is_poor:
-            self.warnings.append(
-                f"The model does not recognise the first frame of {footage.name}, so the motion may be wrong. "
-                "Begin with a clear, close view of a subject like the model's own."
-            )
-        flows = []
-        for flow in slider_flows(first):
-            flows.append(flow)
-            yield 0.5
-        tracker = PoseTracker(first, np.stack(flows))
-        followed = {0: TrackedPose(np.zeros(len(flows)), is_jump=False)}  # by the frames' numbers
-        for number, frame in enumerate(frames, 1):
-            if pose := tracker.follow(frame):
-                followed[number] = pose
-            yield 0.5 + 0.5 * (number + 1) / len(footage.times)
-        self._check_lost([number for number in range(len(footage.times)) if number not in followed])
-        times = _paced(footage, [number for number, pose in followed.items() if pose.is_jump])
-        self.count = _frame_count(times)
-        followed[len(times) - 1] = followed[max(followed)]  # the last pose that was found is held to the end
-        poses = np.stack([pose.sliders for pose in followed.values()]).clip(-_MAX_CHANGE, _MAX_CHANGE)
-        self._poses = smoothed(poses, times[[*followed]], self.count)
-
-    def _check_lost(self, lost: list[int]) -> None:
-        """Warn of the frames in which the subject was not found, or raise an error if that is all but the first."""
-        name = self._footage.name
-        total = len(self._footage.times)
-        way_out = "Give views of one subject, each turned by at most 45 degrees from the first."
-        if len(lost) == total - 1:
-            raise PosableError(f"The subject of the first frame of {name} is not found in any other. {way_out}")
-        if lost:
-            self.warnings.append(
-                f"The subject is not found in {len(lost)} of the {total} frames of {name}, first in frame "
-                f"{lost[0] + 1}, so those are left out. {way_out}"
-            )
+    def prepare(self) -> Iterator[None]:
+        """Do in small pieces what a model needs once, and what the first frame would otherwise wait for."""
+        solving = (solve_control(self._generator, control) for control in rig_for(self._generator))
+        for _ in chain(measure_pose_space(self._generator), *solving):
+            yield
 
     def frames(self) -> Iterator[Image.Image]:
         scope = self._scope
-        renderer = Renderer(self._model.generator).for_edit(scope.edit)
-        directions = pose_directions(self._model.generator)
-        for pose in directions.new_tensor(self._poses):
-            yield renderer.image(scope.posed(scope.pose.plus(pose[None] @ directions)), preview=True)
+        puppet = Puppet(self._generator, scope.pose, scope.edit.seeded)
+        edits = (scope.posed(puppet.pose(cue)) for cue in self.cues())
+        return drawn_frames(self._generator, edits, steady=self._is_steady)
+
+    def cues(self) -> Iterator[Cue]:
+        """Yield each frame's cue, smoothed in time."""
+        sizes = 3, len(controls_of(self._generator)), len(pose_space(self._generator).flows)
+        deviations = np.repeat(_SMOOTHING_SECONDS, sizes) * FRAME_RATE
+        for row in smoothed(resampled(self._samples(np.zeros(sum(sizes))), FRAME_RATE), deviations):
+            yield Cue(*np.split(row, np.cumsum(sizes)[:-1]))
+
+    def _samples(self, row: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        """Yield the footage's times, each with its cue in one row. Where the subject is lost, the last cue is held."""
+        footage = self._footage
+        start = first_subject(self._generator, footage)
+        if not start.is_recognised:
+            self.warnings.append(
+                f"No face, and no subject like the model's own, is found in {footage.name}, so the motion may be "
+                "wrong. Give a clear, close view of one."
+            )
+        follow = Follower(start.tracker)
+        last: Sighting | None = None
+        lost: list[int] = []
+        seen = 0
+        delay, time = 0.0, -math.inf
+        for number, shot in enumerate(footage.shots(), 1):
+            if shot.time + delay - time < 0.5 / FRAME_RATE and number < footage.count:
+                continue  # more frames than the animation can show
+            if shot.time >= start.time and (sighting := follow(shot.pixels())):
+                may_wait = not footage.has_own_pace and self.count / FRAME_RATE + _JUMP_SECONDS <= MAX_SECONDS
+                if may_wait and last and _is_jump(last, sighting):
+                    delay += _JUMP_SECONDS
+                    self.count += round(_JUMP_SECONDS * FRAME_RATE)
+                last, row, seen = sighting, np.concatenate(sighting.cue), seen + 1
+            else:
+                lost.append(number)
+            yield (time := shot.time + delay), row
+        self._check_lost(lost, seen)
+        if (end := (self.count - 1) / FRAME_RATE) > time:
+            yield end, row
+
+    def _check_lost(self, lost: list[int], seen: int) -> None:
+        """Warn of the frames in which the subject was not found, or raise an error if that is all but one."""
+        name = self._footage.name
+        way_out = "Give views of one subject, each turned by at most 45 degrees."
+        if lost and seen < 2:
+            raise PosableError(f"The subject of {name} is not found in more than one frame. {way_out}")
+        if lost:
+            self.warnings.append(
+                f"The subject is not found in {len(lost)} of the {len(lost) + seen} frames of {name}, first in frame "
+                f"{lost[0]}, so the pose is held there. {way_out}"
+            )
 
 
-def _frame_count(times: np.ndarray) -> int:
-    return max(2, round(times[-1] * FRAME_RATE) + 1)
-
-
-def _paced(footage: Footage, jumps: list[int]) -> np.ndarray:
-    """Return the frames' times, with a while for the jump to each of these frames if the footage may be stretched."""
-    if footage.may_last is None or not jumps:
-        return footage.times
-    gaps = np.diff(footage.times, prepend=0)
-    gaps[jumps] = _JUMP_SECONDS
-    return gaps.cumsum() * min(1, footage.may_last / gaps.sum())
-
-
-def smoothed(poses: np.ndarray, times: np.ndarray, count: int) -> np.ndarray:
-    """Resample poses [frames, sliders] to `count` even steps, and smooth them in time. The first becomes zero.
-
-    A median of three removes a single wrong frame, and a Gaussian the jitter. Neither delays the motion.
-    """
-    even = np.stack([np.interp(np.linspace(0, times[-1], count), times, each) for each in poses.T], axis=1)
-    padded = np.pad(even, ((1, 1), (0, 0)), "edge")
-    medians = np.median([padded[:-2], even, padded[2:]], axis=0)
-    deviation = _SMOOTHING_SECONDS * FRAME_RATE
-    blurred = cv2.GaussianBlur(medians, (1, 0), 0, sigmaY=deviation, borderType=cv2.BORDER_REPLICATE)
-    return blurred - blurred[0]
+def _is_jump(before: Sighting, after: Sighting) -> bool:
+    turn = np.abs(after.cue.angles - before.cue.angles).max()
+    shift = np.linalg.norm(after.crop.frame.centre - before.crop.frame.centre) / before.crop.frame.extent.max()
+    return bool(turn > _JUMP_DEGREES or shift > _JUMP_SHIFT)
