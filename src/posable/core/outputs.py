@@ -52,7 +52,7 @@ def write_output(
     `is_output` will know it by each of the `marks`. It gets no permissions but those that are `allowed`.
     """
     source = io.BytesIO(content) if isinstance(content, bytes) else content
-    digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
     source.seek(0)
     is_unchanged = digest not in inputs and digest_of(path) == digest
     check_output(path, overwrite=overwrite or is_unchanged, inputs=inputs)

@@ -134,8 +134,7 @@ class Routes:
         return json_response(Uploaded(id=await self._state.worker.run(controller.add_upload, upload)))
 
     def _newest_frame(self, _: Editor, request: web.Request) -> bytes:
-        work = self._state.open_work.get(request.match_info["work"])
-        return previews.newest_frame(work and work.controller.exports.newest_frame(request.match_info["id"]))
+        return previews.newest_frame(self._controller(request).exports.newest_frame(request.match_info["id"]))
 
     async def _receive_model(self, request: web.Request) -> web.Response:
         """Keep a model. Latents come in files of the same kinds, and go to the tab that the query names as `work`."""
