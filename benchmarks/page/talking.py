@@ -11,7 +11,7 @@ from benchmarks.harness import table
 from benchmarks.options import MODEL, OUT, Option
 from benchmarks.page.browser import chromium, serving, settle
 
-OPTIONS = [MODEL.required(), OUT, Option("--seed", type=int, default=104)]
+OPTIONS = [MODEL.required(), OUT, Option("--seed", type=int, default=117)]
 SMALL = 288, 288
 
 POSES = {  # by time: the sliders to set, for a key of everything. Angles are from the first pose.
