@@ -19,6 +19,8 @@ DENSITY = 128  # cells along that side
 
 _FRINGE = 1  # cells: so much background moves with the head, for the sake of stray hairs
 _HALO = 2  # cells more
+_WINDOW = 4  # cells
+_PLAIN = 5.0  # the deviation of Lab in such a window
 _NECK = 0.22  # of the crop: the length over which the body takes up the head's motion
 _EDGE = (
     2.5,
@@ -47,6 +49,15 @@ class Layers:
     moving: Field  # the head, and the neck or fur that joins it to the body with no edge between
     following: Field  # how much of the head's motion each part of that takes
     front: Field  # what hides the head, and stays where it is
+
+    @cached_property
+    def plain(self) -> np.ndarray:
+        """Weights for where the head may slide: over what bends along with it, or is so plain that a fill cannot show."""
+        around = (self.halo.values == 0).astype(np.float32)
+        lab = smoothed(lab_of(self.pixels), 1)
+        mean = spread(lab, around, _WINDOW)
+        deviations = np.sqrt(spread(np.square(lab - mean).sum(2, keepdims=True), around, _WINDOW))[..., 0]
+        return np.maximum(smoothstep(2 - deviations / _PLAIN), self.moving.values * around)
 
     @cached_property
     def halo(self) -> Field:

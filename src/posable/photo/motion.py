@@ -160,7 +160,7 @@ class Motion:
         radius = min(_THIN * DENSITY, thick.max() / 2)
         bulk = layers.solid & (distances_from(thick > radius) <= radius + 1)
         beyond = distances_from(bulk & (core > 0.5)) / DENSITY
-        solid = (bulk | (beyond < np.where(layers.body & ~layers.solid, *_FREE))) & layers.on_photo
+        solid = (bulk | (beyond < np.where(layers.body & ~layers.solid, *_FREE) * layers.plain)) & layers.on_photo
         inside = distances_from(~solid) / DENSITY
         trust = (smoothstep(1 - beyond / _SIDES) * smoothstep(inside / _RIM)) ** 4
         known = np.dstack([*measured, np.ones_like(trust)])
