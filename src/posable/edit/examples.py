@@ -38,7 +38,7 @@ _LR = 0.15
 _LARGE_STEPS = 16
 _LARGE_LR = 0.05
 _CHANGE_WEIGHT = 0.03
-_PRIOR_WEIGHTS = (1.0, 1.0)
+_PRIOR_WEIGHT = 0.5
 _UNITS_BETWEEN_SETS = 2
 # The fractions of the whole work at which each stage begins and ends.
 _STAGES = {"cropping": (0, 0.25), "inverting": (0.25, 0.6), "averaging": (0.6, 0.65), "matching": (0.65, 1)}
@@ -156,7 +156,7 @@ def _matching_change(
     offsets = Offsets(generator)
 
     def loss() -> Tensor:
-        return shortfall(offsets.change()) + offsets.cost(_PRIOR_WEIGHTS)
+        return shortfall(offsets.change()) + _PRIOR_WEIGHT * sum(each.mean() for each in offsets.squares())
 
     lr, steps = (_LARGE_LR, _LARGE_STEPS) if is_large(generator) else (_LR, _STEPS)
     for done in descend(loss, offsets.weights, lr, steps):

@@ -26,10 +26,9 @@ class Offsets:
         rows = {kind: iter((amounts[:1] + amounts[1:] / 2) @ axes) for kind, amounts, axes in parts}
         return torch.cat([next(rows[kind]) for kind in self._kinds])[None]
 
-    def cost(self, per_kind: tuple[float, float]) -> Tensor:
-        """Return the weighted sum of each kind's mean squared offsets."""
-        parts = zip(per_kind, self.weights, strict=True)
-        return torch.stack([weight * (each[0].square() + each[1:].square()).mean() for weight, each in parts]).sum()
+    def squares(self) -> list[Tensor]:
+        """Return each kind's squared offsets along its axes: the shared one's, plus the mean over its slots."""
+        return [each[0].square() + each[1:].square().mean(0) for each in self.weights]
 
 
 def descend(loss: Callable[[], Tensor], weights: list[Tensor], lr: float, steps: int) -> Iterator[float]:

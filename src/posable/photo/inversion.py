@@ -36,7 +36,7 @@ _STEPS = 30  # after an encoder
 _STEPS_WITHOUT_ENCODER = 54
 _LR = 0.08
 _TUNED_SIDE = 256  # larger pictures are compared at this size
-_PRIOR_WEIGHTS = (0.6, 0.3)  # of geometry and of appearance. A model poses well only near its own latents.
+_PRIOR_WEIGHTS = (0.003, 0.002)  # of geometry and of appearance. A model poses well only near its own latents.
 _MISPLACED = 0.33  # of `Likeness.misplacement`: beyond it, the fit's parts do not lie on the photo's
 
 
@@ -96,7 +96,8 @@ def invert(
     draw = QuickDrawing(generator) if is_large(generator) else generator.synthesize
 
     def loss() -> Tensor:
-        return likeness(draw(start + offsets.change())) + offsets.cost(_PRIOR_WEIGHTS)
+        prior = sum(weight * each.sum() for weight, each in zip(_PRIOR_WEIGHTS, offsets.squares(), strict=True))
+        return likeness(draw(start + offsets.change())) + prior
 
     unknowns = [*offsets.weights, likeness.alignment] if may_move else offsets.weights
     steps = _STEPS if model.encoder else _STEPS_WITHOUT_ENCODER

@@ -21,9 +21,9 @@ from posable.subject.frame import Frame
 _SIDE = 192  # larger pictures are compared at this size
 _SPREAD = 0.35  # this power of `PoseSpace.subject` reaches from the subject's steadiest parts to its outline
 _LEAST_WEIGHT = 0.05  # of the background, where that of those parts is 1
-_PIXEL_WEIGHT = 3.0
+_PIXEL_WEIGHT = 1.5
 _FEATURE_WEIGHTS = (3.0, 2.0, 1.5)  # of ResNet-18's layers 1 to 3
-_OUTLIER = 0.5  # a squared distance of unit features, beyond which a place is likely a hat, glasses or a hand
+_OUTLIER = 0.3  # a squared distance of unit features, beyond which a place is likely a hat, glasses or a hand
 _COLOUR_WEIGHT = 2.0
 _COLOUR_CELLS = 6
 _ALIGNMENT_UNITS = (

@@ -71,6 +71,11 @@ class Motion:
         latent = self._space.field.with_field_of(self._unturned(pose), self._fitted).latent
         return self._fitted.latent if torch.allclose(latent, self._fitted.latent, atol=1e-4) else latent
 
+    def facing_alike(self) -> Tensor:
+        """Return the latent of the generator's average subject, with the fitted one's angles and pose field."""
+        mean = self._fitted._replace(latent=self._space.mean)
+        return self._space.field.with_field_of(self._unturned(mean), self._fitted).latent
+
     def expression_flow(self, latent: Tensor) -> Field:
         """Return the flow over the crop from the picture of an expression back to the fitted one."""
         flow = self._followed(latent, self._fitted.latent)

@@ -26,19 +26,23 @@ _FLICKER = 3.0  # times the median change, which is the generator's way of drawi
 _REACH = 0.014  # of the crop: the photo's own eye or lip may lie this far from the fitted one
 _LINE = 0.018  # of the crop: half the greatest width of a line that is worn, and its least length
 _LONG = 0.33
+_DARKEST = 0.5  # of the darkest spot of the average subject
 _DARKER = 0.4  # as a logarithm: by how much such a line stands out
 _FOLDS = (
     0.008,
     0.06,
 )  # of the crop: finer shading would show where the fit is wrong, and broader is only light
-_MOST_SHADING = 0.3  # as a logarithm
+_MOST_SHADING = 0.22  # as a logarithm
 
 
 class Painter:
     """Paints over one crop. Pictures are floats [h, w, 3] in 0..255, all of one size."""
 
-    def __init__(self, seen: np.ndarray, fitted: np.ndarray, trust: Field, pixel: float) -> None:
-        """`trust` weighs where the fitted picture stands for the photo. `pixel` is the size of one of the photo's."""
+    def __init__(self, seen: np.ndarray, fitted: np.ndarray, usual: np.ndarray, trust: Field, pixel: float) -> None:
+        """`usual` is the average subject, facing as the fitted one does, and `trust` weighs where that is the photo's.
+
+        `pixel` is the size of one of the photo's own.
+        """
         self._size = seen.shape[1], seen.shape[0]
         self._small = tuple(np.ceil(np.multiply(self._size, min(1, _SIDE / max(self._size)))).astype(int).tolist())
         self._box = trust.box
@@ -50,7 +54,9 @@ class Painter:
         self._fitted = self._reduced(self._blurred(fitted))
         self._contrast = deviation(self._fitted @ LUMA, self._trust)
         lumas = [np.ascontiguousarray(opponents(each)[..., 0]) for each in (self._seen, self._fitted)]
-        self.worn = Field(_worn(lumas[0], lumas[1], self._trust), self._box)  # it takes no part in an expression
+        self.worn = Field(
+            _worn(lumas[0], lumas[1], opponents(self._reduced(usual))[..., 0].copy(), self._trust), self._box
+        )  # it takes no part in an expression
         self._gamma = gamma_between(lumas[0], lumas[1], self._trust)
 
     def paint(self, posed: np.ndarray, flow: Field) -> np.ndarray | None:
@@ -101,15 +107,17 @@ class Painter:
         return cv2.resize(values, self._small, interpolation=cv2.INTER_AREA)
 
 
-def _worn(seen: np.ndarray, fitted: np.ndarray, trust: np.ndarray) -> np.ndarray:
+def _worn(seen: np.ndarray, fitted: np.ndarray, usual: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Return weights for the long dark lines that lie across a photo and not its fit, such as the frame of glasses.
 
     The pictures are logarithms of luma.
     """
     side = max(seen.shape)
-    theirs, ours = (-grown(-grown(each, _LINE * side), _LINE * side) - each for each in (seen, fitted))
+    theirs, ours, spots = (-grown(-grown(each, _LINE * side), _LINE * side) - each for each in (seen, fitted, usual))
+    spots = smoothed(spots * trust, _REACH * side / 2)
+    trust = trust * (grown(spots, _REACH * side / 2) < _DARKEST * spots.max())  # every subject has eyes there
     lines = (theirs - grown(ours, _REACH * side / 2) > _DARKER) & (trust > 0.1)
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(grown(lines.astype(np.uint8), _REACH * side))
     is_long = boxes[:, 2:4].max(1) > _LONG * side
-    near = grown((lines & is_long[labels]).astype(np.float32), _REACH * side)
+    near = grown((lines & is_long[labels]).astype(np.float32), _REACH * side) * (trust > 0)
     return smoothed(grown(near * smoothstep(2 * theirs / _DARKER - 1), 1), 0.7)

@@ -96,7 +96,8 @@ class PasteBack:
         seen = _rgb(crop.cut(self.inversion.photo.pixels, self.paint_size)).astype(np.float32)
         size = fitted_size(self.paint_size, 2 * DENSITY)
         trust = Field(self.layers.core.on(crop.box, size) * self._paintable.on(crop.box, size), crop.box)
-        return Painter(seen, self._fitted, trust, max(1, max(self.paint_size) / crop.frame.extent.max()))
+        usual = self._drawn(self.motion.facing_alike())
+        return Painter(seen, self._fitted, usual, trust, max(1, max(self.paint_size) / crop.frame.extent.max()))
 
     def _values(self, picture: Tensor) -> np.ndarray:
         values = (without_alpha(picture)[0].clamp(-1, 1) * 127.5 + 127.5).expand(3, -1, -1).permute(1, 2, 0)

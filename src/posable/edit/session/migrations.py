@@ -132,7 +132,9 @@ def _from_version_3(record: Record, read: Callable[[str], bytes], model: Model, 
 def _from_version_4(record: Record, read: Callable[[str], bytes], model: Model, added: Files) -> Record:
     """Version 4 made sliders only from examples, and its keyframes were bare edits, which made an even loop."""
     sliders = [slider | {"origin": "examples"} for slider in record.get("added_sliders", [])]
-    keys: list[Record] = [{"edit": edit, "time": None, "easing": "smooth", "hold": 0, "only": []} for edit in record["keyframes"]]
+    keys: list[Record] = [
+        {"edit": edit, "time": None, "easing": "smooth", "hold": 0, "only": []} for edit in record["keyframes"]
+    ]
     return record | {"version": 5, "added_sliders": sliders, "keyframes": keys}
 
 
