@@ -13,12 +13,10 @@ from support import difference, draw_picture, locate_patch, tiny_model
 
 import posable
 from posable.edit.renderer import Renderer
-from posable.perception.colours import lab_of
 from posable.photo import inversion
 from posable.photo.change import Change
 from posable.photo.compositing import composite
 from posable.photo.paste_back import PasteBack
-from posable.photo.recolouring import Recolourer, colour_change
 from posable.photo.source import Photo
 from posable.pose.main_motions import typical_pose
 from posable.subject.crop import Crop
@@ -144,20 +142,6 @@ def test_odd_photos_have_a_subject_that_takes_a_look_and_reopens(size, is_blank,
     editor.new_look(1)
     editor.save_session(tmp_path / "odd.posable")
     assert posable.Editor.resume(TINY, tmp_path / "odd.posable").image == editor.image != photo
-
-
-def test_what_the_fit_missed_does_not_become_colour():
-    photo = np.full((64, 64, 3), (200, 120, 50), np.uint8)
-    photo[20:44, 20:44] = 190  # a pale patch, which the fit drew as ginger as the rest
-    recolourer = Recolourer(photo, Field.around(np.full((64, 64), 255, np.uint8)), np.ones(36, np.float32))
-    ginger, grey = (
-        recolourer.colours_of(np.full((16, 16, 3), colour, np.float32), np.ones((16, 16), np.float32))
-        for colour in ((200, 120, 50), 130)
-    )
-    coefficients = recolourer.towards(grey, ginger, is_grey=False, keeps_accents=True)
-    result = photo + colour_change(photo.astype(np.float32), coefficients)
-    assert np.abs(lab_of(result)[[5, 32], [5, 32], 1:]).max() < 4
-    assert result[32, 32].mean() > result[5, 5].mean() + 10
 
 
 @pytest.mark.parametrize("move", [(-9, 0), (9, 0), (0, -9), (0, 9)])

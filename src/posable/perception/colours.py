@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LAB_WEIGHTS = np.array([1, 1.6, 1.6], np.float32)  # for distances in which shading counts less than hue
 
 
 def lab_of(picture: np.ndarray) -> np.ndarray:

@@ -1,31 +1,42 @@
 """Giving a photo's subject the colours of a generated picture, while it keeps its own detail and much of its shading.
 
-Both pictures are reduced to base colours by a joint bilateral filter, which the photo guides. The photo's base is then
-exchanged for the other's. Adding the difference between two generated pictures instead would turn whatever the fit had
-missed into colour.
+The subject is sorted into a few main colours. Each takes the colour that the picture has where it lies in the crop, and
+keeps that wherever it goes on in the photo. Adding the difference between two generated pictures instead would turn
+whatever the fit had missed into colour.
 """
 
 import cv2
 import numpy as np
 
-from posable.perception.colours import LUMA, hue_bins, lab_of
-from posable.photo.maps import smoothstep
+from posable.core.pictures import pixels_on_white
+from posable.perception.colours import LAB_WEIGHTS, LUMA, hue_bins, lab_of
+from posable.photo.colouring import Colouring
+from posable.photo.maps import distances_from, smoothed, smoothstep
+from posable.subject.crop import Crop
 from posable.subject.fields import Field
+from posable.subject.frame import Frame
+from posable.subject.masks import oval_radius
 
 COEFFICIENTS = 5
 
-_REDUCTION = 4  # base colours are filtered on cells of this side
-_BASE_BLUR = 0.022  # of the frame
+_MOST_CELLS = 800  # along the longer side of a recolouring
+_ROOM = 1.8  # of the crop: what a recolouring covers at least, so that it can follow a head that moves
+_DRAWN_SIDE = 64  # of the cells on which a generated picture is read
+_BASE_BLUR = 0.025  # of the crop
+_OUTLINE = 0.04  # of the crop: so far inside its outline, a drawn subject may still show its background
 _CLUSTERS = 12
-_CLUSTER_WIDTH = 20.0  # in Lab units
-_LAB_WEIGHTS = np.array([1, 1.6, 1.6], np.float32)
-_WHOLLY_NEW = 18.0  # of 255: a look that is this far from the photo's own keeps nothing of the photo's colours
+_CLUSTER_WIDTH = 16.0  # in Lab units
+_SAME_COLOUR = 9.0  # likewise
+_STRAY = 0.3  # of the crop: how far the colours of a head's rim go on, as hair does
+_PALE = 3.0  # in Lab units: what a grey counts in a mean, in which a colour counts by its chroma
+_WHOLLY_NEW = 18.0  # of 255: a look that is this far from the photo's own keeps little of the photo's colours
 _NEW_TONES = 0.8  # how much of the look's brightness is taken
-_OLD_SHADING = 0.5  # how much of the photo's pattern of light and dark stays
-_MOST_LIGHTER = 1.7  # in log-odds. Any more would show the noise in a black subject.
-_MOST_DARKER = 2.0
-_OLD_VARIATION = 0.3  # how much of the photo's small variations of colour stays
-_ACCENT_SHADE = 0.7
+_OLD_SHADING = 0.7  # how much of the photo's pattern of light and dark stays
+_MOST_LIGHTER = 1.3  # in log-odds. Any more would show the noise in a black subject.
+_MOST_DARKER = 1.5
+_OLD_COLOUR = 0.15  # how much of the photo's own chroma stays, which keeps the subject in its light
+_MOST_PIGMENT = 1.5
+_HAZE = 40.0  # of 255: the lightest that is taken for black
 _DARK = 12.0  # of 255: added to brightness wherever it divides
 _TONE_RANGE = (-6.0, 275.0)  # a little more than black to white, so that those two can still change
 
@@ -37,50 +48,82 @@ def colour_change(colours: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
 
 class Recolourer:
-    """Recolours the subject in 8-bit pixels that lie on the grid of its mask."""
+    """Recolours one subject of an untouched photo. Pictures are 8-bit RGB, of any size, in the photo's own pose."""
 
-    def __init__(self, pixels: np.ndarray, subject: Field, hues: np.ndarray) -> None:
-        """`hues` says how usual each hue is on the generator's subjects, from 0 to 1."""
-        self._pixels = pixels.astype(np.float32)
-        self._subject = subject
-        self._hues = hues
-        self._mask = subject.values / np.float32(255)
-        width, height = (max(1, side // _REDUCTION) for side in subject.size)
-        self._small = width, height
-        lab = lab_of(cv2.GaussianBlur(self._pixels, (0, 0), 1))
-        self._memberships = _memberships(lab * _LAB_WEIGHTS, self._mask)
-        self._accents = _accents(lab, self._mask)
-        self._base = self._filtered(self._reduced(self._pixels), self._reduced(self._mask))
+    def __init__(
+        self, pixels: np.ndarray, crop: Crop, subject: Field, head: Field | None, fitted: np.ndarray, usual: Colouring
+    ) -> None:
+        bounds = np.array([subject.support() or subject.box, Frame.around(crop.box.centre, _ROOM * crop.box.extent)])
+        corners = np.clip([bounds.min(0)[:2], bounds.max(0)[2:]], subject.box[:2], subject.box[2:])
+        box = Frame(*corners.ravel().tolist())
+        density = min(subject.density, _MOST_CELLS / box.extent.max())
+        width, height = (box.extent * density).round().clip(min=2).astype(int).tolist()
+        self.mask = Field(subject.on(box, (width, height)) / np.float32(255), box)
+        self._pixels = pixels_on_white(crop.cut(pixels, (width, height), box)).astype(np.float32)
+        self._hues = usual.hues
+        places = self.mask.places
+        radius = oval_radius(crop, places).astype(np.float32)
+        head_weights = smoothstep((1 - radius) / 0.2) if head is None else head.at(places) / np.float32(255)
+        self._head = np.minimum(head_weights, self.mask.values)
+        # In a hazy photo, pupils are not black, and would be lightened with the coat.
+        self._black = min(float(np.quantile((self._pixels @ LUMA)[self._head >= self._head.max() / 2], 0.003)), _HAZE)
+        self._nearness = smoothstep((1.15 - radius) / 0.5)
 
-    def colours_of(self, picture: np.ndarray, subject: np.ndarray) -> np.ndarray:
-        """Return the base colours of a generated picture, from where it and the photo both show their subject."""
-        box = self._subject.box
-        weights = Field.around(np.pad(subject, 1), (1, 1)).on(box, self._small) * self._reduced(self._mask)
-        weights = cv2.erode(weights, np.ones((5, 5), np.uint8))
-        return self._filtered(Field.around(picture).on(box, self._small), weights)
+        # What is read of a generated picture lies on a small grid over the crop.
+        columns, rows = (crop.box.extent * _DRAWN_SIDE).round().clip(min=2).astype(int).tolist()
+        self._drawn = Field(np.zeros((rows, columns)), crop.box)
+        shown = self._in_crop(self._head) * (oval_radius(crop, self._drawn.places) < 1)
+        inside = distances_from(np.pad(shown < 0.5, 1, constant_values=True))[1:-1, 1:-1] / _DRAWN_SIDE
+        self._weights = smoothstep(inside / _OUTLINE - 0.5) + np.float32(1e-4) * shown + np.float32(1e-7)
 
-    def towards(self, new: np.ndarray, fitted: np.ndarray, *, is_grey: bool, keeps_accents: bool) -> np.ndarray:
-        """Return the coefficients [h, w, 5] of `colour_change` that lead from the fitted base colours to new ones.
+        lab = lab_of(smoothed(self._pixels, max(1, 0.006 * density)))
+        self._accents = _accents(lab, self.mask.values, usual.hues)
+        self._weights *= 1 - 0.9 * self._in_crop(self._accents)
+        lab *= LAB_WEIGHTS
+        centres = _main_colours(self._in_crop(lab), self._weights)
+        squares = np.square(lab).sum(2) - 2 * np.tensordot(centres, lab, (1, 2))
+        squares += np.square(centres).sum(1)[:, None, None]
+        memberships = np.exp(((squares.min(0) - squares) / (2 * _CLUSTER_WIDTH**2)).clip(min=-30))
+        self._memberships = memberships / memberships.sum(0)
+        self._drawn_memberships = [self._in_crop(each) * self._weights for each in self._memberships]
+        if not usual.has_one_coat:
+            self.mask = Field(self._covered(squares, crop), box)
+        self._base = self._base_colours(self._in_crop(self._pixels))
+        self._fitted = self._base_colours(fitted)
+
+    def towards(self, picture: np.ndarray, *, is_grey: bool = False, keeps_accents: bool = True) -> Field:
+        """Return the coefficients [h, w, 5] of `colour_change` that lead from the fitted picture's look to this one's.
 
         A small change shifts the photo's colours, so that a slider begins smoothly. A large one replaces them.
         """
+        new, fitted, mask = self._base_colours(picture), self._fitted, self.mask.values
         novelty = float(smoothstep(np.array(self._mean(np.abs(new - fitted).mean(2)) / _WHOLLY_NEW)))
         luma = self._pixels @ LUMA
         toned, slope = self._toned(luma, new @ LUMA, fitted @ LUMA, novelty)
-        ratio = (toned + _DARK) / (luma + _DARK)
-        kept = ratio if is_grey else (1 - novelty) * ratio + novelty * _OLD_VARIATION
+        # New and old chroma are only ever mixed. Taking a ginger coat's from its pink nose would leave lilac.
+        replaced = np.zeros_like(luma) if is_grey else novelty * (1 - _OLD_COLOUR) * np.ones_like(luma)
+        if keeps_accents:
+            replaced *= 1 - self._accents
+            toned += 0.5 * self._accents * (luma - toned)
+        kept = (1 - replaced) * np.minimum((toned + _DARK) / (luma + _DARK), 1.2)
         result = toned[..., None] + kept[..., None] * (self._pixels - luma[..., None])
         if not is_grey:
-            result += self._chroma(new, toned) - (1 - novelty) * self._chroma(fitted, toned)
-            result -= novelty * _OLD_VARIATION * _tint(self._base) * (luma + _DARK)[..., None]
+            chroma = self._chroma(new, toned)
+            result += replaced[..., None] * chroma + (1 - novelty) * (chroma - self._chroma(fitted, toned))
         # A larger photo has detail within a cell, which the two gains carry.
         coefficients = np.dstack([result - self._pixels, slope - kept, kept - 1])
         coefficients[..., :3] -= (coefficients[..., 3] * luma)[..., None] + coefficients[..., 4:] * self._pixels
-        if keeps_accents:
-            coefficients *= 1 - novelty * self._accents[..., None]
-            # They darken with their surroundings, or they would glow.
-            coefficients[..., 4] += novelty * self._accents * _ACCENT_SHADE * (ratio.clip(max=1) - 1)
-        return (coefficients * self._mask[..., None]).astype(np.float32)
+        return Field((coefficients * mask[..., None]).astype(np.float32), self.mask.box)
+
+    def _covered(self, squares: np.ndarray, crop: Crop) -> np.ndarray:
+        """Return the head, and those parts of the rest that have its colours: a neck and hands, but no clothes."""
+        is_middle = oval_radius(crop, self._drawn.places) < 0.55
+        shares = np.array([each[is_middle].sum() / each.sum() for each in self._drawn_memberships])
+        shares /= self._weights[is_middle].sum() / self._weights.sum()  # 1 for a colour that is everywhere
+        near = smoothstep(1 - distances_from(self._head > 0.5) / (_STRAY * self.mask.density))
+        reaches = np.maximum(smoothstep(2 * shares - 0.8)[:, None, None], near)
+        alike = (reaches * smoothstep(2 - np.sqrt(squares.clip(min=0)) / _SAME_COLOUR)).max(0)
+        return np.maximum(self._head, self.mask.values * smoothed(alike, 0.01 * self.mask.density))
 
     def _toned(
         self, luma: np.ndarray, new: np.ndarray, fitted: np.ndarray, novelty: float
@@ -90,70 +133,66 @@ class Recolourer:
         level = self._mean(own)
         error = _NEW_TONES * (_log_odds(fitted) - level) - (1 - _OLD_SHADING) * (own - level)
         shift = _NEW_TONES * (_log_odds(new) - _log_odds(fitted)) + novelty * error
-        shift *= self._mask  # an outline that is partly background would glow
+        shift *= self.mask.values  # an outline that is partly background would glow
         limit = np.where(shift > 0, np.float32(_MOST_LIGHTER), np.float32(_MOST_DARKER))
-        odds = np.exp(_log_odds(luma) + limit * np.tanh(shift / limit))
-        low, high = _TONE_RANGE
+        low, high = self._black + _TONE_RANGE[0], _TONE_RANGE[1]
+        lit = luma.clip(min=self._black)
+        odds = (lit - low) / (high - lit) * np.exp(limit * np.tanh(shift / limit))
         toned = (high * odds + low) / (1 + odds)
-        return toned, (toned - low) * (high - toned) / ((luma - low) * (high - luma))
+        return toned + (luma - lit), (toned - low) * (high - toned) / ((lit - low) * (high - lit))
 
     def _chroma(self, base: np.ndarray, luma: np.ndarray) -> np.ndarray:
         """Return the chroma that base colours have at another luma. An unusual hue is a cast of light, and is muted."""
-        own = base @ LUMA
-        usual = self._hues[hue_bins(lab_of(base), len(self._hues))]
-        usual = cv2.GaussianBlur(usual, (0, 0), 0.01 * self._subject.density)
-        strength = np.minimum(luma + _DARK, 1.1 * (own + _DARK) * ((255 - luma).clip(min=0) / (265 - own)) ** 0.7)
-        return _tint(base) * (strength * usual)[..., None]
+        usual = smoothed(self._hues[hue_bins(lab_of(base), len(self._hues))], 0.01 * self.mask.density)
+        reflectance = (base + _DARK) / (256 + _DARK)
+        # More pigment raises reflectance to a power. Merely dimming ginger would make it olive.
+        power = np.log((luma.clip(0, 255) + _DARK) / (256 + _DARK)) / np.log(reflectance @ LUMA)
+        tinted = reflectance ** power.clip(max=_MOST_PIGMENT)[..., None]
+        return (tinted / (tinted @ LUMA)[..., None] - 1) * ((luma + _DARK) * usual)[..., None]
 
-    def _filtered(self, colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Average small colours over nearby cells where the photo is alike, and return them at the mask's size.
+    def _base_colours(self, picture: np.ndarray) -> np.ndarray:
+        """Return each cell's mean colour in a picture, from where the photo is alike. In the head, near cells count."""
+        colours = cv2.resize(picture.astype(np.float32), self._drawn.size, interpolation=cv2.INTER_AREA)
+        lab = lab_of(colours)
+        # Ginger and white fur would average to beige.
+        vividness = _PALE + np.hypot(lab[..., 1], lab[..., 2]) * self._hues[hue_bins(lab, len(self._hues))] ** 2
+        weighted = np.dstack([colours * vividness[..., None], vividness])
+        overall = (weighted * self._weights[..., None]).mean((0, 1))
+        blur = _BASE_BLUR * _DRAWN_SIDE
+        means, markings = [], np.zeros_like(colours)
+        for membership in self._drawn_memberships:
+            part = weighted * membership[..., None]
+            anywhere = part.mean((0, 1)) + overall / _CLUSTERS
+            means.append(mean := anywhere[:3] / anywhere[3])
+            sums = smoothed(part, blur) + 0.05 * smoothed(part, 3 * blur) + 0.02 * anywhere
+            markings += (membership / self._weights)[..., None] * (sums[..., :3] / sums[..., 3:] - mean)
+        markings = Field(markings, self._drawn.box).on(self.mask.box, self.mask.size) * self._nearness[..., None]
+        return (np.tensordot(self._memberships, np.array(means), (0, 0)) + markings).clip(0, 255)
 
-        Where no such cell has any weight, wider and wider surroundings fill in.
-        """
-        blur = _BASE_BLUR * self._subject.density / _REDUCTION
-        weighted = np.dstack([colours, np.ones_like(weights)]) * (weights[..., None] + 1e-6)
-        anywhere = 1e-3 * (cv2.GaussianBlur(weighted, (0, 0), 4 * blur) + 0.01 * weighted.mean((0, 1)))
-        result = np.zeros_like(self._pixels)
-        for membership in self._memberships:
-            part = weighted * self._reduced(membership)[..., None]
-            sums = cv2.GaussianBlur(part, (0, 0), blur) + 0.02 * cv2.GaussianBlur(part, (0, 0), 3 * blur)
-            sums += 2e-3 * part.mean((0, 1)) + anywhere
-            result += membership[..., None] * cv2.resize(sums[..., :3] / sums[..., 3:], self._subject.size)
-        return result.clip(0, 255)
-
-    def _reduced(self, values: np.ndarray) -> np.ndarray:
-        return cv2.resize(values, self._small, interpolation=cv2.INTER_AREA)
+    def _in_crop(self, values: np.ndarray) -> np.ndarray:
+        blurred = smoothed(values, 0.4 * self.mask.density / _DRAWN_SIDE)
+        return Field(blurred, self.mask.box).on(self._drawn.box, self._drawn.size)
 
     def _mean(self, values: np.ndarray) -> float:
-        return float((values * self._mask).sum() / self._mask.sum())
+        return float(np.average(values, weights=self._head + 1e-4 * self.mask.values + 1e-9))
 
 
 def _log_odds(luma: np.ndarray) -> np.ndarray:
     return np.log((luma - _TONE_RANGE[0]) / (_TONE_RANGE[1] - luma))
 
 
-def _tint(colours: np.ndarray) -> np.ndarray:
-    """Return the chroma of colours per unit of brightness."""
-    return (colours + _DARK) / (colours @ LUMA + _DARK)[..., None] - 1
-
-
-def _memberships(lab: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Return how much each pixel belongs to each of the subject's main colours, [clusters, h, w], by k-means."""
-    samples = lab[mask > 0.5]
-    samples = samples[:: len(samples) // 3000 + 1]
-    count = min(_CLUSTERS, len(samples))
+def _main_colours(lab: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the main colours [clusters, 3] of the cells that have weight, by k-means."""
+    samples = lab[weights >= weights.max() / 2]
+    if len(samples) <= _CLUSTERS:
+        return samples
     # Beginning from bands of lightness needs no random numbers, so a look is the same each time.
-    labels = (samples[:, 0].argsort().argsort() * count // len(samples)).astype(np.int32)[:, None]
-    centres = samples
-    if len(samples) > count:
-        criteria = cv2.TERM_CRITERIA_MAX_ITER, 10, 0
-        centres = cv2.kmeans(samples, count, labels, criteria, 1, cv2.KMEANS_USE_INITIAL_LABELS)[2]
-    closeness = np.tensordot(centres, lab, (1, 2)) - np.square(centres).sum(1)[:, None, None] / 2
-    weights = np.exp(((closeness - closeness.max(0)) / _CLUSTER_WIDTH**2).clip(min=-30))
-    return weights / weights.sum(0)
+    labels = (samples[:, 0].argsort().argsort() * _CLUSTERS // len(samples)).astype(np.int32)[:, None]
+    criteria = cv2.TERM_CRITERIA_MAX_ITER, 10, 0
+    return cv2.kmeans(samples, _CLUSTERS, labels, criteria, 1, cv2.KMEANS_USE_INITIAL_LABELS)[2]
 
 
-def _accents(lab: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _accents(lab: np.ndarray, mask: np.ndarray, hues: np.ndarray) -> np.ndarray:
     """Return weights that mark the subject's accents, such as eyes or a tongue: clear hues that little of it shares."""
     chroma = np.hypot(lab[..., 1], lab[..., 2])
     hue = hue_bins(lab, 36)
@@ -161,6 +200,9 @@ def _accents(lab: np.ndarray, mask: np.ndarray) -> np.ndarray:
     counts = np.bincount((hue * 40 + level).ravel(), mask.ravel(), 36 * 40).reshape(36, 40) / mask.sum()
     at_least = counts[:, ::-1].cumsum(1)[:, ::-1]
     alike = np.sum([np.roll(at_least, shift, axis=0) for shift in range(-2, 3)], axis=0)
-    accents = (1 - smoothstep((alike[hue, level * 3 // 5] - 0.03) / 0.04)) * smoothstep((chroma - 6) / 5)
+    accents = (1 - smoothstep((alike[hue, level * 3 // 5] - 0.03) / 0.04)) * smoothstep((chroma - 7) / 5)
+    # A shadow's hue is the sky's, or noise, and the more likely so the less usual it is.
+    accents *= smoothstep((lab[..., 0] - 55 + 40 * hues[hue_bins(lab, len(hues))]) / 12)
+    accents = cv2.morphologyEx(accents, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     accents = cv2.morphologyEx(accents, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
     return (1.3 * cv2.GaussianBlur(accents, (0, 0), 1.2)).clip(max=1)

@@ -32,10 +32,14 @@ _TOP = 0.25
 _SURE = 2.0  # a logit
 _LIKELY = -1.5
 _POINTS = 5  # that are spread over a mask to prompt it again
+_DECISIONS = 5
+_APART = 6  # cells between the points that are decided
 _SPECK = 0.015  # of the crop's area
 _LEAST_COVER = 0.03  # likewise
 _MOST_SHARED = 0.1  # of the inner part: what a thing that reaches in may share with it
 _LEAST_OUTSIDE = 0.3  # of that thing
+
+_Prompt = tuple[list[np.ndarray], list[np.ndarray]]  # points inside and outside
 
 
 class _View:
@@ -117,28 +121,34 @@ class Segmenter:
 
     @cached_property
     def _whole_far(self) -> np.ndarray:
-        """Grow the subject from its core. A limb that SAM half sees is pointed at, and kept if SAM is then surer."""
+        """Grow the subject from its core. What SAM half sees is tried as inside and as outside, and the surer stays."""
         view = self._far
         points = self._core[:3]
         logits = view.masks(points).whole.logits
         seed = logits >= min(_SURE, logits.max())
         points += view.points_in(connected_to(logits > _LIKELY, seed))
-        best = view.masks(points).whole
-        doubt = connected_to(best.logits > 2 * _LIKELY, seed) & (best.logits < _SURE / 2)
-        for point in view.points_in(doubt):
-            if _sureness(grown := view.masks([*points, point]).whole) > _sureness(best):
-                best = grown
-                points.append(point)
+        prompt: _Prompt = points, []
+        best = view.masks(*prompt).whole
+        is_untried = np.ones_like(seed)
+        for _ in range(_DECISIONS):
+            doubt = connected_to(best.logits > _LIKELY, seed) & (best.logits < _SURE / 2) & is_untried
+            for cell in inmost_cells(doubt, 1):
+                is_untried &= np.linalg.norm(np.indices(seed.shape).T - cell, axis=2).T > _APART
+                inside, outside = prompt
+                for tried in (([*inside, view.points[cell]], outside), (inside, [*outside, view.points[cell]])):
+                    if _sureness(mask := view.masks(*tried).whole) > _sureness(best):
+                        best, prompt = mask, tried
         crop_cells = seed.size * self._crop.frame.extent.prod() / np.ptp(view.points, axis=(0, 1)).prod()
         return _solid(best.logits, _SPECK * min(crop_cells, (best.logits > 0).sum()))
 
     @cached_property
     def _whole_near(self) -> np.ndarray:
         far = self._near_from_far
-        near = self._near.masks(self._core[:3] + self._near.points_in(far > _SURE)).whole.logits
+        inside = self._core[:3] + self._near.points_in(far > _SURE)
+        near = self._near.masks(inside, self._near.points_in(far < -_SURE, 3)).whole.logits
         # Each view keeps what it is sure of, and the near one draws the outline.
         logits = (near.clip(-3 * _SURE, 3 * _SURE) + far / 2) / 1.5
-        return _solid(np.maximum(logits, self._head), _SPECK * self._crop_cells)
+        return _solid(np.where(self._head > 0, np.maximum(logits, self._head), logits), _SPECK * self._crop_cells)
 
     @cached_property
     def _near_from_far(self) -> np.ndarray:
@@ -174,7 +184,7 @@ class Segmenter:
     def _matted(self, logits: np.ndarray, cells: Field) -> Field:
         """Return logits on a field's cells as a mask whose outline follows the photo's colours."""
         pixels = pixels_on_white(self._crop.cut(self._pixels, cells.size, cells.box))
-        rough = (0.5 + logits / _SURE).clip(0, 1).astype(np.float32)
+        rough = (0.5 + logits).clip(0, 1).astype(np.float32)
         weights = 1.6 * (guided_filter(pixels, rough, round(max(cells.size) / 40), 40) - 0.5) + 0.5
         return Field((255 * weights.clip(0, 1)).round().astype(np.uint8), cells.box)
 
