@@ -122,3 +122,13 @@ def serving(*arguments, port=0):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=30)[0] == ""
         assert process.returncode == 0
+
+
+def transformer_answer(model, latent, point, move):
+    """Return the change that a model's transformer alone proposes, for one point and its move in pixels."""
+    generator, transformer = model.generator, model.transformer
+    points, moves = (latent.new_tensor([each]) / model.resolution for each in (point, move))
+    with torch.no_grad():
+        features = generator.features(latent, transformer.feature_size)[0]
+        rows = transformer.propose(generator.geometry_rows(latent)[0], features, points, moves, 1.0)
+    return generator.geometry_change(rows[None])

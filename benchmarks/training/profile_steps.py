@@ -69,7 +69,7 @@ def profile_drag(source):
     with cProfile.Profile() as profile:
         total = seconds_each(step, 40) * 40
     functions = pstats.Stats(profile).get_stats_profile().func_profiles
-    for name in ("run_stage", "plan_drag", "_by_latent", "_by_field", "seen_places"):
+    for name in ("run_stage", "_plan", "_by_latent", "_by_field", "seen_places"):
         yield {heading: name, "share": functions[name].cumtime / total}
 
 

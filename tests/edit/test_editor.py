@@ -125,7 +125,7 @@ def test_an_interrupted_drag_changes_nothing(cats, monkeypatch):
     drag.step()
     assert editor.image != before
     drag.aim([(76, 86)])
-    monkeypatch.setattr("posable.edit.drag.gesture.solve", interrupt)
+    monkeypatch.setattr("posable.pose.solver.Solver.solve", interrupt)
     with pytest.raises(KeyboardInterrupt):
         editor.commit()
     editor.commit()

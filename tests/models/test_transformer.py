@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from foreign import assert_same, checkpoint, expected, load_quietly
-from support import locate_patch, tiny_model
+from support import locate_patch, tiny_model, transformer_answer
 
 import posable
 from posable.core.model_file import write_model
@@ -109,10 +109,9 @@ def test_the_bundled_transformer_moves_a_point_about_as_far_as_the_pointer(cats)
     for seed, move in enumerate([(6, 0), (-6, 0), (0, 6), (0, -6)] * 2):
         editor = posable.Editor(cats, seed=seed)
         eye = np.array([46, 64])
-        before = editor.image
-        latent = editor.latent
-        editor.drag([(eye, eye + move)], method="transformer")
-        shares.append((locate_patch(before, editor.image, eye) - eye) @ move / 36)
-        assert not (editor.latent != latent)[0, cats.generator.columns_of("appearance")].any()
+        change = transformer_answer(cats, editor.latent, eye.tolist(), move)
+        after = to_images(cats.synthesize(editor.latent + change))[0]
+        shares.append((locate_patch(editor.image, after, eye) - eye) @ move / 36)
+        assert not change[0, cats.generator.columns_of("appearance")].any()
     assert min(shares) > 0.3
     assert np.mean(shares) == pytest.approx(1, abs=0.3)

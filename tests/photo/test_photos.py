@@ -57,11 +57,11 @@ def test_it_finds_the_cat_and_with_no_edit_is_the_photo(editor, photo):
     assert not editor.session.edit.inversion.is_poor
 
 
-@pytest.mark.parametrize(("method", "slack"), [("auto", 4), ("transformer", 9)])
-def test_a_drag_lands_keeps_the_grain_and_leaves_the_far_parts_alone(editor, method, slack):
+@pytest.mark.parametrize("method", ["auto", "transformer"])
+def test_a_drag_lands_keeps_the_grain_and_leaves_the_far_parts_alone(editor, method):
     before, target = editor.image, np.add(EYE, (14, 6))
     result = editor.drag([(EYE, target)], pins=[(20, 400)], method=method)
-    assert np.linalg.norm(locate_patch(before, editor.image, EYE) - target) < slack
+    assert np.linalg.norm(locate_patch(before, editor.image, EYE) - target) < 4
     assert np.linalg.norm(result.points[0] - target) == pytest.approx(result.error, abs=1e-3)
     assert grain(editor.image, target) > 0.75 * grain(before, EYE)
     assert not changed(before, editor.image)[:, :200].any()
@@ -70,12 +70,10 @@ def test_a_drag_lands_keeps_the_grain_and_leaves_the_far_parts_alone(editor, met
 
 
 def test_the_transformer_is_given_the_average_latent(editor, cats):
-    changes = []
-    for _ in range(2):
-        before = editor.latent
+    given = []
+    with cats.transformer.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0])):
         editor.drag([(EYE, np.add(EYE, (3, 0)))], method="transformer")
-        changes.append(editor.latent - before)
-    torch.testing.assert_close(*changes, atol=1e-5, rtol=0)
+    torch.testing.assert_close(given, [cats.generator.geometry_rows(cats.generator.mean_latent())])
 
 
 def test_looks_and_sliders_show_and_leave_no_seam(editor):

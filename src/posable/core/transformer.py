@@ -12,7 +12,7 @@ KEY_ZOOM_RATE = 2.0
 class Transformer(nn.Module, ABC):
     config: BaseModel
     feature_size: int  # of the generator's feature map that it reads
-    is_calibrated: bool  # a drag moves about as far as the pointer, so the editor may bound it like its own
+    is_calibrated: bool  # a drag moves about as far as the pointer, so it can make the first step of the solver
 
     @property
     @abstractmethod

@@ -255,7 +255,8 @@ class GestureController:
         scope = Scope(session.history.committed, session.mask, _ROTATING)
         if not session.history.has_draft and is_large(session.model.generator):
             self.sketch_latent = scope.latent
-        pose = rotated(session.model.generator, scope.pose, scope.edit.seeded, by) if any(by) else None
+        allows = self._display.renderer.limit_for(scope.edit)
+        pose = rotated(session.model.generator, scope.pose, scope.edit.seeded, by, allows) if any(by) else None
         self._show(scope.posed(pose) if pose else scope.unchanged())
         self._carry_marks()
 

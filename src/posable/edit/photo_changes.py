@@ -13,9 +13,8 @@ from posable.edit.state import Edit
 from posable.photo.change import Change
 from posable.photo.inversion import Inversion
 from posable.photo.paste_back import PasteBack
-from posable.pose.drawing import PictureCache
+from posable.pose.drawing import Drawing, PictureCache
 from posable.pose.field import Pose
-from posable.pose.solver import Drawing
 from posable.subject.fields import Field
 
 _Posed = tuple[np.ndarray, np.ndarray | None]  # a flow and its paint

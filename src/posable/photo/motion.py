@@ -17,6 +17,7 @@ from posable.perception.flow import warped
 from posable.photo.layers import DENSITY, Layers
 from posable.photo.maps import distances_from, nearest, ramp, smoothed, smoothstep
 from posable.pose.cost import fine_size
+from posable.pose.drawing import Drawing
 from posable.pose.feature_flow import chained_flow
 from posable.pose.field import NO_FIELD, Pose
 from posable.pose.flows import (
@@ -30,7 +31,6 @@ from posable.pose.flows import (
     relief_of,
     similarity_flow,
 )
-from posable.pose.solver import Drawing
 from posable.pose.space import PoseSpace
 from posable.subject.fields import Field
 

@@ -16,8 +16,8 @@ from posable.photo.layers import DENSITY, grid_around, layers_of
 from posable.photo.maps import grown, smoothed, smoothstep
 from posable.photo.motion import Motion, composed, core_of
 from posable.photo.painting import Painter
+from posable.pose.drawing import Drawing
 from posable.pose.field import NO_FIELD, Pose
-from posable.pose.solver import Drawing
 from posable.pose.space import pose_space
 from posable.subject.fields import Field
 

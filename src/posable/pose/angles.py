@@ -18,6 +18,8 @@ from posable.pose.flows import GRID, as_points, places_of, relief_of
 from posable.pose.motions import PICTURES, Motions, followed_flows
 from posable.pose.statistics import typical_latents
 
+MOST_GAIN = 2.0  # one subject may move this many times as far as the usual one, or as little
+
 _SWEEP = 2.0  # standard deviations to each side: a smaller turn narrows the subject too little to measure
 _MOST_STEPS = 8
 _LEAST_DEGREES = 6.0  # of that sweep; below it the narrowing is under 1%, and as likely to be noise
@@ -92,9 +94,12 @@ def measure_rotation(
     if likeness > _LEAST_LIKENESS:
         nod *= _SWEEP / 2 / nod.norm()
         _, odd = yield from _sweep(generator, latents, motions, flows, nod, progress)
-        rise, per_x, per_y, sine = _robust_fit([x, y, depth], odd.mean(0)[:, 1], weights)
-        if sine < 0:
-            degrees = math.degrees(math.asin(min(-sine, 1)))
+        rises = odd.mean(0)[:, 1]
+        rise, per_x, per_y, sine = _robust_fit([x, y, depth], rises, weights)
+        cosecant = _robust_fit([x, y, rises], depth, weights)[-1]
+        if max(sine, cosecant) < 0:
+            # The depth is as noisy as the rises, which flattens either regression. Their geometric mean is fair.
+            degrees = math.degrees(math.asin(min(math.sqrt(sine / cosecant), 1)))
             middle = weights @ (per_x * x + per_y * y) / weights.sum()
             rotation.amounts[1] = nod / degrees
             rotation.shifts[1, 1] = -(rise + middle + sine * pivot) / degrees

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -15,6 +16,17 @@ _MAX_KEPT_VALUES = 1 << 22  # of one feature map
 _SPARE_PICTURES = 3
 
 Draw = Callable[[Tensor, Tensor], Tensor]  # from a latent and a pose field to maps [..., h, w]
+
+
+class Drawing(Protocol):
+    """Draws with a generator, from caches."""
+
+    @property
+    def generator(self) -> Generator: ...
+
+    def picture(self, latent: Tensor, field: Tensor) -> Tensor: ...
+
+    def features(self, latent: Tensor, size: int) -> Tensor: ...
 
 
 class StageRunner:

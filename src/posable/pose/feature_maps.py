@@ -42,7 +42,8 @@ def blurred(features: Tensor, sigma: float) -> Tensor:
 
 def channel_scale(features: Tensor) -> Tensor:
     """Return the factors [C, 1, 1] that give each channel about unit variance, and leave dead channels small."""
-    deviations = features.std((0, 2, 3))
+    # Two means take a fraction of the time of `std`.
+    deviations = (features - features.mean((0, 2, 3), keepdim=True)).square_().mean((0, 2, 3)).sqrt()
     return 1 / (deviations + 0.1 * deviations.mean() + 1e-12)[:, None, None]
 
 

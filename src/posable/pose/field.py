@@ -35,7 +35,7 @@ NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and int
 _NO_POINTS = torch.zeros(0, 2)
 _EDGE = 0.15  # of the picture: the band that stretches, so that little is pulled in from beyond the edge
 _MIRRORED = 0.012  # how much may be, as a mirror image; more would show a second ear
-_POINT_WEIGHT = 30.0  # of a drag's points together, against the whole picture
+_POINT_WEIGHT = 30.0  # of one dragged point against the whole picture; N points weigh the root of N times as much
 _LEAST_WEIGHT = 0.1  # of a place far from the subject, where that of the subject is 1
 _STIFFNESS = 0.25  # of the picture: the length over which a wrong slope is as bad as a wrong move
 _RIDGE = 1e-4  # as a fraction of the mean squared flow of a column
@@ -145,7 +145,7 @@ class _LatentField(PoseField):
     def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         change = field - self.of(pose)
         rows = read(self._flows, points).flatten(1).double()
-        weight = _POINT_WEIGHT / max(len(points), 1)
+        weight = _POINT_WEIGHT / math.sqrt(max(len(points), 1))
         wanted = self._weighted @ change.flatten().double() + weight * rows @ read(change, points).flatten().double()
         amounts = torch.linalg.solve(self._normal + weight * rows @ rows.T, wanted)
         return pose.plus(amounts.float().to(self._units)[None] @ self._units)

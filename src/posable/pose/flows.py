@@ -110,11 +110,16 @@ def about(centre: Tensor, similarity: Tensor) -> Tensor:
     return similarity - F.pad(similarity[2:] @ similarities(centre[None])[2:, 0], (0, 2))
 
 
+def fit_similarity(points: Tensor, moves: Tensor, weights: Tensor) -> Tensor:
+    """Return the amounts [..., 4] of `similarities` that come nearest to moves [..., K, 2], under weights [K]."""
+    basis = similarities(points)
+    weighted = (basis * weights[:, None]).flatten(1)
+    return moves.flatten(-2) @ weighted.T @ torch.linalg.pinv(weighted @ basis.flatten(1).T)
+
+
 def fit_similarities(flows: Tensor, weights: Tensor) -> Tensor:
-    """Return the amounts [..., 4] of `similarities` that come nearest to flows, under weights [h, w]."""
-    basis = similarities(places_of(flows))
-    weighted = (basis * weights.flatten()[:, None]).flatten(1)
-    return as_points(flows).flatten(-2) @ weighted.T @ torch.linalg.inv(weighted @ basis.flatten(1).T)
+    """Fit a similarity to each flow, under weights [h, w]."""
+    return fit_similarity(places_of(flows), as_points(flows), weights.flatten())
 
 
 def relief_of(flows: Tensor, weights: Tensor) -> Tensor:

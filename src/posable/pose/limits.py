@@ -13,6 +13,8 @@ _MOST_LENGTH = 9.0  # of all drags on one pose together, in `PoseSpace.length`
 _MOST_STRETCH = 0.9  # of their pose field, as a logarithm
 _HALVINGS = 7
 
+Allows = Callable[[Pose], bool]  # a further limit on turns, such as the pixels that a photo has
+
 
 class Limits:
     """Tells how much of a change is within the limits. A pose that began beyond one may only stay or come back."""
@@ -21,16 +23,16 @@ class Limits:
         self._space = space
         self._most = torch.tensor([1, _MOST_LENGTH, _MOST_STRETCH]).maximum(self._measures(start)) + 1e-3
 
-    def fraction_of(self, pose: Pose, change: Tensor) -> float:
+    def fraction_of(self, pose: Pose, change: Tensor, allows: Allows | None = None) -> float:
         """Return how much of a change of the latent may be added to a pose."""
-        return self.furthest(lambda fraction: pose.plus(fraction * change))[0]
+        return self.furthest(lambda fraction: pose.plus(fraction * change), allows)[0]
 
-    def furthest(self, pose_at: Callable[[float], Pose]) -> tuple[float, Pose | None]:
+    def furthest(self, pose_at: Callable[[float], Pose], allows: Allows | None = None) -> tuple[float, Pose | None]:
         """Return the greatest fraction, from 0 to 1, whose pose is within the limits, and that pose if there is one."""
         low, high, fraction = 0.0, 1.0, 1.0
         best = None
         for _ in range(_HALVINGS + 1):
-            if (self._measures(pose := pose_at(fraction)) <= self._most).all():
+            if (self._measures(pose := pose_at(fraction)) <= self._most).all() and (allows is None or allows(pose)):
                 low, best = fraction, pose
             else:
                 high = fraction
@@ -41,7 +43,7 @@ class Limits:
 
     def _measures(self, pose: Pose) -> Tensor:
         space = self._space
-        degrees = space.amounts_of(pose.latent - space.mean) @ space.rotation.readout
+        degrees = space.degrees_of(pose.latent)
         least, greatest = space.angle_ranges.T
         # A head cannot turn and nod to both ends at once.
         turned = float((degrees / greatest.where(degrees > 0, least)).nan_to_num(0, 0, 0).norm())

@@ -13,13 +13,12 @@ from torch import Tensor
 
 from posable.core.generator import Generator
 from posable.pose.cost import coarse_size, fine_size
+from posable.pose.drawing import Drawing
 from posable.pose.feature_maps import cell_centres, patches_at
 from posable.pose.flows import kernel
 from posable.pose.plan import PART_SIZE, Constraints
 from posable.pose.space import PoseSpace
 from posable.pose.tracker import FeatureTracker
-
-CLOSE_ENOUGH = 0.003  # of the picture: a fifth of a cell of the fine features, which is as well as they can tell
 
 _MOVING_STEPS = 3
 _RESTORING_STEPS = 4
@@ -52,7 +51,7 @@ def moved_parts(
             else:  # a part that covers or uncovers another is matched less far on than it is
                 points = points.lerp(found, 0.5)
             errors = targets - points
-            if (errors * weights[:, None]).norm(dim=1).max() < CLOSE_ENOUGH:
+            if Constraints(points, errors, weights).is_met:
                 break
             moving = _moving(features, tracker.scale, points, errors, weights)
             change, fraction = _shortest_step(space, leaf, [moving], _LONGEST_MOVE)
@@ -61,28 +60,27 @@ def moved_parts(
     return latent, points
 
 
-def restored(generator: Generator, space: PoseSpace, before: Tensor, after: Tensor, parts: Constraints) -> Tensor:
+def restored(drawing: Drawing, space: PoseSpace, before: Tensor, after: Tensor, parts: Constraints) -> Tensor:
     """Return the latent `after` without what it has changed far from the parts that moved, such as the other eye."""
-
-    def features(latent: Tensor) -> Tensor:
-        return generator.features(latent, coarse_size(generator)) * space.statistics.scale
-
-    first = features(before)
+    size = coarse_size(drawing.generator)
+    scale = space.statistics.scale
+    first = drawing.features(before, size) * scale
     height, width = first.shape[2:]
     places = torch.cat([parts.points, parts.targets])[parts.weights.repeat(2) > 0.5]
     distances = torch.cdist(cell_centres((height, width), places.device), places).amin(1).view(height, width)
     near = torch.exp(-((distances / (_REACH + parts.longest)) ** 4)).to(first)
     for step in range(_RESTORING_STEPS):
+        # Most drags need no step, and the drawing keeps these features for their picture.
+        change = drawing.features(after, size) * scale - first
+        energy = change.square().mean(1, keepdim=True)
+        if (energy * (1 - near)).max() < _VISIBLE:
+            break
+        # Weighing by the change itself singles out the worst of it.
+        if step == 0:
+            made, kept = change, change * energy * near
+        unwanted = change * energy * (1 - near).square()
         with torch.enable_grad():
-            now = features(leaf := after.clone().requires_grad_())
-            change = now.detach() - first
-            energy = change.square().mean(1, keepdim=True)
-            if (energy * (1 - near)).max() < _VISIBLE:
-                break
-            # Weighing by the change itself singles out the worst of it.
-            if step == 0:
-                made, kept = change, change * energy * near
-            unwanted = change * energy * (1 - near).square()
+            now = drawing.generator.features(leaf := after.clone().requires_grad_(), size) * scale
             conditions = [
                 _Condition((unwanted * now).sum(), -float((unwanted * change).sum())),
                 _Condition((kept * now).sum(), float((kept * (made - change)).sum())),

@@ -14,6 +14,7 @@ from posable.pose.flows import about, kernel, origins, read, similarities
 from posable.pose.space import PoseSpace
 
 PART_SIZE = 0.04  # of the picture: about the smallest part that the fine features show, such as an eye
+CLOSE_ENOUGH = 0.003  # of the picture: a fifth of a cell of the fine features, which is as well as they can tell
 
 _SPREAD = 3.0  # lengths of the longest move
 _PART_MOVE = 0.0115  # of the picture: the move of a small part that costs as much as a standard deviation of a pose
@@ -45,6 +46,11 @@ class Constraints(NamedTuple):
         return float(self.moves.norm(dim=1).max())
 
     @property
+    def is_met(self) -> bool:
+        """Whether the moves are too short for the features to tell."""
+        return bool((self.moves * self.weights[:, None]).norm(dim=1).max() < CLOSE_ENOUGH)
+
+    @property
     def width(self) -> float:
         """The width of a warp that makes the moves with little stretch."""
         return max(_SPREAD * self.longest, PART_SIZE)
@@ -61,48 +67,58 @@ class Plan(NamedTuple):
     amounts: Tensor  # [motions]: of the natural motions
     recentring: Tensor  # [4]: the amounts of `flows.similarities` that go with them,
     similarity: Tensor  # and those that move the whole besides
-    local: Tensor  # [K, 2]: the moves of small parts that the latent should make
+    local: Tensor  # [K, 2]: the moves of small parts that the latent should make, in its own picture
     motion: Tensor  # [motions, K, 2]: how each natural motion moves the points, where the latent draws them
 
 
-def plan_drag(space: PoseSpace, pose: Pose, constraints: Constraints, *, field: bool = True) -> Plan:
-    """Share a drag out among the ways of moving. Without `field`, none goes to the ways that need the pose field."""
-    points, moves, weights = constraints
-    wanted = moves.flatten().double()
-    usual = _usual_places(space, pose, points)
-    motion = read(space.flows, usual)
-    to_shown = space.linear_part(pose)
-    natural, aligned, relief = (
-        (space.ease @ (each @ to_shown).flatten(1)).double()
-        for each in (motion + field * space.shifts[:, None], motion, read(space.reliefs, usual))
-    )
-    # The outline and what is behind it differ from picture to picture, so the latent would only repaint them.
-    is_part = (read(space.subject[None], usual) / _LEAST_SUBJECT).clamp(max=1) if field else torch.ones(len(points), 1)
-    spread = weights.square() / weights.square().sum()
-    centre = spread @ points
-    lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
-    units = field * _PART_MOVE / _WHOLE_COSTS * torch.tensor([1, 1, 1 / lever, 1 / lever])
-    rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
-    parts = _parts_covariance(constraints, common_move=float((spread @ (is_part * moves)).norm()))
+class Planner:
+    """Plans the drags that begin on one pose. Without `field`, nothing goes to the ways that need the pose field."""
 
-    # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose does, speaks for it.
-    telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0)) * is_part.repeat_interleave(2)
-    covariances = torch.stack([telling.T @ telling, rigid.T @ rigid, parts])
-    shares = _shares(covariances, wanted)
-    # A motion is about the subject's own axis, unless several points ask for it as the model makes it.
-    aligned *= (1 - spread.square().sum()).clamp(min=0).sqrt()
-    covariances[0] = natural.T @ natural + aligned.T @ aligned
-    forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
-    recentred, similarity, local = (
-        (share * rows @ forces).float() for share, rows in zip(shares, (natural, rigid, parts), strict=True)
-    )
-    amounts = (recentred + (shares[0] * aligned @ forces).float()) @ space.ease
-    worth = min(1, constraints.longest / _LEAST_YIELD / max(float(amounts.norm()), 1e-9))
-    shift = field * space.recentring(pose, worth * recentred @ space.ease)
-    is_short = min(max(3 - 3 * constraints.longest / space.field.learned_move, 0), 1) if field else 1
-    return Plan(
-        worth * amounts, shift, about(centre, units * similarity), is_short * is_part * local.view(-1, 2), motion
-    )
+    def __init__(self, space: PoseSpace, pose: Pose, *, field: bool = True) -> None:
+        self._space = space
+        self._pose = pose
+        self._has_field = field
+        self.to_shown = space.linear_part(pose)  # multiplies a move in the latent's own picture
+        # Flows were measured on subjects that face the front.
+        self._from_front = torch.tensordot(space.degrees_of(pose.latent) @ space.rotation.amounts, space.flows, 1)
+
+    def plan(self, constraints: Constraints) -> Plan:
+        """Share a drag out among the ways of moving."""
+        space, field = self._space, self._has_field
+        points, moves, weights = constraints
+        wanted = moves.flatten().double()
+        usual = origins(self._from_front, self._pose.sources(points))
+        motion = read(space.flows, usual)
+        natural, aligned, relief = (
+            (space.ease @ (each @ self.to_shown).flatten(1)).double()
+            for each in (motion + field * space.shifts[:, None], motion, read(space.reliefs, usual))
+        )
+        # The outline and what is behind it differ from picture to picture, so the latent would only repaint them.
+        is_part = (read(space.subject[None], usual) / _LEAST_SUBJECT).clamp(min=not field, max=1)
+        spread = weights.square() / weights.square().sum()
+        centre = spread @ points
+        lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
+        units = field * _PART_MOVE / _WHOLE_COSTS * torch.tensor([1, 1, 1 / lever, 1 / lever])
+        rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
+        parts = _parts_covariance(constraints, common_move=float((spread @ (is_part * moves)).norm()))
+
+        # A turn also moves the eyes much as a shift does. Only what stands out from that, as a nose, speaks for it.
+        telling = relief.clamp(natural.clamp(max=0), natural.clamp(min=0)) * is_part.repeat_interleave(2)
+        covariances = torch.stack([telling.T @ telling, rigid.T @ rigid, parts])
+        shares = _shares(covariances, wanted)
+        # A motion is about the subject's own axis, unless several points ask for it as the model makes it.
+        aligned *= (1 - spread.square().sum()).clamp(min=0).sqrt()
+        covariances[0] = natural.T @ natural + aligned.T @ aligned
+        forces = torch.linalg.solve(torch.tensordot(shares, covariances, 1), wanted)
+        recentred, similarity, local = (
+            (share * rows @ forces).float() for share, rows in zip(shares, (natural, rigid, parts), strict=True)
+        )
+        amounts = (recentred + (shares[0] * aligned @ forces).float()) @ space.ease
+        worth = min(1, constraints.longest / _LEAST_YIELD / max(float(amounts.norm()), 1e-9))
+        shift = field * space.recentring(self._pose, worth * recentred @ space.ease)
+        is_short = min(max(3 - 3 * constraints.longest / space.field.learned_move, 0), 1) if field else 1
+        local = is_short * is_part * local.view(-1, 2) @ torch.linalg.inv(self.to_shown)
+        return Plan(worth * amounts, shift, about(centre, units * similarity), local, motion)
 
 
 def _parts_covariance(constraints: Constraints, common_move: float) -> Tensor:
@@ -121,10 +137,3 @@ def _shares(covariances: Tensor, wanted: Tensor) -> Tensor:
         lengths = shares * (covariances @ forces @ forces).clamp(min=0).sqrt()
         shares = (lengths / lengths.max().clamp(min=1e-30)) ** (2 - _POWER) + 1e-6
     return shares
-
-
-def _usual_places(space: PoseSpace, pose: Pose, points: Tensor) -> Tensor:
-    """Return where points of a pose's picture lie when its subject faces the front, as flows were measured there."""
-    rotation = space.rotation
-    facing = space.amounts_of(pose.latent - space.mean) @ rotation.readout @ rotation.amounts
-    return origins(torch.tensordot(facing, space.flows, 1), pose.sources(points))

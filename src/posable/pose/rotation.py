@@ -9,15 +9,14 @@ import torch
 from torch import Tensor
 
 from posable.core.generator import Generator
-from posable.pose.angles import Angles, turned_by_unit
+from posable.pose.angles import MOST_GAIN, Angles, turned_by_unit
 from posable.pose.cache import once_per_generator
 from posable.pose.field import Pose
 from posable.pose.flows import about, undoing
-from posable.pose.limits import Limits
+from posable.pose.limits import Allows, Limits
 from posable.pose.space import pose_space
 
 _TILT_ROUNDS = 2  # as fitting a tilt into a latent changes it a little
-_MOST_GAIN = 2.0
 _LEAST_TURN = 0.5  # degrees; for less, it is not worth measuring how this subject turns
 
 
@@ -25,14 +24,14 @@ def angles_of(generator: Generator, pose: Pose, first: Tensor) -> Angles:
     """Return how a pose's subject is turned. `first` is that subject's latent before it was posed."""
     space = pose_space(generator)
     usual = space.angles_of(pose)
-    turn = float((space.amounts_of(pose.latent - first) @ space.rotation.readout)[0])
+    turn = usual.yaw - float(space.degrees_of(first)[0])
     if abs(turn) < _LEAST_TURN:
         return usual
     return usual._replace(yaw=usual.yaw + (_gain(generator, first) - 1) * turn)
 
 
 @torch.no_grad()
-def rotated(generator: Generator, start: Pose, first: Tensor, by: Angles) -> Pose:
+def rotated(generator: Generator, start: Pose, first: Tensor, by: Angles, allows: Allows | None = None) -> Pose:
     """Return the pose whose subject has turned about its own middle by these angles, or as far as the limits allow."""
     space = pose_space(generator)
     limits = Limits(space, start)
@@ -41,7 +40,7 @@ def rotated(generator: Generator, start: Pose, first: Tensor, by: Angles) -> Pos
     gains = _gain(generator, first) if by.yaw else 1, 1
     for degrees, gain, per_degree in zip(by[:2], gains, space.rotation.amounts, strict=True):
         amounts = degrees / gain * per_degree
-        amounts *= limits.fraction_of(pose, space.change_of(amounts))
+        amounts *= limits.fraction_of(pose, space.change_of(amounts), allows)
         before, pose = pose, pose.plus(space.change_of(amounts))
         shift += gain * space.recentring(before, amounts)
     centre = start.shown(space.centre[None])[0] + shift[:2]
@@ -73,9 +72,8 @@ def _gains(generator: Generator) -> Callable[[tuple[float, ...]], float]:
     @torch.no_grad()
     def gain(geometry: tuple[float, ...]) -> float:
         latent = space.mean.masked_scatter(columns, space.mean.new_tensor(geometry))
-        turned = space.amounts_of(latent - space.mean) @ space.rotation.readout @ space.rotation.amounts
-        facing = latent - space.change_of(turned)
+        facing = latent - space.change_of(space.degrees_of(latent) @ space.rotation.amounts)
         sweep = turned_by_unit(generator, facing, space.motions, space.flows, space.subject, space.rotation)
-        return float((sweep / space.rotation.usual_sweep).nan_to_num(1).clamp(1 / _MOST_GAIN, _MOST_GAIN))
+        return float((sweep / space.rotation.usual_sweep).nan_to_num(1).clamp(1 / MOST_GAIN, MOST_GAIN))
 
     return gain

@@ -20,7 +20,7 @@ from posable.pose.motions import agreement_of, natural_motions, usual_flows
 from posable.pose.offsets import Offsets
 from posable.pose.statistics import Statistics, StatisticsMeter
 
-_VERSION = 3  # of the cached file: raise it whenever the measurement changes
+_VERSION = 4  # of the cached file: raise it whenever the measurement changes
 _STATISTICS_PART = 0.75  # of the time that measuring takes
 _FLOWS_PART = 0.17
 
@@ -53,7 +53,7 @@ class PoseSpace:
         self.shifts = rotation.readout @ rotation.shifts  # [motions, 2]: what keeps each about the subject's own axis
         self.ease = self._ease(agreement)
         self._usual_field = self.field.of(Pose(self.mean, torch.zeros_like(self.mean)))
-        self.angle_ranges = torch.stack([*map(self._degrees_of, rotation.amounts)])  # [yaw or pitch, least or greatest]
+        self.angle_ranges = torch.stack([*map(self._angle_range, rotation.amounts)])  # [yaw or pitch, least or most]
 
         # Local changes lie mostly along the minor axes, so their prior gives every direction of a row the same room.
         deviations = self.offsets.axes.norm(dim=1)
@@ -76,7 +76,7 @@ class PoseSpace:
         others = _OTHER_EASE * agreement.square() * self.motions.strengths.cpu() ** _DOMINANCE
         return torch.cat([_PEAK_RELIEF / peaks * self.rotation.amounts, others.diag()])
 
-    def _degrees_of(self, per_degree: Tensor) -> Tensor:
+    def _angle_range(self, per_degree: Tensor) -> Tensor:
         """Return the range of a turn or a nod. It is empty if the generator has no such motion."""
         if not per_degree.any():
             return torch.zeros(2)
@@ -100,9 +100,13 @@ class PoseSpace:
         """Return how much of each natural motion a change [1, latent_dim] of the latent makes."""
         return (change @ self.motions.readout)[0].cpu()
 
+    def degrees_of(self, latent: Tensor) -> Tensor:
+        """Return the yaw and pitch [2] of a latent's subject, from the way that the generator's average one faces."""
+        return self.amounts_of(latent - self.mean) @ self.rotation.readout
+
     def angles_of(self, pose: Pose) -> Angles:
-        """Return how a pose's subject is turned, from the way that the generator's average one faces."""
-        yaw, pitch = (self.amounts_of(pose.latent - self.mean) @ self.rotation.readout).tolist()
+        """Return how a pose's subject is turned, by the latent and by the field."""
+        yaw, pitch = self.degrees_of(pose.latent).tolist()
         cosine, sine = self.linear_part(pose)[0].tolist()
         return Angles(yaw, pitch, math.degrees(math.atan2(-sine, cosine)))
 

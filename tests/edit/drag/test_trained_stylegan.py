@@ -85,6 +85,7 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     old, new, _ = perform(judge, editor, "blink")
     assert new.eyes_open < 0.8 * old.eyes_open and abs(new.pitch - old.pitch) < 5
     assert face_of_latent(judge, editor).eyes_open < 0.8 * old.eyes_open
+    blinking = editor.image
     editor.undo()
 
     old, new, _ = perform(judge, editor, "lid")
@@ -128,7 +129,11 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     monkeypatch.setenv("POSABLE_CACHE", cache)
     trained = posable.train_transformer(mobilestylegan_wheel(), tmp_path / "run", steps=20)
     old, new, removed = perform(judge, posable.Editor(trained, SEED), "turn", method="transformer")
-    assert removed > 0.3 and abs(new.yaw - old.yaw) > 8
+    assert removed > 0.5 and abs(new.yaw - old.yaw) > 8
+    # Its pairs hold no blink, so left to itself it would draw another person.
+    editor = posable.Editor(trained, SEED)
+    old, new, _ = perform(judge, editor, "blink", method="transformer")
+    assert new.eyes_open < 0.8 * old.eyes_open and difference(editor.image, blinking) < 1
 
     # The photo is a face that the model has drawn, with a red mark on its cheek that the model cannot draw.
     monkeypatch.setattr(inversion, "_SKETCHED_STEPS", 12)

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import torch
 from foreign import checkpoint, load_quietly, reshaped
-from support import REPOSITORY, run_cli
+from support import REPOSITORY, locate_patch, run_cli, transformer_answer
 from torchvision.models.optical_flow import Raft_Large_Weights, raft_large
 
 import posable
 from posable.core.model_file import read_aux_networks
+from posable.core.pictures import to_images
 from posable.perception.flow import dis_flow
 from posable.pose.quick_pictures import quick_pictures
 from posable.training.recipes.transformer.examples import Examples, as_drags
@@ -36,9 +37,8 @@ def test_every_family_gets_a_transformer_and_keeps_its_generator(case, tmp_path)
     assert 0 < model.transformer.scales.sigma_f != 1
     editor = posable.Editor(model)
     middle = np.divide(model.size, 2)
-    before = editor.latent
-    editor.drag([(middle, middle + 1)], method="transformer")
-    assert torch.equal((editor.latent != before)[0], model.generator.columns_of("geometry"))
+    change = transformer_answer(model, editor.latent, middle.tolist(), (1, 1))
+    assert torch.equal(change[0] != 0, model.generator.columns_of("geometry"))
 
 
 def test_pairs_follow_equations_2_and_3(cats):
@@ -68,10 +68,11 @@ def test_examples_are_scaled_as_the_network_scales_a_drag(cats):
 
 def test_it_learns_to_follow_a_drag_and_loses_nothing_of_its_source(tmp_path):
     model = posable.train_transformer(DEFAULT_MODEL, tmp_path, steps=40, seed=1)
-    errors = [
-        posable.Editor(model, seed).drag([((64, 70), np.add((64, 70), move))], method="transformer").error
-        for seed, move in enumerate([(6, 0), (-6, 0), (0, 6), (0, -6)])
-    ]
+    errors = []
+    for seed, move in enumerate([(6, 0), (-6, 0), (0, 6), (0, -6)]):
+        editor = posable.Editor(model, seed)
+        after = to_images(model.synthesize(editor.latent + transformer_answer(model, editor.latent, (64, 70), move)))[0]
+        errors.append(np.linalg.norm(locate_patch(editor.image, after, (64, 70)) - np.add((64, 70), move)))
     assert np.mean(errors) < 2.5
     assert (model.card.license, model.card.transformer.steps) == (posable.load().card.license, 40)
     assert read_aux_networks(tmp_path / "model.safetensors").keys() == read_aux_networks(DEFAULT_MODEL).keys()
@@ -157,8 +158,5 @@ def test_raft_runs_on_the_weights_in_torchs_cache(tmp_path, monkeypatch):
 def test_a_stored_transformer_predicts_as_it_did():
     run = REPOSITORY / "tests/stored/transformer-run-v1"
     model = posable.load(run, device="cpu")
-    editor = posable.Editor(model)
-    before = editor.latent
-    editor.drag([((8, 8), (9, 8))], method="transformer")
-    change = model.generator.geometry_rows(editor.latent - before)[0]
+    change = model.generator.geometry_rows(transformer_answer(model, posable.Editor(model).latent, (8, 8), (1, 0)))[0]
     torch.testing.assert_close(change, torch.load(run / "proposed.pt"), atol=1e-4, rtol=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -11,14 +12,14 @@ from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.sizes import Point
 from posable.edit.drag.goal import Goal
-from posable.edit.drag.regions import fit_similarity
-from posable.edit.drag.transformer_drag import transformer_solution
+from posable.edit.drag.regions import similarity_between
+from posable.edit.drag.transformer_drag import demo_solution, transformer_step
 from posable.edit.points import checked_zoom
 from posable.edit.renderer import Renderer
 from posable.edit.state import Edit, Scope
 from posable.edit.viewport import Viewport
 from posable.perception.flow import sample
-from posable.pose.solver import Solution, predicted_flow, solve
+from posable.pose.solver import Solution, Solver
 from posable.pose.space import pose_space
 
 Method = Literal["auto", "solver", "transformer"]
@@ -119,12 +120,10 @@ class Drag:
         It is [2, h, w, 2]: for a move along x and along y, the move (x, y) of each cell of a grid over the model's
         picture, as a multiple of it. The cells are those of the picture that the drag began on.
         """
-        space = pose_space(self._model.generator)
-        pose = self._scope.pose
         goal = self._goal
-        now = predicted_flow(space, pose, goal.constraints)
+        now = self._solver.predicted_flow(goal.constraints)
         further = (replace(goal, targets=goal.targets + _PROBE * axis).constraints for axis in np.eye(2))
-        flows = torch.stack([predicted_flow(space, pose, constraints) - now for constraints in further]) / _PROBE
+        flows = torch.stack([self._solver.predicted_flow(constraints) - now for constraints in further]) / _PROBE
         return flows.permute(0, 2, 3, 1).numpy()
 
     @property
@@ -138,7 +137,7 @@ class Drag:
         moves, drifts = np.split(self._moves, [len(goal.points)])
         if goal.mask is not None:
             drifts = drifts * sample(goal.mask.weights, goal.pins)[:, None]
-        _, scale, angle = fit_similarity(goal.points, goal.points + moves)
+        _, scale, angle = similarity_between(goal.points, goal.points + moves)
         errors = np.linalg.norm(goal.targets - goal.points - moves, axis=1) * side
         return DragResult(
             error=float(errors.mean()),
@@ -157,10 +156,19 @@ class Drag:
             return goal.is_idle
         return solved.zoom == goal.zoom and np.array_equal(solved.targets, goal.targets)
 
+    @cached_property
+    def _solver(self) -> Solver:
+        allows = self._renderer.limit_for(self._scope.edit)
+        return Solver(pose_space(self._model.generator), self._renderer, self._scope.pose, allows=allows)
+
     def _solution(self) -> Solution:
-        if self._method == "transformer":
-            return transformer_solution(self._model, self._renderer, self._scope, self._goal)
-        return solve(pose_space(self._model.generator), self._renderer, self._scope.pose, self._goal.constraints)
+        transformer = self._model.transformer
+        if transformer is None or self._method != "transformer":
+            return self._solver.solve(self._goal.constraints)
+        given = self._model, self._renderer, self._scope, self._goal
+        if not transformer.is_calibrated:
+            return demo_solution(*given)
+        return self._solver.solve(self._goal.constraints, partial(transformer_step, *given))
 
     def _show(self, solution: Solution | None) -> None:
         """Show a solution of the present goal, or with None the picture that the drag began on."""

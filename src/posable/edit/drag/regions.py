@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from posable.core.errors import PosableError
 from posable.core.sizes import Box, Point
@@ -13,6 +14,7 @@ from posable.edit.drag.goal import Goal
 from posable.edit.masks import FEATHER, Mask, mask_on, painted_area
 from posable.edit.points import MAX_POINTS, checked_number, checked_zoom
 from posable.edit.viewport import Viewport
+from posable.pose.flows import fit_similarity
 
 _GRID = np.array([(x, y) for y in np.linspace(0.1, 0.9, 5) for x in np.linspace(0.1, 0.9, 5)])
 _SPREAD = _GRID[np.linalg.norm(_GRID - 0.5, axis=1) < 0.5]  # a box's corners often hold something else
@@ -29,12 +31,11 @@ class Similarity(NamedTuple):
         return centre + self.move + np.stack([moved.real, moved.imag], axis=1)
 
 
-def fit_similarity(before: np.ndarray, after: np.ndarray) -> Similarity:
-    """Fit the similarity that takes one set of points to another, by least squares."""
-    old, new = (_complex(points - points.mean(0)) for points in (before, after))
-    scale, turn = cmath.polar(np.vdot(old, new) / np.vdot(old, old)) if old.any() else (1.0, 0.0)
-    across, down = (after - before).mean(0).tolist()
-    return Similarity((across, down), scale, -math.degrees(turn))
+def similarity_between(before: np.ndarray, after: np.ndarray) -> Similarity:
+    """Return the similarity that comes nearest to taking one set of points to another."""
+    points, moves = (torch.from_numpy(each).double() for each in (before - before.mean(0), after - before))
+    across, down, growth, turn = fit_similarity(points, moves, points.new_ones(len(points))).tolist()
+    return Similarity((across, down), math.hypot(1 + growth, turn), math.degrees(math.atan2(turn, 1 + growth)))
 
 
 def region_goal(
