@@ -12,7 +12,7 @@ from editor_client import serving_here
 from support import CAT_BOX, difference
 
 import posable
-from posable.edit.drag import gesture
+from posable.pose.solver import Solver
 
 EYE = np.array([0.35, 0.55])
 PATCH, SOUGHT = 40, 180  # half of their sides, in a picture of 1024 px: the patch is as small as an eye
@@ -54,7 +54,8 @@ class Gate:
 
 @pytest.fixture
 def gate(monkeypatch):
-    monkeypatch.setattr(gesture, "solve", gate := Gate(gesture.solve))
+    gate = Gate(Solver.solve)
+    monkeypatch.setattr(Solver, "solve", lambda *arguments: gate(*arguments))
     return gate
 
 
