@@ -17,7 +17,7 @@ SIZE = 2000, 1500
 WITH_SHORTER_FITS = """
 from posable.cli.app import main
 from posable.photo import inversion
-inversion._LATENT_STEPS = {}
+inversion._STEPS = {}
 main()
 """
 

@@ -16,7 +16,7 @@ from posable.core.pictures import encoded
 from posable.edit import examples
 from posable.edit.renderer import Renderer
 from posable.edit.session.kept_sliders import KeptSliders
-from posable.photo import inversion
+from posable.photo import inversion, tuning
 from posable.photo.source import open_photo
 from posable.web.controller import FIT_JOB, EditorController
 from posable.web.exports import MAX_PENDING
@@ -176,7 +176,7 @@ def test_jobs_go_on_where_their_tab_goes(goes_to, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
 def test_a_tuning_goes_on_through_a_pin_and_says_when_an_edit_stops_it(monkeypatch):
     monkeypatch.setattr(inversion, "_STEPS_WITHOUT_ENCODER", 1)
-    monkeypatch.setattr(inversion, "_TUNING", inversion._TUNING._replace(steps=5))
+    monkeypatch.setattr(tuning, "_TUNING", tuning._TUNING._replace(steps=5))
     controller = EditorController(editor := posable.Editor(tiny_model(), photo=draw_picture(0)))
 
     def begin_tuning():

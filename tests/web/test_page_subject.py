@@ -20,7 +20,7 @@ WALL = (0.05, 0.5)
 @pytest.fixture
 def tab(context, cats, photo, tmp_path, monkeypatch):
     """A tab with a photo of a cat that nearly fills it, in the Subject tool."""
-    monkeypatch.setattr(inversion, "_LATENT_STEPS", 2)
+    monkeypatch.setattr(inversion, "_STEPS", 2)
     with serving_here(tmp_path, cats) as address:
         tab = Tab(context, address)
         expect(tab.button("Subject")).to_be_hidden()

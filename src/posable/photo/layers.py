@@ -52,7 +52,7 @@ class Layers:
 
     @cached_property
     def plain(self) -> np.ndarray:
-        """Weights for where the head may slide: over what bends along with it, or is so plain that a fill cannot show."""
+        """Weights for where the head may slide: over what bends with it, or is so plain that a fill cannot show."""
         around = (self.halo.values == 0).astype(np.float32)
         lab = smoothed(lab_of(self.pixels), 1)
         mean = spread(lab, around, _WINDOW)

@@ -54,9 +54,8 @@ class Painter:
         self._fitted = self._reduced(self._blurred(fitted))
         self._contrast = deviation(self._fitted @ LUMA, self._trust)
         lumas = [np.ascontiguousarray(opponents(each)[..., 0]) for each in (self._seen, self._fitted)]
-        self.worn = Field(
-            _worn(lumas[0], lumas[1], opponents(self._reduced(usual))[..., 0].copy(), self._trust), self._box
-        )  # it takes no part in an expression
+        spots = np.ascontiguousarray(opponents(self._reduced(usual))[..., 0])
+        self.worn = Field(_worn(lumas[0], lumas[1], spots, self._trust), self._box)  # it takes no part in an expression
         self._gamma = gamma_between(lumas[0], lumas[1], self._trust)
 
     def paint(self, posed: np.ndarray, flow: Field) -> np.ndarray | None:

@@ -136,7 +136,7 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     assert new.eyes_open < 0.8 * old.eyes_open and difference(editor.image, blinking) < 1
 
     # The photo is a face that the model has drawn, with a red mark on its cheek that the model cannot draw.
-    monkeypatch.setattr(inversion, "_SKETCHED_STEPS", 12)
+    monkeypatch.setattr(inversion, "_STEPS_WITHOUT_ENCODER", 30)
     photo = Image.new("RGB", (700, 640), (90, 140, 90))
     photo.paste(before.resize((512, 512)), (90, 70))
     photo.paste((255, 0, 0), (270, 372, 282, 384))
