@@ -29,14 +29,25 @@ def machine():
     return f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
 
 
+def is_one_core():
+    """Tell whether all work is on one thread of the processor, whose time other programs then hardly change."""
+    import torch
+
+    return torch.get_num_threads() == 1 and not torch.cuda.is_initialized()
+
+
+def clock():
+    return time.process_time() if is_one_core() else time.perf_counter()
+
+
 def seconds_in_turns(contestants, rounds):
     """Return each function's median time. They take turns, so that a busy moment slows all alike, after a warm-up."""
     times = {name: [] for name in contestants}
     for _ in range(rounds + 1):
         for name, run in contestants.items():
-            began = time.perf_counter()
+            began = clock()
             run()
-            times[name].append(time.perf_counter() - began)
+            times[name].append(clock() - began)
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 

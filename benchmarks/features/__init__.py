@@ -1,0 +1,1 @@
+"""The time of every feature, through Python, the command line and the page."""
