@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.onednn import suits_onednn
+from posable.models.ops import winograd
 
 
 @dataclass(eq=False)
@@ -26,7 +27,12 @@ class Convolution:
     _packed_kernel: Tensor | None = field(default=None, init=False, repr=False)
 
     def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        if not (suits_onednn(x, self.kernel, bias) and x.numel() < self.kernel.numel()):
+        if not suits_onednn(x, self.kernel, bias):
+            return self.plain(x, bias)
+        is_usual = (*self.kernel.shape[2:], self.padding, self.stride, self.is_transposed) == (3, 3, 1, 1, False)
+        if is_usual and winograd.pays(x, self.kernel):
+            return winograd.convolve(x, self._winograd_kernel, bias)
+        if x.numel() >= self.kernel.numel():
             return self.plain(x, bias)
         return _Packed.apply(x, bias, self) if x.requires_grad else self.packed(x, bias)
 
@@ -51,6 +57,10 @@ class Convolution:
     def adjoint(self) -> "Convolution":
         """The convolution that takes the gradient of this one's result to the gradient of its input."""
         return replace(self, is_transposed=not self.is_transposed)
+
+    @cached_property
+    def _winograd_kernel(self) -> Tensor:
+        return winograd.transform_kernel(self.kernel)
 
     @cached_property
     def _geometry(self) -> tuple[object, ...]:
