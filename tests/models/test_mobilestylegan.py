@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from posable.core.reference import reference_operations
 from posable.models.generators.stylegan import mobile
-from posable.models.ops.haar import inverse_haar
+from posable.models.ops.haar import inverse_haar, scaled_inverse_haar
 
 
 def test_the_inverse_haar_transform_puts_each_band_in_its_place():
@@ -49,3 +49,10 @@ def test_the_trained_model_stays_above_40_decibels_in_bfloat16():
     with mock.patch.object(model.generator, "compute_dtype", torch.bfloat16):
         error = (model.generate(model.z_for([0]), 1) - exact).square().mean()
     assert 40 < 10 * torch.log10(4 / error) < torch.inf
+
+
+def test_the_convolution_that_stands_in_for_the_haar_transform_has_its_response():
+    torch.manual_seed(0)
+    x, scale = torch.randn(1, 8, 3, 5), torch.randn(1, 8)
+    found = scaled_inverse_haar(scale, torch.bfloat16)(x.bfloat16())
+    torch.testing.assert_close(found.float(), inverse_haar(x, scale), atol=0.03, rtol=0)

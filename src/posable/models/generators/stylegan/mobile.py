@@ -19,7 +19,7 @@ from posable.models.generators.stylegan.shrinking import regress_missing_picture
 from posable.models.layers import Dense
 from posable.models.ops.bands import Rows, checkpointed_bands, through
 from posable.models.ops.channels import scale_channels
-from posable.models.ops.haar import inverse_haar
+from posable.models.ops.haar import inverse_haar, scaled_inverse_haar
 
 BAND_ROWS = 32
 # The least values in a block's map for which bands pay. With gradients they cost a second forward pass.
@@ -163,7 +163,7 @@ class Block(nn.Module):
     def rows(self, source: Rows, w: Tensor, dtype: torch.dtype) -> Rows:
         """Compute `plain` for one picture, a band of rows at a time."""
         style = self.upsampling_style(w[:, 0])
-        rows = through(partial(inverse_haar, scale=style), source, self.size // 2, reach=0, scale=2)
+        rows = through(scaled_inverse_haar(style, dtype), source, self.size // 2, reach=0, scale=2)
         rows = self.conv1.rows(self.conv0.rows(rows, w[:, 0]), w[:, 1])
         if self.to_rgb is None:
             return rows
