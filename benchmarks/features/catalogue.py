@@ -160,7 +160,7 @@ FEATURES = {
             np.outer([0.3, 0.7], editor.size).ravel().tolist(), angle=8 * (-1) ** step
         )
     ),
-    "slider": edits(lambda _, editor, step: editor.set_slider(editor.sliders[0].name, step % 2)),
+    "slider": edits(lambda _, editor, step: editor.set_slider(editor.sliders[0].name, (step + 1) / 20)),
     "new-look": edits(lambda _, editor, step: editor.new_look(step), lambda page, _: page.locator("#new_look").click()),
     "session": Feature("steps", 10, lambda _: drawn(1), resuming),
     "photo": Feature(
