@@ -53,15 +53,17 @@ def test_what_the_fit_missed_does_not_become_colour():
 @pytest.mark.parametrize("look", [(230, 190, 140), (170, 90, 30), (90, 90, 90)])
 def test_a_pink_nose_does_not_turn_lilac(coat, look):
     photo = cv2.circle(subject_in(coat), NOSE[::-1], 6, PINK, -1)
-    _, red, yellow = lab_of(recoloured(photo, coat, look))[NOSE]
-    assert red > 3
-    assert yellow > 0
+    before, after = lab_of(photo), lab_of(recoloured(photo, coat, look))
+    assert after[NOSE][1] > 3
+    # It would also look lilac if only the coat around it became yellower.
+    assert after[NOSE][2] > max(0, (after - before)[CHEEK][2] / 2)
 
 
 @pytest.mark.parametrize(("skin", "look"), [((235, 190, 165), (150, 100, 70)), ((95, 60, 45), (200, 150, 120))])
 def test_clothes_keep_their_colour_while_bare_skin_follows_the_face(skin, look):
     photo = subject_in(skin)
     photo[110:350, 15:86] = (60, 80, 150)
+    photo[42:48, 30:36] = photo[42:48, 64:70] = 0  # pupils
     result = recoloured(photo, skin, look, has_one_coat=False)
     assert result[BELLY] == pytest.approx(photo[BELLY], abs=0.5)
     assert result[FOOT] == pytest.approx(result[CHEEK], abs=3)

@@ -11,7 +11,7 @@ import numpy as np
 from posable.core.pictures import pixels_on_white
 from posable.perception.colours import LAB_WEIGHTS, LUMA, hue_bins, lab_of
 from posable.photo.colouring import Colouring
-from posable.photo.maps import distances_from, smoothed, smoothstep
+from posable.photo.maps import distances_from, grown, smoothed, smoothstep
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -27,15 +27,17 @@ _OUTLINE = 0.04  # of the crop: so far inside its outline, a drawn subject may s
 _CLUSTERS = 12
 _CLUSTER_WIDTH = 16.0  # in Lab units
 _SAME_COLOUR = 9.0  # likewise
+_HIGHLIGHT = 0.05  # of the crop: the radius of a gap in those colours that is taken for one
 _STRAY = 0.3  # of the crop: how far the colours of a head's rim go on, as hair does
-_PALE = 3.0  # in Lab units: what a grey counts in a mean, in which a colour counts by its chroma
+_VIVIDNESS = (3.0, 20.0)  # the least and the most chroma, in Lab units, by which a colour counts in a mean
 _WHOLLY_NEW = 18.0  # of 255: a look that is this far from the photo's own keeps little of the photo's colours
 _NEW_TONES = 0.8  # how much of the look's brightness is taken
 _OLD_SHADING = 0.7  # how much of the photo's pattern of light and dark stays
 _MOST_LIGHTER = 1.3  # in log-odds. Any more would show the noise in a black subject.
 _MOST_DARKER = 1.5
-_OLD_COLOUR = 0.15  # how much of the photo's own chroma stays, which keeps the subject in its light
-_MOST_PIGMENT = 1.5
+_OLD_COLOUR = 0.15  # how much of the photo's own chroma stays
+_CAST = 0.4  # how much of the tint that the subject shares with its background is taken for the light's
+_MOST_PIGMENT = 1.3
 _HAZE = 40.0  # of 255: the lightest that is taken for black
 _DARK = 12.0  # of 255: added to brightness wherever it divides
 _TONE_RANGE = (-6.0, 275.0)  # a little more than black to white, so that those two can still change
@@ -88,6 +90,7 @@ class Recolourer:
         self._drawn_memberships = [self._in_crop(each) * self._weights for each in self._memberships]
         if not usual.has_one_coat:
             self.mask = Field(self._covered(squares, crop), box)
+        self._cast = self._shared_tint(1 - subject.on(box, (width, height)) / 255)
         self._base = self._base_colours(self._in_crop(self._pixels))
         self._fitted = self._base_colours(fitted)
 
@@ -106,14 +109,32 @@ class Recolourer:
             replaced *= 1 - self._accents
             toned += 0.5 * self._accents * (luma - toned)
         kept = (1 - replaced) * np.minimum((toned + _DARK) / (luma + _DARK), 1.2)
-        result = toned[..., None] + kept[..., None] * (self._pixels - luma[..., None])
+        own = self._pixels - luma[..., None]
+        result = toned[..., None] + kept[..., None] * own
         if not is_grey:
             chroma = self._chroma(new, toned)
-            result += replaced[..., None] * chroma + (1 - novelty) * (chroma - self._chroma(fitted, toned))
+            result += (1 - novelty) * (chroma - self._chroma(fitted, toned))
+            chroma += self._cast * np.minimum(toned, 2 * (255 - toned)).clip(min=0)[..., None]
+            result += replaced[..., None] * chroma
+            if keeps_accents:
+                result += novelty * self._warming(own, chroma)
         # A larger photo has detail within a cell, which the two gains carry.
         coefficients = np.dstack([result - self._pixels, slope - kept, kept - 1])
         coefficients[..., :3] -= (coefficients[..., 3] * luma)[..., None] + coefficients[..., 4:] * self._pixels
         return Field((coefficients * mask[..., None]).astype(np.float32), self.mask.box)
+
+    def _warming(self, own: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Return the chroma that accents gain with a warmer coat, beside which an unchanged pink would look lilac."""
+        own_size, new_size = (np.linalg.norm(each, axis=2) + 1e-3 for each in (own, new))
+        gain = max(0, 1 - self._mean(own_size) / self._mean(new_size))
+        is_akin = smoothstep((own * new).sum(2) / (own_size * new_size) / 0.3)  # blue eyes stay blue
+        return (gain * is_akin * self._accents)[..., None] * new
+
+    def _shared_tint(self, background: np.ndarray) -> np.ndarray:
+        """Return the light's chroma per unit of luma, judged by what the head and its background have in common."""
+        means = (np.tensordot(each, self._pixels, 2) / (each.sum() + 1) + _DARK for each in (self._head, background))
+        head, around = (mean / (mean @ LUMA) - 1 for mean in means)
+        return _CAST * around * np.clip(head @ around / (around @ around + 1e-6), 0, 1)
 
     def _covered(self, squares: np.ndarray, crop: Crop) -> np.ndarray:
         """Return the head, and those parts of the rest that have its colours: a neck and hands, but no clothes."""
@@ -123,6 +144,8 @@ class Recolourer:
         near = smoothstep(1 - distances_from(self._head > 0.5) / (_STRAY * self.mask.density))
         reaches = np.maximum(smoothstep(2 * shares - 0.8)[:, None, None], near)
         alike = (reaches * smoothstep(2 - np.sqrt(squares.clip(min=0)) / _SAME_COLOUR)).max(0)
+        gap = _HIGHLIGHT * self.mask.density
+        alike = 1 - grown(1 - grown(alike, gap), gap)
         return np.maximum(self._head, self.mask.values * smoothed(alike, 0.01 * self.mask.density))
 
     def _toned(
@@ -155,7 +178,8 @@ class Recolourer:
         colours = cv2.resize(picture.astype(np.float32), self._drawn.size, interpolation=cv2.INTER_AREA)
         lab = lab_of(colours)
         # Ginger and white fur would average to beige.
-        vividness = _PALE + np.hypot(lab[..., 1], lab[..., 2]) * self._hues[hue_bins(lab, len(self._hues))] ** 2
+        vividness = np.hypot(lab[..., 1], lab[..., 2]) * self._hues[hue_bins(lab, len(self._hues))] ** 2
+        vividness = vividness.clip(*_VIVIDNESS)
         weighted = np.dstack([colours * vividness[..., None], vividness])
         overall = (weighted * self._weights[..., None]).mean((0, 1))
         blur = _BASE_BLUR * _DRAWN_SIDE
