@@ -73,3 +73,10 @@ def test_clothes_keep_their_colour_while_bare_skin_follows_the_face(skin, look):
 def test_a_models_own_pictures_tell_a_coat_from_clothes(cats):
     assert colouring_of(cats.generator).has_one_coat
     assert not colouring_of(posable.load(mobilestylegan_wheel()).generator).has_one_coat
+
+
+def test_the_green_light_in_a_generated_picture_is_no_part_of_a_cats_coat(cats):
+    usual = colouring_of(cats.generator)
+    olive, ginger = np.array([-6.0, 20.0]), np.array([10.0, 22.0])
+    assert (olive - usual.cast_of(olive))[0] > 0
+    assert np.hypot(*usual.cast_of(ginger)) < 3

@@ -33,10 +33,11 @@ _VIVIDNESS = (3.0, 20.0)  # the least and the most chroma, in Lab units, by whic
 _WHOLLY_NEW = 18.0  # of 255: a look that is this far from the photo's own keeps little of the photo's colours
 _NEW_TONES = 0.8  # how much of the look's brightness is taken
 _OLD_SHADING = 0.7  # how much of the photo's pattern of light and dark stays
-_MOST_LIGHTER = 1.3  # in log-odds. Any more would show the noise in a black subject.
-_MOST_DARKER = 1.5
+_MOST_LIGHTER = 1.1  # in log-odds. Any more would show the noise in a black subject.
+_MOST_DARKER = 1.25
 _OLD_COLOUR = 0.15  # how much of the photo's own chroma stays
 _CAST = 0.4  # how much of the tint that the subject shares with its background is taken for the light's
+_DRAWN_CAST = 0.8  # how much of a generated picture's own cast is taken out
 _MOST_PIGMENT = 1.3
 _HAZE = 40.0  # of 255: the lightest that is taken for black
 _DARK = 12.0  # of 255: added to brightness wherever it divides
@@ -62,13 +63,14 @@ class Recolourer:
         width, height = (box.extent * density).round().clip(min=2).astype(int).tolist()
         self.mask = Field(subject.on(box, (width, height)) / np.float32(255), box)
         self._pixels = pixels_on_white(crop.cut(pixels, (width, height), box)).astype(np.float32)
-        self._hues = usual.hues
+        self._usual = usual
         places = self.mask.places
         radius = oval_radius(crop, places).astype(np.float32)
         head_weights = smoothstep((1 - radius) / 0.2) if head is None else head.at(places) / np.float32(255)
         self._head = np.minimum(head_weights, self.mask.values)
         # In a hazy photo, pupils are not black, and would be lightened with the coat.
-        self._black = min(float(np.quantile((self._pixels @ LUMA)[self._head >= self._head.max() / 2], 0.003)), _HAZE)
+        darkest, middle = np.quantile((self._pixels @ LUMA)[self._head >= self._head.max() / 2], [0.003, 0.5]).tolist()
+        self._black = min(darkest, middle / 3, _HAZE)
         self._nearness = smoothstep((1.15 - radius) / 0.5)
 
         # What is read of a generated picture lies on a small grid over the crop.
@@ -79,7 +81,7 @@ class Recolourer:
         self._weights = smoothstep(inside / _OUTLINE - 0.5) + np.float32(1e-4) * shown + np.float32(1e-7)
 
         lab = lab_of(smoothed(self._pixels, max(1, 0.006 * density)))
-        self._accents = _accents(lab, self.mask.values, usual.hues)
+        self._accents = _accents(lab, self.mask.values, usual.usualness(lab))
         self._weights *= 1 - 0.9 * self._in_crop(self._accents)
         lab *= LAB_WEIGHTS
         centres = _main_colours(self._in_crop(lab), self._weights)
@@ -166,7 +168,7 @@ class Recolourer:
 
     def _chroma(self, base: np.ndarray, luma: np.ndarray) -> np.ndarray:
         """Return the chroma that base colours have at another luma. An unusual hue is a cast of light, and is muted."""
-        usual = smoothed(self._hues[hue_bins(lab_of(base), len(self._hues))], 0.01 * self.mask.density)
+        usual = smoothed(self._usual.usualness(lab_of(base)), 0.01 * self.mask.density)
         reflectance = (base + _DARK) / (256 + _DARK)
         # More pigment raises reflectance to a power. Merely dimming ginger would make it olive.
         power = np.log((luma.clip(0, 255) + _DARK) / (256 + _DARK)) / np.log(reflectance @ LUMA)
@@ -177,8 +179,11 @@ class Recolourer:
         """Return each cell's mean colour in a picture, from where the photo is alike. In the head, near cells count."""
         colours = cv2.resize(picture.astype(np.float32), self._drawn.size, interpolation=cv2.INTER_AREA)
         lab = lab_of(colours)
+        chroma = np.tensordot(self._weights, lab[..., 1:], 2) / self._weights.sum()
+        lab[..., 1:] -= _DRAWN_CAST * self._usual.cast_of(chroma)
+        colours = 255 * cv2.cvtColor(lab, cv2.COLOR_Lab2RGB)
         # Ginger and white fur would average to beige.
-        vividness = np.hypot(lab[..., 1], lab[..., 2]) * self._hues[hue_bins(lab, len(self._hues))] ** 2
+        vividness = np.hypot(lab[..., 1], lab[..., 2]) * self._usual.usualness(lab) ** 2
         vividness = vividness.clip(*_VIVIDNESS)
         weighted = np.dstack([colours * vividness[..., None], vividness])
         overall = (weighted * self._weights[..., None]).mean((0, 1))
@@ -216,7 +221,7 @@ def _main_colours(lab: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return cv2.kmeans(samples, _CLUSTERS, labels, criteria, 1, cv2.KMEANS_USE_INITIAL_LABELS)[2]
 
 
-def _accents(lab: np.ndarray, mask: np.ndarray, hues: np.ndarray) -> np.ndarray:
+def _accents(lab: np.ndarray, mask: np.ndarray, usualness: np.ndarray) -> np.ndarray:
     """Return weights that mark the subject's accents, such as eyes or a tongue: clear hues that little of it shares."""
     chroma = np.hypot(lab[..., 1], lab[..., 2])
     hue = hue_bins(lab, 36)
@@ -224,9 +229,9 @@ def _accents(lab: np.ndarray, mask: np.ndarray, hues: np.ndarray) -> np.ndarray:
     counts = np.bincount((hue * 40 + level).ravel(), mask.ravel(), 36 * 40).reshape(36, 40) / mask.sum()
     at_least = counts[:, ::-1].cumsum(1)[:, ::-1]
     alike = np.sum([np.roll(at_least, shift, axis=0) for shift in range(-2, 3)], axis=0)
-    accents = (1 - smoothstep((alike[hue, level * 3 // 5] - 0.03) / 0.04)) * smoothstep((chroma - 7) / 5)
-    # A shadow's hue is the sky's, or noise, and the more likely so the less usual it is.
-    accents *= smoothstep((lab[..., 0] - 55 + 40 * hues[hue_bins(lab, len(hues))]) / 12)
+    accents = 1 - smoothstep((alike[hue, level * 3 // 5] - 0.03) / 0.04)
+    # The hue of a shadow, or a faint and unusual one, is the sky's, or noise.
+    accents *= smoothstep((lab[..., 0] - 18) / 12) * smoothstep((chroma * usualness - 6) / 5)
     accents = cv2.morphologyEx(accents, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     accents = cv2.morphologyEx(accents, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
     return (1.3 * cv2.GaussianBlur(accents, (0, 0), 1.2)).clip(max=1)
