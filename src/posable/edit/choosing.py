@@ -33,14 +33,19 @@ def subjects_of(edit: Edit) -> list[tuple[Crop, Edit | None]]:
 
 
 def subject_at(edit: Edit, point: Point | np.ndarray) -> tuple[Crop, Edit | None] | None:
-    """Return the subject whose crop holds a point nearest to its middle, if any holds it."""
+    """Return the subject whose head is at a point, or else the one whose crop holds it nearest to its middle."""
 
     def offset(subject: tuple[Crop, Edit | None]) -> np.ndarray:
         crop = subject[0]
         return np.abs(crop.normalised(np.array(point)) - crop.box.centre) / crop.box.extent
 
+    def is_on_head(subject: tuple[Crop, Edit | None]) -> bool:
+        crop, fitted = subject
+        head = fitted.inversion.head if fitted and fitted.inversion else None
+        return head is not None and head.at(crop.normalised(np.array([[point]])).astype(np.float32))[0, 0] > 127
+
     holding = [each for each in subjects_of(edit) if offset(each).max() <= 0.5]
-    return min(holding, key=lambda each: float(np.linalg.norm(offset(each))), default=None)
+    return min(holding, key=lambda each: (not is_on_head(each), float(np.linalg.norm(offset(each)))), default=None)
 
 
 def others_beside(edit: Edit, crop: Crop) -> tuple[Edit, ...]:
