@@ -5,6 +5,7 @@ reads the clips with the judge's own mesh, so the mouth and the eyes are judged 
 """
 
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from benchmarks.judges import face_judge
 from benchmarks.options import FIRST_SEED, MODEL, SHEETS, Option
 from posable.animate.driving.animation import DrivenAnimation
 from posable.animate.footage import open_footage
+from posable.animate.timeline import drawn_frames
 from posable.animate.timing import FRAME_RATE
 
 MEASURES = "yaw", "pitch", "roll", "mouth_open", "eyes_open", "dlib mouth", "dlib eyes"
@@ -27,6 +29,7 @@ OPTIONS = [
     SHEETS,
     Option("--clips", type=Path, nargs="+").required(),
     Option("--seconds", type=float, help="of each clip; by default all"),
+    Option("--frames", type=int, default=40, help="how many of each clip are drawn and judged, at even steps"),
     Option("--photo", type=Path, help="drive this, and not one seed for each clip"),
 ]
 
@@ -37,12 +40,14 @@ def run(options):
     rows, costs = [], []
     for seed, clip in enumerate(options.clips, options.first_seed):
         editor = portrait or posable.Editor(model, seed)
-        driven, cost = timed_frames(editor, clip, options.seconds)
-        shots = [
-            (shot.time, reduced(Image.fromarray(shot.pixels()))) for shot in open_footage(clip, options.seconds).shots()
-        ]
-        nearest = np.abs(np.arange(len(driven))[:, None] / FRAME_RATE - [time for time, _ in shots]).argmin(1)
-        driver = [shots[index][1] for index in nearest]
+        footage = open_footage(clip, options.seconds)
+        animation = DrivenAnimation(editor.session, footage)
+        step = max(1, animation.count // options.frames)
+        driven, cost = timed_frames(editor, animation, step)
+        wanted = np.arange(len(driven)) * step / FRAME_RATE * float(footage.frame_rate)
+        numbers = wanted.round().astype(int).clip(max=footage.count - 1).tolist()
+        shots = {number: shot.pixels() for number, shot in enumerate(footage.shots()) if number in numbers}
+        driver = [reduced(Image.fromarray(shots[number])) for number in numbers]
         theirs, ours = (np.array([*map(readings, pictures)]) for pictures in (driver, driven))
         judged = np.isfinite(theirs + ours).all(1)
         rows.append(
@@ -64,19 +69,28 @@ def run(options):
     return table(figures, costs)
 
 
-def timed_frames(editor, clip, seconds):
-    """Return the driven frames, and the processor's time for the first, and for each over that of drawing a picture."""
-    frames, spent, drawing = [], [], []
+def timed_frames(editor, animation, step):
+    """Return every so many driven frames, and the processor's time for them. The others are tracked too."""
     began = time.process_time()
-    for frame in DrivenAnimation(editor.session, open_footage(clip, seconds)).frames():
-        spent.append(time.process_time() - began)
-        if len(frames) % FRAME_RATE == 0:
-            began = time.process_time()
-            _ = posable.Editor(editor.model, len(frames)).image
-            drawing.append(time.process_time() - began)
-        frames.append(reduced(frame))
-        began = time.process_time()
-    return frames, {"first frame, s": spent[0], "frame over picture": np.mean(spent) / np.median(drawing)}
+    next(animation.frames())
+    first = time.process_time()
+    edits = [*animation.edits()]
+    tracking = (time.process_time() - first) / len(edits)
+    drawn = drawn_frames(editor.model.generator, islice(edits, 0, None, step), steady=True)
+    frames, ours, plain = [], [], []
+    for number in range(0, len(edits), step):
+        ours.append(timed(lambda: frames.append(next(drawn))))
+        if number // step % 8 == 0:
+            plain.append(timed(lambda seed=number: posable.Editor(editor.model, seed).image))
+    ratio = (tracking + np.mean(ours)) / np.median(plain)
+    costs = {"first frame, s": first - began, "tracking, s": tracking, "picture, s": np.median(plain)}
+    return [*map(reduced, frames)], costs | {"frame over picture": ratio}
+
+
+def timed(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
 
 
 def reduced(picture):

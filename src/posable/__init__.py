@@ -15,7 +15,7 @@ from posable.training.callbacks import events
 from posable.training.callbacks.events import TrainingCancelledError
 
 if TYPE_CHECKING:
-    from posable.batch.photos import apply
+    from posable.batch.applying import apply
     from posable.core.model import Model
     from posable.data.reading import read_image
     from posable.edit.drag.gesture import DragResult
@@ -60,7 +60,7 @@ _HOMES = {
     "Editor": "posable.editor",
     "Model": "posable.core.model",
     "TerminalProgress": "posable.training.callbacks.progress",
-    "apply": "posable.batch.photos",
+    "apply": "posable.batch.applying",
     "export_onnx": "posable.exporters.onnx",
     "load": "posable.loading",
     "plan_training": "posable.training.api",

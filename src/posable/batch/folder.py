@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import BinaryIO
 
 from posable.core.errors import PosableError
 from posable.core.files import digest_of
@@ -91,7 +92,9 @@ class BatchFolder:
             self._written.add(identity)
         return is_finished
 
-    def write(self, name: str, target: Path, photo_digest: str, content: bytes, inputs: Iterable[str]) -> None:
+    def write(
+        self, name: str, target: Path, photo_digest: str, content: bytes | BinaryIO, inputs: Iterable[str]
+    ) -> None:
         """Write a claimed output, which nobody may read who could not read the photo."""
         marks = f"into {self._real_path}", f"of {photo_digest}", f"of {photo_digest} with {self._edit}"
         allowed = self._file_of(name).stat().st_mode | 0o600

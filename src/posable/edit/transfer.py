@@ -6,6 +6,9 @@ from posable.edit import seeds
 from posable.edit.session.session import Session
 from posable.edit.sliders import unmasked_values
 from posable.edit.state import Edit
+from posable.photo.opening import open_subject
+from posable.photo.source import Photo
+from posable.subject.crop import Crop
 
 
 def is_untouched(session: Session) -> bool:
@@ -13,8 +16,18 @@ def is_untouched(session: Session) -> bool:
     return session.edit.is_untouched(session.model.generator)
 
 
+def transferred_to(session: Session, photo: Photo, crop: Crop) -> Edit:
+    """Fit a subject that was found in a photo, as the session's own was fitted, and make the session's edit on it."""
+    own = session.edit.inversion
+    *_, progress = open_subject(session.model, photo, crop, (), is_found=True, tune=bool(own and own.tuned))
+    fitted = progress.finished
+    assert fitted is not None
+    unseeded = session.edit.seeds._replace(pose=None, look=None)
+    return transferred(session, Edit(fitted.latent, fitted.latent, unseeded, inversion=fitted))
+
+
 def transferred(session: Session, untouched: Edit) -> Edit:
-    """Return another picture with the session's current edit made on it.
+    """Return another picture with the edit of the session's selected subject made on it.
 
     A new look or pose is taken as it is. Drags, sliders and masked changes are added as offsets of the latent.
     """

@@ -43,8 +43,10 @@ class FaceMesh:
         """Return the face that fills a box, which is turned anticlockwise by some degrees, or None if none does."""
         left, top, right, bottom = box
         across = (right - left) * np.exp(-1j * np.radians(angle))
-        squares = self._detected(pixels, np.array([complex(left + right, top + bottom) / 2, across]))
-        return self._settled(pixels, max(squares, key=lambda each: abs(each[1]))) if squares else None
+        centre = complex(left + right, top + bottom) / 2
+        squares = self._detected(pixels, np.array([centre, across]))
+        central = [square for square in squares if abs(square[0] - centre) < abs(across) / 4]
+        return self._settled(pixels, max(central, key=lambda each: abs(each[1]))) if central else None
 
     def follow(self, pixels: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
         """Return the face that is near an earlier frame's, or None if it is gone."""

@@ -15,8 +15,9 @@ from posable.animate.footage import Footage
 from posable.animate.timeline import drawn_frames
 from posable.animate.timing import FRAME_RATE, MAX_SECONDS
 from posable.core.errors import PosableError
+from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
-from posable.edit.state import Scope
+from posable.edit.state import Edit, Scope
 from posable.pose.controls import controls_of, solve_control
 from posable.pose.rigs import rig_for
 from posable.pose.space import measure_pose_space, pose_space
@@ -47,10 +48,15 @@ class DrivenAnimation:
             yield
 
     def frames(self) -> Iterator[Image.Image]:
+        return drawn_frames(self._generator, self.edits(), steady=self._is_steady)
+
+    def edits(self) -> Iterator[Edit]:
+        """Yield each frame's edit."""
         scope = self._scope
-        puppet = Puppet(self._generator, scope.pose, scope.edit.seeded)
-        edits = (scope.posed(puppet.pose(cue)) for cue in self.cues())
-        return drawn_frames(self._generator, edits, steady=self._is_steady)
+        renderer = Renderer(self._generator).for_edit(scope.edit)
+        puppet = Puppet(self._generator, scope.pose, scope.edit.seeded, renderer.limit_for(scope.edit))
+        for cue in self.cues():
+            yield scope.posed(puppet.pose(cue))
 
     def cues(self) -> Iterator[Cue]:
         """Yield each frame's cue, smoothed in time."""

@@ -1,5 +1,6 @@
 """The tracker of human faces, which reads their angles and expressions from MediaPipe's face mesh."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from posable.subject.crop import Crop
 # The mesh's landmarks. Pairs begin at the picture's left, or at the top.
 _SIDES = [[33, 133, 127, 234], [263, 362, 356, 454]]  # mirror images that no expression moves
 _MIDLINE = [10, 2]
+_FOREHEAD = [10, 109, 338, 67, 297, 151]
+_NOSE = [168, 6, 197, 195, 5, 4, 1, 2, 98, 327]  # from its root
+_SKULL = [*_FOREHEAD, *_NOSE, *_SIDES[0], *_SIDES[1]]
 _EYES = np.array([[33, 133, 159, 145], [362, 263, 386, 374]])  # each one's corners, and then its lids
 _BROWS = [105, 66, 296, 334]
 _LIPS = [13, 14]
@@ -30,12 +34,13 @@ class _Gesture(NamedTuple):
 
 # Lengths are fractions of the distance between the eyes' outer corners.
 _GESTURES = {
-    "Mouth open": _Gesture(0.09, 0, 2.2),  # the gap between the lips
-    "Smile": _Gesture(0.12, -1, 1.2),  # the mouth's width
-    "Brows": _Gesture(0.07, -1, 1),  # their height over the eyes
+    "Mouth open": _Gesture(0.085, 0, 2.2),  # the gap between the lips
+    "Smile": _Gesture(0.12, -1, 1),  # the mouth's width
+    "Brows": _Gesture(0.07, -1, 1),  # their height over the nose's root
     "Gaze": _Gesture(0.12, -1, 1),  # the irises' place, as a fraction of an eye's width
-    "Blink": _Gesture(-0.4, -0.5, 1.2),  # the gap between the lids, over that at rest; the mesh never quite shuts them
+    "Blink": _Gesture(-0.4, -0.5, 1),  # the gap between the lids, over that at rest; the mesh never quite shuts them
 }
+_READ_YAW = 0.88  # of a real turn: the mesh reads 39.5 degrees in photos that were taken from 45
 _SHUT_LIPS = 0.012  # the gap that the mesh leaves between them
 
 
@@ -57,7 +62,7 @@ class FaceTracker:
         self._crop = crop
         self._controls = [control.name for control in controls_of(generator)]
         self._motions = np.zeros(len(pose_space(generator).flows))
-        self._first_angles = _angles(face)
+        self._first = face
         self._first_eyes = _eye_line(face)
         self._rest = _measures(first, face) | {"Mouth open": _SHUT_LIPS}
         others = [(pixels, other) for pixels in later if (other := mesh.follow(pixels, face)) is not None]
@@ -78,7 +83,7 @@ class FaceTracker:
         changes["Blink"] /= self._rest["Blink"]
         amounts = {name: np.clip(changes[name] / unit, low, high) for name, (unit, low, high) in _GESTURES.items()}
         controls = np.array([amounts.get(name, 0) for name in self._controls], float)
-        angles = (_angles(face) - self._first_angles + 180) % 360 - 180
+        angles = _turn_between(self._first, face)
         # Pictures of faces are aligned by the eyes, so the crop keeps those in their place.
         (first_middle, first_span), (middle, span) = self._first_eyes, _eye_line(face)
         centre = middle + (complex(*self._crop.frame.centre) - first_middle) * span / first_span
@@ -95,9 +100,15 @@ def _axes(face: np.ndarray) -> np.ndarray:
     return np.stack([across, down / np.linalg.norm(down)])
 
 
-def _angles(face: np.ndarray) -> np.ndarray:
-    across, down = _axes(face)
-    return np.degrees([np.arcsin(across[2]), -np.arcsin(down[2]), np.arctan2(-across[1], across[0])])
+def _turn_between(first: np.ndarray, face: np.ndarray) -> np.ndarray:
+    """Return the change of yaw, pitch and roll, by Kabsch's rigid fit to the skull, which speech sways little."""
+    before, after = (each[_SKULL] - each[_SKULL].mean(0) for each in (first, face))
+    left, _, right = np.linalg.svd(before.T @ after)
+    axes = _axes(first)
+    across, down = np.stack([axes, axes @ left @ right], axis=2)
+    angles = np.degrees([np.arcsin(across[2]), -np.arcsin(down[2]), np.arctan2(-across[1], across[0])])
+    yaw, pitch, roll = angles[:, 1] - angles[:, 0]
+    return np.array([yaw / _READ_YAW, pitch, math.remainder(roll, 360)])
 
 
 def _eye_line(face: np.ndarray) -> tuple[complex, complex]:
@@ -113,7 +124,7 @@ def _measures(pixels: np.ndarray, face: np.ndarray) -> dict[str, float]:
     return {
         "Mouth open": np.diff(y[_LIPS]).item(),
         "Smile": np.diff(x[_MOUTH_CORNERS]).item(),
-        "Brows": float(y[_EYES[:, :2]].mean() - y[_BROWS].mean()),
+        "Brows": float(y[_NOSE[:2]].mean() - y[_BROWS].mean()),
         "Gaze": float(np.mean([_iris_place(pixels, eye) for eye in face[_EYES, :2]])),
         "Blink": max(float(np.diff(y[_EYES[:, 2:]]).mean()), 1e-3),
     }

@@ -8,7 +8,7 @@ from posable.core.generator import Generator
 from posable.pose.angles import Angles
 from posable.pose.controls import controls_of
 from posable.pose.field import Pose
-from posable.pose.limits import Limits
+from posable.pose.limits import Allows, Limits
 from posable.pose.rotation import rotated
 from posable.pose.space import pose_space
 
@@ -16,8 +16,9 @@ from posable.pose.space import pose_space
 class Puppet:
     """Poses one subject as cues say, as far as the model can."""
 
-    def __init__(self, generator: Generator, rest: Pose, first: Tensor) -> None:
-        """`first` is the subject's latent before it was posed."""
+    def __init__(self, generator: Generator, rest: Pose, first: Tensor, allows: Allows | None = None) -> None:
+        """`first` is the subject's latent before it was posed, and `allows` a photo's own limit."""
+        self._allows = allows
         self._generator = generator
         self._rest = rest
         self._first = first
@@ -31,7 +32,8 @@ class Puppet:
         pose = self._rest
         if cue.motions.any():
             change = self._space.change_of(torch.from_numpy(cue.motions))
-            pose = pose.plus(self._limits.fraction_of(pose, change) * change)
+            pose = pose.plus(self._limits.fraction_of(pose, change, self._allows) * change)
         for control, amount in zip(self._controls, cue.controls, strict=True):
             pose = control.moved(pose, float(amount)) if amount else pose
-        return rotated(self._generator, pose, self._first, Angles(*cue.angles.tolist())) if cue.angles.any() else pose
+        angles = Angles(*cue.angles.tolist())
+        return rotated(self._generator, pose, self._first, angles, self._allows) if any(angles) else pose

@@ -1,0 +1,1 @@
+"""Making one edit on every frame of a video."""
