@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import torch
 from torch import Tensor
 
 from posable.edit.layering import drawn_for, layer_weights
@@ -12,9 +13,11 @@ from posable.edit.looks import Looks
 from posable.edit.state import Edit
 from posable.photo.change import Change
 from posable.photo.inversion import Inversion
+from posable.photo.motion import shown_at
 from posable.photo.paste_back import PasteBack
 from posable.pose.drawing import Drawing, PictureCache
 from posable.pose.field import Pose
+from posable.pose.solver import Witness
 from posable.subject.fields import Field
 
 _Posed = tuple[np.ndarray, np.ndarray | None]  # a flow and its paint
@@ -50,6 +53,25 @@ class PhotoChanges:
         if sketch is None:
             self._last = edit.id, change
         return change
+
+    def witness(self, start: Pose, points: Tensor) -> Witness:
+        """Return what tells where the photo shows some points of one pose in another."""
+        layers = self.paste_back.layers
+
+        def flow_of(pose: Pose) -> Field:
+            own_look = pose.latent.where(self._geometry, self._inversion.latent)
+            return Field(self.paste_back.flow(pose._replace(latent=own_look)), layers.head.box)
+
+        places = points.float().numpy()[None]
+        sources = places + flow_of(start).at(places)
+        is_moving = layers.moving.at(sources) * (1 - layers.front.at(sources)) > 0.5
+        can_move = torch.from_numpy(is_moving & (layers.following.at(sources) > 0.5)).float().T
+
+        def seen(pose: Pose) -> tuple[Tensor, Tensor]:
+            found = np.where(is_moving[..., None], shown_at(flow_of(pose), sources), places)
+            return torch.from_numpy(found[0]), can_move
+
+        return seen
 
     def _posed(self, edit: Edit, weights: Sequence[np.ndarray], sketch: PictureCache | None) -> Change:
         earlier, self._kept = self._kept, {}

@@ -11,13 +11,14 @@ from posable.core.generator import Generator
 from posable.core.pictures import to_images
 from posable.edit.layering import drawn_for, layer_weights, layered
 from posable.edit.photo_changes import PhotoChanges, pose_of
-from posable.edit.state import Edit
+from posable.edit.state import Edit, Scope
 from posable.photo.change import Change
 from posable.photo.compositing import composite
 from posable.pose.cost import sketch_size
 from posable.pose.drawing import PictureCache, StageRunner
 from posable.pose.field import Pose, warped_picture
 from posable.pose.sketch import Sketcher, without_grid
+from posable.pose.solver import Witness
 from posable.subject.crop import Crop
 
 STOPPED_SHORT = "The edit stopped short, as the photo lacks what a further turn or change of shape would show."
@@ -104,6 +105,10 @@ class Renderer:
         motion = self.changes_for(edit).paste_back.motion
         start = min(1, motion.room_to_turn(edit.pose_in(None)))
         return lambda pose: motion.room_to_turn(pose) >= start
+
+    def witness_for(self, scope: Scope, points: Tensor) -> Witness | None:
+        """Return what finds points of a photo again after a drag. In a generated picture, the solver does."""
+        return self.changes_for(scope.edit).witness(scope.pose, points) if scope.edit.inversion else None
 
     def stops_short(self, edit: Edit) -> bool:
         """Return whether an edit's photo has been turned or reshaped as far as it can be."""

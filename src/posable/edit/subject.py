@@ -11,7 +11,7 @@ from posable.core.errors import PosableError
 from posable.core.sizes import fitted_size
 from posable.edit.state import Edit
 from posable.photo.change import Change
-from posable.photo.motion import inverse_of
+from posable.photo.motion import shown_at
 from posable.photo.raster import PREVIEW_SIDE
 from posable.photo.segmentation import masks_of, segmenter_for
 from posable.subject.fields import Field
@@ -70,7 +70,7 @@ def with_part(edit: Edit, change: Change, point: np.ndarray, how: Correction) ->
 def _moved(change: Change, places: np.ndarray) -> np.ndarray:
     """Return where a change has taken places [h, w, 2] of the untouched photo."""
     assert change.flow is not None
-    moves = Field(inverse_of(change.flow.values), change.flow.box).at(places)
+    moves = shown_at(change.flow, places) - places
     return places + moves * change.layers.moving.at(places)[..., None]
 
 

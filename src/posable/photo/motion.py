@@ -239,3 +239,11 @@ def inverse_of(flow: np.ndarray) -> np.ndarray:
     for _ in range(2 * _ROUNDS):
         inverse = inverse - 0.5 * composed(inverse, flow)
     return inverse
+
+
+def shown_at(flow: Field, sources: np.ndarray) -> np.ndarray:
+    """Return the places [h, w, 2] from which a flow leads to these, by damped fixed-point iteration."""
+    places = sources
+    for _ in range(4 * _ROUNDS):
+        places = places + 0.5 * (sources - places - flow.at(places))
+    return places

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -25,6 +27,12 @@ _OVERSAMPLING = 1.5  # of the photo's pixels by the paint, which is moved once m
 _PLAINER = 0.5  # of the way to the average look
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
+
+
+class _Expression(NamedTuple):
+    latent: Tensor
+    flow: Field
+    paints: dict[bool, np.ndarray | None]  # by whether they are from a sketch
 
 
 class PasteBack:
@@ -48,37 +56,47 @@ class PasteBack:
         self._paintable = Field(smoothed(head, 1) * (1 - grown(self.layers.front.values, 1)), box)
         side = round(_OVERSAMPLING * inversion.crop.frame.extent.max())
         self.paint_size = fitted_size(inversion.untuned.shape[::-1], max(side, 64))
-        self._last: tuple[tuple[bytes, bool], Field, np.ndarray | None] | None = None
+        self._expressions: list[_Expression] = []  # the latest, which stay the same while the head turns
+
+    def flow(self, pose: Pose) -> np.ndarray:
+        """Return the flow on the layers' grid from the head in a pose back to the photo. It draws no picture."""
+        return self._flows(pose)[0]
 
     def posed(
         self, pose: Pose, sketch: Callable[[Tensor], Tensor] | None = None
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return a pose's flow on the layers' grid, and its paint over the crop. `sketch` draws more quickly."""
-        pose = self.motion.tamed(pose)
-        flow = self.motion.solid_flow(pose)
-        expression = self.motion.expression_of(pose)
-        if expression is self.inversion.latent:
-            return self.held_at_edges(flow), None
-        own_flow, paint = self._expression(expression, sketch)
-        grid = self.layers.head
-        if paint is not None and flow.any():
-            moves = Field(flow, grid.box).on(own_flow.box, self.paint_size) * np.float32(max(self.paint_size))
-            paint = warped(paint, moves)
-        return self.held_at_edges(composed(flow, own_flow.on(grid.box, grid.size))), paint
+        """Return a pose's flow, and its paint over the crop. `sketch` draws more quickly."""
+        flow, solid_flow, expression = self._flows(pose)
+        if expression is None:
+            return flow, None
+        if (is_sketch := sketch is not None) not in expression.paints:
+            if sketch is None:
+                posed = self._drawn(expression.latent)
+            else:  # only its change is near the full picture's
+                posed = (
+                    self._fitted + self._values(sketch(expression.latent)) - self._values(sketch(self.inversion.latent))
+                )
+            expression.paints[is_sketch] = self._painter.paint(posed, expression.flow)
+        paint = expression.paints[is_sketch]
+        if paint is not None and solid_flow.any():
+            moves = Field(solid_flow, self.layers.head.box).on(expression.flow.box, self.paint_size)
+            paint = warped(paint, moves * np.float32(max(self.paint_size)))
+        return flow, paint
 
-    def _expression(self, latent: Tensor, sketch: Callable[[Tensor], Tensor] | None) -> tuple[Field, np.ndarray | None]:
-        """Return an expression's flow and paint. The last are kept, as they stay the same while the head turns."""
-        key = (latent * 1e3).round().cpu().numpy().tobytes(), sketch is None
-        if self._last is None or self._last[0] != key:
+    def _flows(self, pose: Pose) -> tuple[np.ndarray, np.ndarray, _Expression | None]:
+        """Return a pose's whole flow, the part that moves the head as a solid, and its expression if it has one."""
+        pose = self.motion.tamed(pose)
+        solid = self.motion.solid_flow(pose)
+        if (latent := self.motion.expression_of(pose)) is self.inversion.latent:
+            return self.held_at_edges(solid), solid, None
+        expression = next((each for each in self._expressions if torch.allclose(each.latent, latent, atol=1e-4)), None)
+        if expression is None:
             flow = self.motion.expression_flow(latent)
             worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
-            flow = Field(flow.values * (1 - worn[..., None]), flow.box)
-            if sketch is None:
-                posed = self._drawn(latent)
-            else:  # only its change is near the full picture's
-                posed = self._fitted + self._values(sketch(latent)) - self._values(sketch(self.inversion.latent))
-            self._last = key, flow, self._painter.paint(posed, flow)
-        return self._last[1:]
+            expression = _Expression(latent, Field(flow.values * (1 - worn[..., None]), flow.box), {})
+        self._expressions = [expression, *(each for each in self._expressions if each is not expression)][:2]
+        grid = self.layers.head
+        return self.held_at_edges(composed(solid, expression.flow.on(grid.box, grid.size))), solid, expression
 
     @cached_property
     def _fitted(self) -> np.ndarray:

@@ -27,6 +27,7 @@ from posable.pose.tracker import FeatureTracker, seen_places
 
 _REDRAWN = (0.6, 0.85)  # correlations: below the second, a part starts to count as redrawn, and not just moved
 _ROUNDS = 2  # of the field, as holding its edge, or fitting it into a latent, changes it a little
+_WITNESSED_ROUNDS = 2
 
 
 class Solution(NamedTuple):
@@ -37,6 +38,7 @@ class Solution(NamedTuple):
 
 
 FirstStep = Callable[[Constraints], Tensor]  # from moves in the latent's own picture to a change that makes them
+Witness = Callable[[Pose], tuple[Tensor, Tensor]]  # where a pose shows the points [K, 2], and which [K, 1] can move
 
 
 class Solver:
@@ -58,16 +60,23 @@ class Solver:
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def solve(self, constraints: Constraints, first_step: FirstStep | None = None) -> Solution:
-        """Return the pose that takes points to their targets. `first_step` stands in for the natural motions."""
+    def solve(
+        self, constraints: Constraints, first_step: FirstStep | None = None, witness: Witness | None = None
+    ) -> Solution:
+        """Return the pose that takes points to their targets.
+
+        `first_step` stands in for the natural motions, and `witness` for the picture, if the user sees another.
+        """
         plan = self._plan(constraints)
-        before = self._drawing.picture(self._start.latent, self._start.field)
         solution, trust = self._by_latent(constraints, plan, first_step)
         if not self._has_field:
             return solution
         pose, places = self._by_field(solution, constraints, plan.similarity + plan.recentring)
+        if witness:
+            return self._witnessed(Solution(pose, places), constraints, trust, witness)
 
         # The picture has the last word, as long as it agrees with the features to within one of their cells.
+        before = self._drawing.picture(self._start.latent, self._start.field)
         flow = _completed(self._expected_flow(plan), constraints._replace(moves=places - constraints.points))
         further = seen_places(before, self._drawing.picture(pose.latent, pose.field), constraints.points, flow) - places
         further *= trust / (self._size * further.norm(dim=1, keepdim=True)).clamp(min=1)
@@ -80,6 +89,16 @@ class Solver:
     def predicted_flow(self, constraints: Constraints) -> Tensor:
         """Return the forward flow that a drag is expected to cause. It draws nothing, so it is always quick."""
         return _completed(self._expected_flow(self._plan(constraints)), constraints)
+
+    def _witnessed(self, solution: Solution, constraints: Constraints, trust: Tensor, witness: Witness) -> Solution:
+        """Correct a solution by the field, until a witness sees the points at their targets."""
+        for remaining in reversed(range(_WITNESSED_ROUNDS + 1)):
+            seen, can_move = witness(solution.pose)
+            further = (seen - solution.places) * trust * can_move
+            if not remaining or further.norm(dim=1).max() < CLOSE_ENOUGH / 2:
+                break
+            solution = self._by_field(Solution(solution.pose, solution.places + further), constraints, torch.zeros(4))
+        return Solution(solution.pose, solution.places.lerp(seen, trust.maximum(1 - can_move)))
 
     def _plan(self, constraints: Constraints) -> Plan:
         """Return a drag's plan, with no more of the natural motions than the limits allow."""

@@ -163,12 +163,13 @@ class Drag:
 
     def _solution(self) -> Solution:
         transformer = self._model.transformer
+        witness = self._renderer.witness_for(self._scope, self._goal.constraints.points)
         if transformer is None or self._method != "transformer":
-            return self._solver.solve(self._goal.constraints)
+            return self._solver.solve(self._goal.constraints, witness=witness)
         given = self._model, self._renderer, self._scope, self._goal
         if not transformer.is_calibrated:
             return demo_solution(*given)
-        return self._solver.solve(self._goal.constraints, partial(transformer_step, *given))
+        return self._solver.solve(self._goal.constraints, partial(transformer_step, *given), witness)
 
     def _show(self, solution: Solution | None) -> None:
         """Show a solution of the present goal, or with None the picture that the drag began on."""
