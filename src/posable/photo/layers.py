@@ -91,14 +91,12 @@ def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.nd
     front = np.zeros_like(head.values)
     joined = np.ones_like(head.values)
     if body is not None:
-        is_front = _in_front(is_head, distances_from(core.on(box, head.size) < 0.9) > _LEAST_BITE * DENSITY)
+        joined = _neck(pixels, is_head, body)
+        middle = distances_from(core.on(box, head.size) < 0.9) > _LEAST_BITE * DENSITY
+        is_front = _in_front(is_head, middle, body * (1 - joined))
         reaching = _joined(pixels, is_front, (body > 0.5) & ~is_head) * ~is_head  # the rest of the hand
         front = smoothstep(1.1 * smoothed(grown(np.maximum(is_front, reaching), _FRINGE), 0.6))
-        joined = _joined(pixels, is_head, (body > 0.5) & (front < 0.5))
-        # Fur has edges of its own. Where most of the body beside the head is joined to it, all of it is.
-        beside = (body > 0.5) & ~is_head & (distances_from(is_head) < _NECK * DENSITY / 2)
-        mostly = spread(joined[..., None], beside.astype(np.float32), _NECK * DENSITY / 2)[..., 0]
-        joined = np.maximum(joined, smoothstep(4 * mostly - 1.4) * smoothed(grown(body, _FRINGE), 0.6) * (1 - front))
+        joined *= 1 - front
         is_head |= is_front
     distances = distances_from(is_head) / DENSITY
     weights = np.zeros_like(front) if body is None else smoothed(grown(is_head.astype(np.float32), _FRINGE), 0.6)
@@ -111,14 +109,24 @@ def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.nd
     return Layers(pixels, on_photo, is_head, is_head if body is None else body > 0.5, core, *fields)
 
 
-def _in_front(head: np.ndarray, core: np.ndarray) -> np.ndarray:
-    """Return the things that bite into the head's outline as far as its core, such as a hand."""
+def _neck(pixels: np.ndarray, head: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Return weights for the parts of the body that join the head with no edge between."""
+    joined = _joined(pixels, head, body > 0.5)
+    # Fur has edges of its own. Where most of the body beside the head is joined to it, all of it is.
+    beside = (body > 0.5) & ~head & (distances_from(head) < _NECK * DENSITY / 2)
+    mostly = spread(joined[..., None], beside.astype(np.float32), _NECK * DENSITY / 2)[..., 0]
+    return np.maximum(joined, smoothstep(4 * mostly - 1.4) * smoothed(grown(body, _FRINGE), 0.6))
+
+
+def _in_front(head: np.ndarray, core: np.ndarray, limbs: np.ndarray) -> np.ndarray:
+    """Return the things that bite into the head's outline as far as its core, and are mostly limbs, as a hand is."""
     hull = np.zeros(head.shape, np.uint8)
     if head.any():
         cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(head.astype(np.uint8))), 1)
     bites = cv2.morphologyEx(hull & ~head, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     labels = cv2.connectedComponents(bites)[1]
-    return np.isin(labels, labels[core & (bites > 0) & (distances_from(hull == 0) > _LEAST_BITE * DENSITY)])
+    is_deep = core & (bites > 0) & (distances_from(hull == 0) > _LEAST_BITE * DENSITY)
+    return np.isin(labels, [each for each in np.unique(labels[is_deep]) if limbs[labels == each].mean() > 0.5])
 
 
 def _joined(pixels: np.ndarray, start: np.ndarray, body: np.ndarray) -> np.ndarray:
