@@ -35,7 +35,7 @@ def run(options):
         for name, picture in pictures.items():
             scores[name].append(changes(first, measured(picture)))
         box = np.percentile(first[0].points[:, :2], [0, 100], axis=0)
-        box = (box.mean(0) + np.outer([-0.55, 0.55], [1, 1]) * np.ptp(box, axis=0).max()).ravel()
+        box = (box.mean(0) + np.outer([-0.55, 0.55], [1, 1]) * np.ptp(box, axis=0).max()).ravel().tolist()
         rows.append([each.crop(box).resize((TILE, TILE), Image.LANCZOS) for each in (before, *pictures.values())])
     if options.sheet:
         Image.fromarray(np.vstack([np.hstack(row) for row in rows])).save(options.sheet)

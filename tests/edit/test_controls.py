@@ -42,7 +42,7 @@ def test_a_control_moves_its_part_of_another_cat_and_a_session_can_always_undo_i
     before = editor.image
     assert editor.slider_values["Ears"] == 0
     editor.set_slider("Ears", 1)
-    assert (locate_patch(before, editor.image, (225, 30)) - (225, 30)).min() > 4
+    assert locate_patch(before, editor.image, (225, 30))[1] == pytest.approx(30 + 12, abs=4)  # the rig's move
     assert locate_patch(before, editor.image, (128, 160)) == pytest.approx((128, 160), abs=2)
     editor.save_session(tmp_path / "a.posable")
 
