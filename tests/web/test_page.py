@@ -122,7 +122,7 @@ def eye_distance(before, after):
     return np.linalg.norm(moved_to(before, after, (0.36, 0.5)) - moved_to(before, after, (0.64, 0.5))) / 0.28
 
 
-@pytest.mark.parametrize("method", ["Automatic", "Transformer alone"])
+@pytest.mark.parametrize("method", ["Automatic", "Transformer first"])
 def test_the_wheel_the_keys_and_their_buttons_zoom(tab, method):
     before = tab.picture()
     page = tab.page

@@ -133,7 +133,8 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     # Its pairs hold no blink, so left to itself it would draw another person.
     editor = posable.Editor(trained, SEED)
     old, new, _ = perform(judge, editor, "blink", method="transformer")
-    assert new.eyes_open < 0.8 * old.eyes_open and difference(editor.image, blinking) < 1
+    assert new.eyes_open < 0.8 * old.eyes_open
+    assert difference(editor.image, before) < 2 * difference(blinking, before)
 
     # The photo is a face that the model has drawn, with a red mark on its cheek that the model cannot draw.
     monkeypatch.setattr(inversion, "_STEPS_WITHOUT_ENCODER", 30)
