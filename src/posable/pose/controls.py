@@ -72,7 +72,7 @@ def _fit(generator: Generator, control: Control) -> Steps[float, None, Tensor]:
     runner = StageRunner(generator)
     has_field = generator.field_slot is not None  # any other would stay behind when the subject moves
     poses = {}
-    for amount in (1, -1) if control.ends[0] < 0 else (1,):
+    for amount in (1, -1) if control.ends[0] < 0 and not control.one_way else (1,):
         if control.slides:
             poses[amount] = average._replace(field=_sliding(control, amount, space.subject))
         else:

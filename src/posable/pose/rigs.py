@@ -42,6 +42,7 @@ class Control(NamedTuple):
     ends: tuple[float, float]
     slides: bool  # whether the part moves as it is, where otherwise the model redraws it
     strength: float = 1.0  # multiplies the change that was found
+    one_way: bool = False  # whether values below 0 only reverse that change, where otherwise they are fitted too
 
     def constraints(self, amount: float) -> Constraints:
         """Return the drag that makes some amount of the gesture."""
@@ -65,6 +66,7 @@ class _Control(_Record):
     reach: Annotated[float, Field(gt=0)] | None = None
     range: tuple[Annotated[float, Field(ge=-3, le=0)], Annotated[float, Field(gt=0, le=3)]] = (0, 1)
     slides: bool = False
+    one_way: bool = False
     strength: Annotated[float, Field(gt=0, le=10)] = 1.0
 
 
@@ -95,7 +97,7 @@ def read_rig(file: str | os.PathLike[str], generator: Generator, name: str | Non
         moves = tuple((_divided(move.start, size), _divided(move.to, size)) for move in each.moves)
         pins = tuple(_divided(pin, size) for pin in each.pins)
         reach = each.reach / size if each.reach else _USUAL_REACH
-        controls.append(Control(each.name, moves, pins, reach, each.range, each.slides, each.strength))
+        controls.append(Control(each.name, moves, pins, reach, each.range, each.slides, each.strength, each.one_way))
     return tuple(controls)
 
 
