@@ -35,7 +35,7 @@ class PhotoChanges:
         self._geometry = inversion.untuned.columns_of("geometry")
         self._looks: Looks | None = None
         self._last: tuple[str, Change] | None = None
-        self._kept: dict[bytes, _Posed] = {}
+        self._kept: dict[tuple[bytes, bool], _Posed] = {}
 
     def is_for(self, edit: Edit) -> bool:
         return edit.inversion is self._inversion and edit.shown_subject is self.paste_back.subject
@@ -78,14 +78,16 @@ class PhotoChanges:
 
         def posed(latent: Tensor, drag_offset: Tensor | None, field: Tensor) -> _Posed:
             pose = Pose(latent, 0 * latent if drag_offset is None else drag_offset, field)
-            key = b"".join(each.cpu().numpy().tobytes() for each in pose) + bytes(sketch is None)
+            key = b"".join(each.cpu().numpy().tobytes() for each in pose), sketch is None
             self._kept[key] = self._kept.get(key) or earlier.get(key) or self.paste_back.posed(pose, sketch)
             return self._kept[key]
 
         layers = self.paste_back.layers
         grid, crop = layers.head, self._inversion.crop.box
         flow, paint = posed(edit.latent, edit.drag_offset, edit.pose_field)
-        offsets = {b"": edit.drag_offset}
+        offsets: dict[
+            bytes, Tensor | None
+        ] = {}  # what drags have added to each layer's pose, which another may start from
         for layer, mask in zip(edit.layers, weights, strict=True):
             key = layer.before.cpu().numpy().tobytes()
             first = offsets.get(key, edit.drag_offset)

@@ -49,7 +49,7 @@ _ROUNDS = 10
 
 def core_of(space: PoseSpace, latent: Tensor) -> Field:
     """Return weights over the crop for where the generator draws what all its subjects share, such as a face."""
-    facing = space.amounts_of(latent - space.mean) @ space.rotation.readout @ space.rotation.amounts
+    facing = space.degrees_of(latent) @ space.rotation.amounts
     usual = origins(torch.tensordot(facing, space.flows, 1), places_of(space.subject))
     subject = as_flow(read(space.subject[None], usual), space.subject)[0].numpy()
     weights = smoothstep(np.log(subject / _CORE[0]) / np.log(_CORE[1] / _CORE[0]))
@@ -218,7 +218,7 @@ class Motion:
         return self._drawing.features(self._fitted.latent, fine_size(self._drawing.generator))
 
     def _degrees(self, change: Tensor) -> Tensor:
-        return self._space.amounts_of(change) @ self._space.rotation.readout
+        return self._space.degrees_of(self._space.mean + change)
 
     def _unturned(self, pose: Pose) -> Pose:
         turned = self._degrees(pose.latent - self._fitted.latent) @ self._space.rotation.amounts

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
-from posable.core.pictures import on_white, without_alpha
+from posable.core.pictures import pixels_on_white, without_alpha
 from posable.core.sizes import fitted_size
 from posable.perception.flow import warped
 from posable.photo.inversion import Inversion
@@ -50,16 +49,16 @@ class PasteBack:
         on_photo = np.minimum(self._pixels, self._to_far_edges).min(2) >= 0
         head, body = _head_and_body(inversion, subject, Field(places, box))
         space = pose_space(inversion.untuned)
-        pixels = _rgb(inversion.crop.cut(inversion.photo.pixels, size, box))
+        pixels = pixels_on_white(inversion.crop.cut(inversion.photo.pixels, size, box))
         self.layers = layers_of(pixels, on_photo, Field(head, box), body, core_of(space, inversion.latent))
         self.motion = Motion(drawing, space, inversion.latent, self.layers)
         self._paintable = Field(smoothed(head, 1) * (1 - grown(self.layers.front.values, 1)), box)
         side = round(_OVERSAMPLING * inversion.crop.frame.extent.max())
-        self.paint_size = fitted_size(inversion.untuned.shape[::-1], max(side, 64))
+        self._paint_size = fitted_size(inversion.untuned.shape[::-1], max(side, 64))
         self._expressions: list[_Expression] = []  # the latest, which stay the same while the head turns
 
     def flow(self, pose: Pose) -> np.ndarray:
-        """Return the flow on the layers' grid from the head in a pose back to the photo. It draws no picture."""
+        """Return the flow on the layers' grid from the head in a pose back to the photo."""
         return self._flows(pose)[0]
 
     def posed(
@@ -73,14 +72,13 @@ class PasteBack:
             if sketch is None:
                 posed = self._drawn(expression.latent)
             else:  # only its change is near the full picture's
-                posed = (
-                    self._fitted + self._values(sketch(expression.latent)) - self._values(sketch(self.inversion.latent))
-                )
+                new, old = (self._values(sketch(each)) for each in (expression.latent, self.inversion.latent))
+                posed = self._fitted + new - old
             expression.paints[is_sketch] = self._painter.paint(posed, expression.flow)
         paint = expression.paints[is_sketch]
         if paint is not None and solid_flow.any():
-            moves = Field(solid_flow, self.layers.head.box).on(expression.flow.box, self.paint_size)
-            paint = warped(paint, moves * np.float32(max(self.paint_size)))
+            moves = Field(solid_flow, self.layers.head.box).on(expression.flow.box, self._paint_size)
+            paint = warped(paint, moves * np.float32(max(self._paint_size)))
         return flow, paint
 
     def _flows(self, pose: Pose) -> tuple[np.ndarray, np.ndarray, _Expression | None]:
@@ -111,16 +109,16 @@ class PasteBack:
     @cached_property
     def _painter(self) -> Painter:
         crop = self.inversion.crop
-        seen = _rgb(crop.cut(self.inversion.photo.pixels, self.paint_size)).astype(np.float32)
-        size = fitted_size(self.paint_size, 2 * DENSITY)
+        seen = pixels_on_white(crop.cut(self.inversion.photo.pixels, self._paint_size)).astype(np.float32)
+        size = fitted_size(self._paint_size, 2 * DENSITY)
         trust = Field(self.layers.core.on(crop.box, size) * self._paintable.on(crop.box, size), crop.box)
         usual = self._drawn(self.motion.facing_alike())
-        return Painter(seen, self._fitted, usual, trust, max(1, max(self.paint_size) / crop.frame.extent.max()))
+        return Painter(seen, self._fitted, usual, trust, max(1, max(self._paint_size) / crop.frame.extent.max()))
 
     def _values(self, picture: Tensor) -> np.ndarray:
         values = (without_alpha(picture)[0].clamp(-1, 1) * 127.5 + 127.5).expand(3, -1, -1).permute(1, 2, 0)
-        filtering = cv2.INTER_AREA if max(picture.shape[2:]) > max(self.paint_size) else cv2.INTER_CUBIC
-        return cv2.resize(values.contiguous().cpu().numpy(), self.paint_size, interpolation=filtering)
+        filtering = cv2.INTER_AREA if max(picture.shape[2:]) > max(self._paint_size) else cv2.INTER_CUBIC
+        return cv2.resize(values.contiguous().cpu().numpy(), self._paint_size, interpolation=filtering)
 
     def held_at_edges(self, flow: np.ndarray) -> np.ndarray:
         """Return a flow that takes no pixel from beyond the photo, but stretches what lies near its edge."""
@@ -147,7 +145,3 @@ def _head_and_body(inversion: Inversion, subject: Field | None, grid: Field) -> 
     added = (body - on_grid(inversion.subject)).clip(min=0) * oval
     head = np.minimum(body, np.maximum(on_grid(inversion.head), added))
     return (head, body) if (head > 0.5).any() else (oval, None)
-
-
-def _rgb(pixels: np.ndarray) -> np.ndarray:
-    return np.asarray(on_white(Image.fromarray(pixels)).convert("RGB"))

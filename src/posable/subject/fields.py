@@ -57,10 +57,6 @@ class Field:
         cells = np.array([left - 1, top - 1, left + width + 1, top + height + 1]).reshape(2, 2).clip(0, self.size)
         return Frame(*(self.box.corner + cells * self.box.extent / self.size).ravel().tolist()) if width else None
 
-    def box_in(self, frame: Frame) -> Frame:
-        """Return the box in the pixels of the photo that has this frame."""
-        return Frame(*(np.tile(frame.corner, 2) + np.array(self.box) * frame.extent.max()).tolist())
-
     def on(self, box: Frame, size: Size) -> np.ndarray:
         """Return the values on another grid. Beyond the field's edge, the edge is repeated."""
         return resampled(self.values, self.box, box, size)
