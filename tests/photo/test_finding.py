@@ -74,7 +74,7 @@ def test_a_point_or_a_rough_box_leads_to_a_subject_that_is_tiny_in_its_photo(hea
 
 
 @needs_shared
-def test_real_cats_are_found_in_snapshots_and_with_a_tilt():
+def test_real_cats_are_found_in_snapshots_and_with_a_tilt_and_people_are_not():
     generator = posable.load().generator
     upright, tilted, two = (
         find_subjects(generator, open_photo(SHARED / f"reported/{name}.jpg"))
@@ -85,6 +85,8 @@ def test_real_cats_are_found_in_snapshots_and_with_a_tilt():
     for name, nose in (("15", (395, 280)), ("16", (422, 125))):
         (found,) = find_subjects(generator, open_photo(SHARED / f"data/snapshots/cats/{name}.jpg"))
         assert found.crop.normalised(np.array(nose)) == pytest.approx((0.5, 0.6), abs=0.2)
+    for name in ("portraits/001.jpg", "portraits/061.jpg", "snapshots/people/9378.jpg"):
+        assert find_subjects(generator, open_photo(SHARED / "data" / name)) == []
 
 
 @needs_shared

@@ -94,9 +94,10 @@ def mismatch(generator: Generator, photo: Photo, crop: Crop) -> float:
 def finder_for(generator: Generator) -> Finder:
     """Return this generator's finder, which takes a few seconds to learn the first time."""
     network = ResNetFeatures(Placement(generator.device, generator.compute_dtype), replicate_edges=True)
-    learned = cached_on_disk(generator, "finder", 1, lambda: _learn(generator, network))
-    mean, whitening, templates, *steps, levels = (each.cpu() for each in learned)
-    return Finder(Describer(network, mean, whitening), templates, Step(*steps[:2]), Step(*steps[2:]), levels)
+    learned = cached_on_disk(generator, "finder", 2, lambda: _learn(generator, network))
+    mean, whitening, templates, texture, *steps, levels = (each.cpu() for each in learned)
+    describer = Describer(network, mean, whitening)
+    return Finder(describer, templates, texture, Step(*steps[:2]), Step(*steps[2:]), levels)
 
 
 def _learn(generator: Generator, network: ResNetFeatures) -> tuple[Tensor, ...]:
@@ -109,7 +110,8 @@ def _learn(generator: Generator, network: ResNetFeatures) -> tuple[Tensor, ...]:
     anywhere = (moved(scene, random.normal(0, _ANYWHERE)) for scene in scenes)
     describer = Describer.fitted(network, raw_regions(network, anywhere, cells))
     finder = Finder.learned(describer, scenes, cells, turns=True)
-    return describer.mean, describer.whitening, finder.templates, *finder.coarse, *finder.fine, finder.levels
+    steps = *finder.coarse, *finder.fine
+    return describer.mean, describer.whitening, finder.templates, finder.texture, *steps, finder.levels
 
 
 @torch.no_grad()

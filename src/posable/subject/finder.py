@@ -1,6 +1,6 @@
 """The finder of one kind of subject, which it learns from well framed examples. It knows no kind in advance.
 
-One template for each angle proposes crops, supervised descent corrects them, and the upright template judges them.
+One template for each angle proposes crops, supervised descent corrects them, and layout and texture judge them.
 """
 
 import math
@@ -23,7 +23,10 @@ _PER_ANGLE = 24  # examples
 _TILT_COST = 0.3  # the score that an upside-down crop loses to its rivals, so that a round subject stays upright
 _LEAST_LIKENESS = 0.6  # of the examples' mean correlation. Real subjects reach 0.7, and other things 0.5.
 _ODDEST = 0.02  # or else that of all but this share of them, which decides for a very varied subject
-_LEAST_RESPONSE = 0.7  # of that: what a crop must reach before it is corrected
+_LEAST_TEXTURE = 0.68  # likewise. A face is laid out as a cat's is, but reaches only 0.57, and cats 0.87.
+_ODDEST_TEXTURE = 0.15
+_TEXTURE_WEIGHT = 5.0  # so that it lowers only the scores of crops that it doubts
+_LEAST_RESPONSE = 0.7  # of the least likeness: what a crop must reach before it is corrected
 _FEWEST_PROPOSALS = 6
 _SAME_PROPOSAL = 0.45  # intersection over union
 _SAME_SUBJECT = 0.35  # the distance between centres, in sides
@@ -47,6 +50,7 @@ class Finder(NamedTuple):
 
     describer: Describer
     templates: Tensor  # [angles, D, rows, columns], from upright on anticlockwise around the circle
+    texture: Tensor  # [D + 1]: an affine map from a mean cell to a score
     coarse: Step
     fine: Step
     levels: Tensor  # the least correlation that is recognised, the usual one, and the least response that is pursued
@@ -70,7 +74,12 @@ class Finder(NamedTuple):
         usual = correlations.mean().clamp(min=1e-6)
         least = torch.minimum(_LEAST_LIKENESS * usual, correlations.quantile(_ODDEST))
         response = _LEAST_RESPONSE * least / usual * (means[0] * templates[0]).sum()
-        return cls(describer, templates, coarse, Step.fitted(upright, moves), torch.stack([least, usual, response]))
+        textures = _textures(upright)
+        axis = textures.mean(0) / textures.mean(0).square().sum().clamp(min=1e-6)
+        bias = -(textures @ axis).quantile(_ODDEST_TEXTURE).clamp(max=_LEAST_TEXTURE)
+        texture = _TEXTURE_WEIGHT * torch.cat([axis, bias[None]])
+        levels = torch.stack([least, usual, response])
+        return cls(describer, templates, texture, coarse, Step.fitted(upright, moves), levels)
 
     def find(self, pixels: np.ndarray, sides: Iterable[float], most: int) -> list[Found]:
         """Return up to `most` subjects whose longer side is near one of these, the best first.
@@ -93,8 +102,9 @@ class Finder(NamedTuple):
     def scored(self, regions: Sequence[Region]) -> list[Found]:
         """Return the regions' crops as they are, each with its score."""
         least, usual, _ = self.levels
-        correlations = as_templates(self._described(regions)).flatten(1) @ self.templates[0].flatten()
-        scores = (correlations - least) / (usual - least)
+        described = self._described(regions)
+        layouts = (as_templates(described).flatten(1) @ self.templates[0].flatten() - least) / (usual - least)
+        scores = layouts.minimum(_textures(described) @ self.texture[:-1] + self.texture[-1])
         return [*map(Found, (each.crop for each in regions), scores.tolist())]
 
     def _proposals(self, pixels: np.ndarray, sides: Iterable[float], most: int) -> list[Crop]:
@@ -123,6 +133,12 @@ class Finder(NamedTuple):
 
     def _described(self, regions: Sequence[Region]) -> Tensor:
         return self.describer.regions(regions, (self.templates.shape[3], self.templates.shape[2]))
+
+
+def _textures(described: Tensor) -> Tensor:
+    """Return the mean cell [N, D] of each description's middle, which says what it is made of, at length 1."""
+    rows, columns = (slice(side // CELLS, side - side // CELLS) for side in described.shape[2:])
+    return F.normalize(described[..., rows, columns].mean((2, 3)))
 
 
 def _are_alike(a: Crop, b: Crop) -> bool:
