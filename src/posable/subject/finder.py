@@ -30,6 +30,7 @@ _LEAST_RESPONSE = 0.7  # of the least likeness: what a crop must reach before it
 _FEWEST_PROPOSALS = 6
 _SAME_PROPOSAL = 0.45  # intersection over union
 _SAME_SUBJECT = 0.35  # the distance between centres, in sides
+_HOPEFUL = -0.5  # the score from which a crop is worth the fine steps
 _COARSE_STEPS = 2
 _FINE_STEPS = 3
 
@@ -91,8 +92,11 @@ class Finder(NamedTuple):
             return []
         regions = self._descended(regions, self.coarse, _COARSE_STEPS)
         if len(regions) > 1:
-            regions = [Region(pixels, each.crop) for each in _distinct(self.scored(regions), -0.5)]
-        return _distinct(self.scored(self._descended(regions, self.fine, _FINE_STEPS)), 0)
+            # Rivals for one subject all go on, as the best of them so far can still go astray.
+            rough = self.scored(regions)
+            least = min(_HOPEFUL, max(each.score for each in rough))
+            regions = [Region(pixels, each.crop) for each in rough if each.score >= least]
+        return _distinct(self.scored(self._descended(regions, self.fine, _FINE_STEPS)))
 
     def aligned(self, region: Region) -> Found:
         """Return the subject that a region shows roughly."""
@@ -146,15 +150,15 @@ def _are_alike(a: Crop, b: Crop) -> bool:
     return a.frame.overlap(b.frame) > _SAME_PROPOSAL and abs(math.remainder(a.angle - b.angle, 360)) < 540 / _ANGLES
 
 
-def _distinct(found: Iterable[Found], least_score: float) -> list[Found]:
-    """Return the best, and then those that reach this score and show another subject than any better one."""
+def _distinct(found: Iterable[Found]) -> list[Found]:
+    """Return the best, and then those that are recognised and show another subject than any better one."""
 
     def rank(each: Found) -> tuple[bool, float]:
-        return each.score < least_score, _TILT_COST * abs(math.sin(math.radians(each.crop.angle) / 2)) - each.score
+        return not each.is_recognised, _TILT_COST * abs(math.sin(math.radians(each.crop.angle) / 2)) - each.score
 
     kept: list[Found] = []
     for each in sorted(found, key=rank):
-        if not kept or (each.score >= least_score and all(_are_apart(each.crop, other.crop) for other in kept)):
+        if not kept or (each.is_recognised and all(_are_apart(each.crop, other.crop) for other in kept)):
             kept.append(each)
     return kept
 

@@ -17,7 +17,7 @@ def specks_in(mask: np.ndarray, area: float) -> np.ndarray:
     _, parts, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
     is_speck = statistics[:, cv2.CC_STAT_AREA] < area
     is_speck[np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])] = False
-    return mask & is_speck[parts]
+    return mask & is_speck[np.asarray(parts, int)]
 
 
 def inmost_cells(mask: np.ndarray, count: int) -> list[tuple[int, int]]:
