@@ -85,9 +85,7 @@ class PhotoChanges:
         layers = self.paste_back.layers
         grid, crop = layers.head, self._inversion.crop.box
         flow, paint = posed(edit.latent, edit.drag_offset, edit.pose_field)
-        offsets: dict[
-            bytes, Tensor | None
-        ] = {}  # what drags have added to each layer's pose, which another may start from
+        offsets: dict[bytes, Tensor | None] = {}  # of each layer's pose, from which another may start
         for layer, mask in zip(edit.layers, weights, strict=True):
             key = layer.before.cpu().numpy().tobytes()
             first = offsets.get(key, edit.drag_offset)
