@@ -56,7 +56,8 @@ def run(options):
                 for a, b in zip(*(each[judged].T for each in (theirs, ours)), strict=True)
             ]
         )
-        costs.append({"clip": clip.stem, "frames judged": f"{judged.sum()} of {len(judged)}"} | cost)
+        spread = {"driver's yaw, pitch (sd)": "{:.1f}, {:.1f}".format(*theirs[judged, :2].std(0))}
+        costs.append({"clip": clip.stem, "frames judged": f"{judged.sum()} of {len(judged)}"} | spread | cost)
         if options.sheets:
             shown = np.linspace(0, len(driven) - 1, SHOWN).round().astype(int)
             lines = [

@@ -34,11 +34,11 @@ class _Gesture(NamedTuple):
 
 # Lengths are fractions of the distance between the eyes' outer corners.
 _GESTURES = {
-    "Mouth open": _Gesture(0.085, 0, 2.2),  # the gap between the lips
+    "Mouth open": _Gesture(0.1, 0, 2),  # the gap between the lips
     "Smile": _Gesture(0.12, -1, 1),  # the mouth's width
     "Brows": _Gesture(0.07, -1, 1),  # their height over the nose's root
     "Gaze": _Gesture(0.12, -1, 1),  # the irises' place, as a fraction of an eye's width
-    "Blink": _Gesture(-0.4, -0.5, 1),  # the gap between the lids, over that at rest; the mesh never quite shuts them
+    "Blink": _Gesture(-0.45, -0.5, 1),  # the gap between the lids, over that at rest; the mesh never quite shuts them
 }
 _READ_YAW = 0.88  # of a real turn: the mesh reads 39.5 degrees in photos that were taken from 45
 _SHUT_LIPS = 0.012  # the gap that the mesh leaves between them
@@ -82,6 +82,7 @@ class FaceTracker:
         changes = {name: value - self._rest[name] for name, value in _measures(pixels, face).items()}
         changes["Blink"] /= self._rest["Blink"]
         amounts = {name: np.clip(changes[name] / unit, low, high) for name, (unit, low, high) in _GESTURES.items()}
+        amounts["Blink"] *= abs(amounts["Blink"]) ** 0.5  # the mesh reads narrowed eyes as nearly shut
         controls = np.array([amounts.get(name, 0) for name in self._controls], float)
         angles = _turn_between(self._first, face)
         # Pictures of faces are aligned by the eyes, so the crop keeps those in their place.
