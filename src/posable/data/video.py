@@ -43,6 +43,7 @@ _TO_UPRIGHT: dict[tuple[int, ...], Image.Transpose] = {
     (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
     (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
 }
+_EXACT_COLOURS = 0x2 | 0x2000 | 0x40000  # bilinear at full chroma, and rounded: the quick way darkens by a level
 _EXACT_AREA = 0x20 | 0x40000 | 0x80000  # swscale's flags, so that every processor makes the same thumbnails
 _SHORTFALL_SECONDS = 1.0  # by which the streams of a whole file may end before its stated duration
 
@@ -134,7 +135,7 @@ def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStr
 def _in_srgb(frame: "av.VideoFrame", transfer: int, primaries: int) -> np.ndarray:
     """Return a frame's 8-bit pixels, with alpha if it has any. FFmpeg's own tone mapping is not in PyAV's wheels."""
     # PyAV 15 applies the frame's colour matrix only when it is asked for another.
-    convert = partial(frame.to_ndarray, dst_colorspace="ITU601")
+    convert = partial(frame.to_ndarray, dst_colorspace="ITU601", interpolation=_EXACT_COLOURS)
     if transfer in (HLG, PQ):
         return tone_mapped(convert(format="rgb48le"), transfer, primaries)
     return convert(format="rgba" if any(component.is_alpha for component in frame.format.components) else "rgb24")

@@ -84,7 +84,6 @@ def _mixed(still: np.ndarray, others: list[tuple[np.ndarray, np.ndarray]]) -> np
 
 def _remapped_with_alpha(pixels: np.ndarray, sources: np.ndarray, interpolation: int) -> np.ndarray:
     """Interpolate with premultiplied alpha, so that the colour hidden in transparent pixels leaves no fringe."""
-    carried = remapped(pixels, sources, interpolation)
     # Only the part that is read is converted. It has room for the filter.
     size = np.array(pixels.shape[1::-1])
     lowest = sources.min((0, 1))
@@ -94,6 +93,6 @@ def _remapped_with_alpha(pixels: np.ndarray, sources: np.ndarray, interpolation:
     part = pixels[top:bottom, left:right].astype(np.float32)
     part[..., :3] *= part[..., 3:]
     moved = remapped(part, sources - np.array([left, top], np.float32), interpolation)
-    colours = (moved[..., :3] / moved[..., 3:].clip(min=1e-3)).round().clip(0, np.iinfo(pixels.dtype).max)
-    np.copyto(carried[..., :3], colours, casting="unsafe", where=carried[..., 3:] > 0)
-    return carried
+    white = np.iinfo(pixels.dtype).max
+    alpha = moved[..., 3:].clip(0, white)
+    return np.dstack([(moved[..., :3] / moved[..., 3:].clip(min=1e-9)).clip(0, white), alpha])

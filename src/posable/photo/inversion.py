@@ -84,7 +84,8 @@ def invert(
     aligned with the fit.
     """
     generator = model.generator
-    yield from (Progress("encoder", done) for done in measure_pose_space(generator))
+    if is_large(generator):  # a small one is measured in a moment, when that is needed
+        yield from (Progress("encoder", done) for done in measure_pose_space(generator))
     may_move = crop is None if may_move is None else may_move
     crop = crop or find_subjects(generator, photo, guess=True)[0].crop
     start = encode(model, photo, crop)
