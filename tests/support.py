@@ -65,6 +65,13 @@ def difference(a, b):
     return np.abs(np.asarray(a, float) - np.asarray(b, float)).mean()
 
 
+def assert_changed_alike(photo, one, other):
+    """Check that two edits of a photo, which may be pasted back in different ways, go the same way and as far."""
+    new, old = (np.subtract(each, photo, dtype=float).ravel() for each in (one, other))
+    assert new @ old > 0.4 * np.linalg.norm(new) * np.linalg.norm(old)
+    assert 0.6 < np.linalg.norm(new) / np.linalg.norm(old) < 1.7
+
+
 def locate_patch(before, after, point):
     """Return where the patch around a point went. It uses template matching, which the product does not."""
     x, y = map(round, point)

@@ -9,7 +9,7 @@ from PIL import Image
 from support import SHARED, needs_shared
 
 import posable
-from posable.photo.finding import POOR_MISMATCH, find_subject_at, find_subjects, mismatch, refined
+from posable.photo.finding import POOR_MISMATCH, find_subject_at, find_subjects, mismatch
 from posable.photo.source import open_photo
 from posable.subject.alignment import move_between
 from posable.subject.crop import Crop
@@ -65,12 +65,11 @@ def test_a_framed_photo_is_taken_whole_unless_it_lies_on_its_side(head):
     assert find_subjects(generator, open_photo(picture.rotate(90)))[0].crop.angle == pytest.approx(90, abs=12)
 
 
-def test_a_point_or_a_rough_box_leads_to_a_subject_that_is_tiny_in_its_photo(head):
+def test_a_point_leads_to_a_subject_that_is_tiny_in_its_photo(head):
     generator, picture = head
     truth = square(1900, 400, 64, -30)
     photo = scene(picture, (2400, 1600), truth)
     assert_near(find_subject_at(generator, photo, (1890, 410)), truth)
-    assert_near(refined(generator, photo, square(1906, 394, 76, -10)), truth)
 
 
 @needs_shared

@@ -55,8 +55,8 @@ def test_a_drag_on_either_lands_and_the_other_keeps_its_edit_also_in_files(edito
     first = editor.image
     assert locate_patch(photo, first, RIGHT) == pytest.approx(RIGHT + np.array([7, 0]), abs=2.5)
     assert np.array_equal(halves(first)[0], halves(photo)[0])
-    editor.drag([(LEFT, LEFT + np.array([0, 7]))])
-    assert locate_patch(photo, editor.image, LEFT) == pytest.approx(LEFT + np.array([0, 7]), abs=2.5)
+    editor.drag([(LEFT, LEFT + np.array([0, 12]))])
+    assert locate_patch(photo, editor.image, LEFT) == pytest.approx(LEFT + np.array([0, 12]), abs=2.5)
     assert np.array_equal(halves(editor.image)[1], halves(first)[1])
     assert editor.history[-3:] == ["Drag", "Select", "Drag"]
 

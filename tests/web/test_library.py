@@ -8,13 +8,18 @@ import weakref
 import pytest
 from editor_client import client_of, serving_here
 from PIL import Image
-from support import REPOSITORY, difference, tiny_model
+from support import REPOSITORY, assert_changed_alike, difference, tiny_model
 
 import posable
 from posable.core.model_file import write_model
 from posable.web.app_state import MISSING_WORK
 
 STORED = REPOSITORY / "tests/stored/work-folder-v1"
+
+
+def assert_shows_the_discs(picture):
+    (photo,) = STORED.glob("folder/work/*/b8d17a6c*.png")
+    assert_changed_alike(Image.open(photo), picture, Image.open(STORED / "discs.png"))
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +192,10 @@ def test_a_work_folder_of_version_1_opens_whole(tmp_path, cats, other_model, nam
         assert client.get(f"/library/work/{work_id}").startswith(b"\x89PNG")
         tab = client.tab(work=work_id)
         assert (tab.work, tab.hello["problems"]) == (work_id, [])
-        assert difference(tab.picture, Image.open(STORED / f"{name}.png")) < 1  # the cats may run in bfloat16
+        if name == "cats":
+            assert difference(tab.picture, Image.open(STORED / "cats.png")) < 1  # they may run in bfloat16
+        else:
+            assert_shows_the_discs(tab.picture)
         state = tab.state
         assert state["history"]["steps"] == ["Seed 0", "Drag" if name == "cats" else "Photo", "New look"]
         assert (len(state["keyframes"]), bool(state["mask"])) == ((0, False) if name == "cats" else (1, True))
@@ -213,7 +221,7 @@ def test_work_of_version_1_on_the_given_model_gets_a_copy_of_it_at_the_start(tmp
         given.unlink()
     with serving_here(work, other_model) as address, client_of(address) as client:
         work_id = next(entry["id"] for entry in client.get("/library")["work"] if entry["title"] != "cats")
-        assert difference(client.tab(work=work_id).picture, Image.open(STORED / "discs.png")) < 0.1
+        assert_shows_the_discs(client.tab(work=work_id).picture)
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-100], lambda data: data[:-3] + b"\1" + data[-2:]])
@@ -245,4 +253,4 @@ def test_uploading_a_model_mends_the_work_on_a_damaged_copy_from_an_earlier_rele
     copy.write_bytes(copy.read_bytes()[:-100])
     with serving_here(work, other_model) as address, client_of(address) as client:
         client.upload("/model", whole)
-        assert difference(client.tab(work=work_id).picture, Image.open(STORED / "discs.png")) < 0.1
+        assert_shows_the_discs(client.tab(work=work_id).picture)

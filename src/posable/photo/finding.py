@@ -67,19 +67,9 @@ def find_subject_at(generator: Generator, photo: Photo, point: Point) -> Found |
         side = float(area.extent.max()) / 2 / _CLOSER
 
 
-def refined(generator: Generator, photo: Photo, crop: Crop) -> Found:
-    """Return the subject that a crop shows roughly: to within about a sixth of its side, and 30 degrees."""
-    region = _surroundings(generator, photo, crop, 2)
-    found = finder_for(generator).aligned(region)
-    zoom = crop.frame.extent.max() / region.crop.frame.extent.max()
-    centre = crop.to_pixels(region.crop.normalised(found.crop.frame.centre))
-    side = zoom * found.crop.frame.extent.max()
-    return Found(_allowed(generator, photo, centre, side, crop.angle + found.crop.angle), found.score)
-
-
 def score_of(generator: Generator, photo: Photo, crop: Crop) -> Found:
     """Return a crop as it is, with its score."""
-    return Found(crop, finder_for(generator).scored([_surroundings(generator, photo, crop, 1)])[0].score)
+    return Found(crop, finder_for(generator).scored([_region(generator, photo, crop)])[0].score)
 
 
 def mismatch(generator: Generator, photo: Photo, crop: Crop) -> float:
@@ -134,12 +124,10 @@ def _search(generator: Generator, photo: Photo, area: Frame) -> list[Found]:
     return found
 
 
-def _surroundings(generator: Generator, photo: Photo, crop: Crop, reach: int) -> Region:
-    """Return a small upright picture of `reach` times a crop's sides, with the crop in its middle."""
-    size = np.array(_size(generator, _SCENE_SIDE))
-    width, height = (reach * size).tolist()
-    pixels = crop.cut(photo.pixels, (width, height), Frame.around(crop.box.centre, reach * crop.box.extent))
-    return Region(_as_seen(generator, pixels), Crop(Frame.around(reach * size / 2, size)))
+def _region(generator: Generator, photo: Photo, crop: Crop) -> Region:
+    """Return a small upright picture of a crop."""
+    size = _size(generator, _SCENE_SIDE)
+    return Region(_as_seen(generator, crop.cut(photo.pixels, size)), Crop(Frame(0, 0, *size)))
 
 
 def _as_seen(generator: Generator, pixels: np.ndarray) -> np.ndarray:

@@ -153,6 +153,7 @@ class Solver:
         made = tracker.find(self._features(start.plus(change)), natural.targets)[0] - points
         pulls = weights[:, None].square() * moves
         factor = 1 / float(((pulls * made).sum() / (pulls * moves).sum()).clamp(1 / MOST_GAIN, MOST_GAIN))
+        factor **= 1 - 1 / (1 + (natural.longest * self._size) ** 2)  # a move of few cells is measured only roughly
         factor *= self._limits.fraction_of(start, factor * change, self._allows)
         return start.plus(factor * change), points + factor * made
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import REPOSITORY, difference, tiny_model
+from support import REPOSITORY, assert_changed_alike, difference, tiny_model
 
 import posable
 from posable.animate.timeline import animation_of
@@ -27,10 +27,8 @@ def assert_shows(editor, expected, tolerance=0.1):
     """A generated picture is as it was. A photo is pasted back in today's way, so its change is only like the old."""
     if (photo := editor.session.edit.photo) is None or difference(photo.pixels, expected) == 0:
         assert difference(editor.image, expected) < tolerance
-        return
-    new, old = (np.subtract(each, photo.pixels, dtype=float).ravel() for each in (editor.image, expected))
-    assert new @ old > 0.4 * np.linalg.norm(new) * np.linalg.norm(old)
-    assert 0.6 < np.linalg.norm(new) / np.linalg.norm(old) < 1.7
+    else:
+        assert_changed_alike(photo.pixels, editor.image, expected)
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("session-v1", 0.5), ("bundled-session-v1", 0.1)])
