@@ -56,14 +56,19 @@ def test_a_hand_in_front_stays_and_leaves_no_copy_on_the_face():
     assert np.abs(result[120:145, 131:150].astype(int) - SKIN).max() < 12
 
 
-def test_a_neck_bends_with_the_head_and_a_collar_does_not():
+@pytest.mark.parametrize("colour", [SKIN, (20, 20, 90)])
+def test_a_neck_or_a_collar_bends_with_the_head_and_leaves_no_stump(colour):
     neck = (np.abs(X - 128) < 20) & (Y > 120) & ~HEAD
-    follows = []
-    for colour in (SKIN, (20, 20, 90)):
-        pixels = scene(np.full((256, 256), 250))
-        pixels[neck] = colour
-        follows.append(layers(pixels, HEAD, HEAD | neck).moving.values[168, 128])
-    assert follows == pytest.approx([1, 0], abs=0.01)
+    pixels = scene(np.full((256, 256), 250))
+    pixels[neck] = colour
+    parts = layers(pixels, HEAD, HEAD | neck)
+    assert parts.plain[168, 128] == pytest.approx(float(colour == SKIN), abs=0.01)
+    flow = np.float32([-10 / 128, 0]) * parts.following.values[..., None]
+    result = composite(pixels, CROP, Change(parts, Field(flow, BOX)))
+    is_subject = result[158:200, :, 0] < 235
+    assert (np.abs(np.diff(is_subject.astype(int))).sum(1) == 2).all()  # one piece in each row
+    lefts = is_subject.argmax(1)
+    assert lefts[0] > 116 and lefts[-1] == 109 and np.abs(np.diff(lefts)).max() <= 2
 
 
 @given(st.integers(-6, 6), st.integers(-6, 6), st.sampled_from([0, 90, 180, -90]))

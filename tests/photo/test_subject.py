@@ -153,7 +153,7 @@ def test_nothing_is_mirrored_or_smeared_in_at_an_edge(move):
     fit = inversion.Inversion(Photo((places // 257).astype(np.uint8)), crop, generator, latent, "latent", 0)
     paste_back = PasteBack(fit, None, Renderer(generator))
     flow = paste_back.held_at_edges(np.full((256, 256, 2), move, np.float32) / 64)
-    change = Change(paste_back.layers, Field(flow, paste_back.layers.head.box))
+    change = Change(paste_back.layers, Field(flow, paste_back.layers.moving.box))
     sources = composite(places, crop, change, fast=True)[..., 0] / 500
     line = sources[64] if axis else sources[:, 64]
     line = line if sum(move) < 0 else 127 - line[::-1]

@@ -255,8 +255,9 @@ class GestureController:
         scope = Scope(session.history.committed, session.mask, _ROTATING)
         if not session.history.has_draft and is_large(session.model.generator):
             self.sketch_latent = scope.latent
-        allows = self._display.renderer.limit_for(scope.edit)
-        pose = rotated(session.model.generator, scope.pose, scope.edit.seeded, by, allows) if any(by) else None
+        renderer = self._display.renderer
+        allows, joint = renderer.limit_for(scope.edit), renderer.joint_for(scope.edit)
+        pose = rotated(session.model.generator, scope.pose, scope.edit.seeded, by, allows, joint) if any(by) else None
         self._show(scope.posed(pose) if pose else scope.unchanged())
         self._carry_marks()
 

@@ -60,7 +60,7 @@ class PhotoChanges:
 
         def flow_of(pose: Pose) -> Field:
             own_look = pose.latent.where(self._geometry, self._inversion.latent)
-            return Field(self.paste_back.flow(pose._replace(latent=own_look)), layers.head.box)
+            return Field(self.paste_back.flow(pose._replace(latent=own_look)), layers.moving.box)
 
         places = points.float().numpy()[None]
         sources = places + flow_of(start).at(places)
@@ -83,7 +83,7 @@ class PhotoChanges:
             return self._kept[key]
 
         layers = self.paste_back.layers
-        grid, crop = layers.head, self._inversion.crop.box
+        grid, crop = layers.moving, self._inversion.crop.box
         flow, paint = posed(edit.latent, edit.drag_offset, edit.pose_field)
         offsets: dict[bytes, Tensor | None] = {}  # of each layer's pose, from which another may start
         for layer, mask in zip(edit.layers, weights, strict=True):

@@ -106,6 +106,11 @@ class Renderer:
         start = min(1, motion.room_to_turn(edit.pose_in(None)))
         return lambda pose: motion.room_to_turn(pose) >= start
 
+    def joint_for(self, edit: Edit) -> Tensor | None:
+        """Return where the head in an edit's photo meets its body, if there is such a place."""
+        joint = self.changes_for(edit).paste_back.layers.joint if edit.inversion else None
+        return None if joint is None else torch.from_numpy(joint)
+
     def witness_for(self, scope: Scope, points: Tensor) -> Witness | None:
         """Return what finds points of a photo again after a drag. In a generated picture, the solver does."""
         return self.changes_for(scope.edit).witness(scope.pose, points) if scope.edit.inversion else None

@@ -46,7 +46,7 @@ class Change(NamedTuple):
         uncovered = 1 - layers.front.at(places)
         moved = layers.moving.at(places + moves) * uncovered
         cells = cv2.transform(np.abs(moves), np.full((1, 2), DENSITY))
-        gap = layers.head.at(places)
+        gap = layers.leaving.at(places)
         gap += (layers.halo.at(places) - gap) * (cells / _FAR - 1).clip(0, 1)
         filled = (gap * uncovered - moved).clip(min=0)
         moves += _ways(layers.beneath_front, places + moves) * cells.clip(max=1)[..., None]

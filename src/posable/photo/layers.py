@@ -44,31 +44,38 @@ class Layers:
     on_photo: np.ndarray  # Boolean
     solid: np.ndarray  # Boolean: the head, with any part of it that is hidden
     body: np.ndarray  # Boolean: the whole subject
+    neck: np.ndarray  # the parts of that which join the head with no edge between, as skin or fur does
     core: Field  # over the crop alone: where the generator is sure to draw its subject
-    head: Field  # what leaves a gap when it moves
-    moving: Field  # the head, and the neck or fur that joins it to the body with no edge between
+    leaving: Field  # what leaves a gap when it moves
+    moving: Field  # the head, and the body near it
     following: Field  # how much of the head's motion each part of that takes
     front: Field  # what hides the head, and stays where it is
 
     @cached_property
     def plain(self) -> np.ndarray:
-        """Weights for where the head may slide: over what bends with it, or is so plain that a fill cannot show."""
-        around = (self.halo.values == 0).astype(np.float32)
+        """Weights for where a turn may move the head's outline: at the neck, and before a plain background."""
+        around = (~self.body & (distances_from(self.solid) > _FRINGE + _HALO)).astype(np.float32)
         lab = smoothed(lab_of(self.pixels), 1)
         mean = spread(lab, around, _WINDOW)
         deviations = np.sqrt(spread(np.square(lab - mean).sum(2, keepdims=True), around, _WINDOW))[..., 0]
-        return np.maximum(smoothstep(2 - deviations / _PLAIN), self.moving.values * around)
+        return np.where(self.body, self.neck, smoothstep(2 - deviations / _PLAIN))
+
+    @cached_property
+    def joint(self) -> np.ndarray | None:
+        """The normalised middle of the line along which the head meets the body, if it does."""
+        is_beside = self.body & ~self.solid & self.on_photo & (distances_from(self.solid) < 2 * _WINDOW)
+        return self.moving.places[is_beside].mean(0) if is_beside.any() else None
 
     @cached_property
     def halo(self) -> Field:
-        """The head with a wider fringe, which would stay behind as a ghost of its outline if it moved far."""
-        return Field(grown(self.head.values, _HALO), self.head.box)
+        """What leaves a gap, with a wider fringe, which would stay behind as a ghost of its outline if it moved far."""
+        return Field(grown(self.leaving.values, _HALO), self.moving.box)
 
     @cached_property
     def behind_head(self) -> Field:
         """The way [h, w, 2] from each place under the head to the background that stands in for it."""
         hidden = self.halo.values > 0
-        return self._filled(hidden, ~hidden)
+        return self._filled(hidden, ~(hidden | self.body))
 
     @cached_property
     def beneath_front(self) -> Field:
@@ -78,7 +85,7 @@ class Layers:
 
     def _filled(self, hidden: np.ndarray, usable: np.ndarray) -> Field:
         ways = fill_sources(self.pixels, hidden, usable & self.on_photo, _DEEPEST_FILL * DENSITY)
-        return Field(ways / DENSITY, self.head.box)
+        return Field(ways / DENSITY, self.moving.box)
 
 
 def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.ndarray | None, core: Field) -> Layers:
@@ -96,17 +103,19 @@ def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.nd
         is_front = _in_front(is_head, middle, body * (1 - joined))
         reaching = _joined(pixels, is_front, (body > 0.5) & ~is_head) * ~is_head  # the rest of the hand
         front = smoothstep(1.1 * smoothed(grown(np.maximum(is_front, reaching), _FRINGE), 0.6))
-        joined *= 1 - front
         is_head |= is_front
     distances = distances_from(is_head) / DENSITY
-    weights = np.zeros_like(front) if body is None else smoothed(grown(is_head.astype(np.float32), _FRINGE), 0.6)
-    weights[weights < 0.01] = 0
-    moving = np.maximum(weights, joined * (distances < _NECK + 0.05))
+    is_near = distances < _NECK + 0.05
+    is_body = is_head if body is None else is_head | (body > 0.5)
+    is_moving = is_near if body is None else is_head | (is_body & is_near & (front < 0.5))
+    moving = smoothed(grown(is_moving.astype(np.float32), _FRINGE), 0.6)
+    moving[moving < 0.01] = 0
     # Over the background each part's motion goes on, so that it can move there.
-    following = smoothed(nearest(1 - smoothstep(distances / _NECK), moving > 0.5), 2.5)
+    following = smoothed(nearest(1 - smoothstep(distances / _NECK), is_moving), 2.5)
     following[following < 0.01] = 0
-    fields = (Field(each, box) for each in (weights, moving, following, front))
-    return Layers(pixels, on_photo, is_head, is_head if body is None else body > 0.5, core, *fields)
+    leaving = moving * (body is not None)
+    fields = (Field(each, box) for each in (leaving, moving, following, front))
+    return Layers(pixels, on_photo, is_head, is_body, joined, core, *fields)
 
 
 def _neck(pixels: np.ndarray, head: np.ndarray, body: np.ndarray) -> np.ndarray:

@@ -44,6 +44,7 @@ _FREE = (0.15, 0.03)  # of the crop: so near the core, the head slides over the 
 _MOST_RECENTRING = 2.0  # times the usual shift of a turn: up to this, a field's shift is taken to belong to the turn
 _MOST_SQUEEZE = 0.85  # of a part's width: a turn that takes more would have to hide that part
 _MOST_RESHAPING = 0.18  # the root mean square slope of a flow over the subject
+_ROUNDING = 2**-10  # of an expression's latent, so that taking a turn out of it leaves it exactly as it was
 _ROUNDS = 10
 
 
@@ -64,12 +65,13 @@ class Motion:
         self._space = space
         self._fitted = Pose(fitted, torch.zeros_like(fitted))
         self._layers = layers
-        self._grid = layers.head
+        self._grid = layers.moving
 
     def expression_of(self, pose: Pose) -> Tensor:
         """Return the latent that has a pose's expression, and the photo's own angles and pose field."""
         latent = self._space.field.with_field_of(self._unturned(pose), self._fitted).latent
-        return self._fitted.latent if torch.allclose(latent, self._fitted.latent, atol=1e-4) else latent
+        change = ((latent - self._fitted.latent) / _ROUNDING).round() * _ROUNDING
+        return self._fitted.latent + change if change.any() else self._fitted.latent
 
     def facing_alike(self) -> Tensor:
         """Return the latent of the generator's average subject, with the fitted one's angles and pose field."""

@@ -77,7 +77,7 @@ class PasteBack:
             expression.paints[is_sketch] = self._painter.paint(posed, expression.flow)
         paint = expression.paints[is_sketch]
         if paint is not None and solid_flow.any():
-            moves = Field(solid_flow, self.layers.head.box).on(expression.flow.box, self._paint_size)
+            moves = Field(solid_flow, self.layers.moving.box).on(expression.flow.box, self._paint_size)
             paint = warped(paint, moves * np.float32(max(self._paint_size)))
         return flow, paint
 
@@ -87,13 +87,13 @@ class PasteBack:
         solid = self.motion.solid_flow(pose)
         if (latent := self.motion.expression_of(pose)) is self.inversion.latent:
             return self.held_at_edges(solid), solid, None
-        expression = next((each for each in self._expressions if torch.allclose(each.latent, latent, atol=1e-4)), None)
+        expression = next((each for each in self._expressions if torch.equal(each.latent, latent)), None)
         if expression is None:
             flow = self.motion.expression_flow(latent)
             worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
             expression = _Expression(latent, Field(flow.values * (1 - worn[..., None]), flow.box), {})
         self._expressions = [expression, *(each for each in self._expressions if each is not expression)][:2]
-        grid = self.layers.head
+        grid = self.layers.moving
         return self.held_at_edges(composed(solid, expression.flow.on(grid.box, grid.size))), solid, expression
 
     @cached_property

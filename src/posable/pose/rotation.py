@@ -31,8 +31,18 @@ def angles_of(generator: Generator, pose: Pose, first: Tensor) -> Angles:
 
 
 @torch.no_grad()
-def rotated(generator: Generator, start: Pose, first: Tensor, by: Angles, allows: Allows | None = None) -> Pose:
-    """Return the pose whose subject has turned about its own middle by these angles, or as far as the limits allow."""
+def rotated(
+    generator: Generator,
+    start: Pose,
+    first: Tensor,
+    by: Angles,
+    allows: Allows | None = None,
+    joint: Tensor | None = None,
+) -> Pose:
+    """Return the pose whose subject has turned about its own middle by these angles, or as far as the limits allow.
+
+    If it sits on a body that stays, at a `joint` [2], it tilts about the point half way to that.
+    """
     space = pose_space(generator)
     limits = Limits(space, start)
     pose = start
@@ -43,7 +53,7 @@ def rotated(generator: Generator, start: Pose, first: Tensor, by: Angles, allows
         amounts *= limits.fraction_of(pose, space.change_of(amounts), allows)
         before, pose = pose, pose.plus(space.change_of(amounts))
         shift += gain * space.recentring(before, amounts)
-    centre = start.shown(space.centre[None])[0] + shift[:2]
+    centre = start.shown((space.centre if joint is None else space.centre.lerp(joint, 0.5))[None])[0] + shift[:2]
     first_roll = space.angles_of(start).roll
 
     def pose_at(fraction: float) -> Pose:

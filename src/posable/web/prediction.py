@@ -72,7 +72,7 @@ def _on_shown_picture(motion: np.ndarray, moved: np.ndarray) -> torch.Tensor:
 def _near_head(editor: Editor, places: np.ndarray) -> np.ndarray:
     """Return weights that fall from 1 on the head in a photo, where it now lies, to 0 around it."""
     change = editor.display.renderer.change(editor.session.edit)
-    head = Field(change.layers.solid.astype(np.float32), change.layers.head.box)
+    head = Field(change.layers.solid.astype(np.float32), change.layers.moving.box)
     distances = distances_from(change.carried(head) > 0.5) / head.density
     return Field(smoothstep(1 - distances / _BEND), head.box).at(places)
 

@@ -165,7 +165,7 @@ class Drag:
         transformer = self._model.transformer
         witness = self._renderer.witness_for(self._scope, self._goal.constraints.points)
         if transformer is None or self._method != "transformer":
-            return self._solver.solve(self._goal.constraints, witness=witness)
+            return self._solver.solve(self._goal.constraints, None, witness)
         given = self._model, self._renderer, self._scope, self._goal
         if not transformer.is_calibrated:
             return demo_solution(*given)
