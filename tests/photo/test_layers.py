@@ -64,7 +64,7 @@ def test_a_neck_or_a_collar_bends_with_the_head_and_leaves_no_stump(colour):
     parts = layers(pixels, HEAD, HEAD | neck)
     assert parts.plain[168, 128] == pytest.approx(float(colour == SKIN), abs=0.01)
     flow = np.float32([-10 / 128, 0]) * parts.following.values[..., None]
-    result = composite(pixels, CROP, Change(parts, Field(flow, BOX)))
+    result = composite(pixels, CROP, Change(parts, Field(flow, BOX)), fast=True)
     is_subject = result[158:200, :, 0] < 235
     assert (np.abs(np.diff(is_subject.astype(int))).sum(1) == 2).all()  # one piece in each row
     lefts = is_subject.argmax(1)

@@ -6,6 +6,8 @@ from PIL import Image
 from support import SHARED, difference, locate_patch, needs_shared
 
 import posable
+from posable.web.controller import EditorController
+from posable.web.protocol.commands import Paint
 
 LEFT, RIGHT = np.array([110, 130]), np.array([350, 120])
 TILT = 35
@@ -112,7 +114,7 @@ def test_a_real_cat_turns_before_a_background_that_stays_and_a_click_takes_a_par
     assert (np.asarray(photo) != np.asarray(editor.image)).any(2)[background].mean() < 0.02
     hose = 470, 300
     assert editor.subject.getpixel(hose) == 0
-    editor.pick_subject(hose)
-    assert editor.subject.getpixel(hose) > 127
+    EditorController(editor).handle(Paint(type="paint", on="subject", points=[hose, hose], radius=1e-4))  # a click
+    assert np.count_nonzero(background & (np.asarray(editor.subject) > 127)) > 200
     editor.pick_subject(hose, erase=True)
     assert editor.subject.getpixel(hose) < 128 < editor.subject.getpixel((262, 283))

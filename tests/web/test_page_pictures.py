@@ -160,7 +160,8 @@ def test_the_stage_the_tiles_the_previews_and_every_download_show_the_full_pictu
         expect(page.locator("#slider_preview img")).to_be_visible()
         sweep = [frame.convert("RGBA") for frame in ImageSequence.Iterator(fetched(tab, "#slider_preview img"))]
         editor.go_to_keyframe(1)
-        ends = [subject.model.synthesize(edit.latent) for edit in editor.session.sweep(editor.sliders[0].name)]
+        draw = editor.display.renderer.picture
+        ends = [draw(edit.latent, edit.pose_field) for edit in editor.session.sweep(editor.sliders[0].name)]
         low, high = to_images(torch.cat(ends))
         assert_shows(sweep[0], low, high)
         assert_shows(sweep[len(sweep) // 2], high, low)

@@ -176,6 +176,10 @@ def test_a_killed_server_comes_back_with_the_work_on_an_uploaded_model(context, 
         tab.panel("Gallery")
         tab.page.get_by_label("Class").fill("1")  # and the field is never left
         shown = tab.picture()
+        # A tile that was still waiting would ask the next server, before the tab has reconnected to it.
+        tiles = tab.page.locator("#seeds img")
+        expect(tiles.last).to_have_attribute("src", re.compile(r"with=[\d.]+\+1"))
+        tiles.evaluate_all("all => Promise.all(all.map(image => (image.loading = 'eager') && image.decode()))")
         tab.wait_until_kept()
     expect(tab.page.get_by_role("alert")).to_contain_text(re.compile("stopped.*Your work is kept"))
     with serving_here(tmp_path, port=urlsplit(address).port):

@@ -41,7 +41,8 @@ def checked_box(box: Box, size: Size) -> np.ndarray:
 def checked_number(value: object, name: str, least: float, most: float) -> float:
     """Return a value as a float, if it is a number within these bounds."""
     if not isinstance(value, Real) or not least <= float(value) <= most:
-        raise PosableError(f"{name} runs from {least:g} to {most:g}, so it cannot be {value}.")
+        shown = value if isinstance(value, Real) else repr(value)
+        raise PosableError(f"{name} runs from {least:g} to {most:g}, so it cannot be {shown}.")
     return float(value)
 
 

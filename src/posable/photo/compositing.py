@@ -90,7 +90,7 @@ def _remapped_with_alpha(pixels: np.ndarray, sources: np.ndarray, interpolation:
     highest = sources.max((0, 1))
     left, top = (lowest - 6).clip(0, size - 1).astype(int)
     right, bottom = (highest + 6).clip(1, size).astype(int)
-    part = pixels[top:bottom, left:right].astype(np.float32)
+    part = pixels[top:bottom, left:right].astype(np.float64)  # 16 bits times 16 are too many for less
     part[..., :3] *= part[..., 3:]
     moved = remapped(part, sources - np.array([left, top], np.float32), interpolation)
     white = np.iinfo(pixels.dtype).max

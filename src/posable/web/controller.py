@@ -135,7 +135,7 @@ class EditorController:
             and not isinstance(gesture, Fitting)
             and not isinstance(command, commands.CancelJob)
         ):
-            warning = f"{_STAGE_TITLES[earlier.stage]} was stopped by your edit before it had finished."
+            warning = f"{_STAGE_TITLES[earlier.stage]} was stopped by your edit. To finish it, fit the box under Crop."
         if gestures.is_busy:
             gestures.step()
         elif self.exports.is_busy and command is None:
@@ -298,7 +298,7 @@ class EditorController:
         editor = self.editor
         editor.commit()
         blank = Image.new("L", editor.size)
-        is_click = stroke.on == "subject" and len(stroke.points) == 1
+        is_click = stroke.on == "subject" and len(set(stroke.points)) == 1
         if is_click and editor.gestures.pick_part(stroke.points[0], "erase" if stroke.erase else "add"):
             return
         if stroke.on == "subject":
