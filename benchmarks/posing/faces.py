@@ -70,7 +70,7 @@ def cases(model, names, first_seed, wanted):
 
 
 def by_editor(editor, gesture, method):
-    editor.drag(gesture.moves, gesture.pins, method)
+    editor.drag(np.clip(gesture.moves, 0, editor.size), gesture.pins, method)  # a chin can be at the very edge
     after = editor.image
     editor.undo()
     return after

@@ -135,10 +135,11 @@ def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStr
 def _in_srgb(frame: "av.VideoFrame", transfer: int, primaries: int) -> np.ndarray:
     """Return a frame's 8-bit pixels, with alpha if it has any. FFmpeg's own tone mapping is not in PyAV's wheels."""
     # PyAV 15 applies the frame's colour matrix only when it is asked for another.
-    convert = partial(frame.to_ndarray, dst_colorspace="ITU601", interpolation=_EXACT_COLOURS)
+    convert = partial(frame.to_ndarray, dst_colorspace="ITU601")
     if transfer in (HLG, PQ):
         return tone_mapped(convert(format="rgb48le"), transfer, primaries)
-    return convert(format="rgba" if any(component.is_alpha for component in frame.format.components) else "rgb24")
+    has_alpha = any(component.is_alpha for component in frame.format.components)
+    return convert(format="rgba" if has_alpha else "rgb24", interpolation=_EXACT_COLOURS)
 
 
 def _as_displayed(

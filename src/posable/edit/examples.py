@@ -71,7 +71,7 @@ def fit_slider(model: Model, title: str, low: Pictures, high: Pictures) -> Itera
     average = _average(sets[0])
     if np.array_equal(average, _average(sets[1])):
         raise PosableError("The two sets of examples show the same. Give pictures that differ in what should change.")
-    for progress in invert(model, Photo(average)):
+    for progress in invert(model, Photo(average), may_move=False):  # its crops' errors have averaged out
         yield _progress("inverting", 0 if progress.stage == "encoder" else progress.fraction)
     fitted = progress.finished
     assert fitted is not None

@@ -34,7 +34,8 @@ MAX_SUBJECTS = 64  # of one photo
 
 _STEPS = 30  # after an encoder
 _STEPS_WITHOUT_ENCODER = 54
-_LR = 0.08
+_TRAVEL = 4.3  # the learning rate times the steps, which is about as many standard deviations as a fit can go
+_MOST_LR = 0.15
 _TUNED_SIDE = 256  # larger pictures are compared at this size
 _PRIOR_WEIGHTS = (0.003, 0.002)  # of geometry and of appearance. A model poses well only near its own latents.
 _MISPLACED = 0.33  # of `Likeness.misplacement`: beyond it, the fit's parts do not lie on the photo's
@@ -102,7 +103,7 @@ def invert(
 
     unknowns = [*offsets.weights, likeness.alignment] if may_move else offsets.weights
     steps = _STEPS if model.encoder else _STEPS_WITHOUT_ENCODER
-    yield from (Progress("latent", done) for done in descend(loss, unknowns, _LR, steps))
+    yield from (Progress("latent", done) for done in descend(loss, unknowns, min(_TRAVEL / steps, _MOST_LR), steps))
     latent = start + offsets.change().detach()
     crop = _on_photo(likeness.aligned_crop(), photo) if may_move else crop
     misplaced = POOR_MISMATCH * likeness.misplacement(generator.synthesize(latent)) / _MISPLACED

@@ -25,7 +25,7 @@ _PIXEL_WEIGHT = 1.5
 _FEATURE_WEIGHTS = (3.0, 2.0, 1.5)  # of ResNet-18's layers 1 to 3
 _OUTLIER = 0.3  # a squared distance of unit features, beyond which a place is likely a hat, glasses or a hand
 _COLOUR_WEIGHT = 2.0
-_COLOUR_CELLS = 6
+_COLOUR_CELLS = 16
 _ALIGNMENT_UNITS = (
     0.1,
     0.1,
