@@ -65,3 +65,15 @@ def test_brighter_is_never_darker_and_a_highlight_keeps_its_hue(transfer):
 def test_the_reported_clip():
     first, *_ = read_all(SHARED / "reported/phone-hdr.mov")[0].values()
     assert difference(first, Image.open(SHARED / "reported/phone-hdr.png")) < 5
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv420p10le"])
+def test_ordinary_video_is_read_no_darker_than_it_is(layout, tmp_path):
+    colours = np.random.default_rng(0).integers(30, 220, (4, 8, 3), np.uint8)
+    with av.open(str(path := tmp_path / "plain.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 10, width=256, height=128, pix_fmt=layout)
+        frame = av.VideoFrame.from_ndarray(colours.repeat(32, 0).repeat(32, 1), "rgb24")
+        container.mux([*stream.encode(frame), *stream.encode()])
+    (picture,) = read_all(path)[0].values()
+    errors = picture[16::32, 16::32].astype(int) - colours
+    assert np.abs(errors).max() <= 3 and abs(errors.mean()) < 0.5

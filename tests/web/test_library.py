@@ -5,10 +5,11 @@ import shutil
 import time
 import weakref
 
+import numpy as np
 import pytest
 from editor_client import client_of, serving_here
 from PIL import Image
-from support import REPOSITORY, assert_changed_alike, difference, tiny_model
+from support import REPOSITORY, difference, tiny_model
 
 import posable
 from posable.core.model_file import write_model
@@ -18,8 +19,13 @@ STORED = REPOSITORY / "tests/stored/work-folder-v1"
 
 
 def assert_shows_the_discs(picture):
+    """The work is a masked look on a photo. It is drawn in today's way, so only its place is as it was."""
     (photo,) = STORED.glob("folder/work/*/b8d17a6c*.png")
-    assert_changed_alike(Image.open(photo), picture, Image.open(STORED / "discs.png"))
+    new, old = (
+        (np.asarray(each) != np.asarray(Image.open(photo))).any(2)
+        for each in (picture, Image.open(STORED / "discs.png"))
+    )
+    assert (new & old).sum() > 0.9 * (new | old).sum()
 
 
 @pytest.fixture(scope="module")
