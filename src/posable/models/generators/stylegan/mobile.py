@@ -73,14 +73,15 @@ class Layer(nn.Module):
         else:
             depthwise = depthwise * style.view(-1, 1, 1, 1)
         convolved = through(partial(_depthwise, kernel=depthwise), source, size, reach=1)
+        ones_and_bias = torch.stack([torch.ones_like(self.bias), self.bias])
 
         def band(top: int, bottom: int) -> Tensor:
             pixels = convolved(top, bottom).permute(0, 2, 3, 1).flatten(0, 2)
             noise = self.noise[top:bottom].view(-1, 1) * self.noise_strength
             if pixels.dtype == torch.float32:
                 mixed = linear(pixels, self.weight.flatten(1), self.bias).add_(noise)
-            else:  # rounded only once
-                mixed = noise.to(pixels.dtype) + self.bias.to(pixels.dtype)
+            else:  # rounded only once; and in bfloat16, a product is five times as fast as a broadcast sum
+                mixed = F.pad(noise, (0, 1), value=1.0).to(pixels.dtype) @ ones_and_bias.to(pixels.dtype)
                 mixed.addmm_(pixels, self.weight.flatten(1).T.to(pixels.dtype))
             return F.leaky_relu_(mixed, 0.2).view(1, bottom - top, size, -1).permute(0, 3, 1, 2)
 
