@@ -47,7 +47,8 @@ def run(options):
         wanted = np.arange(len(driven)) * step / FRAME_RATE * float(footage.frame_rate)
         numbers = wanted.round().astype(int).clip(max=footage.count - 1).tolist()
         shots = {number: shot.pixels() for number, shot in enumerate(footage.shots()) if number in numbers}
-        driver = [reduced(Image.fromarray(shots[number])) for number in numbers]
+        box = around_face(Image.fromarray(shots[0]))
+        driver = [reduced(Image.fromarray(shots[number]).crop(box)) for number in numbers]
         theirs, ours = (np.array([*map(readings, pictures)]) for pictures in (driver, driven))
         judged = np.isfinite(theirs + ours).all(1)
         rows.append(
@@ -92,6 +93,16 @@ def timed(work):
     began = time.process_time()
     work()
     return time.process_time() - began
+
+
+def around_face(frame):
+    """Return a square of twice the face's size. The judge does not settle on a face that is small in its picture."""
+    box = np.array([0, 0, *frame.size])
+    for _ in range(2):
+        points = face_judge.find(frame.crop(box.tolist())).points[:, :2] + box[:2]
+        middle, side = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).max()
+        box = np.concatenate([middle - side, middle + side]).round().astype(int)
+    return box.tolist()
 
 
 def reduced(picture):

@@ -459,7 +459,8 @@ class Editor:
 
     def go_to_time(self, time: float, *, commit: bool = True) -> None:
         """Show the timeline at a time in seconds. With `commit=False` it joins the next calls in one step."""
-        self.gestures.scrub(timeline_of(self.session).at(checked_number(time, "A time", 0, MAX_SECONDS)))
+        timeline = timeline_of(self.session, self.display.renderer)
+        self.gestures.scrub(timeline.at(checked_number(time, "A time", 0, MAX_SECONDS)))
         if commit:
             self.commit()
             self._warn_if_short()

@@ -18,7 +18,7 @@ from posable.edit.renderer import Renderer
 from posable.edit.session.kept_sliders import KeptSliders
 from posable.photo import inversion, tuning
 from posable.photo.source import open_photo
-from posable.web.controller import FIT_JOB, EditorController
+from posable.web.controller import FIT_JOB, STILL_FITTING, EditorController
 from posable.web.exports import MAX_PENDING
 from posable.web.left_jobs import LeftJobs
 from posable.web.protocol.commands import parse
@@ -191,6 +191,22 @@ def test_a_tuning_goes_on_through_a_pin_and_says_when_an_edit_stops_it(monkeypat
     assert (editor.session.edit.inversion.stage, editor.session.marks.pins) == ("tuning", ((9, 9),))
     begin_tuning()
     assert "Tuning a copy of the model was stopped" in send(controller, "redraw", part="look").frame.warning
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_photo_is_not_posed_by_a_first_guess(cats, is_stopped):
+    controller = EditorController(editor := posable.Editor(cats))
+    send(controller, "use_photo", upload=controller.add_upload(open_photo(editor.image)), use="open")
+    while editor.session.edit.inversion is None:
+        controller.handle(None)
+    if is_stopped:
+        controller.disconnect()
+    assert send(controller, "rotate", angle="yaw", degrees=8).frame.warning == STILL_FITTING
+    finish(controller)
+    assert editor.session.edit.inversion.stage == "latent"
+    assert editor.image == posable.Editor(cats).image
+    send(controller, "rotate", angle="yaw", degrees=8)
+    assert editor.angles.yaw == pytest.approx(8, abs=1)
 
 
 def test_a_poor_look_asks_for_another_photo_as_it_has_no_crop_to_move(cats):

@@ -24,7 +24,7 @@ from posable.edit.sliders import shown_values, with_slider_at
 from posable.edit.state import Edit, Scope
 from posable.pose.angles import Angles
 from posable.pose.drawing import PictureCache
-from posable.pose.rotation import angles_of, rotated
+from posable.pose.rotation import angles_of
 from posable.pose.steadying import steady_drawing
 
 _EASINGS: dict[Easing, Callable[[float], float]] = {
@@ -47,11 +47,13 @@ class _Leg(NamedTuple):
 class Timeline:
     """Moves through a session's keys. Keys without times make a loop, which ends at the first one again."""
 
-    def __init__(self, session: Session, keys: Sequence[Keyframe]) -> None:
+    def __init__(self, session: Session, keys: Sequence[Keyframe], renderer: Renderer | None = None) -> None:
+        """A `renderer` that has drawn the keys' photo saves taking that apart again."""
         self.session = session.snapshot()
         self.seconds = seconds_of(keys)
         self.keys = with_times(keys) + ((replace(keys[0], time=LOOP_SECONDS),) if keys[0].time is None else ())
         self._bank = session.bank
+        self._renderer = renderer or Renderer(session.model.generator)
         self._sliders = {slider.name: slider for slider in session.sliders}
         self._values = cache(lambda edit: shown_values(self._bank, edit, None))
         self._angles = cache(lambda edit: angles_of(session.model.generator, edit.pose_in(None), edit.seeded))
@@ -75,7 +77,8 @@ class Timeline:
                 edit = with_slider_at(self._bank, edit, None, self._sliders[name], value)
         if any(turns.values()):
             scope = Scope(edit, None)
-            edit = scope.posed(rotated(self.session.model.generator, scope.pose, edit.seeded, Angles(**turns)))
+            self._renderer = self._renderer.for_edit(edit)
+            edit = scope.posed(self._renderer.rotated(edit, scope.pose, Angles(**turns)))
         return edit
 
     def in_frames(self, count: int) -> "Timeline":
@@ -119,13 +122,13 @@ def drawn_frames(generator: Generator, edits: Iterable[Edit], *, steady: bool) -
         yield renderer.image(edit, draw, preview=True)
 
 
-def timeline_of(session: Session) -> Timeline:
+def timeline_of(session: Session, renderer: Renderer | None = None) -> Timeline:
     """Return the timeline of a session's keyframes."""
     if not session.keyframes:
         raise PosableError("There are no keyframes. Add one first.")
     if _is_of_other_photo(session):
         raise PosableError("The keyframes are of another picture or photo. Go to one of them first, or remove them.")
-    return Timeline(session, [*map(session.keyframe, range(len(session.keyframes)))])
+    return Timeline(session, [*map(session.keyframe, range(len(session.keyframes)))], renderer)
 
 
 def loop_through(session: Session, stops: Sequence[Edit]) -> Timeline:

@@ -33,7 +33,6 @@ from posable.photo.source import Photo, PhotoSource, open_photo
 from posable.pose.angles import Angles
 from posable.pose.cost import is_large
 from posable.pose.main_motions import typical_pose
-from posable.pose.rotation import rotated
 from posable.pose.space import pose_space
 from posable.subject.crop import Crop, checked_crop
 from posable.subject.frame import Frame
@@ -171,6 +170,20 @@ class GestureController:
         self.apply(session.edit.selecting(edit))
         return None
 
+    def complete_fit(self) -> Fitting | None:
+        """Return the fit that a photo with only a first guess still needs. One that was stopped begins again."""
+        edit = self._session.edit
+        inversion = edit.inversion
+        if inversion is None or inversion.stage != "encoder":
+            return None
+        if isinstance(self.active, Fitting):
+            return self.active
+        if not edit.is_untouched(self._session.model.generator):  # a new fit would discard its edits
+            return None
+        return self._begin_fit(
+            inversion.photo, inversion.crop, "Fit", tune=False, is_found=inversion.crop in inversion.found
+        )
+
     def _begin_fit(
         self, photo: Photo, crop: Crop | None, action: str, *, tune: bool, is_found: bool = False
     ) -> Fitting:
@@ -219,7 +232,7 @@ class GestureController:
             if kind == "geometry" and session.mask is None:  # its crop has turned the subject upright
                 scope = Scope(edit, None, edit.action)
                 by = Angles(0, 0, float(np.clip(math.remainder(tilt, 360), -_BORROWED_TILT, _BORROWED_TILT)))
-                edit = scope.posed(rotated(session.model.generator, scope.pose, edit.seeded, by))
+                edit = scope.posed(self._display.renderer.for_edit(edit).rotated(edit, scope.pose, by))
             self._show(edit)
 
         self.active = Fitting(invert(session.model, opened), show, POOR_SOURCE)
@@ -242,9 +255,9 @@ class GestureController:
     def rotate(self, by: Angles) -> None:
         """Turn the subject of the last step by some degrees, as a draft. Another call replaces that draft."""
         session = self._session
-        space = pose_space(session.model.generator)
         for name, degrees in by._asdict().items():
             checked_number(degrees, f"The {name}", -_MOST_DEGREES, _MOST_DEGREES)
+        space = pose_space(session.model.generator)
         for name, degrees, is_known in zip(("turn", "nod"), by, space.rotation.amounts.any(1), strict=False):
             if degrees and not is_known:
                 raise PosableError(
@@ -255,9 +268,7 @@ class GestureController:
         scope = Scope(session.history.committed, session.mask, _ROTATING)
         if not session.history.has_draft and is_large(session.model.generator):
             self.sketch_latent = scope.latent
-        renderer = self._display.renderer
-        allows, joint = renderer.limit_for(scope.edit), renderer.joint_for(scope.edit)
-        pose = rotated(session.model.generator, scope.pose, scope.edit.seeded, by, allows, joint) if any(by) else None
+        pose = self._display.renderer.rotated(scope.edit, scope.pose, by) if any(by) else None
         self._show(scope.posed(pose) if pose else scope.unchanged())
         self._carry_marks()
 

@@ -15,6 +15,7 @@ from posable.core.sizes import Box
 from posable.edit.points import checked_box
 from posable.edit.viewport import Viewport
 from posable.perception.flow import sample
+from posable.subject.fields import Field
 
 FEATHER = 0.04
 _RIM_POINTS = 16
@@ -142,3 +143,9 @@ def _brightness(image: Image.Image) -> np.ndarray:
     # Strokes on a transparent layer count whatever their colour, unless there is both black and white.
     is_strokes = opacity.min() < 128 and not (ink.size and ink.min() < 64 and ink.max() >= 192)
     return opacity if is_strokes else grey * opacity
+
+
+def inner_weights(weights: np.ndarray, density: float) -> Field:
+    """Return a mask's weights, with 0 wherever interpolating a grid of this density would reach outside the mask."""
+    span = 2 * int(np.ceil(max(weights.shape) / density)) + 1
+    return Field.around(np.pad(cv2.erode(weights, np.ones((span, span))), 1), (1, 1))

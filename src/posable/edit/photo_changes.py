@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from posable.edit.layering import drawn_for, layer_weights
 from posable.edit.looks import Looks
+from posable.edit.masks import inner_weights
 from posable.edit.state import Edit
 from posable.photo.change import Change
 from posable.photo.inversion import Inversion
@@ -114,6 +114,4 @@ def pose_of(edit: Edit) -> Edit:
 
 
 def _within(mask: np.ndarray, grid: Field) -> np.ndarray:
-    """Return a layer's weights on a grid. They are 0 wherever interpolating that grid would reach outside the mask."""
-    span = 2 * int(max(mask.shape) / grid.density) + 1
-    return Field.around(np.pad(cv2.erode(mask, np.ones((span, span))), 1), (1, 1)).on(grid.box, grid.size)
+    return inner_weights(mask, grid.density).on(grid.box, grid.size)

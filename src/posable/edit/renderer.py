@@ -14,9 +14,11 @@ from posable.edit.photo_changes import PhotoChanges, pose_of
 from posable.edit.state import Edit, Scope
 from posable.photo.change import Change
 from posable.photo.compositing import composite
+from posable.pose.angles import Angles
 from posable.pose.cost import sketch_size
 from posable.pose.drawing import PictureCache, StageRunner
 from posable.pose.field import Pose, warped_picture
+from posable.pose.rotation import rotated
 from posable.pose.sketch import Sketcher, without_grid
 from posable.pose.solver import Witness
 from posable.subject.crop import Crop
@@ -106,10 +108,11 @@ class Renderer:
         start = min(1, motion.room_to_turn(edit.pose_in(None)))
         return lambda pose: motion.room_to_turn(pose) >= start
 
-    def joint_for(self, edit: Edit) -> Tensor | None:
-        """Return where the head in an edit's photo meets its body, if there is such a place."""
-        joint = self.changes_for(edit).paste_back.layers.joint if edit.inversion else None
-        return None if joint is None else torch.from_numpy(joint)
+    def rotated(self, edit: Edit, pose: Pose, by: Angles) -> Pose:
+        """Rotate a pose of an edit's subject. In a photo it tilts on its neck, and turns as far as the pixels allow."""
+        place = self.changes_for(edit).paste_back.layers.joint if edit.inversion else None
+        joint = None if place is None else torch.from_numpy(place)
+        return rotated((self._untuned or self).generator, pose, edit.seeded, by, self.limit_for(edit), joint)
 
     def witness_for(self, scope: Scope, points: Tensor) -> Witness | None:
         """Return what finds points of a photo again after a drag. In a generated picture, the solver does."""

@@ -90,11 +90,12 @@ class Motion:
         if (shift := self._turn_shift(pose, whole)) is not None:
             whole[:2] += shift[0]
             turn = min(1, self.room_to_turn(pose)) * self._turn(pose, shift[1])
-        x, y = self._grid.places.transpose(2, 0, 1)
+        places = self._grid.places
+        x, y = places.transpose(2, 0, 1)
         across, down, growth, tilt = whole.where(whole.abs() > 1e-5, 0).tolist()
         flow = np.dstack([across + growth * x + tilt * y, down + growth * y - tilt * x]) + rest
         if turn is not None:
-            flow = composed(flow, inverse_of(turn))
+            flow = composed(flow, shown_at(Field(turn, self._grid.box), places) - places)
         return self._taken_up_by_neck(flow) if flow.any() else flow
 
     def room_to_turn(self, pose: Pose) -> float:
@@ -235,17 +236,9 @@ def composed(first: np.ndarray, then: np.ndarray) -> np.ndarray:
     return first + warped(then, first * DENSITY)
 
 
-def inverse_of(flow: np.ndarray) -> np.ndarray:
-    """Invert a flow on the layers' grid, by damped fixed-point iteration."""
-    inverse = -flow
-    for _ in range(2 * _ROUNDS):
-        inverse = inverse - 0.5 * composed(inverse, flow)
-    return inverse
-
-
 def shown_at(flow: Field, sources: np.ndarray) -> np.ndarray:
     """Return the places [h, w, 2] from which a flow leads to these, by damped fixed-point iteration."""
-    places = sources
-    for _ in range(4 * _ROUNDS):
+    places = sources - flow.at(sources)
+    for _ in range(2 * _ROUNDS):
         places = places + 0.5 * (sources - places - flow.at(places))
     return places

@@ -44,22 +44,23 @@ class StageRunner:
         last = len(generator.stages) - 1
         if field.any():
             index = generator.stage_at(field_size(generator))
-            features, picture = self._run(latent, index)
+            features, picture = self.run_to(latent, index)
             features = warped(features, field, generator.stages[index])
             state = Activations(features, None if picture is None else warped_picture(picture, field))
             # Only the last result that is done is read.
             picture = state.picture if index == last else generator.synthesize(latent, [state] * (index + 1))
         else:
-            picture = self._run(latent, last).picture
+            picture = self.run_to(latent, last).picture
         assert picture is not None
         return picture
 
     def features(self, latent: Tensor, size: int) -> Tensor:
         index = self._generator.stage_at(size)
-        return self._generator.aligned(index, self._run(latent, index))
+        return self._generator.aligned(index, self.run_to(latent, index))
 
     @torch.no_grad()
-    def _run(self, latent: Tensor, last: int) -> Activations:
+    def run_to(self, latent: Tensor, last: int) -> Activations:
+        """Return the result of one stage."""
         if self._latent is not None and len(changed := (latent != self._latent)[0].nonzero()):
             del self._kept[sum(stage.reads <= int(changed[0]) for stage in self._generator.stages) :]
         self._latent = latent

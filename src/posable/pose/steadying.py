@@ -7,7 +7,6 @@ the later layers draw on from both.
 
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 
 import torch
 from torch import Tensor
@@ -29,7 +28,8 @@ _FLOW_STEPS = 4  # the longest turn then moves things by about a cell of the coa
 
 def steady_drawing(generator: Generator, first: Tensor) -> Draw:
     """Return a function that draws as usual, but keeps the surroundings that a subject has at the angles of `first`."""
-    plain = StageRunner(generator).picture
+    runner = StageRunner(generator)
+    plain = runner.picture
     if generator.geometry_dim or not (space := pose_space(generator)).rotation.amounts.any():
         return plain
     index = generator.stage_at(fine_size(generator))
@@ -41,8 +41,10 @@ def steady_drawing(generator: Generator, first: Tensor) -> Draw:
         if degrees.abs().max() < _LEAST_DEGREES:
             return plain(latent, field)
         unturned = latent - space.change_of(degrees @ space.rotation.amounts)
-        flow = chained_flow(partial(generator.features, size=coarse_size(generator)), latent, unturned, _FLOW_STEPS)
+        new = runner.run_to(latent, index)
+        flow = chained_flow(partial(runner.features, size=coarse_size(generator)), latent, unturned, _FLOW_STEPS)
         flow = _softened(flow.permute(2, 0, 1))
+        old = runner.run_to(unturned, index)  # in this order, the runner has the first layers of both already
 
         def joined(new: Tensor, old: Tensor, crop: Callable[[Tensor], Tensor] = lambda maps: maps) -> Tensor:
             moved = warped_picture(crop(old).float(), flow)
@@ -50,7 +52,6 @@ def steady_drawing(generator: Generator, first: Tensor) -> Draw:
             crop(result).lerp_(moved.to(new), 1 - resized(middle, moved.shape[2:]).to(new))
             return result
 
-        new, old = (_run_to(generator, each, index) for each in (latent, unturned))
         picture = None if new.picture is None or old.picture is None else joined(new.picture, old.picture)
         features = joined(new.features, old.features, partial(_without_margin, generator, index))
         return _drawn_on(generator, latent, field, Activations(features, picture), index)
@@ -60,10 +61,6 @@ def steady_drawing(generator: Generator, first: Tensor) -> Draw:
 
 def _softened(maps: Tensor) -> Tensor:
     return blurred(F.pad(maps[None], [2] * 4, "replicate"), 1.5)[0, :, 2:-2, 2:-2]
-
-
-def _run_to(generator: Generator, latent: Tensor, index: int) -> Activations:
-    return next(islice(generator.run(latent), index, None))
 
 
 def _without_margin(generator: Generator, index: int, features: Tensor) -> Tensor:

@@ -40,6 +40,8 @@ _STAGE_TITLES = {
     "latent": "Fitting the model",
     "tuning": "Tuning a copy of the model",
 }
+STILL_FITTING = "The model is still being fitted to this photo. Try again when it is done."
+_POSING = commands.Grab, commands.Zoom, commands.Transform, commands.Slide, commands.Rotate
 _QUICK_PNG = 512 * 512  # pixels: a larger picture takes longer to encode than a pointer can wait
 
 Gesture = Drag | Fitting | None
@@ -126,10 +128,12 @@ class EditorController:
         step = self.editor.session.history.committed
         if isinstance(command, PosableError):
             raise command
-        if command is not None:
+        warning = None
+        if isinstance(command, _POSING) and gestures.complete_fit():
+            warning = STILL_FITTING
+        elif command is not None:
             self._apply(command)
         gesture = gestures.active
-        warning = None
         if (
             isinstance(earlier, Fitting)
             and not isinstance(gesture, Fitting)

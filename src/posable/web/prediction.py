@@ -8,6 +8,7 @@ import torch
 
 from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
+from posable.edit.masks import inner_weights
 from posable.editor import Editor
 from posable.photo.maps import distances_from, ramp, smoothstep
 from posable.pose.flows import as_flow, as_points, gradient_of, places_of, read, relative
@@ -48,7 +49,7 @@ def predicted_motion(editor: Editor, drag: Drag, grab: commands.Grab, target: Po
         freedom = _near_head(editor, places) * ramp(size, _FADE / (1 + 2 * _FADE))
         freedom *= np.pad(np.ones((height - 2, width - 2)), 1)
     if mask := editor.session.mask:
-        freedom *= _within(mask.weights, cells, places)
+        freedom *= inner_weights(mask.weights, cells.max()).at(places)
     numbers = (np.dstack([grid, freedom]) * _ONE).round().clip(-(2**15), 2**15 - 1).astype("<i2")
     return replies.Motion(
         number=grab.number,
@@ -75,9 +76,3 @@ def _near_head(editor: Editor, places: np.ndarray) -> np.ndarray:
     head = Field(change.layers.solid.astype(np.float32), change.layers.moving.box)
     distances = distances_from(change.carried(head) > 0.5) / head.density
     return Field(smoothstep(1 - distances / _BEND), head.box).at(places)
-
-
-def _within(weights: np.ndarray, cells: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return a mask's weights at places. They are 0 where the page's interpolation would reach outside the mask."""
-    span = 2 * int(np.ceil(max(weights.shape) / cells.max())) + 1
-    return Field.around(np.pad(cv2.erode(weights, np.ones((span, span))), 1), (1, 1)).at(places)

@@ -15,7 +15,6 @@ from posable.animate.footage import Footage
 from posable.animate.timeline import drawn_frames
 from posable.animate.timing import FRAME_RATE, MAX_SECONDS
 from posable.core.errors import PosableError
-from posable.edit.renderer import Renderer
 from posable.edit.session.session import Session
 from posable.edit.state import Edit, Scope
 from posable.pose.controls import controls_of, solve_control
@@ -52,11 +51,7 @@ class DrivenAnimation:
 
     def edits(self) -> Iterator[Edit]:
         """Yield each frame's edit."""
-        scope = self._scope
-        renderer = Renderer(self._generator).for_edit(scope.edit)
-        puppet = Puppet(self._generator, scope.pose, scope.edit.seeded, renderer.limit_for(scope.edit))
-        for cue in self.cues():
-            yield scope.posed(puppet.pose(cue))
+        yield from map(Puppet(self._generator, self._scope).edit, self.cues())
 
     def cues(self) -> Iterator[Cue]:
         """Yield each frame's cue, smoothed in time."""

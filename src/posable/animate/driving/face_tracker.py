@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,19 +25,13 @@ _LIPS = [13, 14]
 _MOUTH_CORNERS = [61, 291]
 
 
-class _Gesture(NamedTuple):
-    unit: float  # what an amount of 1 does to its measure
-    least: float  # the amounts between which a performance may go, which is further than a slider does
-    greatest: float
-
-
-# Lengths are fractions of the distance between the eyes' outer corners.
-_GESTURES = {
-    "Mouth open": _Gesture(0.1, 0, 2),  # the gap between the lips
-    "Smile": _Gesture(0.12, -1, 1),  # the mouth's width
-    "Brows": _Gesture(0.07, -1, 1),  # their height over the nose's root
-    "Gaze": _Gesture(0.12, -1, 1),  # the irises' place, as a fraction of an eye's width
-    "Blink": _Gesture(-0.45, -0.5, 1),  # the gap between the lids, over that at rest; the mesh never quite shuts them
+# What an amount of 1 does to each measure. Lengths are fractions of the distance between the eyes' outer corners.
+_UNITS = {
+    "Mouth open": 0.11,  # the gap between the lips
+    "Smile": 0.12,  # the mouth's width
+    "Brows": 0.07,  # their height over the nose's root
+    "Gaze": 0.12,  # the irises' place, as a fraction of an eye's width
+    "Blink": -0.45,  # the gap between the lids, over that at rest; the mesh never quite shuts them
 }
 _READ_YAW = 0.88  # of a real turn: the mesh reads 39.5 degrees in photos that were taken from 45
 _SHUT_LIPS = 0.012  # the gap that the mesh leaves between them
@@ -81,7 +74,7 @@ class FaceTracker:
         self._face = face
         changes = {name: value - self._rest[name] for name, value in _measures(pixels, face).items()}
         changes["Blink"] /= self._rest["Blink"]
-        amounts = {name: np.clip(changes[name] / unit, low, high) for name, (unit, low, high) in _GESTURES.items()}
+        amounts = {name: changes[name] / unit for name, unit in _UNITS.items()}
         amounts["Blink"] *= abs(amounts["Blink"]) ** 0.5  # the mesh reads narrowed eyes as nearly shut
         controls = np.array([amounts.get(name, 0) for name in self._controls], float)
         angles = _turn_between(self._first, face)
