@@ -5,6 +5,7 @@ command's floor also has Python's import of PyTorch. Each feature runs once befo
 On one thread, Python and the commands are timed by the processor's clock. The page needs an idle machine.
 """
 
+import sys
 import tempfile
 import time
 import warnings
@@ -98,6 +99,7 @@ def rows_of(way, inputs, options):
                 )
                 row["large over small"] = more_seconds / seconds
                 row |= {"in memory": more_memory / memory} if memory else {}
+            print(row, file=sys.stderr)  # the whole table takes half an hour
             yield row
 
 

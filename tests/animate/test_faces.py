@@ -2,12 +2,19 @@
 
 import importlib
 
+import numpy as np
 import pytest
+import torch
 from foreign import mobilestylegan_wheel
 from support import REPOSITORY, difference
 
 import posable
+from posable.animate.driving.puppet import Puppet
+from posable.animate.driving.tracker import Cue
 from posable.animate.timeline import animation_of
+from posable.core.grid import adaptive_pool
+from posable.edit.state import Scope
+from posable.photo import tuning
 from posable.pose import statistics
 from posable.pose.space import measure_pose_space
 
@@ -34,6 +41,24 @@ def test_faces_come_with_controls_and_a_blink_leaves_the_mouth_and_the_head_alon
     assert after.eyes_open < 0.7 * before.eyes_open
     assert after.mouth_open == pytest.approx(before.mouth_open, abs=0.02)
     assert after.yaw == pytest.approx(before.yaw, abs=2)
+
+
+def test_tuning_brings_a_trained_stylegan_nearer_to_a_photo_at_its_full_size(faces, monkeypatch):
+    monkeypatch.setattr(tuning, "_LARGE_STEPS", 6)
+    latent, other = faces.map(faces.z_for([1, 2])).split(1)
+    before, wanted = faces.synthesize(torch.cat([latent, latent.lerp(other, 0.3)])).split(1)
+    tuned = tuning.with_weights(faces.generator, {})
+    list(tuning.tune_to(tuned, adaptive_pool(wanted, 256), latent))
+    with torch.no_grad():
+        assert (tuned.synthesize(latent) - wanted).abs().mean() < 0.8 * (before - wanted).abs().mean()
+
+
+def test_a_performance_does_not_take_a_control_past_its_end(faces):
+    editor = posable.Editor(faces, seed=104)
+    puppet = Puppet(faces.generator, Scope(editor.session.edit, None))
+    amounts = np.array([5.0 * (control.name == "Blink") for control in editor.session.controls])
+    editor.set_slider("Blink", 1)
+    assert torch.allclose(puppet.edit(Cue(np.zeros(3), amounts, np.zeros(1))).latent, editor.latent, atol=1e-5)
 
 
 def test_an_animated_turn_keeps_the_background_and_turns_the_face(faces):

@@ -58,6 +58,16 @@ def test_the_editor_says_how_to_pose_a_plain_module():
         posable.Editor("ffhq.pkl")
 
 
+def test_a_network_without_parameters_is_not_tuned():
+    class Fixed(nn.Module):
+        def forward(self, z):
+            return z[:, :3, None, None].tanh().expand(-1, -1, 32, 32)
+
+    editor = posable.Editor(posable.wrap(Fixed(), 8))
+    with pytest.raises(posable.PosableError, match="cannot be tuned"):
+        editor.open_photo(editor.image, tune=True)
+
+
 class Noisy(nn.Module):
     def forward(self, z):
         return torch.randn(len(z), 3, 16, 16)

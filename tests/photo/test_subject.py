@@ -151,7 +151,7 @@ def test_nothing_is_mirrored_or_smeared_in_at_an_edge(move):
     crop, generator = Crop(Frame(0, 0, 128, 128)), TINY.generator
     latent = generator.mean_latent()
     fit = inversion.Inversion(Photo((places // 257).astype(np.uint8)), crop, generator, latent, "latent", 0)
-    paste_back = PasteBack(fit, None, Renderer(generator))
+    paste_back = PasteBack(fit, None, renderer := Renderer(generator), renderer.picture)
     flow = paste_back.held_at_edges(np.full((256, 256, 2), move, np.float32) / 64)
     change = Change(paste_back.layers, Field(flow, paste_back.layers.moving.box))
     sources = composite(places, crop, change, fast=True)[..., 0] / 500

@@ -176,7 +176,7 @@ def test_jobs_go_on_where_their_tab_goes(goes_to, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::posable.PoorFitWarning")
 def test_a_tuning_goes_on_through_a_pin_and_says_when_an_edit_stops_it(monkeypatch):
     monkeypatch.setattr(inversion, "_STEPS_WITHOUT_ENCODER", 1)
-    monkeypatch.setattr(tuning, "_TUNING", tuning._TUNING._replace(steps=5))
+    monkeypatch.setattr(tuning, "_STEPS", 5)
     controller = EditorController(editor := posable.Editor(tiny_model(), photo=draw_picture(0)))
 
     def begin_tuning():

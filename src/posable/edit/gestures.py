@@ -30,6 +30,7 @@ from posable.photo.fitting import POOR_SOURCE, Fitting
 from posable.photo.inversion import MAX_SUBJECTS, Inversion, invert
 from posable.photo.opening import open_subject
 from posable.photo.source import Photo, PhotoSource, open_photo
+from posable.photo.tuning import check_tunable
 from posable.pose.angles import Angles
 from posable.pose.cost import is_large
 from posable.pose.main_motions import typical_pose
@@ -192,6 +193,8 @@ class GestureController:
             raise PosableError(
                 f"At most {MAX_SUBJECTS} subjects of one photo can be edited. Save it, and open the result."
             )
+        if tune:
+            check_tunable(session.model.generator)
         self.commit()
         before = session.edit
         same_photo = before.inversion if before.photo is photo else None

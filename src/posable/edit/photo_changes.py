@@ -28,7 +28,7 @@ class PhotoChanges:
 
     def __init__(self, inversion: Inversion, subject: Field | None, drawing: Drawing, untuned: PictureCache) -> None:
         """`drawing` has the photo's generator. Looks come from `untuned`, as tuning spoils all but the photo's own."""
-        self.paste_back = PasteBack(inversion, subject, drawing)
+        self.paste_back = PasteBack(inversion, subject, drawing, untuned)
         self._inversion = inversion
         self._drawing = drawing
         self._untuned = untuned

@@ -31,12 +31,16 @@ class Offsets:
         return [each[0].square() + each[1:].square().mean(0) for each in self.weights]
 
 
+def lr_schedule(step: int, steps: int) -> float:
+    """Return the factor by which a short descent's learning rate warms up and then decays."""
+    return min(1, (step + 1) / (steps / 12), 3 * (1 - step / steps))
+
+
 def descend(loss: Callable[[], Tensor], weights: list[Tensor], lr: float, steps: int) -> Iterator[float]:
-    """Minimise a loss with Adam, under a learning rate that warms up and then decays. Yield the fraction done."""
+    """Minimise a loss with Adam, and yield the fraction done."""
     with torch.inference_mode(False):
         optimizer = Adam(weights, betas=(0.8, 0.95))
     for step in range(steps):
-        schedule = min(1, (step + 1) / (steps / 12), 3 * (1 - step / steps))
         with torch.inference_mode(False), torch.enable_grad():  # callers may well have switched gradients off
-            optimizer.step(loss(), lr * schedule)
+            optimizer.step(loss(), lr * lr_schedule(step, steps))
         yield (step + 1) / (steps + 1)

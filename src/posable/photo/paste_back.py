@@ -17,7 +17,7 @@ from posable.photo.layers import DENSITY, grid_around, layers_of
 from posable.photo.maps import grown, smoothed, smoothstep
 from posable.photo.motion import Motion, composed, core_of
 from posable.photo.painting import Painter
-from posable.pose.drawing import Drawing
+from posable.pose.drawing import Draw, Drawing
 from posable.pose.field import NO_FIELD, Pose
 from posable.pose.space import pose_space
 from posable.subject.fields import Field
@@ -37,11 +37,14 @@ class _Expression(NamedTuple):
 class PasteBack:
     """Gives the changes that poses make to one subject of a photo, and keeps what they all need."""
 
-    def __init__(self, inversion: Inversion, subject: Field | None, drawing: Drawing) -> None:
-        """`subject` is the mask of the whole subject, as found or as the user has corrected it."""
+    def __init__(self, inversion: Inversion, subject: Field | None, drawing: Drawing, untuned: Draw) -> None:
+        """`subject` is the mask of the whole subject, as found or as the user has corrected it.
+
+        Motion is read from `drawing`. Paint comes from `untuned`, as a tuned generator forgets what its photo lacks.
+        """
         self.inversion = inversion
         self.subject = subject
-        self._drawing = drawing
+        self._untuned = untuned
         box, size = grid_around(inversion.crop)
         places = Field(np.empty(size[::-1]), box).places
         self._pixels = inversion.crop.to_pixels(places).astype(np.float32)
@@ -103,8 +106,8 @@ class PasteBack:
     def _drawn(self, latent: Tensor) -> np.ndarray:
         """Draw a pose in a plainer look than the fitted one, which gave up crisp detail to match the photo's light."""
         generator = self.inversion.untuned
-        plainer = latent if self.inversion.tuned else latent.lerp(generator.mean_latent(), _PLAINER)
-        return self._values(self._drawing.picture(latent.where(generator.columns_of("geometry"), plainer), NO_FIELD))
+        plainer = latent.lerp(generator.mean_latent(), _PLAINER)
+        return self._values(self._untuned(latent.where(generator.columns_of("geometry"), plainer), NO_FIELD))
 
     @cached_property
     def _painter(self) -> Painter:

@@ -1,34 +1,35 @@
 """A private copy of a generator whose convolutions were tuned to one photo, as in pivotal tuning."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
 
 import safetensors.torch
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from posable.core.errors import PosableError
 from posable.core.generator import Generator
 from posable.core.grid import adaptive_pool
 from posable.core.offloading import Offloadable
 from posable.core.pictures import without_alpha
+from posable.core.soap import SOAP, WeightGroup
 from posable.perception.reconstruction import reconstruction_loss
-from posable.photo.descent import descend
+from posable.photo.descent import lr_schedule
 from posable.photo.features import resnet_for
 from posable.pose.cost import is_large
 
-
-class _Tuning(NamedTuple):
-    steps: int
-    lr: float
-    feature_weights: tuple[float, ...]  # of the ResNet's first layers
-    structure_weight: float
-
-
-_TUNING = _Tuning(200, 0.1, (15, 5), 6)
-_LARGE_TUNING = _Tuning(150, 0.01, (2,), 3)
+_STEPS = 80
+_LARGE_STEPS = 40
+_COARSE = 1 / 32  # of the picture's side
+_STEP_CHANGE = 2.5  # by which a step would change the picture's values, if every weight in it pulled the same way
+_MOST_LR = 0.15  # of a weight's root mean square, as is the next
+_PROBE = 0.002
+_BETAS = (0.8, 0.95)
+_FEATURE_WEIGHTS = (15.0, 5.0)  # of the ResNet's first layers
+_STRUCTURE_WEIGHT = 6.0
 
 
 @torch.inference_mode(False)
@@ -42,27 +43,67 @@ def with_weights(generator: Generator, weights: Mapping[str, Tensor]) -> Generat
     return copied
 
 
+def check_tunable(generator: Generator) -> None:
+    """Raise PosableError if a generator has nothing to tune."""
+    if not generator.tunable_parameters():
+        raise PosableError("This module has no parameters, so it cannot be tuned. Leave out tune=True.")
+
+
 def tune_to(generator: Generator, wanted: Tensor, latent: Tensor) -> Iterator[float]:
     """Change a generator's weights so that a latent draws a picture, and yield the fraction done.
 
-    A small model's first stage is left alone if it is coarse. Tuning it is slow, and brings the picture no nearer.
+    The coarse stages are left alone. They hold what the model knows of posing, which one picture would overwrite.
     """
-    weights: list[Tensor] = [weight.requires_grad_() for weight in generator.tunable_weights().values()]
-    skips_first = not is_large(generator) and 16 * generator.stages[0].size <= generator.resolution
-    tuning = _LARGE_TUNING if is_large(generator) else _TUNING
+    early = (stage for stage in generator.stages if stage.reads < generator.latent_dim)
+    coarse = sum(stage.size <= _COARSE * generator.resolution for stage in early)
+    steps = _LARGE_STEPS if is_large(generator) else _STEPS
+
+    def draw() -> Tensor:
+        return adaptive_pool(without_alpha(generator.synthesize(latent, done)), wanted.shape[2:])
+
     with torch.inference_mode(False), torch.no_grad():
         resnet = resnet_for(generator)
         latent, wanted = latent.clone(), wanted.clone()
-        done = [next(generator.run(latent))] if skips_first else []
+        done = [*islice(generator.run(latent), coarse)]
         target = wanted, resnet(wanted)
+        weights = _visible_weights(generator, latent, max(wanted.shape[2:]))
+        lrs = _learning_rates(weights, draw, wanted)
+        optimizer = SOAP([WeightGroup([weight], True) for weight in weights], _BETAS)  # Adam takes thrice the steps
+    for step in range(steps):
+        for group, lr in zip(optimizer.param_groups, lrs, strict=True):
+            group["lr"] = lr * lr_schedule(step, steps)
+        with torch.inference_mode(False), torch.enable_grad():  # callers may well have switched gradients off
+            seen = (drawn := draw()), resnet(drawn, depth=len(_FEATURE_WEIGHTS))
+            loss = reconstruction_loss(seen, target, feature_weights=_FEATURE_WEIGHTS)
+            (loss + _STRUCTURE_WEIGHT * _structure_loss(drawn, wanted)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        yield (step + 1) / (steps + 1)
 
-    def loss() -> Tensor:
-        drawn = adaptive_pool(without_alpha(generator.synthesize(latent, done)), wanted.shape[2:])
-        seen = drawn, resnet(drawn, depth=len(tuning.feature_weights))
-        likeness = reconstruction_loss(seen, target, feature_weights=tuning.feature_weights)
-        return likeness + tuning.structure_weight * _structure_loss(drawn, wanted)
 
-    return descend(loss, weights, tuning.lr, tuning.steps)
+def _learning_rates(weights: list[Tensor], draw: Callable[[], Tensor], wanted: Tensor) -> list[float]:
+    """Return a rate for each weight, from its size and from how far a small step changes the picture.
+
+    Both differ widely between models, and a rate that suits one destroys another. That step is kept.
+    """
+    sizes = [float(weight.square().mean().sqrt()) for weight in weights]
+    with torch.enable_grad():
+        gradients = torch.autograd.grad(F.l1_loss(before := draw(), wanted), weights, materialize_grads=True)
+    for weight, gradient, size in zip(weights, gradients, sizes, strict=True):
+        weight.sub_(gradient.sign(), alpha=_PROBE * size)
+    sensitivity = float((draw() - before).square().mean().sqrt()) / _PROBE
+    return [size * _STEP_CHANGE / max(sensitivity, _STEP_CHANGE / _MOST_LR) for size in sizes]
+
+
+def _visible_weights(generator: Generator, latent: Tensor, size: int) -> list[Tensor]:
+    """Unfreeze and return the weights whose work shows at this size. Later layers could grow patterns unseen."""
+    weights: list[Tensor] = [weight.requires_grad_() for weight in generator.tunable_weights().values()]
+    if size < generator.resolution and generator.stages[0].size <= size // 2:
+        with torch.enable_grad():
+            gradients = torch.autograd.grad(generator.features(latent, size // 2).sum(), weights, allow_unused=True)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.requires_grad_(gradient is not None)
+    return [weight for weight in weights if weight.requires_grad]
 
 
 def finished_tuning(generator: Generator, tuned: Generator) -> Offloadable[Generator]:

@@ -11,12 +11,13 @@ from posable.pose.sketch import Sketcher
 
 _SKETCHED_PICTURES = 8
 _TRUNCATION = 0.7
+_LEAST_WIDTH = 64
 
 
 def quick_pictures(generator: Generator, latents: Tensor) -> Tensor:
-    """Draw latents with no transparency. A large generator's are only sketched, in its average colours."""
+    """Draw latents small, with no transparency. A large generator's are only sketched, in its average colours."""
     if not is_large(generator):
-        return without_alpha(generator.synthesize(latents))
+        return without_alpha(generator.synthesize_at(latents, min(_LEAST_WIDTH, generator.shape[1])))
     sketcher = _general_sketcher(generator)
     return torch.cat([sketcher(generator.features(latent, sketch_size(generator))) for latent in latents.split(1)])
 

@@ -15,7 +15,7 @@ from posable.models.generators.lcgan.generator import LCGAN
 from posable.training import distributed
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
-from posable.training.recipes.soap import adversarial_soap
+from posable.training.recipes.paper.optimizer import adversarial_soap
 from posable.training.recipes.spec import Hyperparameters
 
 _CPU_VALUES_AT_ONCE = 1 << 22  # in the largest feature map of a pass

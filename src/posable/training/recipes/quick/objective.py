@@ -15,6 +15,7 @@ from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator, LrGroup
 from posable.core.pictures import antialiased
+from posable.core.soap import SOAP, WeightGroup
 from posable.data.augment import random_crop, random_shift, random_similarity
 from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.models.generators.lcgan.blocks import COMPACT_FIRST_PICTURE
@@ -29,7 +30,6 @@ from posable.training.recipes.quick.layout import describe_layout
 from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss, texture_loss
 from posable.training.recipes.quick.optimizer import BETAS, GeneratorOptimizer
 from posable.training.recipes.quick.warm_start import ENCODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder
-from posable.training.recipes.soap import SOAP, WeightGroup
 from posable.training.recipes.spec import Hyperparameters
 
 WARM_START_SIZE = COMPACT_FIRST_PICTURE

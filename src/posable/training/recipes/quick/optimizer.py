@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from posable.core.generator import Generator, LrGroup
-from posable.training.recipes.soap import SOAP, WeightGroup
+from posable.core.soap import SOAP, WeightGroup
 
 BETAS = (0.5, 0.99)
 

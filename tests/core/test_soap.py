@@ -5,8 +5,8 @@ import pytorch_optimizer
 import torch
 from stand_in_devices import OnApple
 
+from posable.core.soap import SOAP, WeightGroup
 from posable.training.migrations import migrate_soap
-from posable.training.recipes.soap import SOAP, WeightGroup
 
 
 def random_gradients(count, shape):
