@@ -16,6 +16,7 @@ from posable.subject.frame import Frame
 
 MARGIN = 0.5  # of the crop's longer side: how far beyond the crop a head may reach or move
 DENSITY = 128  # cells along that side
+SEAM_BLUR = 1.5  # cells
 
 _FRINGE = 1  # cells: so much background moves with the head, for the sake of stray hairs
 _HALO = 2  # cells more
@@ -76,6 +77,13 @@ class Layers:
         """The way [h, w, 2] from each place under the head to the background that stands in for it."""
         hidden = self.halo.values > 0
         return self._filled(hidden, ~(hidden | self.body))
+
+    @cached_property
+    def seams(self) -> Field:
+        """Weights for where neighbouring places under the head are filled from different parts of the background."""
+        ways = self.behind_head.values * DENSITY
+        jumps = np.linalg.norm(ways - smoothed(ways, 0.8), axis=2)
+        return Field(smoothstep(1.5 * smoothed(grown(smoothstep(jumps - 1), 1), SEAM_BLUR)), self.moving.box)
 
     @cached_property
     def beneath_front(self) -> Field:

@@ -40,6 +40,7 @@ _STEPS = 3  # between two latents, along which features are followed
 _SIDES = 0.1  # of the crop: this far beyond the core, the generator's depth is still that of the head's sides
 _THIN = 0.14  # of the crop: half the width of the widest part that sticks out of a head
 _RIM = 0.07  # of the crop: a turn that fell to nothing within less would tear
+_EVEN = 0.035  # of the crop: the deviation of a blur
 _FREE = (0.15, 0.03)  # of the crop: so near the core, the head slides over the body, and over the background
 _MOST_RECENTRING = 2.0  # times the usual shift of a turn: up to this, a field's shift is taken to belong to the turn
 _MOST_SQUEEZE = 0.85  # of a part's width: a turn that takes more would have to hide that part
@@ -179,6 +180,10 @@ class Motion:
         filled = nearest(filled, kept)
         outside = smoothstep(distances_from(kept) / (_RIM * DENSITY) + 0.2)[..., None]
         filled += outside * (cv2.blur(filled, (round(2 * _SIDES * DENSITY),) * 2) - filled)
+        # Around the core, any unevenness would kink whiskers and notch ears.
+        filled += (1 - smoothed(core * trust, 2))[..., None] * (
+            cv2.GaussianBlur(filled, (0, 0), _EVEN * DENSITY) - filled
+        )
         return np.stack([filled[..., :2], filled[..., 2:4]]), filled[..., 4:]
 
     def _field_parts(self, pose: Pose) -> tuple[Tensor, np.ndarray]:

@@ -193,18 +193,21 @@ def warped(features: Tensor, field: Tensor, stage: Stage) -> Tensor:
     height, width = stage.shape
     left = (features.shape[3] - width) // 2
     margins = left, features.shape[3] - width - left, stage.margin, features.shape[2] - height - stage.margin
-    cells = F.pad(stage.size * resized(field, stage.shape)[None], margins, "replicate").to(features.device)
-    return warp(features, _mirrored(cells), "bilinear")
+    return _resampled(features, F.pad(stage.size * resized(field, stage.shape)[None], margins, "replicate"))
 
 
 def warped_picture(picture: Tensor, field: Tensor) -> Tensor:
-    """Warp pictures [1, C, h, w] by a field. Bicubic interpolation keeps them sharp."""
-    cells = F.pad(max(picture.shape[2:]) * resized(field, picture.shape[2:])[None], [2] * 4).to(picture.device)
-    # Its taps reach two pixels further.
-    return F.pad(warp(F.pad(picture, [2] * 4, "replicate"), _mirrored(cells, rim=2), "bicubic"), [-2] * 4)
+    """Warp pictures [1, C, h, w] by a field."""
+    return _resampled(picture, max(picture.shape[2:]) * resized(field, picture.shape[2:])[None])
 
 
-def _mirrored(cells: Tensor, rim: int = 0) -> Tensor:
+def _resampled(maps: Tensor, cells: Tensor) -> Tensor:
+    """Warp maps by a flow [1, 2, h, w] in cells. Bicubic interpolation keeps them sharp, and reaches two cells far."""
+    flow = _mirrored(F.pad(cells, [2] * 4).to(maps.device), rim=2)
+    return F.pad(warp(F.pad(maps, [2] * 4, "replicate"), flow, "bicubic"), [-2] * 4)
+
+
+def _mirrored(cells: Tensor, rim: int) -> Tensor:
     """Convert a flow [1, 2, h, w] in cells to `warp`'s units, and fold back what leads beyond the map or into a rim."""
     lengths = sides(cells.shape[2:], cells.device)
     centres = pixel_centres(cells.shape[2:], cells.device)

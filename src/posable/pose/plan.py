@@ -21,7 +21,10 @@ _PART_MOVE = 0.0115  # of the picture: the move of a small part that costs as mu
 _LONG_MOVE = 0.05  # points that together go much further than this are no small part
 # N small parts cost the root of N. So in a short drag, three points shift or zoom the whole, and two tilt it.
 _WHOLE_COSTS = torch.tensor([1.7, 1.7, 1.7, 1.2])
-_LEAST_LEVER = 0.15  # points that are closer together than this say little about the whole's growth or tilt
+_LEAST_LEVERS = (
+    0.15,
+    0.1,
+)  # points that are nearer than this to their middle say little of the whole's growth, or tilt
 _POWER = 1.02  # of each way's length in the cost; at 1, a drag would jump from one way to another
 _OWN_WAY = 0.1  # the variance of each point's move apart from its neighbours', which the usual flows cannot show
 _LEAST_SUBJECT = 0.08  # of `PoseSpace.subject`: below it, a point's move is left more and more to the field
@@ -97,8 +100,8 @@ class Planner:
         is_part = (read(space.subject[None], usual) / _LEAST_SUBJECT).clamp(min=not field, max=1)
         spread = weights.square() / weights.square().sum()
         centre = spread @ points
-        lever = max(float((points - centre).square().sum(1).mean().sqrt()), _LEAST_LEVER)
-        units = field * _PART_MOVE / _WHOLE_COSTS * torch.tensor([1, 1, 1 / lever, 1 / lever])
+        lever = float((points - centre).square().sum(1).mean().sqrt())
+        units = field * _PART_MOVE / _WHOLE_COSTS / torch.tensor([1, 1, *(max(lever, each) for each in _LEAST_LEVERS)])
         rigid = (units[:, None] * similarities(points - centre).flatten(1)).double()
         parts = _parts_covariance(constraints, common_move=float((spread @ (is_part * moves)).norm()))
 

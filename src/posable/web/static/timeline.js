@@ -29,6 +29,7 @@ export class Timeline {
     find("#new_key", HTMLFormElement).addEventListener("submit", (event) => {
       event.preventDefault();
       send({ type: "add_keyframe", time: this.#time.value ? this.#time.valueAsNumber : null, only: this.#sets.value ? [this.#sets.value] : [] });
+      this.#time.value = ""; // or the next key would replace this one
     });
   }
 
