@@ -1,4 +1,4 @@
-"""Run folders of format versions 1 and 2, as earlier releases left them."""
+"""Run folders of format versions 1 to 3, as earlier releases left them."""
 
 import json
 import shutil
@@ -12,7 +12,9 @@ from short_runs import contents, debug, finished_models, logged
 from support import REPOSITORY
 
 import posable
+from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.training.api import plan_training
+from posable.training.migrations import without_inner_spectral_norms
 from posable.training.recipes.quick.objective import QuickHyperparameters
 
 STORED = REPOSITORY / "tests/stored"
@@ -37,7 +39,7 @@ def test_a_stored_run_opens_and_resumes(tmp_path, capsys):
     assert posable.train(PICTURES, run, steps=4).card.training[-1].steps == 4
     assert "resuming at step 3\n" in capsys.readouterr().out
     settings = json.loads((run / "posable-run.json").read_text())
-    assert (settings["version"], settings["finished"]["step"], settings["hyperparameters"]["batch"]) == (3, 4, 4)
+    assert (settings["version"], settings["finished"]["step"], settings["hyperparameters"]["batch"]) == (4, 4, 4)
 
 
 @pytest.mark.parametrize("options", [{}, {"minutes": 0.02}, {"minutes": 0.02, "only_generator": True}])
@@ -86,7 +88,7 @@ def test_a_later_stages_own_run_is_left_as_it_is_or_resumes(stage, tmp_path, cap
 
 
 def test_a_later_version_is_refused(run, pictures):
-    (run / "posable-run.json").write_text('{"version": 4}')
+    (run / "posable-run.json").write_text('{"version": 5}')
     with pytest.raises(posable.PosableError, match="Upgrade posable"):
         debug(pictures, run, 21)
 
@@ -119,6 +121,31 @@ def test_an_old_quick_run_resumes_with_its_weights_under_todays_losses_and_says_
     assert finished_models(run) == [files[Path("model.safetensors")][0]]
     posable.train(PICTURES, run, steps=9, only_generator=True)
     assert "today's losses" not in capsys.readouterr().out
+
+
+def test_a_quick_run_of_version_3_keeps_its_codes_and_its_discriminator_and_loses_the_texture_loss(tmp_path, capsys):
+    shutil.unpack_archive(STORED / "quick-run-v3.zip", run := tmp_path / "run")  # made by 0.8.0 as `old_quick_run` was
+    before = torch.load(run / "checkpoint.pt")["objective"]["aux_networks"]
+    posable.train(PICTURES, run, steps=6, only_generator=True)
+    assert "goes on under today's losses" in capsys.readouterr().out
+    after = torch.load(run / "checkpoint.pt")["objective"]["aux_networks"]
+    assert torch.equal(after["warm_start.projection"], before["warm_start.projection"])
+    kernel = "discriminator.heads.1.0"
+    assert torch.allclose(after[f"{kernel}.weight"], before[f"{kernel}.parametrizations.weight.original"], atol=0.005)
+    assert "texture_weight" not in json.loads((run / "posable-run.json").read_text())["hyperparameters"]
+    posable.train(PICTURES, run, steps=7, only_generator=True)
+    assert "today's losses" not in capsys.readouterr().out
+
+
+def test_a_discriminator_gives_the_same_logits_without_its_inner_spectral_norms():
+    torch.manual_seed(0)
+    earlier, later = ProjectedDiscriminator([8]), ProjectedDiscriminator([8])
+    for layer in (layer for head in earlier.heads for layer in head[:-1] if isinstance(layer, torch.nn.Conv2d)):
+        layer.weight.data *= 5
+        torch.nn.utils.parametrizations.spectral_norm(layer)
+    later.load_state_dict(without_inner_spectral_norms(earlier.state_dict()))
+    seen = torch.randn(2, 3, 32, 32), [torch.randn(2, 8, 8, 8)]
+    torch.testing.assert_close(later.eval().logits(*seen), earlier.eval().logits(*seen), atol=1e-3, rtol=0)
 
 
 # This test gives such a run the names that version 0.4.0 wrote.

@@ -13,7 +13,7 @@ from posable.core.devices import is_out_of_memory
 from posable.core.files import replacing
 from posable.training.budget import TrainState
 from posable.training.config import RUN_VERSION
-from posable.training.migrations import migrate_checkpoint, migrate_objective
+from posable.training.migrations import had_other_losses, migrate_checkpoint, migrate_objective
 from posable.training.objective import Objective
 
 
@@ -40,6 +40,12 @@ def read_train_state(path: Path) -> TrainState:
     """Return a checkpoint's state without reading its tensors."""
     with _opened(path, device="meta") as checkpoint:
         return TrainState(**checkpoint["state"])
+
+
+def is_of_earlier_recipe(path: Path) -> bool:
+    """Return whether a checkpoint was trained under losses that have changed since."""
+    with _opened(path, device="meta") as checkpoint:
+        return had_other_losses(checkpoint)
 
 
 @contextmanager

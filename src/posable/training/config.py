@@ -12,7 +12,7 @@ from posable.core.identity import ModelIdentity
 from posable.training.budget import Budget, TrainState
 from posable.training.options import Choices, Fit, GeneratorChoices, Resolution, given_choices
 
-RUN_VERSION = 3
+RUN_VERSION = 4
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reads run folders of format versions 1 and 2. They are migrated in memory, so a finished run's files never change."""
+"""Reads run folders of format versions 1 to 3. They are migrated in memory, so a finished run's files never change."""
 
 import re
 from collections.abc import Mapping
@@ -109,9 +109,27 @@ def migrate_settings_to_3(stored: Stored) -> Stored:
     return stored | {"version": 3, "preset": name, "hyperparameters": hyperparameters}
 
 
+def migrate_settings_to_4(stored: Stored) -> Stored:
+    """Return version 4 of any stage's settings of version 3, in which the quick recipe had a texture loss."""
+    hyperparameters = {name: value for name, value in stored["hyperparameters"].items() if name != "texture_weight"}
+    return stored | {"version": 4, "hyperparameters": hyperparameters}
+
+
+def had_other_losses(checkpoint: Stored) -> bool:
+    """Return whether a checkpoint is of an earlier quick recipe."""
+    return checkpoint["version"] < 4 and "is_warm_start" in checkpoint["objective"]
+
+
 def migrate_objective(checkpoint: Stored, fresh: Stored) -> Stored:
-    """Return a checkpoint's state of its objective as version 3 has it, given the state of a new objective."""
+    """Return a checkpoint's state of its objective as it is today, given the state of a new objective."""
     stored = checkpoint["objective"]
+    if checkpoint["version"] < 4 and "aux_networks" in stored:
+        aux_networks = without_inner_spectral_norms(stored["aux_networks"])
+        if aux_networks.keys() != stored["aux_networks"].keys():  # then its optimiser has them in another order
+            stored = stored | {
+                "aux_networks": aux_networks,
+                "discriminator_optimizer": fresh["discriminator_optimizer"],
+            }
     if checkpoint["version"] >= 3:
         return stored
     if "is_warm_start" in stored:  # the quick recipe has another encoder now, and so other optimisers
@@ -168,6 +186,23 @@ def migrate_aux_networks(weights: Mapping[str, Value]) -> dict[str, Value]:
         network, dot, rest = name.partition(".")
         renamed[_AUX_NETWORK_NAMES.get(network, network) + dot + rest] = weight
     return renamed
+
+
+def without_inner_spectral_norms(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return auxiliary networks with no spectral norm before a group norm, which gives the same logits.
+
+    That cancels a layer's scale, so the kernel stays as it is stored, and its bias grows to match.
+    """
+    result = dict(weights)
+    for name in weights:
+        found = re.fullmatch(r"(.*\.)(\d+)\.parametrizations\.weight\.original", name)
+        if found and f"{found[1]}{int(found[2]) + 1}.weight" in weights:
+            layer = found[1] + found[2]
+            parts = (f"{layer}.parametrizations.weight.{part}" for part in ("original", "0._u", "0._v"))
+            kernel, left, right = (result.pop(part).float() for part in parts)
+            result[f"{layer}.weight"] = kernel
+            result[f"{layer}.bias"] = weights[f"{layer}.bias"] * (left @ kernel.flatten(1) @ right)
+    return result
 
 
 def migrate_log_row(row: Stored) -> Stored:

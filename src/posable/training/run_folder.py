@@ -212,7 +212,9 @@ class StageFiles:
             else:
                 record = self.folder.record_of(self.stage)
                 stored = migrations.migrate_later_stage_settings(stored, state, record, generator)
-        return migrations.migrate_settings_to_3(stored) if stored["version"] == 2 else stored
+        if stored["version"] == 2:
+            stored = migrations.migrate_settings_to_3(stored)
+        return migrations.migrate_settings_to_4(stored) if stored["version"] == 3 else stored
 
     def _damaged(self, path: Path, cause: str) -> PosableError:
         if self.is_first:

@@ -20,6 +20,7 @@ from posable.training.budget import Budget, TrainState
 from posable.training.callbacks.dispatch import emit
 from posable.training.callbacks.events import Notice
 from posable.training.callbacks.health import check_mode_collapse
+from posable.training.checkpoint import is_of_earlier_recipe
 from posable.training.config import LaterStageSettings, RunSettings, StageSettings
 from posable.training.finetune import inherit_weights
 from posable.training.migrations import EARLIER_RECIPE
@@ -68,8 +69,9 @@ class StageRunner:
             if state:
                 emit(Notice(f"{resuming} at step {state.step}"))
                 distributed.run_on_rank0(lambda: files.write_settings(settings))
-                if not stage.objective.is_prepared:
+                if distributed.run_on_rank0(partial(is_of_earlier_recipe, files.checkpoint)):
                     emit(Notice(EARLIER_RECIPE, is_warning=True))
+                if not stage.objective.is_prepared:
                     distributed.run_on_rank0(partial(self._upgrade, files, stage, state))
                     files.restore(stage.objective)
             else:

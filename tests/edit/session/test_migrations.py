@@ -143,6 +143,17 @@ def test_version_4_keeps_its_slider_from_examples_and_loops_through_its_keyframe
         assert difference(editor.image, expected) < 0.1
 
 
+def test_version_5_keeps_its_timed_keys():
+    """Its keys have a hold and easing, and one sets only a slider. `frames.png` holds its 10 frames."""
+    model = posable.load(STORED / "foreign/nvidia-sg2-orig/network.pkl", precision="float32")
+    editor = posable.Editor.resume(model, STORED / "stylegan-session-v5/session.posable")
+    keys = [(key.time, key.easing, key.hold, len(key.only)) for key in editor.keyframes]
+    assert keys == [(0, "smooth", 0.08, 0), (0.2, "linear", 0, 1), (0.4, "ease-out", 0, 0)]
+    pictures = np.split(np.asarray(Image.open(STORED / "stylegan-session-v5/frames.png")), 10, 1)
+    for frame, expected in zip(animation_of(editor.session, steady=False).frames(), pictures, strict=True):
+        assert difference(frame, expected) < 0.1
+
+
 def as_version_3(editor, path, steps=slice(None)):
     """Reopen the editor's work from a record of some of its steps that has only what version 3 stored."""
     editor.save_session(path, whole=True, overwrite=True)

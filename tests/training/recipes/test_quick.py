@@ -9,8 +9,7 @@ from torch.nn import functional as F
 
 from posable.core.grid import pixel_centres
 from posable.models.generators.lcgan.generator import LCGAN
-from posable.perception.resnet import ResNetFeatures
-from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss, texture_loss
+from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss
 from posable.training.recipes.quick.objective import QuickObjective
 from posable.training.recipes.quick.spec import QUICK
 
@@ -81,7 +80,7 @@ def test_the_gate_loss_is_the_variance_that_the_later_columns_give_the_gates():
 
 def test_the_discriminator_joins_after_the_warm_start_which_never_comes_back():
     objective = quick()
-    assert objective.train_step(step(0, 0.0)).keys() == {"reconstruction", "texture"}
+    assert objective.train_step(step(0, 0.0)).keys() == {"reconstruction"}
     objective.train_step(step(0, 0.9))  # SOAP's first step only gathers moments
     assert "heads.0.1.weight" in changed_by(lambda: objective.train_step(step(1, 0.9)), objective.discriminator)
     assert {"alignment", "color_histogram", "generator"} <= objective.train_step(step(2, 0.0)).keys()
@@ -106,13 +105,6 @@ def test_real_pictures_codes_shrink_after_the_middle_of_a_run():
         return seen[0][:8]
 
     torch.testing.assert_close(codes_at(0.9), 0.8 * codes_at(0.5))
-
-
-def test_the_texture_loss_prefers_stripes_in_the_wrong_place_to_a_blur():
-    resnet = ResNetFeatures(CPU)
-    stripes = torch.tensor([-1.0, 1.0]).repeat_interleave(4).repeat(1, 3, 64, 8)
-    moved, blur = (texture_loss(resnet(each), resnet(stripes)) for each in (-stripes, 0 * stripes))
-    assert moved < 0.5 * blur
 
 
 def test_large_pictures_are_judged_at_half_size_and_on_a_crop():

@@ -11,8 +11,9 @@ def _head(inputs: int, layers: Sequence[tuple[int, int]]) -> nn.Sequential:
     parts: list[nn.Module] = []
     for width, stride in layers:
         convolution = nn.Conv2d(inputs, width, 2 + stride, stride, padding=1)
-        parts += [spectral_norm(convolution), nn.GroupNorm(width // 8, width), nn.LeakyReLU(0.2, inplace=True)]
+        parts += [convolution, nn.GroupNorm(width // 8, width), nn.LeakyReLU(0.2, inplace=True)]
         inputs = width
+    # Only this layer's scale counts, as a group norm follows each of the others.
     return nn.Sequential(*parts, spectral_norm(nn.Conv2d(inputs, 1, 3, padding=1)))
 
 

@@ -16,7 +16,7 @@ def scale_channels(x: Tensor, scale: Tensor, shift: Tensor | None = None) -> Ten
     if uses_reference_operations():
         return scale_channels_plain(x, scale, shift)
     count, channels, height, width = x.shape
-    if channels >= _WIDE:
+    if channels >= _WIDE or not x.is_cpu:
         scaled = x.contiguous(memory_format=torch.channels_last) * scale.to(x.dtype).view(len(scale), channels, 1, 1)
         return scaled if shift is None else scaled.add_(shift.to(x.dtype).view(channels, 1, 1))
     rows = x.permute(0, 2, 3, 1).reshape(count, height, width * channels) * _repeated(scale.to(x.dtype), width)

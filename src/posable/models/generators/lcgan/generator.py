@@ -177,7 +177,9 @@ class LCGAN(Generator):
         return self.synthesis[name](x, self._rows_of(name, latent))
 
     def _rows_of(self, name: str, latent: Tensor) -> list[Tensor]:
-        return [latent[:, slot.columns] for slot in self._slots_of[name]]
+        slots = self._slots_of[name]
+        columns = latent[:, slots[0].columns.start : slots[-1].columns.stop]
+        return list(columns.split([slot.width for slot in slots], dim=1))  # each slice's gradient is a whole latent
 
     def _mapping(self, kind: Kind) -> LinearMapping:
         return self.geometry if kind == "geometry" else self.appearance

@@ -1,7 +1,5 @@
 """The quick recipe's own losses, which ask directly for the separation that LC-GAN's equation 6 is after."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -29,19 +27,6 @@ def alignment_loss(first: Tensor, second: Tensor) -> Tensor:
 def color_histogram_loss(first: Tensor, second: Tensor) -> Tensor:
     """Return the earth mover's distance between two pictures' values, averaged over the channels."""
     return F.l1_loss(sorted_colors(first), sorted_colors(second))
-
-
-def texture_loss(features: Sequence[Tensor], target_features: Sequence[Tensor]) -> Tensor:
-    """Return how far two batches differ in how much of each feature they hold, wherever in the picture it lies.
-
-    A loss at each position is least for a blur where the code cannot say which hair lies where. This one is not.
-    """
-    pairs = zip(features, target_features, strict=True)
-    return torch.stack([F.l1_loss(_root_amounts(ours), _root_amounts(theirs)) for ours, theirs in pairs]).sum()
-
-
-def _root_amounts(layer: Tensor) -> Tensor:
-    return (F.normalize(layer.float(), eps=1e-3).mean((2, 3)) + 1e-3).sqrt()  # the root lets rare features count
 
 
 def gate_loss(generator: LCGAN, directions: Tensor) -> Tensor:

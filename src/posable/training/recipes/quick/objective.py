@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils import parametrize
 
 from posable.core.devices import Placement
 from posable.core.encoder import View
@@ -27,7 +26,7 @@ from posable.training.callbacks.dispatch import task
 from posable.training.objective import GeneratorObjective, Losses, RealSampler, Step
 from posable.training.recipes import lcgan_equations as equations
 from posable.training.recipes.quick.layout import describe_layout
-from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss, texture_loss
+from posable.training.recipes.quick.losses import alignment_loss, color_histogram_loss, gate_loss
 from posable.training.recipes.quick.optimizer import BETAS, GeneratorOptimizer
 from posable.training.recipes.quick.warm_start import ENCODER_SIZE, THUMBNAIL_SOURCE_SIZE, WarmStartEncoder
 from posable.training.recipes.spec import Hyperparameters
@@ -58,7 +57,6 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     discriminator_lr: float = 1e-3
     ema_rampup: float = 0.03  # the EMA's half-life, as a fraction of the steps so far
     # Each loss is weighed against reconstruction.
-    texture_weight: float = 40.0
     redundancy_weight: float = 0.01
     gate_weight: float = 10.0  # the learned columns of geometry should warp and not draw
     adversarial_weight: float = 0.25
@@ -167,7 +165,7 @@ class QuickObjective(GeneratorObjective):
         is_as_encoded = moved.shape[2:] == (ENCODER_SIZE, ENCODER_SIZE)
         target = View(moved, features) if is_as_encoded else self._view(moved)
         drawn = self._view(self._draw(codes, moved.shape[2:]))
-        total, terms = self._reconstruction_terms([(self.discriminator, target, drawn)], redundancy, step)
+        total, terms = self._reconstruction_terms(drawn, target, redundancy, step)
         return Losses({self.optimizers["generator"]: total}, terms)
 
     def _all_losses(self, step: Step) -> Losses:
@@ -184,11 +182,12 @@ class QuickObjective(GeneratorObjective):
         )
         judged = self._views(self._augmented(real, drawn, step), step)
 
-        total, terms = self._reconstruction_terms(judged, redundancy, step)
+        _, real_view, fake_view = judged[0]
+        total, terms = self._reconstruction_terms(_first(fake_view, half), real_view, redundancy, step)
         terms |= self._adversarial_terms(judged)
         total = total + hp.adversarial_weight * terms["generator"]
         if is_grouped:
-            features = judged[0][2].features[1][half:]
+            features = fake_view.features[1][half:]
             by_geometry = drawn[half:].unflatten(0, (-1, 2, 2)).transpose(0, 1).flatten(1, 2)
             terms["alignment"] = alignment_loss(features[0::2], features[1::2])
             terms["color_histogram"] = color_histogram_loss(*by_geometry)
@@ -199,17 +198,13 @@ class QuickObjective(GeneratorObjective):
         )
 
     def _reconstruction_terms(
-        self, judged: list[_Judged], redundancy: Tensor, step: Step
+        self, copies: View, real: View, redundancy: Tensor, step: Step
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Return the weighted sum of the losses that both phases have, and those to log. Copies lead the fakes."""
+        """Return the weighted sum of the losses that both phases have, and those to log."""
         hp = self.hp
-        pairs = [(_first(fake, len(real.pictures)), real) for _, real, fake in judged]
-        terms = {
-            "reconstruction": reconstruction_loss(*pairs[0]),
-            "texture": torch.stack([texture_loss(copy.features, real.features) for copy, real in pairs]).sum(),
-        }
-        total = terms["reconstruction"] + hp.texture_weight * terms["texture"]
-        total = step.linear_decay(hp.final_reconstruction_fraction) * total + hp.redundancy_weight * redundancy
+        terms = {"reconstruction": reconstruction_loss(copies, real)}
+        total = step.linear_decay(hp.final_reconstruction_fraction) * terms["reconstruction"]
+        total = total + hp.redundancy_weight * redundancy
         if self._has_gates:
             terms["gates"] = gate_loss(cast(LCGAN, self.generator), self.encoder.learned_axes)
             total = total + hp.gate_weight * terms["gates"]
@@ -217,9 +212,13 @@ class QuickObjective(GeneratorObjective):
 
     def _adversarial_terms(self, judged: list[_Judged]) -> dict[str, Tensor]:
         """Return equations 5 and 3, averaged over positions and summed over the discriminators' heads."""
-        with self.placement.autocast(), parametrize.cached():  # real and fake share one spectral normalisation
-            real_logits = [logits for discriminator, real, _ in judged for logits in discriminator.logits(*real)]
-            fake_logits = [logits for discriminator, _, fake in judged for logits in discriminator.logits(*fake)]
+        with self.placement.autocast():
+            heads = [
+                logits.split([len(real.pictures), len(fake.pictures)])
+                for discriminator, real, fake in judged
+                for logits in discriminator.logits(*_joined(real, fake))  # in one pass, which halves the launches
+            ]
+        real_logits, fake_logits = zip(*heads, strict=True)
         return {
             "generator": torch.stack([*map(equations.generator_loss, fake_logits)]).sum(),
             "discriminator": torch.stack([*map(equations.discriminator_loss, real_logits, fake_logits)]).sum(),
@@ -306,6 +305,11 @@ class QuickObjective(GeneratorObjective):
 
 def _first(view: View, count: int) -> View:
     return View(view.pictures[:count], [layer[:count] for layer in view.features])
+
+
+def _joined(first: View, second: View) -> View:
+    layers = zip(first.features, second.features, strict=True)
+    return View(torch.cat([first.pictures, second.pictures]), [*map(torch.cat, layers)])
 
 
 def _with_unit_rms(values: Tensor) -> Tensor:
