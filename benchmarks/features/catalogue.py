@@ -192,6 +192,13 @@ FEATURES = {
         lambda inputs, frames: animating(inputs, drive=inputs.video(frames)),
         lambda inputs, frames: replay("render", inputs, "--drive", inputs.video(frames), suffix=".mp4"),
     ),
+    "apply-video": Feature(
+        "frames",
+        10,
+        drawn,
+        lambda inputs, frames: applying(inputs, inputs.video(frames)),
+        lambda inputs, frames: replay("apply", inputs, inputs.video(frames)),
+    ),
     "check": Feature(
         "pictures",
         50,
@@ -214,7 +221,7 @@ FEATURES = {
     "eval-spectrum": evaluation("spectrum", 0, 0)._replace(floor=lambda count: Work(swept=count)),
     "eval-transformer": evaluation("transformer", 4, 4, "transformer-32", "sefa-greedy"),
     "eval-drag": evaluation("drag", 8, 0, "solver"),
-    "eval-inversion": evaluation("inversion", 8, 9),
+    "eval-inversion": evaluation("inversion", 8, 9)._replace(size=1),
     "export": Feature(
         "models",
         1,

@@ -7,7 +7,7 @@ import posable
 from posable.edit.renderer import Renderer
 from posable.pose.angles import Angles
 from posable.pose.field import Pose
-from posable.pose.plan import Constraints
+from posable.pose.plan import Constraints, Planner
 from posable.pose.rotation import rotated
 from posable.pose.solver import Solver
 from posable.pose.space import pose_space
@@ -49,6 +49,13 @@ def test_a_first_step_that_overshoots_is_tried_and_cut_back(cats):
     usual = space.angles_of(solver_for(cats).solve(NOSE_ACROSS).pose).yaw
     assert usual > 3
     assert yaw_after(1.5 * usual) == pytest.approx(usual, rel=0.2)
+
+
+def test_two_points_as_near_as_the_eyes_tilt_the_whole_subject(cats):
+    space = pose_space(cats.generator)
+    eyes = Constraints(torch.tensor([[0.39, 0.5], [0.61, 0.5]]), torch.tensor([[0, 0.02], [0, -0.02]]), torch.ones(2))
+    plan = Planner(space, Pose(space.mean, 0 * space.mean)).plan(eyes)
+    assert float(plan.similarity[3]) == pytest.approx(0.02 / 0.11, rel=0.1)
 
 
 def test_a_further_limit_stops_drags_and_rotations(cats):
