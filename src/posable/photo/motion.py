@@ -81,8 +81,7 @@ class Motion:
 
     def expression_flow(self, latent: Tensor) -> Field:
         """Return the flow over the crop from the picture of an expression back to the fitted one."""
-        flow = self._followed(latent, self._fitted.latent)
-        return Field(flow.values * self._layers.core.on(flow.box, flow.size)[..., None], flow.box)
+        return self._followed(latent, self._fitted.latent)
 
     def solid_flow(self, pose: Pose) -> np.ndarray:
         """Return the flow from the head in a pose back to the head that has only its expression."""

@@ -1,17 +1,18 @@
 """Working out what a pose does to a photo: the head's motion, and the parts that the generator must draw."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from posable.core.pictures import pixels_on_white, without_alpha
 from posable.core.sizes import fitted_size
-from posable.perception.flow import warped
+from posable.perception.flow import dis_flow, warped
 from posable.photo.inversion import Inversion
 from posable.photo.layers import DENSITY, grid_around, layers_of
 from posable.photo.maps import grown, smoothed, smoothstep
@@ -23,15 +24,19 @@ from posable.pose.space import pose_space
 from posable.subject.fields import Field
 
 _OVERSAMPLING = 1.5  # of the photo's pixels by the paint, which is moved once more
+_FLOW_SIDE = 192
 _PLAINER = 0.5  # of the way to the average look
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
 
+_Sketch = Callable[[Tensor], Tensor]
+
 
 class _Expression(NamedTuple):
     latent: Tensor
+    is_sketched: bool
     flow: Field
-    paints: dict[bool, np.ndarray | None]  # by whether they are from a sketch
+    paint: Callable[[], np.ndarray | None]
 
 
 class PasteBack:
@@ -62,42 +67,40 @@ class PasteBack:
 
     def flow(self, pose: Pose) -> np.ndarray:
         """Return the flow on the layers' grid from the head in a pose back to the photo."""
-        return self._flows(pose)[0]
+        return self._flows(pose, None)[0]
 
-    def posed(
-        self, pose: Pose, sketch: Callable[[Tensor], Tensor] | None = None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+    def posed(self, pose: Pose, sketch: _Sketch | None = None) -> tuple[np.ndarray, np.ndarray | None]:
         """Return a pose's flow, and its paint over the crop. `sketch` draws more quickly."""
-        flow, solid_flow, expression = self._flows(pose)
-        if expression is None:
-            return flow, None
-        if (is_sketch := sketch is not None) not in expression.paints:
-            if sketch is None:
-                posed = self._drawn(expression.latent)
-            else:  # only its change is near the full picture's
-                new, old = (self._values(sketch(each)) for each in (expression.latent, self.inversion.latent))
-                posed = self._fitted + new - old
-            expression.paints[is_sketch] = self._painter.paint(posed, expression.flow)
-        paint = expression.paints[is_sketch]
+        flow, solid_flow, expression = self._flows(pose, sketch)
+        paint = None if expression is None else expression.paint()
         if paint is not None and solid_flow.any():
-            moves = Field(solid_flow, self.layers.moving.box).on(expression.flow.box, self._paint_size)
+            moves = Field(solid_flow, self.layers.moving.box).on(self.inversion.crop.box, self._paint_size)
             paint = warped(paint, moves * np.float32(max(self._paint_size)))
         return flow, paint
 
-    def _flows(self, pose: Pose) -> tuple[np.ndarray, np.ndarray, _Expression | None]:
+    def _flows(self, pose: Pose, sketch: _Sketch | None) -> tuple[np.ndarray, np.ndarray, _Expression | None]:
         """Return a pose's whole flow, the part that moves the head as a solid, and its expression if it has one."""
         pose = self.motion.tamed(pose)
         solid = self.motion.solid_flow(pose)
         if (latent := self.motion.expression_of(pose)) is self.inversion.latent:
             return self.held_at_edges(solid), solid, None
-        expression = next((each for each in self._expressions if torch.equal(each.latent, latent)), None)
-        if expression is None:
-            flow = self.motion.expression_flow(latent)
-            worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
-            expression = _Expression(latent, Field(flow.values * (1 - worn[..., None]), flow.box), {})
-        self._expressions = [expression, *(each for each in self._expressions if each is not expression)][:2]
+        alike = (each for each in self._expressions if each.is_sketched == (sketch is not None))
+        expression = next((each for each in alike if torch.equal(each.latent, latent)), None)
+        expression = expression or self._expression(latent, sketch)
+        self._expressions = [expression, *(each for each in self._expressions if each is not expression)][:3]
         grid = self.layers.moving
         return self.held_at_edges(composed(solid, expression.flow.on(grid.box, grid.size))), solid, expression
+
+    def _expression(self, latent: Tensor, sketch: _Sketch | None) -> _Expression:
+        if sketch is None:
+            posed = self._drawn(latent)
+        else:  # only its change is near the full picture's
+            new, old = (self._values(sketch(each)) for each in (latent, self.inversion.latent))
+            posed = self._fitted + new - old
+        flow = _refined(self.motion.expression_flow(latent), posed, self._fitted)
+        worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
+        flow = Field(flow.values * (self.layers.core.on(flow.box, flow.size) * (1 - worn))[..., None], flow.box)
+        return _Expression(latent, sketch is not None, flow, cache(partial(self._painter.paint, posed, flow)))
 
     @cached_property
     def _fitted(self) -> np.ndarray:
@@ -130,6 +133,21 @@ class PasteBack:
         room = _MOST_TAKEN * np.where(moves < 0, self._pixels, self._to_far_edges)
         excess = np.square(np.square(moves / room.clip(min=1e-2)))
         return moves / np.sqrt(np.sqrt(1 + excess)) @ np.linalg.inv(linear).T  # a soft minimum of the move and the room
+
+
+def _refined(flow: Field, posed: np.ndarray, fitted: np.ndarray) -> Field:
+    """Correct the flow of the generator's features by optical flow between its pictures.
+
+    Features under-read a small part's move. What they miss would be painted, and lie beside the photo's own part.
+    """
+    size = fitted_size(posed.shape[1::-1], _FLOW_SIDE)
+    new, old = (
+        cv2.resize(each.clip(0, 255), size, interpolation=cv2.INTER_AREA).astype(np.uint8) for each in (posed, fitted)
+    )
+    first = flow.on(flow.box, size)
+    further = dis_flow(Image.fromarray(new), Image.fromarray(warped(old, first * max(size))), max(size))
+    further = smoothed(further / np.maximum(flow.density * np.linalg.norm(further, axis=2, keepdims=True), 1), 2)
+    return Field(further + warped(first, further * max(size)), flow.box)
 
 
 def _head_and_body(inversion: Inversion, subject: Field | None, grid: Field) -> tuple[np.ndarray, np.ndarray | None]:
