@@ -112,7 +112,9 @@ def real_statistics(real_zip):
     cached = user_cache_path("posable-benchmarks", ensure_exists=True) / f"dinov2-{digest}.npy"
     if not cached.is_file():
         with zipfile.ZipFile(real_zip) as archive:
-            features = embed(Image.open(archive.open(each)) for each in archive.infolist() if not each.is_dir())
+            features = embed(
+                Image.open(archive.open(name)) for name in archive.namelist() if not name.endswith(("/", ".txt"))
+            )
         np.save(cached, np.vstack([features.mean(axis=0), np.cov(features.T)]))
     statistics = np.load(cached)
     return statistics[0], statistics[1:]

@@ -53,6 +53,14 @@ def test_tuning_brings_a_trained_stylegan_nearer_to_a_photo_at_its_full_size(fac
         assert (tuned.synthesize(latent) - wanted).abs().mean() < 0.8 * (before - wanted).abs().mean()
 
 
+def test_a_tilt_keeps_the_pictures_detail(faces):
+    editor = posable.Editor(faces, seed=103)
+    before = editor.image
+    editor.rotate(roll=4)
+    old, new = (np.diff(np.float32(each.convert("L"))[300:800, 300:724], 2).var() for each in (before, editor.image))
+    assert new > 0.82 * old
+
+
 def test_a_performance_does_not_take_a_control_past_its_end(faces):
     editor = posable.Editor(faces, seed=104)
     puppet = Puppet(faces.generator, Scope(editor.session.edit, None))

@@ -47,6 +47,14 @@ def test_the_background_stays_and_its_lines_go_on_straight_where_the_head_was(sl
     assert np.median(np.abs(result[..., 0] - stripes)[uncovered]) < 15
 
 
+def test_a_gap_that_is_filled_from_unlike_sides_has_no_hard_step():
+    pixels = scene(128 + 100 * np.sin(3 * np.arctan2(Y - 120, X - 128)))
+    result = shifted(pixels, layers(pixels), 60)[..., 0].astype(int)
+    inner = np.hypot(X - 120, Y - 120) < 22
+    assert np.ptp(result[inner]) > 150
+    assert max(np.abs(np.diff(result, axis=axis, prepend=0))[inner].max() for axis in (0, 1)) < 100
+
+
 def test_a_hand_in_front_stays_and_leaves_no_copy_on_the_face():
     hand = (np.abs(X - 120) < 8) & (Y > 115)
     pixels = scene(np.full((256, 256), 60))

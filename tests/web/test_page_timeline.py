@@ -32,6 +32,7 @@ def add_key(tab, time, sets="Everything"):
     tab.page.get_by_label("Time of the new keyframe").fill(str(time))
     tab.page.get_by_label("What the new keyframe sets").select_option(label=sets)
     tab.press("Add keyframe")
+    expect(tab.page.get_by_label("Time of the new keyframe")).to_have_value("")  # so the next does not replace it
 
 
 def test_a_step_a_direction_and_a_rig_become_sliders(tab, tmp_path):
