@@ -221,7 +221,7 @@ FEATURES = {
     "eval-spectrum": evaluation("spectrum", 0, 0)._replace(floor=lambda count: Work(swept=count)),
     "eval-transformer": evaluation("transformer", 4, 4, "transformer-32", "sefa-greedy"),
     "eval-drag": evaluation("drag", 8, 0, "solver"),
-    "eval-inversion": evaluation("inversion", 8, 9)._replace(size=1),
+    "eval-inversion": evaluation("inversion", 8, 9),
     "export": Feature(
         "models",
         1,

@@ -12,7 +12,7 @@ from support import difference, locate_patch
 import posable
 from posable.core.pictures import to_images
 from posable.edit.transfer import transferred
-from posable.pose.field import _held_inside
+from posable.pose.field import held_inside
 from posable.pose.flows import as_points, composed, origins, places_of, read, relative, undoing
 
 GRID = torch.zeros(2, 48, 64)
@@ -103,7 +103,7 @@ def test_a_saved_latent_says_that_it_lacks_the_field_and_a_new_pose_drops_it(mod
 
 @given(similarities)
 def test_a_held_field_reads_only_the_picture_and_never_folds(similarity):
-    sources = (places_of(GRID) + as_points(_held_inside(undoing(similarity, GRID), 0))).view(48, 64, 2)
+    sources = (places_of(GRID) + as_points(held_inside(undoing(similarity, GRID), 0))).view(48, 64, 2)
     assert ((sources > 0) & (sources < torch.tensor([1, 0.75]))).all()
     assert (sources[..., 0].diff(dim=1) > 0).all() and (sources[..., 1].diff(dim=0) > 0).all()
 

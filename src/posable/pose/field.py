@@ -110,7 +110,7 @@ class _FreeField(PoseField):
         return pose._replace(field=field)
 
     def _held(self, flow: Tensor) -> Tensor:
-        return _held_inside(flow, _MIRRORED)
+        return held_inside(flow, _MIRRORED)
 
 
 class _LatentField(PoseField):
@@ -153,10 +153,10 @@ class _LatentField(PoseField):
     def _held(self, flow: Tensor) -> Tensor:
         # A few dozen flows cannot both tilt the subject and hold the corners, without twisting the subject.
         tilt = as_flow(similarities(places_of(flow) - 0.5)[3], flow) * fit_similarities(flow, self._subject)[3]
-        return tilt + _held_inside(flow - tilt, 0)
+        return tilt + held_inside(flow - tilt, 0)
 
 
-def _held_inside(field: Tensor, margin: float) -> Tensor:
+def held_inside(field: Tensor, margin: float) -> Tensor:
     """Return a field that reads no further than a margin beyond the picture."""
     places = as_flow(places_of(field), field)
     parts = []

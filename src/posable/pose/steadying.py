@@ -17,7 +17,7 @@ from posable.pose.cost import coarse_size, field_size, fine_size
 from posable.pose.drawing import Draw, StageRunner
 from posable.pose.feature_flow import chained_flow
 from posable.pose.feature_maps import blurred
-from posable.pose.field import warped, warped_picture
+from posable.pose.field import held_inside, warped, warped_picture
 from posable.pose.flows import resized
 from posable.pose.space import pose_space
 
@@ -43,7 +43,7 @@ def steady_drawing(generator: Generator, first: Tensor) -> Draw:
         unturned = latent - space.change_of(degrees @ space.rotation.amounts)
         new = runner.run_to(latent, index)
         flow = chained_flow(partial(runner.features, size=coarse_size(generator)), latent, unturned, _FLOW_STEPS)
-        flow = _softened(flow.permute(2, 0, 1))
+        flow = held_inside(_softened(flow.permute(2, 0, 1)), 0)  # or an ear at the edge would be mirrored
         old = runner.run_to(unturned, index)  # in this order, the runner has the first layers of both already
 
         def joined(new: Tensor, old: Tensor, crop: Callable[[Tensor], Tensor] = lambda maps: maps) -> Tensor:
