@@ -39,6 +39,12 @@ def kept_work(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(scope="session")
+def faces_cache(kept_work):
+    """A cache apart, for the tests that measure the trained MobileStyleGAN on a sixth of the usual pictures."""
+    return os.environ["POSABLE_CACHE"] + "-of-faces"
+
+
 @pytest.fixture(autouse=True)
 def brief_validation(monkeypatch):
     """Validate the tests' runs of a few steps on few samples, as that otherwise takes longer than their training.

@@ -20,11 +20,11 @@ from posable.pose.space import measure_pose_space
 
 
 @pytest.fixture(scope="module")
-def faces(tmp_path_factory):
+def faces(faces_cache):
     """The model, with a pose space that is measured on a sixth of the usual pictures, in a cache of its own."""
     model = posable.load(mobilestylegan_wheel())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POSABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("POSABLE_CACHE", faces_cache)
         patch.setattr(statistics, "_FULL_EFFORT_CHANNELS", 6 * 512)
         patch.syspath_prepend(REPOSITORY)
         list(measure_pose_space(model.generator))

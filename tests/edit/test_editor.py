@@ -41,7 +41,7 @@ def test_several_points_move_at_once(cats):
     editor, size = posable.Editor(cats, seed=2), cats.resolution
     before = editor.image
     # On the eyes themselves: the head turns, and a template is found where its strongest feature went.
-    left, right = np.array([(0.37, 0.55), (0.64, 0.55)]) * size
+    left, right = np.array([(0.36, 0.56), (0.67, 0.55)]) * size
     moves = [(left, np.add(left, (0, 0.03 * size))), (right, np.add(right, (0, -0.03 * size)))]
     editor.drag(moves)
     for start, target in moves:

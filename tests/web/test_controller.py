@@ -201,12 +201,12 @@ def test_a_photo_is_not_posed_by_a_first_guess(cats, is_stopped):
         controller.handle(None)
     if is_stopped:
         controller.disconnect()
-    assert send(controller, "rotate", angle="yaw", degrees=8).frame.warning == STILL_FITTING
+    assert send(controller, "rotate", angle="roll", degrees=8).frame.warning == STILL_FITTING
     finish(controller)
     assert editor.session.edit.inversion.stage == "latent"
     assert editor.image == posable.Editor(cats).image
-    send(controller, "rotate", angle="yaw", degrees=8)
-    assert editor.angles.yaw == pytest.approx(8, abs=1)
+    send(controller, "rotate", angle="roll", degrees=8)
+    assert editor.angles.roll == pytest.approx(8, abs=1)
 
 
 def test_a_poor_look_asks_for_another_photo_as_it_has_no_crop_to_move(cats):

@@ -30,7 +30,7 @@ def composite(
     if change.flow:
         ways, seams = change.layers.behind_head, change.layers.seams
         sources = cv2.transform(ways.places + ways.values, crop.matrix) - 0.5
-        soft = Field(smoothed(read(pixels, sources, cv2.INTER_LINEAR).astype(np.float32), SEAM_BLUR), ways.box)
+        soft = Field(smoothed(remapped(pixels, sources).astype(np.float32), SEAM_BLUR), ways.box)
         for part, cells, places in _bands(_reach(change), crop, pixels):
             moves, moved, fills, filled = change.sources(places)
             still = pixels[part].astype(np.float32)

@@ -23,10 +23,7 @@ _HALO = 2  # cells more
 _WINDOW = 4  # cells
 _PLAIN = 5.0  # the deviation of Lab in such a window
 _NECK = 0.22  # of the crop: the length over which the body takes up the head's motion
-_EDGE = (
-    2.5,
-    5.0,
-)  # of Lab: the slope of mere texture for each cell, and the excess that makes an edge
+_EDGE = (2.5, 5.0)  # of Lab: the slope of mere texture for each cell, and the excess that makes an edge
 _LEAST_BITE = 0.08  # of the crop: a hollow that reaches less far into the outline, or into the core, is the head's own
 _DEEPEST_FILL = 0.12  # of the crop
 

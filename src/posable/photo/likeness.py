@@ -26,12 +26,7 @@ _FEATURE_WEIGHTS = (3.0, 2.0, 1.5)  # of ResNet-18's layers 1 to 3
 _OUTLIER = 0.3  # a squared distance of unit features, beyond which a place is likely a hat, glasses or a hand
 _COLOUR_WEIGHT = 2.0
 _COLOUR_CELLS = 16
-_ALIGNMENT_UNITS = (
-    0.1,
-    0.1,
-    0.2,
-    0.2,
-)  # of shift, log scale and radians, so that the latent's learning rate suits them
+_ALIGNMENT_UNITS = (0.1, 0.1, 0.2, 0.2)  # of shift, log scale and radians, to suit the latent's learning rate
 _MOST_ALIGNMENT = 2.5  # units
 
 

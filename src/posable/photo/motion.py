@@ -180,9 +180,8 @@ class Motion:
         outside = smoothstep(distances_from(kept) / (_RIM * DENSITY) + 0.2)[..., None]
         filled += outside * (cv2.blur(filled, (round(2 * _SIDES * DENSITY),) * 2) - filled)
         # Around the core, any unevenness would kink whiskers and notch ears.
-        filled += (1 - smoothed(core * trust, 2))[..., None] * (
-            cv2.GaussianBlur(filled, (0, 0), _EVEN * DENSITY) - filled
-        )
+        even = cv2.GaussianBlur(filled, (0, 0), _EVEN * DENSITY)
+        filled += (1 - smoothed(core * trust, 2))[..., None] * (even - filled)
         return np.stack([filled[..., :2], filled[..., 2:4]]), filled[..., 4:]
 
     def _field_parts(self, pose: Pose) -> tuple[Tensor, np.ndarray]:

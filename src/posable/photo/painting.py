@@ -28,10 +28,7 @@ _LINE = 0.018  # of the crop: half the greatest width of a line that is worn, an
 _LONG = 0.33
 _DARKEST = 0.5  # of the darkest spot of the average subject
 _DARKER = 0.4  # as a logarithm: by how much such a line stands out
-_FOLDS = (
-    0.008,
-    0.06,
-)  # of the crop: finer shading would show where the fit is wrong, and broader is only light
+_FOLDS = (0.008, 0.06)  # of the crop: finer shading would show where the fit is wrong, and broader is only light
 _MOST_SHADING = 0.22  # as a logarithm
 
 

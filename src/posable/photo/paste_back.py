@@ -97,7 +97,9 @@ class PasteBack:
         else:  # only its change is near the full picture's
             new, old = (self._values(sketch(each)) for each in (latent, self.inversion.latent))
             posed = self._fitted + new - old
-        flow = _refined(self.motion.expression_flow(latent), posed, self._fitted)
+        flow = self.motion.expression_flow(latent)
+        if not self.inversion.tuned:  # or these pictures would not be those of the features
+            flow = _refined(flow, posed, self._fitted)
         worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
         flow = Field(flow.values * (self.layers.core.on(flow.box, flow.size) * (1 - worn))[..., None], flow.box)
         return _Expression(latent, sketch is not None, flow, cache(partial(self._painter.paint, posed, flow)))
@@ -136,7 +138,7 @@ class PasteBack:
 
 
 def _refined(flow: Field, posed: np.ndarray, fitted: np.ndarray) -> Field:
-    """Correct the flow of the generator's features by optical flow between its pictures.
+    """Correct the flow of the generator's features by optical flow between its pictures, by a cell at most.
 
     Features under-read a small part's move. What they miss would be painted, and lie beside the photo's own part.
     """

@@ -24,7 +24,7 @@ from posable.pose.cost import is_large
 _STEPS = 80
 _LARGE_STEPS = 40
 _COARSE = 1 / 32  # of the picture's side
-_STEP_CHANGE = 2.5  # by which a step would change the picture's values, if every weight in it pulled the same way
+_STEP_CHANGE = 12.0  # times the picture's error: what a step would change, if every weight in it pulled the same way
 _MOST_LR = 0.15  # of a weight's root mean square, as is the next
 _PROBE = 0.002
 _BETAS = (0.8, 0.95)
@@ -91,8 +91,9 @@ def _learning_rates(weights: list[Tensor], draw: Callable[[], Tensor], wanted: T
         gradients = torch.autograd.grad(F.l1_loss(before := draw(), wanted), weights, materialize_grads=True)
     for weight, gradient, size in zip(weights, gradients, sizes, strict=True):
         weight.sub_(gradient.sign(), alpha=_PROBE * size)
-    sensitivity = float((draw() - before).square().mean().sqrt()) / _PROBE
-    return [size * _STEP_CHANGE / max(sensitivity, _STEP_CHANGE / _MOST_LR) for size in sizes]
+    sensitivity = float((draw() - before.detach()).square().mean().sqrt()) / _PROBE
+    lr = _STEP_CHANGE * float((wanted - before.detach()).square().mean().sqrt()) / max(sensitivity, 1e-6)
+    return [size * min(lr, _MOST_LR) for size in sizes]
 
 
 def _visible_weights(generator: Generator, latent: Tensor, size: int) -> list[Tensor]:

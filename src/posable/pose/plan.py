@@ -21,10 +21,7 @@ _PART_MOVE = 0.0115  # of the picture: the move of a small part that costs as mu
 _LONG_MOVE = 0.05  # points that together go much further than this are no small part
 # N small parts cost the root of N. So in a short drag, three points shift or zoom the whole, and two tilt it.
 _WHOLE_COSTS = torch.tensor([1.7, 1.7, 1.7, 1.2])
-_LEAST_LEVERS = (
-    0.15,
-    0.1,
-)  # points that are nearer than this to their middle say little of the whole's growth, or tilt
+_LEAST_LEVERS = (0.15, 0.1)  # points nearer than these to their middle say little of the whole's growth, and tilt
 _POWER = 1.02  # of each way's length in the cost; at 1, a drag would jump from one way to another
 _OWN_WAY = 0.1  # the variance of each point's move apart from its neighbours', which the usual flows cannot show
 _LEAST_SUBJECT = 0.08  # of `PoseSpace.subject`: below it, a point's move is left more and more to the field

@@ -27,16 +27,11 @@ def judge():
 
 
 @pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    return str(tmp_path_factory.mktemp("cache"))
-
-
-@pytest.fixture(scope="module")
-def faces(cache):
+def faces(faces_cache):
     """The model, with a pose space that is measured on a sixth of the usual pictures."""
     model = posable.load(mobilestylegan_wheel())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POSABLE_CACHE", cache)
+        patch.setenv("POSABLE_CACHE", faces_cache)
         patch.setattr(statistics, "_FULL_EFFORT_CHANNELS", 6 * 512)
         list(measure_pose_space(model.generator))
     return model
@@ -63,7 +58,7 @@ def irises(judge, face, image):
     return np.array([(np.asarray(image.crop(box).convert("L")) < 80).sum() for box in boxes])
 
 
-def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, cache, monkeypatch, tmp_path):
+def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, faces_cache, monkeypatch, tmp_path):
     """One test, so that only one of the test processes measures the pose space."""
     editor = posable.Editor(faces, SEED)
     before = editor.image
@@ -126,7 +121,7 @@ def test_faces_turn_smile_and_blink_and_a_photo_turns_with_them(judge, faces, ca
     assert abs(judge.find(editor.image).yaw - old.yaw) > 10
     assert smile_outside < difference(before.crop(hair), editor.image.crop(hair)) / 4
 
-    monkeypatch.setenv("POSABLE_CACHE", cache)
+    monkeypatch.setenv("POSABLE_CACHE", faces_cache)
     trained = posable.train_transformer(mobilestylegan_wheel(), tmp_path / "run", steps=20)
     old, new, removed = perform(judge, posable.Editor(trained, SEED), "turn", method="transformer")
     assert removed > 0.5 and abs(new.yaw - old.yaw) > 8

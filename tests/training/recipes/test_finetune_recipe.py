@@ -54,7 +54,7 @@ def test_a_smaller_mobilestylegan_resumes_exactly_and_goes_on_from_its_file(red,
     assert (whole.resolution, whole.card.license[:14]) == (32, "Non-commercial")
     train("next", 1, tmp_path / "whole")
     before, after = (read_aux_networks(tmp_path / name / "model.safetensors") for name in ("whole", "next"))
-    name = "whole.0.0.parametrizations.weight.original"
+    name = "whole.0.0.weight"
     torch.testing.assert_close(after[name], before[name], atol=0.005, rtol=0)
 
 

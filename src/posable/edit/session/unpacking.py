@@ -67,7 +67,6 @@ class StoredSession:
         if key is None:
             raise PosableError(
                 f"{self._name} was made with another model: {self.model}. It is not in the Library, so open that first."
-                "\nA command takes it as --model."
             )
         return key
 
