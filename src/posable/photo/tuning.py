@@ -25,6 +25,7 @@ _STEPS = 80
 _LARGE_STEPS = 40
 _COARSE = 1 / 32  # of the picture's side
 _STEP_CHANGE = 12.0  # times the picture's error: what a step would change, if every weight in it pulled the same way
+_MOST_ERROR = 0.2  # a root mean square; the steps for a larger one would diverge
 _MOST_LR = 0.15  # of a weight's root mean square, as is the next
 _PROBE = 0.002
 _BETAS = (0.8, 0.95)
@@ -92,7 +93,8 @@ def _learning_rates(weights: list[Tensor], draw: Callable[[], Tensor], wanted: T
     for weight, gradient, size in zip(weights, gradients, sizes, strict=True):
         weight.sub_(gradient.sign(), alpha=_PROBE * size)
     sensitivity = float((draw() - before.detach()).square().mean().sqrt()) / _PROBE
-    lr = _STEP_CHANGE * float((wanted - before.detach()).square().mean().sqrt()) / max(sensitivity, 1e-6)
+    error = float((wanted - before.detach()).square().mean().sqrt())
+    lr = _STEP_CHANGE * min(error, _MOST_ERROR) / max(sensitivity, 1e-6)
     return [size * min(lr, _MOST_LR) for size in sizes]
 
 
