@@ -25,9 +25,7 @@ def square_at(place, size=(64, 48)):
 
 def write_video(path, frames, codec="libx264", prepare=lambda stream: None, rate=10, **container_options):
     with av.open(str(path), "w", options=container_options) as container:
-        stream = container.add_stream(codec, rate)
-        stream.width, stream.height = frames[0].size
-        stream.bit_rate = 400_000
+        stream = container.add_stream(codec, rate, width=frames[0].width, height=frames[0].height, bit_rate=400_000)
         prepare(stream)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_image(frame)))

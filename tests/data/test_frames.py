@@ -161,3 +161,13 @@ def test_without_pyav_videos_are_skipped_with_the_way_out(tmp_path, monkeypatch)
         assert not source.has_unpacked  # so a run that begins now still resumes once PyAV is there
     with pytest.raises(posable.PosableError, match="pip install av"):
         open_source(video)
+
+
+def test_a_title_that_is_not_utf_8_does_not_stop_a_video(tmp_path):
+    def entitle(stream):
+        stream.container.metadata["title"] = "caf?"
+
+    clip = write_video(tmp_path / "old.avi", [square_at(0), square_at(3)], "mpeg4", entitle)
+    assert b"caf?" in clip.read_bytes()
+    clip.write_bytes(clip.read_bytes().replace(b"caf?", "café".encode("latin-1")))
+    assert len(read_all(clip)[0]) == 2

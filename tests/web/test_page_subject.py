@@ -31,7 +31,7 @@ def tab(context, cats, photo, tmp_path, monkeypatch):
 
 
 def around(picture, place):
-    x, y = np.multiply(place, picture.size).astype(int)
+    x, y = np.multiply(place, picture.size).astype(int).tolist()
     return picture.crop((x - 2, y - 2, x + 2, y + 2))
 
 

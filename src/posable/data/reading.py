@@ -73,23 +73,18 @@ def open_image(file: IO[bytes], name: str, max_megapixels: int) -> Image.Image:
             raise UnreadablePictureError(name, _why_unidentified(file.read(64))) from error
     _check_size(image, name, max_megapixels)
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        _mend_planes(image, name)
+        _check_planes(image, name)
     return image
 
 
-def _mend_planes(image: TiffImagePlugin.TiffImageFile, name: str) -> None:
-    """Tell Pillow the depth of an uncompressed TIFF that stores each channel apart. It would read 8 bits from any."""
+def _check_planes(image: TiffImagePlugin.TiffImageFile, name: str) -> None:
+    """Refuse the kinds of uncompressed TIFF with each channel apart that Pillow cannot read."""
     depth = max(image.tag_v2.get(ExifTags.Base.BitsPerSample, (1,)))
     if image.tag_v2.get(ExifTags.Base.PlanarConfiguration) != 2 or image.use_load_libtiff or depth in (1, 8):
         return
-    suffix = ";16B" if image.tag_v2.prefix == b"MM" else ";16L"
-    layouts = [cast(tuple[str, int, int], tile.args) for tile in image.tile]  # the channel, the stride, the direction
-    if depth != 16 or not (image.mode.startswith("I;16") or {layout[0] for layout in layouts} <= set("RGBA")):
+    channels = {cast(tuple[str, int, int], tile.args)[0].partition(";")[0] for tile in image.tile}
+    if depth != 16 or not channels <= set("IRGBA"):
         raise UnreadablePictureError(name, f"it stores {depth}-bit channels one after another; save it interleaved")
-    image.tile = [
-        tile._replace(args=(image.mode if channel == "I" else channel + suffix, *rest))
-        for tile, (channel, *rest) in zip(image.tile, layouts, strict=True)
-    ]
 
 
 def to_srgb(image: Image.Image, name: str, max_megapixels: int, at_least: int | None = None) -> Image.Image:

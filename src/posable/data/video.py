@@ -75,7 +75,7 @@ def video_frames(file: IO[bytes], name: str, demuxer: str) -> Iterator[Frame]:
     with _opened(file, name, demuxer) as (container, stream):
         import av
 
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         stream.codec_context.options = {"max_pixels": str(MAX_MEGAPIXELS * 10**6)}
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
         scaler = av.video.reformatter.VideoReformatter()
@@ -97,7 +97,7 @@ def _opened(
         raise UnreadablePictureError(name, f"it is a video; to read those, run: {install_command('av')}")
     import av
 
-    with explaining_damage(name), av.open(file, "r", format=demuxer, metadata_errors="replace") as container:
+    with explaining_damage(name), av.open(file, "r", format=demuxer) as container:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise UnreadablePictureError(name, "it has no video that can be decoded")
@@ -134,12 +134,10 @@ def _sound_frames(container: "av.container.InputContainer", stream: "av.VideoStr
 
 def _in_srgb(frame: "av.VideoFrame", transfer: int, primaries: int) -> np.ndarray:
     """Return a frame's 8-bit pixels, with alpha if it has any. FFmpeg's own tone mapping is not in PyAV's wheels."""
-    # PyAV 15 applies the frame's colour matrix only when it is asked for another.
-    convert = partial(frame.to_ndarray, dst_colorspace="ITU601")
     if transfer in (HLG, PQ):
-        return tone_mapped(convert(format="rgb48le"), transfer, primaries)
+        return tone_mapped(frame.to_ndarray(format="rgb48le"), transfer, primaries)
     has_alpha = any(component.is_alpha for component in frame.format.components)
-    return convert(format="rgba" if has_alpha else "rgb24", interpolation=_EXACT_COLOURS)
+    return frame.to_ndarray(format="rgba" if has_alpha else "rgb24", interpolation=_EXACT_COLOURS)
 
 
 def _as_displayed(

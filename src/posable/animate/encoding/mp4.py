@@ -35,8 +35,8 @@ class Mp4Writer:
         self._container = av.open(str(self._path), "w", options={"movflags": "faststart"})
         self._delete = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._video = self._container.add_stream("libx264", frame_rate, {"crf": "17"})
-        self._video.pix_fmt = "yuv420p"
         codec = self._video.codec_context
+        codec.pix_fmt = "yuv420p"
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = _LIMITED_RANGE
         codec.time_base = _TICK
@@ -50,11 +50,11 @@ class Mp4Writer:
     def write(self, frame: Image.Image, start: float, end: float) -> None:
         import av
 
-        video = self._video
-        if not video.codec_context.is_open:
-            video.width, video.height = (side + side % 2 for side in frame.size)  # players need even sides
+        codec = self._video.codec_context
+        if not codec.is_open:
+            codec.width, codec.height = (side + side % 2 for side in frame.size)  # players need even sides
         rgb = av.VideoFrame.from_image(on_white(frame).convert("RGB"))
-        yuv = rgb.reformat(video.width, video.height, video.pix_fmt, dst_colorspace="ITU709")
+        yuv = rgb.reformat(codec.width, codec.height, codec.pix_fmt, dst_colorspace="ITU709")
         yuv.pts, yuv.time_base = round(start / _TICK), _TICK
         self._lengths[yuv.pts] = round(end / _TICK) - yuv.pts
         self._encode(yuv)
