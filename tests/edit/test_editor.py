@@ -54,6 +54,7 @@ def test_points_may_share_a_place_as_closed_lips_do(cats):
     before = editor.image
     editor.drag([((64, 86), (70, 85)), ((64, 86), (70, 87))])
     assert locate_patch(before, editor.image, (64, 86)) == pytest.approx((70, 86), abs=2)
+    assert locate_patch(before, editor.image, (44, 68))[1] == pytest.approx(68, abs=2)  # the muzzle is not stretched
 
 
 def test_a_target_out_of_reach_ends_nearer_and_says_how_far(cats):

@@ -161,7 +161,9 @@ class Solver:
         """Move the whole picture by a similarity, and warp it smoothly to take the points the rest of their way."""
         field = self._space.field
         pose, places = solution
-        targets = constraints.targets
+        # Points that still share a place go on together, as only an endless stretch could part them.
+        nearness = constraints.weights.log() - (torch.cdist(places, places) / CLOSE_ENOUGH).square() / 2
+        targets = places + nearness.softmax(1) @ (constraints.targets - places)
         drawn = places + read(field.of(pose), places)
 
         def pose_at(fraction: float) -> Pose:
