@@ -8,6 +8,7 @@ import torch
 from foreign import checkpoint, expected, load_quietly
 from hypothesis import given
 from hypothesis import strategies as st
+from support import tiny_model
 from torch.nn import functional as F
 
 from posable.core.onednn import linear
@@ -224,6 +225,17 @@ def test_one_picture_in_bands_with_scaled_weights_equals_a_batch(taps, kernel, a
         mapping=mapping, widths=(3,) * 4, constant=(5, 3), kernel=kernel, architecture=architecture, feature_taps=taps
     )
     generator = StyleGAN2(config).requires_grad_(False)
+    for weight in generator.parameters():
+        weight += 0.3
+    latent = torch.randn(2, generator.latent_dim)
+    with mock.patch.object(bands, "BAND_VALUES", band_values):
+        banded = generator.synthesize(latent[:1])
+    torch.testing.assert_close(banded, generator.synthesize(latent)[:1], atol=1e-4, rtol=1e-4)
+
+
+@given(st.integers(50, 4000))
+def test_the_papers_lcgan_in_bands_equals_a_batch(band_values):
+    generator = tiny_model("paper").generator
     for weight in generator.parameters():
         weight += 0.3
     latent = torch.randn(2, generator.latent_dim)

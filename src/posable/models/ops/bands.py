@@ -7,6 +7,7 @@ through several layers while it is still in the cache.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -48,12 +49,14 @@ def band_height(height: int, row_values: int) -> int:
 
 
 def assemble(source: Rows, height: int, step: int) -> Tensor:
-    """Compute a whole map, `step` rows at a time."""
+    """Compute a whole map, `step` rows at a time. Only a CPU may take more than one step."""
     band = source(0, min(step, height))
     if step >= height:
         return band
-    shape = (*band.shape[:2], height, band.shape[3])
-    whole = torch.empty(shape, dtype=band.dtype, device=band.device, memory_format=torch.channels_last)
+    count, channels, _, width = band.shape
+    # NumPy asks the system for huge pages. Faulting in PyTorch's small ones can take a tenth of a picture's time.
+    memory = torch.from_numpy(np.empty((count, height, width, channels * band.element_size()), np.uint8))
+    whole = memory.view(band.dtype).permute(0, 3, 1, 2)
     for top in range(0, height, step):
         whole[:, :, top : top + step] = source(top, min(top + step, height)) if top else band
     return whole

@@ -11,18 +11,13 @@ from torch.nn import functional as F
 _TILE = 4
 _WINDOW = 6
 _TILES_AT_ONCE = 256  # enough for efficient products, and few enough for the processor's cache
-# With fewer channels or pixels, or with AVX-512's faster direct convolution, the transforms cost what they save.
-_LEAST_CHANNELS = 256
-_LEAST_PIXELS = 32 * 32
+# With fewer channels or values, or with AVX-512's faster direct convolution, the transforms cost what they save.
+_LEAST_CHANNELS = 64
+_LEAST_VALUES = 1 << 18  # of one picture's input
 _IS_WORTHWHILE = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
-
-def _on_both_axes(rows: list[list[float]]) -> Tensor:
-    return torch.kron(*[torch.tensor(rows, dtype=torch.float64)] * 2).float()
-
-
 # Toom-Cook's matrices for the points 0, 1, -1, 1/2, -2 and infinity, which round less than the usual 0, +-1 and +-2.
-_INPUT = _on_both_axes(
+_INPUT = torch.tensor(
     [
         [1, -1.5, -2, 1.5, 1, 0],
         [0, -1, 0.5, 2.5, 1, 0],
@@ -32,7 +27,7 @@ _INPUT = _on_both_axes(
         [0, 1, -1.5, -2, 1.5, 1],
     ]
 )
-_KERNEL = _on_both_axes(
+_KERNEL = torch.tensor(
     [
         [1, 0, 0],
         [1 / 3, 1 / 3, 1 / 3],
@@ -42,19 +37,19 @@ _KERNEL = _on_both_axes(
         [0, 0, 1],
     ]
 )
-_OUTPUT = _on_both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 0.5, -2, 0], [0, 1, 1, 0.25, 4, 0], [0, 1, -1, 0.125, -8, 1]])
+_OUTPUT = torch.tensor([[1, 1, 1, 1, 1, 0], [0, 1, -1, 0.5, -2, 0], [0, 1, 1, 0.25, 4, 0], [0, 1, -1, 0.125, -8, 1]])
 
 
 def pays(x: Tensor, kernel: Tensor) -> bool:
     """Tell whether this way is the faster one for a 3x3 kernel, and exact enough, which takes float32."""
-    is_large = min(kernel.shape[:2]) >= _LEAST_CHANNELS and x.shape[2] * x.shape[3] >= _LEAST_PIXELS
+    is_large = min(kernel.shape[:2]) >= _LEAST_CHANNELS and x[0].numel() >= _LEAST_VALUES
     return _IS_WORTHWHILE and is_large and x.dtype == torch.float32 and not x.requires_grad
 
 
 def transform_kernel(kernel: Tensor) -> Tensor:
     """Turn a kernel [outputs, inputs, 3, 3] into the 36 matrices [36, outputs, inputs] that `convolve` takes."""
     outputs, inputs = kernel.shape[:2]
-    return (_KERNEL @ kernel.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, outputs, inputs)
+    return _on_both_axes(_KERNEL, kernel.permute(2, 3, 0, 1)).view(-1, outputs, inputs)
 
 
 def convolve(x: Tensor, matrices: Tensor, bias: Tensor | None) -> Tensor:
@@ -64,10 +59,16 @@ def convolve(x: Tensor, matrices: Tensor, bias: Tensor | None) -> Tensor:
     padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1 + -width % _TILE, 1, 1 + -height % _TILE))
     windows = padded.unfold(1, _WINDOW, _TILE).unfold(2, _WINDOW, _TILE).permute(0, 4, 5, 1, 2, 3)
     result = x.new_empty(count, down, _TILE, across, _TILE, matrices.shape[1])
-    step = max(1, _TILES_AT_ONCE // across)
+    parts = max(1, round(down * across / _TILES_AT_ONCE))
     for of_picture, picture in zip(windows, result.permute(0, 2, 4, 1, 3, 5), strict=True):
-        for band, tiles in zip(of_picture.split(step, 2), picture.split(step, 2), strict=True):
-            spectra = (_INPUT @ band.reshape(_WINDOW**2, -1)).view(_WINDOW**2, -1, inputs)
-            mixed = (_OUTPUT @ torch.bmm(spectra, matrices.mT).flatten(1)).view(tiles.shape)
+        for band, tiles in zip(of_picture.chunk(parts, 2), picture.chunk(parts, 2), strict=True):
+            spectra = _on_both_axes(_INPUT, band).view(_WINDOW**2, -1, inputs)
+            mixed = _on_both_axes(_OUTPUT, torch.bmm(spectra, matrices.mT)).view(tiles.shape)
             torch.add(mixed, 0 if bias is None else bias, out=tiles)
     return result.view(count, _TILE * down, _TILE * across, -1)[:, :height, :width].permute(0, 3, 1, 2)
+
+
+def _on_both_axes(matrix: Tensor, values: Tensor) -> Tensor:
+    """Multiply values [n, n, ...] by a matrix [m, n] along their first two axes, and return them as [m, m, rest]."""
+    rows, columns = matrix.shape
+    return matrix @ (matrix @ values.reshape(columns, -1)).view(rows, columns, -1)

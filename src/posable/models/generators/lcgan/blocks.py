@@ -14,6 +14,7 @@ from posable.core.reference import uses_reference_operations
 from posable.core.warp import warp
 from posable.models.generators.lcgan.config import LCGANConfig
 from posable.models.layers import RELU_GAIN, Conv, Dense, ModulatedConv, leaky
+from posable.models.ops.bands import Rows, assemble, band_height, rows_of, suits_bands, through
 from posable.models.ops.filters import box_blur
 
 # A compact generator has flow fields up to the first size, and draws a picture at every size from the second.
@@ -57,12 +58,20 @@ class PaperBlock(Part):
         self.corner_grid = config.corner_grid
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
-        y = leaky(box_blur(self.conv0(x, rows[0])))
-        y = leaky(self.conv1(y, rows[1])) + box_blur(F.interpolate(self.skip(x), scale_factor=2))
+        height, width = x.shape[2:]
+        conv0 = self.conv0.styled(rows[0], x.dtype, height * width)
+        conv1 = self.conv1.styled(rows[1], x.dtype, 4 * height * width)
+        doubled = through(conv0, rows_of(x), height, reach=1, scale=2)
+        drawn = through(lambda band: leaky(conv1(leaky(box_blur(band)))), doubled, 2 * height, reach=2)
+        skipped = through(self._skipped, rows_of(x), height, reach=1, scale=2)
+        y = _in_bands(lambda *band: drawn(*band) + skipped(*band), x, rows[0], self.conv1, scale=2)
         flow = self.max_flow * box_blur(self.flow(x, rows[2]).float()).tanh()
         if self.corner_grid:
             flow = flow + pixel_centres(y.shape[2:], y.device) / (sides(y.shape[2:], y.device) - 1)
         return warp(y, flow, "bicubic")
+
+    def _skipped(self, x: Tensor) -> Tensor:
+        return box_blur(F.interpolate(self.skip(x), scale_factor=2))
 
 
 class PaperToRGB(Part):
@@ -75,7 +84,19 @@ class PaperToRGB(Part):
         self.conv1 = ModulatedConv(inputs, config.channels, config.appearance_mapping[-1], kernel=1)
 
     def forward(self, x: Tensor, rows: Sequence[Tensor]) -> Tensor:
-        return self.conv1(leaky(self.conv0(x, rows[0])), rows[1]).float()
+        height, width = x.shape[2:]
+        conv0, conv1 = (
+            conv.styled(row, x.dtype, height * width) for conv, row in zip(self.convolutions(), rows, strict=True)
+        )
+        drawn = through(lambda band: conv1(leaky(conv0(band))), rows_of(x), height, reach=1)
+        return _in_bands(drawn, x, rows[0], self.conv0).float()
+
+
+def _in_bands(source: Rows, x: Tensor, row: Tensor, widest: ModulatedConv, scale: int = 1) -> Tensor:
+    """Compute a map that is `scale` times as large as x. For one picture on a CPU, that goes a band at a time."""
+    height, width = (scale * side for side in x.shape[2:])
+    is_banded = suits_bands(x, row, widest.weight[:1])
+    return assemble(source, height, band_height(height, width * len(widest.weight)) if is_banded else height)
 
 
 class PoseField(nn.Module):
