@@ -19,14 +19,13 @@ _contestant = {}
 
 
 def build_ours(pictures, precision):
-    from posable.core.devices import choose_placement, keep_freed_memory
+    from posable.core.devices import choose_placement
     from posable.training.objective import make_step
     from posable.training.recipes.paper.spec import PAPER
 
     def sample_real(count, random):
         return pictures[:count].clone(memory_format=torch.channels_last)
 
-    keep_freed_memory()
     preset = PAPER.presets["paper-256"]
     placement = choose_placement("cpu", precision)
     hp = preset.hyperparameters.model_copy(update={"batch": len(pictures), "micro_batch": len(pictures), "ema_from": 0})

@@ -11,7 +11,7 @@ import torch
 import posable
 from benchmarks.harness import table
 from benchmarks.options import MODEL
-from posable.core.devices import choose_placement, keep_freed_memory
+from posable.core.devices import choose_placement
 from posable.training.objective import Step
 from posable.training.recipes.quick.spec import QUICK
 
@@ -78,5 +78,4 @@ OPTIONS = [MODEL]
 
 def run(options):
     drag = [*profile_drag(options.model)]
-    keep_freed_memory()
     return table(drag, profile_training())

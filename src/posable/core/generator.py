@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from posable.core.devices import Placement, without_tf32
+from posable.core.devices import Placement, keep_freed_memory, without_tf32
 from posable.core.grid import Shape
 from posable.core.stored_names import accept_stored_names, stored_name
 
@@ -267,6 +267,7 @@ class Generator(nn.Module, ABC):
 
     def place(self, placement: Placement) -> Self:
         """Move the generator to a device, and set the precision of its convolutions."""
+        keep_freed_memory()
         self.compute_dtype = placement.dtype
         return placement.take(self)
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from posable.core.devices import keep_freed_memory
 from posable.core.model import SEED_COUNT, Model
 from posable.core.pictures import on_white
 from posable.core.terminal import progress_bar
@@ -105,7 +104,6 @@ def drag_table(
 
     `follow` tracks the points, and `extra_measures` adds columns that are computed from the pictures before and after.
     """
-    keep_freed_memory()
     rows = list[Row]()
     shown = []
     with progress_bar("drags", len(cases) * len(seeds)) as advance:

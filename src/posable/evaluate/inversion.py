@@ -13,7 +13,6 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.model import Model
 from posable.core.pictures import to_images, without_alpha
@@ -52,7 +51,6 @@ def inversion_table(
     The photos must be framed like the training set. With no data, the model's own pictures stand in for them.
     """
     generator = model.generator
-    keep_freed_memory()
     lpips = Lpips(generator.device)
     found: dict[Entry, list[dict[str, float]]] = defaultdict(list)
     shown = list[tuple[str, list[figures.Tile]]]()

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posable.core.devices import keep_freed_memory
 from posable.core.errors import PosableError
 from posable.core.identity import identity_of
 from posable.core.model import Model
@@ -80,7 +79,6 @@ def transformer_table(
         raise PosableError(f"There is no --method {unknown[0]!r}. Choose from: {', '.join(METHODS)}.")
     chosen = [entry for name, entry in METHODS.items() if name in methods or not methods]
     counts = [entry.inputs for entry in chosen if entry.inputs]
-    keep_freed_memory()
     lpips = Lpips(generator.device, generator.compute_dtype)
     searches = _searches(model, [entry for entry in chosen if not entry.inputs], seed, exhaustive)
     errors: dict[Entry, list[dict[str, float]]] = defaultdict(list)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
-from posable.core.devices import is_out_of_memory, keep_freed_memory
+from posable.core.devices import is_out_of_memory
 from posable.core.errors import PosableError
 from posable.training import distributed
 from posable.training.budget import TrainState
@@ -50,7 +50,6 @@ class _UnreadStep(NamedTuple):
 @contextmanager
 def training_mode() -> Iterator[None]:
     """Enable gradients for a whole run, restore the caller's random state after it, and explain a lack of memory."""
-    keep_freed_memory()
     try:
         with torch.random.fork_rng([]), torch.enable_grad():
             yield
