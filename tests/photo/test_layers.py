@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from posable.photo.change import Change
 from posable.photo.compositing import composite
 from posable.photo.layers import grid_around, layers_of
-from posable.photo.painting import Painter
+from posable.photo.painting import Painter, Pictures
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -113,7 +113,7 @@ def painted_teeth(photo_skin, fitted_skin, grain=0):
     photo[126:130, 110:146] = 0  # the line of the lips, which the teeth cover
     posed = fitted.copy()
     posed[118:138, 104:152] = (215, 208, 198)
-    painter = Painter(photo, fitted, fitted, Field.around(np.ones((64, 64), np.float32)), 1)
+    painter = Painter(Pictures(photo, fitted, fitted, fitted), Field.around(np.ones((64, 64), np.float32)), 1)
     paint = painter.paint(posed, Field.around(np.zeros((64, 64, 2), np.float32)))
     return paint[..., :3] + (1 - paint[..., 3:]) * photo, photo
 

@@ -83,6 +83,10 @@ class Motion:
         """Return the flow over the crop from the picture of an expression back to the fitted one."""
         return self._followed(latent, self._fitted.latent)
 
+    def flow_to(self, latent: Tensor) -> Field:
+        """Return the flow over the crop from the fitted picture to another latent's."""
+        return self._followed(self._fitted.latent, latent)
+
     def solid_flow(self, pose: Pose) -> np.ndarray:
         """Return the flow from the head in a pose back to the head that has only its expression."""
         whole, rest = self._field_parts(pose)

@@ -1,5 +1,7 @@
 """Drawing what a photo lacks, such as teeth or lids, from the generator's picture and in the photo's own light."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -15,6 +17,7 @@ from posable.photo.relighting import (
     relighting,
     relit,
 )
+from posable.photo.worn import REACH, worn_lines
 from posable.subject.fields import Field
 
 _SIDE = 256  # of the pictures on which the parts are found and their colours worked out
@@ -23,71 +26,83 @@ _FAINTEST = 0.5
 _MOST_GAIN = 1.4  # of a part's contrast
 _UNEXPLAINED = 0.3  # of the subject's contrast: a change of more than this is no mere motion
 _FLICKER = 3.0  # times the median change, which is the generator's way of drawing everything a little differently
-_REACH = 0.014  # of the crop: the photo's own eye or lip may lie this far from the fitted one
-_LINE = 0.018  # of the crop: half the greatest width of a line that is worn, and its least length
-_LONG = 0.33
-_DARKEST = 0.5  # of the darkest spot of the average subject
-_DARKER = 0.4  # as a logarithm: by how much such a line stands out
+_MOST_SQUEEZE = 2.5  # of an area: a part that shrinks by more has gone
+_UNLIKE = 0.15  # as a logarithm of luma: by this much, the typical subject shows another part than the fitted one
 _FOLDS = (0.008, 0.06)  # of the crop: finer shading would show where the fit is wrong, and broader is only light
 _MOST_SHADING = 0.22  # as a logarithm
 
 
+class Pictures(NamedTuple):
+    """One crop of a photo, and the generator's pictures of it. They are floats [h, w, 3] in 0..255."""
+
+    seen: np.ndarray
+    fitted: np.ndarray
+    typical: np.ndarray  # a crisper subject, which lies over the fitted one, and from whose poses the paint is taken
+    usual: np.ndarray  # the average subject, facing as the fitted one does
+
+
 class Painter:
-    """Paints over one crop. Pictures are floats [h, w, 3] in 0..255, all of one size."""
+    """Paints over one crop."""
 
-    def __init__(self, seen: np.ndarray, fitted: np.ndarray, usual: np.ndarray, trust: Field, pixel: float) -> None:
-        """`usual` is the average subject, facing as the fitted one does, and `trust` weighs where that is the photo's.
-
-        `pixel` is the size of one of the photo's own.
-        """
+    def __init__(self, pictures: Pictures, trust: Field, pixel: float) -> None:
+        """`trust` weighs where the drawn subject is the photo's. `pixel` is the size of one of the photo's own."""
+        seen, typical = pictures.seen, pictures.typical
         self._size = seen.shape[1], seen.shape[0]
         self._small = tuple(np.ceil(np.multiply(self._size, min(1, _SIDE / max(self._size)))).astype(int).tolist())
         self._box = trust.box
         self._trust = trust.on(trust.box, self._small)
         weights = trust.on(trust.box, self._size)
-        self._blur = blur_between(seen @ LUMA, fitted @ LUMA, weights, pixel)
-        self._grain = grain_between(seen @ LUMA, self._blurred(fitted) @ LUMA, weights, pixel)
+        self._blur = blur_between(seen @ LUMA, typical @ LUMA, weights, pixel)
+        self._grain = grain_between(seen @ LUMA, self._blurred(typical) @ LUMA, weights, pixel)
         self._seen = self._reduced(seen)
-        self._fitted = self._reduced(self._blurred(fitted))
-        self._contrast = deviation(self._fitted @ LUMA, self._trust)
-        lumas = [np.ascontiguousarray(opponents(each)[..., 0]) for each in (self._seen, self._fitted)]
-        spots = np.ascontiguousarray(opponents(self._reduced(usual))[..., 0])
-        self.worn = Field(_worn(lumas[0], lumas[1], spots, self._trust), self._box)  # it takes no part in an expression
-        self._gamma = gamma_between(lumas[0], lumas[1], self._trust)
+        self._typical = self._reduced(self._blurred(typical))
+        self._contrast = deviation(self._typical @ LUMA, self._trust)
+        drawn = (self._reduced(self._blurred(each)) for each in pictures[1:])
+        lumas = Pictures(*(np.ascontiguousarray(opponents(each)[..., 0]) for each in (self._seen, *drawn)))
+        self.worn = Field(worn_lines(lumas.seen, lumas.fitted, lumas.usual, self._trust), self._box)
+        self._gamma = gamma_between(lumas.seen, lumas.typical, self._trust)
+        unlike = lumas.typical - lumas.fitted
+        unlike = np.abs(unlike - smoothed(unlike, SURROUNDINGS * max(self._small)))
+        self._is_alike = (grown(unlike, 1) < _UNLIKE).astype(np.float32)
 
     def paint(self, posed: np.ndarray, flow: Field) -> np.ndarray | None:
-        """Return what a picture shows, if anything, that its flow to the fitted one cannot, as premultiplied RGBA."""
+        """Return what a picture shows, if anything, that its flow to the typical one cannot, as premultiplied RGBA."""
         posed = self._blurred(posed)
         cells = flow.on(self._box, self._small) * np.float32(max(self._small))
-        seen, fitted = (warped(each, cells, cv2.INTER_CUBIC) for each in (self._seen, self._fitted))
+        seen, typical = (warped(each, cells, cv2.INTER_CUBIC) for each in (self._seen, self._typical))
         drawn = self._reduced(posed)
-        opacity = self._opacity(drawn, fitted) * (1 - self.worn.values)
-        theirs, ours, before = map(opponents, (seen, drawn, fitted))
+        opacity = self._opacity(drawn, typical, cells) * (1 - self.worn.values)
+        theirs, ours, before = map(opponents, (seen, drawn, typical))
         paint = np.zeros((*posed.shape[:2], 4), np.float32)
         paint[..., 3] = cv2.resize(1 - (1 - opacity) * self._shading((ours - before)[..., 0]), self._size)
         if not opacity.any():
             return paint if np.abs(paint).max() > 0.004 else None
-        light = relighting(theirs, before, ours, self._trust * (1 - self.worn.values), opacity, self._gamma)
+        trust = self._trust * (1 - self.worn.values) * warped(self._is_alike, cells)
+        light = relighting(theirs, before, ours, trust, opacity, self._gamma)
         left, top, width, height = cv2.boundingRect(((opacity := cv2.resize(opacity, self._size)) > 0).astype(np.uint8))
         part = np.s_[top : top + height, left : left + width]
         colours = relit(posed[part], cv2.resize(light, self._size)[part])
         paint[part][..., :3] = (colours + self._grain[part]) * opacity[part][..., None]
         return paint
 
-    def _opacity(self, drawn: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    def _opacity(self, drawn: np.ndarray, moved: np.ndarray, flow: np.ndarray) -> np.ndarray:
         """Return weights for the parts that have come or gone. One that has only grown darker or fainter has not."""
         side = max(self._small)
-        new, old = (smoothed(each, side / 300) - smoothed(each, SURROUNDINGS * side) for each in (drawn, fitted))
-        alike, energy = (smoothed((each * old).sum(2), _REACH * side) for each in (new, old))
+        new, old = (smoothed(each, side / 300) - smoothed(each, SURROUNDINGS * side) for each in (drawn, moved))
+        alike, energy = (smoothed((each * old).sum(2), REACH * side) for each in (new, old))
         gain = (alike / (energy + 1e-3)).clip(1 / _MOST_GAIN, _MOST_GAIN)
         strength = smoothed(np.abs(new - gain[..., None] * old).mean(2), side / 150) / self._contrast
         flicker = np.quantile(strength, 0.5, weights=self._trust + 1e-9, method="inverted_cdf")
         strength *= self._trust / max(_UNEXPLAINED, _FLICKER * flicker)
+        # The photo's own eye would not vanish into a crease just as the drawn one does.
+        down, across = np.gradient(smoothed(flow, 1), axis=(0, 1))
+        squeeze = (1 + across[..., 0]) * (1 + down[..., 1]) - across[..., 1] * down[..., 0]
+        strength = np.maximum(strength, 1.5 * smoothstep(squeeze - _MOST_SQUEEZE + 0.5) * self._trust)
         # A part is painted whole, with its fainter ends, or the corners of an eye would stay open.
-        strength /= np.maximum(smoothed(grown(strength, _PART * side), _REACH * side) * _FAINTEST, 1)
-        sure = grown(smoothstep(2 * strength - 2), 2 * _REACH * side)
-        parts = grown(sure * smoothstep(3 * strength - 1.5), _REACH * side)
-        opacity = smoothstep(1.6 * smoothed(parts, _REACH * side / 2))
+        strength /= np.maximum(smoothed(grown(strength, _PART * side), REACH * side) * _FAINTEST, 1)
+        sure = grown(smoothstep(2 * strength - 2), 2 * REACH * side)
+        parts = grown(sure * smoothstep(3 * strength - 1.5), REACH * side)
+        opacity = smoothstep(1.6 * smoothed(parts, REACH * side / 2))
         return np.where(opacity > 0.004, opacity, 0) * smoothstep(2 * self._trust)
 
     def _shading(self, change: np.ndarray) -> np.ndarray:
@@ -101,19 +116,3 @@ class Painter:
 
     def _reduced(self, values: np.ndarray) -> np.ndarray:
         return cv2.resize(values, self._small, interpolation=cv2.INTER_AREA)
-
-
-def _worn(seen: np.ndarray, fitted: np.ndarray, usual: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """Return weights for the long dark lines that lie across a photo and not its fit, such as the frame of glasses.
-
-    The pictures are logarithms of luma.
-    """
-    side = max(seen.shape)
-    theirs, ours, spots = (-grown(-grown(each, _LINE * side), _LINE * side) - each for each in (seen, fitted, usual))
-    spots = smoothed(spots * trust, _REACH * side / 2)
-    trust = trust * (grown(spots, _REACH * side / 2) < _DARKEST * spots.max())  # every subject has eyes there
-    lines = (theirs - grown(ours, _REACH * side / 2) > _DARKER) & (trust > 0.1)
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(grown(lines.astype(np.uint8), _REACH * side))
-    is_long = boxes[:, 2:4].max(1) > _LONG * side
-    near = grown((lines & is_long[labels]).astype(np.float32), _REACH * side) * (trust > 0)
-    return smoothed(grown(near * smoothstep(2 * theirs / _DARKER - 1), 1), 0.7)

@@ -17,7 +17,7 @@ from posable.photo.inversion import Inversion
 from posable.photo.layers import DENSITY, grid_around, layers_of
 from posable.photo.maps import grown, smoothed, smoothstep
 from posable.photo.motion import Motion, composed, core_of
-from posable.photo.painting import Painter
+from posable.photo.painting import Painter, Pictures
 from posable.pose.drawing import Draw, Drawing
 from posable.pose.field import NO_FIELD, Pose
 from posable.pose.space import pose_space
@@ -25,7 +25,7 @@ from posable.subject.fields import Field
 
 _OVERSAMPLING = 1.5  # of the photo's pixels by the paint, which is moved once more
 _FLOW_SIDE = 192
-_PLAINER = 0.5  # of the way to the average look
+_TRUNCATED = 0.5  # of the way to the average subject
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
 
@@ -96,23 +96,29 @@ class PasteBack:
             posed = self._drawn(latent)
         else:  # only its change is near the full picture's
             new, old = (self._values(sketch(each)) for each in (latent, self.inversion.latent))
-            posed = self._fitted + new - old
+            posed = self._unposed + new - old
         flow = self.motion.expression_flow(latent)
         if not self.inversion.tuned:  # or these pictures would not be those of the features
-            flow = _refined(flow, posed, self._fitted)
+            flow = _refined(flow, posed, self._unposed)
         worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
         flow = Field(flow.values * (self.layers.core.on(flow.box, flow.size) * (1 - worn))[..., None], flow.box)
         return _Expression(latent, sketch is not None, flow, cache(partial(self._painter.paint, posed, flow)))
 
     @cached_property
-    def _fitted(self) -> np.ndarray:
+    def _unposed(self) -> np.ndarray:
         return self._drawn(self.inversion.latent)
 
     def _drawn(self, latent: Tensor) -> np.ndarray:
-        """Draw a pose in a plainer look than the fitted one, which gave up crisp detail to match the photo's light."""
-        generator = self.inversion.untuned
-        plainer = latent.lerp(generator.mean_latent(), _PLAINER)
-        return self._values(self._untuned(latent.where(generator.columns_of("geometry"), plainer), NO_FIELD))
+        """Draw a pose on a more typical subject, laid over the fitted one, which gave up crisp detail for likeness."""
+        truncation, flow = self._typical
+        return warped(self._values(self._untuned(latent + truncation, NO_FIELD)), flow, cv2.INTER_CUBIC)
+
+    @cached_property
+    def _typical(self) -> tuple[Tensor, np.ndarray]:
+        """The change that truncates the fitted latent, and the flow in the paint's pixels that undoes its motion."""
+        truncation = _TRUNCATED * (self.motion.facing_alike() - self.inversion.latent)
+        flow = self.motion.flow_to(self.inversion.latent + truncation)
+        return truncation, flow.on(flow.box, self._paint_size) * np.float32(max(self._paint_size))
 
     @cached_property
     def _painter(self) -> Painter:
@@ -120,8 +126,9 @@ class PasteBack:
         seen = pixels_on_white(crop.cut(self.inversion.photo.pixels, self._paint_size)).astype(np.float32)
         size = fitted_size(self._paint_size, 2 * DENSITY)
         trust = Field(self.layers.core.on(crop.box, size) * self._paintable.on(crop.box, size), crop.box)
-        usual = self._drawn(self.motion.facing_alike())
-        return Painter(seen, self._fitted, usual, trust, max(1, max(self._paint_size) / crop.frame.extent.max()))
+        latents = self.inversion.latent, self.motion.facing_alike()
+        fitted, usual = (self._values(self._untuned(each, NO_FIELD)) for each in latents)
+        return Painter(Pictures(seen, fitted, self._unposed, usual), trust, max(1, max(self._paint_size) / crop.frame.extent.max()))
 
     def _values(self, picture: Tensor) -> np.ndarray:
         values = (without_alpha(picture)[0].clamp(-1, 1) * 127.5 + 127.5).expand(3, -1, -1).permute(1, 2, 0)
