@@ -37,7 +37,6 @@ from posable.edit.masks import Area, painted_area
 from posable.edit.new_sliders import add_made_slider, direction_slider, rig_sliders, step_slider
 from posable.edit.picture_sets import Pictures
 from posable.edit.points import checked_box, checked_number, checked_zoom
-from posable.edit.renderer import STOPPED_SHORT
 from posable.edit.session.files import load_session, save_session
 from posable.edit.session.history import History
 from posable.edit.session.kept_sliders import KeptSliders
@@ -584,8 +583,8 @@ class Editor:
         return drag.result
 
     def _warn_if_short(self) -> None:
-        if self.display.renderer.stops_short(self.session.edit):
-            warnings.warn(STOPPED_SHORT, OmissionWarning, stacklevel=3)
+        if shortfall := self.display.renderer.shortfall(self.session.edit):
+            warnings.warn(shortfall, OmissionWarning, stacklevel=3)
 
     def _fit(self, fitting: Fitting | None) -> None:
         if fitting is None:
@@ -610,6 +609,8 @@ class Editor:
         edit = seeds.redrawn(self.model, session.bank, session.edit, session.mask, kinds, seed)
         if edit.inversion and edit.shown_subject is None and kinds == ("appearance",) and session.mask is None:
             edit = with_found_subject(edit)  # the photo is from an old session, and its last look is being replaced
+        if kinds == ("geometry",) and session.mask is None:
+            edit = self.display.renderer.cleanly_moved(edit)
         self.gestures.apply(edit)
 
 

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from posable.photo.change import Change
 from posable.photo.compositing import composite
+from posable.photo.flaws import bending, covering, smearing
 from posable.photo.layers import grid_around, layers_of
 from posable.photo.painting import Painter, Pictures
+from posable.photo.worn import worn_lines
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -103,6 +105,47 @@ def test_a_turned_crop_cuts_what_its_points_say(angle, side):
     crop = Crop(Frame.around(np.array([128, 128]), np.full(2, side * 0.8)), angle)
     cut = crop.cut(np.dstack([X, Y, X]).astype(np.uint8), (32, 32))
     assert cut[8, 24, :2] + 0.5 == pytest.approx(crop.to_pixels(np.array([24.5, 8.5]) / 32), abs=1.5)
+
+
+def moved_by(parts, across):
+    flow = np.dstack([parts.following.values * (-across / 128), np.zeros((256, 256), np.float32)])
+    return Change(parts, Field(flow, BOX))
+
+
+def test_only_a_long_move_before_a_busy_background_counts_as_smearing():
+    blotches = cv2.resize(np.random.default_rng(0).uniform(0, 255, (40, 40)), (256, 256))
+    busy, plain = layers(scene(blotches)), layers(scene(X / 2))
+    assert smearing(moved_by(busy, 20)) > 1 > smearing(moved_by(busy, 1))
+    assert smearing(moved_by(plain, 20)) == 0
+
+
+def test_only_a_long_move_of_a_head_on_a_body_counts_as_bending():
+    pixels = scene(np.full((256, 256), 60))
+    on_body = layers(pixels, body=HEAD | (Y > 140))
+    assert bending(moved_by(on_body, 25)) > 1 > bending(moved_by(on_body, 5))
+    assert bending(moved_by(layers(pixels), 25)) == 0
+
+
+def test_a_frame_that_crosses_an_eye_is_worn_all_along_and_covers_only_what_moves_there():
+    eye = np.hypot((X - 100) / 2, Y - 100) < 4
+    frame = np.abs(np.maximum(np.abs(X - 140) - 80, np.abs(Y - 117) - 20)) < 2
+    fitted = np.where(eye, 3, 5).astype(np.float32)
+    worn = worn_lines(np.where(frame, 3, fitted), fitted, fitted, np.ones((256, 256), np.float32))
+    assert worn[97, 64:216].min() > 0.9
+    assert not worn_lines(fitted, fitted, fitted, np.ones((256, 256), np.float32)).any()
+    lid, lip = (np.dstack([0 * X, 0.03 * (np.hypot(X - 100, Y - y) < 10)]).astype(np.float32) for y in (100, 200))
+    assert covering(Field.around(lid), worn) > 1 > covering(Field.around(lip), worn)
+
+
+def test_teeth_that_only_the_typical_subject_shows_do_not_take_the_colour_of_the_photos_lips():
+    photo = np.float32((1 + 0.15 * np.sin(X / 9) * np.sin(Y / 11))[..., None] * SKIN)
+    typical, posed = photo.copy(), photo.copy()
+    photo[124:132, 104:152] = (200, 80, 90)
+    typical[124:132, 104:152] = posed[116:140, 104:152] = (235, 228, 218)
+    painter = Painter(Pictures(photo, photo, typical, typical), Field.around(np.ones((64, 64), np.float32)), 1)
+    paint = painter.paint(posed, Field.around(np.zeros((64, 64, 2), np.float32)))
+    red, green, _, opacity = paint[117:122, 112:144].mean((0, 1))
+    assert opacity > 0.9 and green > 0.85 * red
 
 
 def painted_teeth(photo_skin, fitted_skin, grain=0):

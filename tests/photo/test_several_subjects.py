@@ -112,6 +112,11 @@ def test_a_real_cat_turns_before_a_background_that_stays_and_a_click_takes_a_par
     assert locate_patch(photo, editor.image, nose)[0] > nose[0] + 6
     background &= np.asarray(editor.subject) == 0
     assert (np.asarray(photo) != np.asarray(editor.image)).any(2)[background].mean() < 0.02
+    editor.undo()
+    with pytest.warns(posable.OmissionWarning, match="busy background"):
+        editor.rotate(roll=20)
+    assert editor.display.renderer.flaw(editor.display.renderer.cleanly_moved(editor.session.edit)) is None
+    editor.undo()
     hose = 470, 300
     assert editor.subject.getpixel(hose) == 0
     EditorController(editor).handle(Paint(type="paint", on="subject", points=[hose, hose], radius=1e-4))  # a click

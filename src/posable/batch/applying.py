@@ -42,6 +42,7 @@ class Applied(NamedTuple):
     was_finished: bool = False  # an earlier call had written it, so it was not fitted again
     stopped_short: bool = False  # a subject could not be turned or reshaped as far as the edit asks
     unedited_frames: int = 0  # those of a video in which no subject was found
+    flaw: str | None = None  # what is likely to spoil a photo
 
 
 class _Edited(NamedTuple):
@@ -49,6 +50,7 @@ class _Edited(NamedTuple):
     is_poor_fit: bool
     stopped_short: bool
     unedited_frames: int = 0
+    flaw: str | None = None
 
 
 def apply(
@@ -82,11 +84,13 @@ def apply(
         try:
             if folder.claim(name, target, digest):
                 return Applied(name, target, was_finished=True)
-            content, is_poor, stopped_short, unedited = edit()
+            content, is_poor, stopped_short, unedited, flaw = edit()
             folder.write(name, target, digest, content, work.inputs)
         except PosableError as error:
             return Applied(name, None, str(error))
-        return Applied(name, target, is_poor_fit=is_poor, stopped_short=stopped_short, unedited_frames=unedited)
+        return Applied(
+            name, target, is_poor_fit=is_poor, stopped_short=stopped_short, unedited_frames=unedited, flaw=flaw
+        )
 
     if is_clip_file(path := Path(photos).expanduser()):
         source = Source(path, [Entry(path.name, open_file, path)], [path.name])
@@ -125,8 +129,11 @@ def _edited_photo(work: Session, photo: Photo, kind: str, largest: bool) -> _Edi
     editor = Editor(work.model, label=work.edit.seeds.label, sliders=work.slider_source)
     editor.gestures.apply(replace(edits[0], others=tuple(edits[1:])))
     content = picture_encoder(editor.display, kind)()
-    stopped_short = any(editor.display.renderer.for_edit(edit).stops_short(edit) for edit in edits)
-    return _Edited(content, any(edit.inversion.is_poor for edit in edits if edit.inversion), stopped_short)
+    stopped_short, flaw = False, None
+    for edit in edits:
+        renderer = editor.display.renderer.for_edit(edit)
+        stopped_short, flaw = stopped_short or renderer.stops_short(edit), flaw or renderer.flaw(edit)
+    return _Edited(content, any(edit.inversion.is_poor for edit in edits if edit.inversion), stopped_short, flaw=flaw)
 
 
 def _edited_video(work: Session, path: Path, kind: str, largest: bool, on_progress: Callable[[float], None]) -> _Edited:

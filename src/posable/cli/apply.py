@@ -40,6 +40,8 @@ def apply(
                 say_line(f"Note: the model fits {result.name} poorly, so look at its result.", error=True)
             if result.stopped_short:
                 say_line(f"Note: in {result.name} the edit stopped short, as it would have torn.", error=True)
+            if result.flaw:
+                say_line(f"Note on {result.name}: {result.flaw}", error=True)
             if count := result.unedited_frames:
                 say_line(f"Note: no subject was found in {count} of the frames of {result.name}.", error=True)
 

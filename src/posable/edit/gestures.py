@@ -235,7 +235,8 @@ class GestureController:
             if kind == "geometry" and session.mask is None:  # its crop has turned the subject upright
                 scope = Scope(edit, None, edit.action)
                 by = Angles(0, 0, float(np.clip(math.remainder(tilt, 360), -_BORROWED_TILT, _BORROWED_TILT)))
-                edit = scope.posed(self._display.renderer.for_edit(edit).rotated(edit, scope.pose, by))
+                renderer = self._display.renderer.for_edit(edit)
+                edit = renderer.cleanly_moved(scope.posed(renderer.rotated(edit, scope.pose, by)))
             self._show(edit)
 
         self.active = Fitting(invert(session.model, opened), show, POOR_SOURCE)

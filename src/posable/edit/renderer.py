@@ -1,6 +1,7 @@
 """Turning an edit into an image: its layers are blended, and the result is composited into its photo."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from weakref import proxy
 
 import torch
@@ -26,6 +27,7 @@ from posable.subject.crop import Crop
 STOPPED_SHORT = "The edit stopped short, as the photo lacks what a further turn or change of shape would show."
 
 _AT_THE_LIMIT = 1.03  # the search for a limit ends this near it
+_UNDONE = (0.25, 0.5, 0.7, 0.85)
 
 
 class Renderer:
@@ -125,6 +127,28 @@ class Renderer:
         motion = self.changes_for(edit).paste_back.motion
         pose = pose_of(edit).pose_in(None)
         return motion.room_to_turn(pose) < _AT_THE_LIMIT or motion.room_to_reshape(pose) < 1
+
+    def flaw(self, edit: Edit) -> str | None:
+        """Say what, if anything, is likely to spoil an edit's photo."""
+        return self.changes_for(edit).paste_back.flaw(pose_of(edit).pose_in(None)) if edit.inversion else None
+
+    def shortfall(self, edit: Edit) -> str | None:
+        """Say that an edit's photo stopped short, or else what is likely to spoil it."""
+        return STOPPED_SHORT if self.stops_short(edit) else self.flaw(edit)
+
+    def cleanly_moved(self, edit: Edit) -> Edit:
+        """Return an edit whose new pose has no more tilt and shift than its photo can show without a flaw."""
+        if edit.inversion is None:
+            return edit
+        paste_back = self.changes_for(edit).paste_back
+        moving = paste_back.motion.field_change(pose_of(edit).pose_in(None))
+        result = edit
+        for undone in _UNDONE:
+            if not paste_back.flaw_of_moving(pose_of(result).pose_in(None)):
+                break
+            latent, seeded = (each - undone * moving for each in (edit.latent, edit.seeded))
+            result = replace(edit, latent=latent, seeded=seeded, pose_field=(1 - undone) * edit.pose_field)
+        return result
 
     def changes_for(self, edit: Edit) -> PhotoChanges:
         """Return what works out the changes to an edit's photo."""

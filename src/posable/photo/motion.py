@@ -74,6 +74,11 @@ class Motion:
         change = ((latent - self._fitted.latent) / _ROUNDING).round() * _ROUNDING
         return self._fitted.latent + change if change.any() else self._fitted.latent
 
+    def field_change(self, pose: Pose) -> Tensor:
+        """Return the part of a pose's change of latent that lies in the generator's own pose field, if it has one."""
+        unturned = self._unturned(pose)
+        return unturned.latent - self._space.field.with_field_of(unturned, self._fitted).latent
+
     def facing_alike(self) -> Tensor:
         """Return the latent of the generator's average subject, with the fitted one's angles and pose field."""
         mean = self._fitted._replace(latent=self._space.mean)

@@ -13,6 +13,8 @@ from torch import Tensor
 from posable.core.pictures import pixels_on_white, without_alpha
 from posable.core.sizes import fitted_size
 from posable.perception.flow import dis_flow, warped
+from posable.photo.change import Change
+from posable.photo.flaws import bending, covering, smearing
 from posable.photo.inversion import Inversion
 from posable.photo.layers import DENSITY, grid_around, layers_of
 from posable.photo.maps import grown, smoothed, smoothstep
@@ -29,6 +31,10 @@ _TRUNCATED = 0.5  # of the way to the average subject
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
 
+_SMEARED = "The head uncovers a busy background, which is smeared there. Move it less far."
+_BENT = "The body bends visibly to follow the head. Move it less far."
+_COVERED = "Glasses, hair or a hand cover the part that changes, so it may not follow. Look closely."
+
 _Sketch = Callable[[Tensor], Tensor]
 
 
@@ -36,6 +42,7 @@ class _Expression(NamedTuple):
     latent: Tensor
     is_sketched: bool
     flow: Field
+    is_covered: bool  # by glasses, hair or a hand
     paint: Callable[[], np.ndarray | None]
 
 
@@ -78,6 +85,19 @@ class PasteBack:
             paint = warped(paint, moves * np.float32(max(self._paint_size)))
         return flow, paint
 
+    def flaw(self, pose: Pose) -> str | None:
+        """Say what, if anything, is likely to spoil the photo in a pose."""
+        if flaw := self.flaw_of_moving(pose):
+            return flaw
+        expression = self._flows(pose, None)[2]
+        return _COVERED if expression and expression.is_covered else None
+
+    def flaw_of_moving(self, pose: Pose) -> str | None:
+        """Do likewise for the head's motion as a solid alone, which draws nothing."""
+        flow = self.held_at_edges(self.motion.solid_flow(self.motion.tamed(pose)))
+        change = Change(self.layers, Field(flow, self.layers.moving.box) if flow.any() else None)
+        return _SMEARED if smearing(change) > 1 else _BENT if bending(change) > 1 else None
+
     def _flows(self, pose: Pose, sketch: _Sketch | None) -> tuple[np.ndarray, np.ndarray, _Expression | None]:
         """Return a pose's whole flow, the part that moves the head as a solid, and its expression if it has one."""
         pose = self.motion.tamed(pose)
@@ -101,8 +121,12 @@ class PasteBack:
         if not self.inversion.tuned:  # or these pictures would not be those of the features
             flow = _refined(flow, posed, self._unposed)
         worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
-        flow = Field(flow.values * (self.layers.core.on(flow.box, flow.size) * (1 - worn))[..., None], flow.box)
-        return _Expression(latent, sketch is not None, flow, cache(partial(self._painter.paint, posed, flow)))
+        flow = Field(flow.values * self.layers.core.on(flow.box, flow.size)[..., None], flow.box)
+        is_covered = covering(flow, np.maximum(worn, self.layers.front.on(flow.box, flow.size))) > 1
+        flow = Field(flow.values * (1 - worn)[..., None], flow.box)
+        return _Expression(
+            latent, sketch is not None, flow, is_covered, cache(partial(self._painter.paint, posed, flow))
+        )
 
     @cached_property
     def _unposed(self) -> np.ndarray:
@@ -128,7 +152,9 @@ class PasteBack:
         trust = Field(self.layers.core.on(crop.box, size) * self._paintable.on(crop.box, size), crop.box)
         latents = self.inversion.latent, self.motion.facing_alike()
         fitted, usual = (self._values(self._untuned(each, NO_FIELD)) for each in latents)
-        return Painter(Pictures(seen, fitted, self._unposed, usual), trust, max(1, max(self._paint_size) / crop.frame.extent.max()))
+        return Painter(
+            Pictures(seen, fitted, self._unposed, usual), trust, max(1, max(self._paint_size) / crop.frame.extent.max())
+        )
 
     def _values(self, picture: Tensor) -> np.ndarray:
         values = (without_alpha(picture)[0].clamp(-1, 1) * 127.5 + 127.5).expand(3, -1, -1).permute(1, 2, 0)

@@ -15,7 +15,6 @@ from posable.core.sizes import Point
 from posable.edit.drag.gesture import Drag
 from posable.edit.drag.regions import Similarity
 from posable.edit.points import checked_box
-from posable.edit.renderer import STOPPED_SHORT
 from posable.edit.session.session import Session
 from posable.edit.state import Edit
 from posable.editor import Editor
@@ -156,8 +155,8 @@ class EditorController:
         if step.photo is not earlier.photo:
             return NO_SAM.replace("\n", " ") if is_sam_missing() else None
         is_same_subject = step.inversion is earlier.inversion and step.subject is earlier.subject
-        stops_short = self.editor.display.renderer.stops_short
-        return STOPPED_SHORT if is_same_subject and stops_short(step) and not stops_short(earlier) else None
+        shortfall = self.editor.display.renderer.shortfall
+        return lack if is_same_subject and (lack := shortfall(step)) and lack != shortfall(earlier) else None
 
     def _apply(self, command: commands.Command) -> None:
         editor = self.editor
