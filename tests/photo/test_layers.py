@@ -57,6 +57,16 @@ def test_a_gap_that_is_filled_from_unlike_sides_has_no_hard_step():
     assert max(np.abs(np.diff(result, axis=axis, prepend=0))[inner].max() for axis in (0, 1)) < 100
 
 
+def test_a_gap_keeps_the_grain_of_the_background_where_its_fills_meet():
+    grain = np.random.default_rng(0).normal(0, 12, (256, 256))
+    pixels = scene(128 + 60 * np.sin(3 * np.arctan2(Y - 120, X - 128)) + grain)
+    parts = layers(pixels)
+    result = np.float32(shifted(pixels, parts, 60)[..., 0])
+    detail = result - cv2.GaussianBlur(result, (0, 0), 1)
+    at_seams = (parts.seams.values > 0.9) & (np.hypot(X - 120, Y - 120) < 22)
+    assert detail[at_seams].std() == pytest.approx(detail[:40].std(), rel=0.3)
+
+
 def test_a_hand_in_front_stays_and_leaves_no_copy_on_the_face():
     hand = (np.abs(X - 120) < 8) & (Y > 115)
     pixels = scene(np.full((256, 256), 60))

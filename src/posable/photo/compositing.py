@@ -8,13 +8,14 @@ import numpy as np
 from posable.perception.flow import remapped
 from posable.photo.change import Change
 from posable.photo.layers import SEAM_BLUR
-from posable.photo.maps import smoothed
+from posable.photo.maps import smoothed, spread
 from posable.photo.raster import add_srgb_change, srgb_values
 from posable.photo.recolouring import colour_change
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 
 _PIXELS_AT_ONCE = 1 << 19
+_GRAIN = 1.0  # cells
 
 
 def composite(
@@ -29,15 +30,17 @@ def composite(
     read = remapped if pixels.shape[2] == 3 else _remapped_with_alpha
     if change.flow:
         ways, seams = change.layers.behind_head, change.layers.seams
-        sources = cv2.transform(ways.places + ways.values, crop.matrix) - 0.5
-        soft = Field(smoothed(remapped(pixels, sources).astype(np.float32), SEAM_BLUR), ways.box)
+        # Only broad colours are blended across a seam. Without its grain, a fill would be a smudge.
+        on_grid = remapped(pixels, cv2.transform(ways.places, crop.matrix) - 0.5).astype(np.float32)
+        broad = Field(spread(on_grid, np.float32(change.layers.halo.values == 0), _GRAIN), ways.box)
+        soft = Field(smoothed(broad.at(ways.places + ways.values), SEAM_BLUR), ways.box)
         for part, cells, places in _bands(_reach(change), crop, pixels):
             moves, moved, fills, filled = change.sources(places)
             still = pixels[part].astype(np.float32)
             ahead = read(pixels, cells + cv2.transform(moves, linear), cv2.INTER_LINEAR if fast else cv2.INTER_LANCZOS4)
             behind = read(pixels, cells + cv2.transform(fills, linear), cv2.INTER_NEAREST)
-            behind = behind + seams.at(places)[..., None] * (soft.at(places) - behind)
-            result[part] = _mixed(still, [(moved, ahead), (filled, behind)]).round()
+            behind = behind + seams.at(places)[..., None] * (soft.at(places) - broad.at(places + fills))
+            result[part] = _mixed(still, [(moved, ahead), (filled, behind.clip(0, np.iinfo(pixels.dtype).max))]).round()
     if paint := change.paint:
         for part, _, places in _bands(Field(paint.values[..., 3], paint.box), crop, pixels):
             over = paint.at(places)

@@ -17,7 +17,6 @@ from posable.pose.rotation import rotated
 from posable.pose.space import PoseSpace, pose_space
 
 _SLIDERS = 12
-_BORROWED_SHAPE = 0.25
 _BORROWED_MOTIONS = 3  # the later ones also restyle the subject
 
 
@@ -55,7 +54,7 @@ def pose_sliders(generator: Generator) -> PoseSliders:
 def with_pose_of(generator: Generator, latent: Tensor, other: Tensor, *, keeps_shape: bool = False) -> Tensor:
     """Return a latent whose geometry slots give the subject of one latent the pose of another.
 
-    A geometry code also holds the subject's outline and framing. With `keeps_shape`, little but its angles is taken.
+    A geometry code also holds the subject's outline and framing. With `keeps_shape`, only its angles are taken.
     """
     if generator.geometry_dim:
         return _with_angles_of(generator, latent, other) if keeps_shape else other
@@ -66,7 +65,7 @@ def with_pose_of(generator: Generator, latent: Tensor, other: Tensor, *, keeps_s
 
 def _with_angles_of(generator: Generator, latent: Tensor, other: Tensor) -> Tensor:
     space = pose_space(generator)
-    start, end = (Pose(each, torch.zeros_like(each)) for each in (latent.lerp(other, _BORROWED_SHAPE), other))
+    start, end = (Pose(each, torch.zeros_like(each)) for each in (latent, other))
     *degrees, roll = space.angles_of(end).since(space.angles_of(start))
     turned = start._replace(latent=start.latent + space.change_of(torch.tensor(degrees) @ space.rotation.amounts))
     return rotated(generator, turned, latent, Angles(0, 0, roll)).latent
