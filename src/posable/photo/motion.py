@@ -84,14 +84,6 @@ class Motion:
         mean = self._fitted._replace(latent=self._space.mean)
         return self._space.field.with_field_of(self._unturned(mean), self._fitted).latent
 
-    def expression_flow(self, latent: Tensor) -> Field:
-        """Return the flow over the crop from the picture of an expression back to the fitted one."""
-        return self._followed(latent, self._fitted.latent)
-
-    def flow_to(self, latent: Tensor) -> Field:
-        """Return the flow over the crop from the fitted picture to another latent's."""
-        return self._followed(self._fitted.latent, latent)
-
     def solid_flow(self, pose: Pose) -> np.ndarray:
         """Return the flow from the head in a pose back to the head that has only its expression."""
         whole, rest = self._field_parts(pose)
@@ -167,7 +159,7 @@ class Motion:
         for amounts, shift in zip(space.rotation.amounts, space.rotation.shifts.numpy(), strict=True):
             degrees = _PROBE / max(float(amounts.norm()), 1e-9)
             change = space.change_of(degrees * amounts)
-            forth, back = (self._on_grid(self._followed(fitted, fitted + each)) for each in (change, -change))
+            forth, back = (self._on_grid(self.flow_between(fitted, fitted + each)) for each in (change, -change))
             flow = (forth - back) / (2 * degrees)
             # What lies behind the axis, such as an ear, would have to go behind the head. It stays instead.
             behind = ((flow + shift) @ shift).clip(max=0) / (shift @ shift + 1e-20)
@@ -218,7 +210,7 @@ class Motion:
             share = (share + warped(following, share[..., None] * flow * DENSITY)) / 2
         return (share * ramp(self._grid.size, 0.05))[..., None] * flow
 
-    def _followed(self, start: Tensor, end: Tensor) -> Field:
+    def flow_between(self, start: Tensor, end: Tensor) -> Field:
         """Return the flow over the crop from one latent's picture to another's."""
         size = fine_size(self._drawing.generator)
 

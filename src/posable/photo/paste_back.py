@@ -28,6 +28,7 @@ from posable.subject.fields import Field
 _OVERSAMPLING = 1.5  # of the photo's pixels by the paint, which is moved once more
 _FLOW_SIDE = 192
 _TRUNCATED = 0.5  # of the way to the average subject
+_EVEN = 0.025  # of the crop: a flow that follows the shape of the fit's lips would kink them as they move
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
 
@@ -117,7 +118,9 @@ class PasteBack:
         else:  # only its change is near the full picture's
             new, old = (self._values(sketch(each)) for each in (latent, self.inversion.latent))
             posed = self._unposed + new - old
-        flow = self.motion.expression_flow(latent)
+        truncation, to_typical = self._typical
+        flow = self.motion.flow_between(latent + truncation, self.inversion.latent + truncation)
+        flow = Field(flow.at(flow.places + to_typical.values), flow.box)
         if not self.inversion.tuned:  # or these pictures would not be those of the features
             flow = _refined(flow, posed, self._unposed)
         worn = smoothstep(3 * smoothed(self._painter.worn.on(flow.box, flow.size), 1))
@@ -134,15 +137,16 @@ class PasteBack:
 
     def _drawn(self, latent: Tensor) -> np.ndarray:
         """Draw a pose on a more typical subject, laid over the fitted one, which gave up crisp detail for likeness."""
-        truncation, flow = self._typical
-        return warped(self._values(self._untuned(latent + truncation, NO_FIELD)), flow, cv2.INTER_CUBIC)
+        truncation, to_typical = self._typical
+        cells = to_typical.on(to_typical.box, self._paint_size) * np.float32(max(self._paint_size))
+        return warped(self._values(self._untuned(latent + truncation, NO_FIELD)), cells, cv2.INTER_CUBIC)
 
     @cached_property
-    def _typical(self) -> tuple[Tensor, np.ndarray]:
-        """The change that truncates the fitted latent, and the flow in the paint's pixels that undoes its motion."""
+    def _typical(self) -> tuple[Tensor, Field]:
+        """The change that truncates the fitted latent, and the flow from the fit to that subject."""
         truncation = _TRUNCATED * (self.motion.facing_alike() - self.inversion.latent)
-        flow = self.motion.flow_to(self.inversion.latent + truncation)
-        return truncation, flow.on(flow.box, self._paint_size) * np.float32(max(self._paint_size))
+        flow = self.motion.flow_between(self.inversion.latent, self.inversion.latent + truncation)
+        return truncation, Field(smoothed(flow.values, _EVEN * flow.density), flow.box)
 
     @cached_property
     def _painter(self) -> Painter:
