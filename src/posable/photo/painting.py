@@ -100,8 +100,10 @@ class Painter:
         strength = np.maximum(strength, 1.5 * smoothstep(squeeze - _MOST_SQUEEZE + 0.5) * self._trust)
         # A part is painted whole, with its fainter ends, or the corners of an eye would stay open.
         strength /= np.maximum(smoothed(grown(strength, _PART * side), REACH * side) * _FAINTEST, 1)
-        sure = grown(smoothstep(2 * strength - 2), 2 * REACH * side)
-        parts = grown(sure * smoothstep(3 * strength - 1.5), REACH * side)
+        parts, faint = smoothstep(2 * strength - 2), smoothstep(3 * strength - 1.3)
+        for _ in range(round(_PART / REACH)):
+            parts = grown(parts, REACH * side) * faint
+        parts = grown(parts, REACH * side)
         opacity = smoothstep(1.6 * smoothed(parts, REACH * side / 2))
         return np.where(opacity > 0.004, opacity, 0) * smoothstep(2 * self._trust)
 
