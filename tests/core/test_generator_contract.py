@@ -18,7 +18,7 @@ from posable.core.reference import reference_operations
 from posable.core.stored_names import stored_name, stored_state
 from posable.models.layers import Dense
 from posable.pose.directions import sefa
-from posable.pose.drawing import StageRunner
+from posable.pose.drawing import StageCache
 
 MODELS = {
     "paper": lambda: tiny_model("paper"),
@@ -251,7 +251,7 @@ def test_the_editor_works_on_it(model):
     assert result.error <= middle[0] * 0.1 + 1e-6
     pose_field = editor.session.edit.pose_field
     assert pose_field.any() == (model.generator.field_slot is None)
-    assert editor.image == to_images(StageRunner(model.generator).picture(editor.latent, pose_field))[0]
+    assert editor.image == to_images(StageCache(model.generator).picture(editor.latent, pose_field))[0]
     assert (editor.image == to_images(model.synthesize(editor.latent))[0]) == (not pose_field.any())
     editor.set_slider(editor.sliders[0].name, 2.5)
     assert not torch.equal(editor.latent, before)

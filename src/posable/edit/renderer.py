@@ -17,7 +17,7 @@ from posable.photo.change import Change
 from posable.photo.compositing import composite
 from posable.pose.angles import Angles
 from posable.pose.cost import sketch_size
-from posable.pose.drawing import PictureCache, StageRunner
+from posable.pose.drawing import PictureCache, StageCache
 from posable.pose.field import Pose, warped_picture
 from posable.pose.rotation import rotated
 from posable.pose.sketch import Sketcher, without_grid
@@ -38,7 +38,7 @@ class Renderer:
         self.generator = generator
         self._untuned = untuned
         self._geometry = generator.columns_of("geometry")
-        runner = StageRunner(generator)
+        runner = StageCache(generator)
         self.picture = PictureCache(runner.picture)
         self.features = runner.features
         self._sketches: tuple[Tensor, PictureCache] | None = None

@@ -32,7 +32,7 @@ def composite(
         ways, seams = change.layers.behind_head, change.layers.seams
         # Only broad colours are blended across a seam. Without its grain, a fill would be a smudge.
         on_grid = remapped(pixels, cv2.transform(ways.places, crop.matrix) - 0.5).astype(np.float32)
-        broad = Field(spread(on_grid, np.float32(change.layers.halo.values == 0), _GRAIN), ways.box)
+        broad = Field(spread(on_grid, (change.layers.halo.values == 0).astype(np.float32), _GRAIN), ways.box)
         soft = Field(smoothed(broad.at(ways.places + ways.values), SEAM_BLUR), ways.box)
         for part, cells, places in _bands(_reach(change), crop, pixels):
             moves, moved, fills, filled = change.sources(places)

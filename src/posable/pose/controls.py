@@ -14,7 +14,7 @@ from posable.pose.cache import once_per_generator
 from posable.pose.confining import Gesture, confined
 from posable.pose.cost import coarse_size, fine_size
 from posable.pose.disk_cache import cache_path, read_cached, write_cached
-from posable.pose.drawing import StageRunner
+from posable.pose.drawing import StageCache
 from posable.pose.field import Pose
 from posable.pose.flows import as_flow, places_of
 from posable.pose.rigs import Control, rig_for
@@ -69,7 +69,7 @@ def _fit(generator: Generator, control: Control) -> Steps[float, None, Tensor]:
     space = pose_space(generator)
     size = coarse_size(generator) if control.reach * coarse_size(generator) >= _LEAST_CELLS else fine_size(generator)
     average = Pose(space.mean, torch.zeros_like(space.mean))
-    runner = StageRunner(generator)
+    runner = StageCache(generator)
     has_field = generator.field_slot is not None  # any other would stay behind when the subject moves
     poses = {}
     for amount in (1, -1) if control.ends[0] < 0 and not control.one_way else (1,):

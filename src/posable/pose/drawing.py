@@ -29,7 +29,7 @@ class Drawing(Protocol):
     def features(self, latent: Tensor, size: int) -> Tensor: ...
 
 
-class StageRunner:
+class StageCache:
     """Keeps the last latent's early activations, and reruns only the stages that read a column that has changed."""
 
     def __init__(self, generator: Generator) -> None:

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from posable.core.generator import Activations, Generator
 from posable.pose.cost import coarse_size, field_size, fine_size
-from posable.pose.drawing import Draw, StageRunner
+from posable.pose.drawing import Draw, StageCache
 from posable.pose.feature_flow import chained_flow
 from posable.pose.feature_maps import blurred
 from posable.pose.field import held_inside, warped, warped_picture
@@ -28,7 +28,7 @@ _FLOW_STEPS = 4  # the longest turn then moves things by about a cell of the coa
 
 def steady_drawing(generator: Generator, first: Tensor) -> Draw:
     """Return a function that draws as usual, but keeps the surroundings that a subject has at the angles of `first`."""
-    runner = StageRunner(generator)
+    runner = StageCache(generator)
     plain = runner.picture
     if generator.geometry_dim or not (space := pose_space(generator)).rotation.amounts.any():
         return plain
