@@ -15,7 +15,7 @@ import posable
 from posable.animate.footage import open_clip
 from posable.animate.video.carrying import CarriedChange
 from posable.animate.video.editing import EditedVideo
-from posable.photo import inversion
+from posable.photo import inversion, paste_back
 from posable.photo.change import Change
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
@@ -153,3 +153,11 @@ def test_an_edit_that_would_tear_a_photo_is_reported(cats, tmp_path):
     editor.save_session(session := tmp_path / "edit.posable")
     result = run_cli_here("apply", session, tmp_path / "photos", "--out", tmp_path / "out", "--largest")
     assert "in cat.png the edit stopped short" in result.stderr
+
+
+def test_a_likely_flaw_is_reported_for_a_video_as_for_a_photo(cats, dragged, tmp_path, monkeypatch):
+    monkeypatch.setattr(paste_back, "smearing", lambda change: 2)
+    (tmp_path / "photos").mkdir()
+    (scene := scene_with(cats, (11, (60, 30), 128))).save(tmp_path / "photos/cat.png")
+    for source in tmp_path / "photos", write_video(tmp_path / "cat.mp4", [scene] * 2):
+        assert "smeared" in posable.apply(dragged, source, tmp_path / "out", largest=True)[0].flaw

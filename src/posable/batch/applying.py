@@ -42,7 +42,7 @@ class Applied(NamedTuple):
     was_finished: bool = False  # an earlier call had written it, so it was not fitted again
     stopped_short: bool = False  # a subject could not be turned or reshaped as far as the edit asks
     unedited_frames: int = 0  # those of a video in which no subject was found
-    flaw: str | None = None  # what is likely to spoil a photo
+    flaw: str | None = None  # what is likely to spoil the result
 
 
 class _Edited(NamedTuple):
@@ -143,7 +143,7 @@ def _edited_video(work: Session, path: Path, kind: str, largest: bool, on_progre
     for frame, time in video.frames():
         encoder.add(frame, time)
         on_progress(1 / footage.count if encoder.count <= footage.count else 0)
-    return _Edited(encoder.finish(), video.is_poor_fit, video.has_stopped_short, video.unedited)
+    return _Edited(encoder.finish(), video.is_poor_fit, video.has_stopped_short, video.unedited, video.flaw)
 
 
 def _photos_to_edit(source: Source, folder: BatchFolder) -> dict[int, str]:

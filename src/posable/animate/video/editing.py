@@ -45,9 +45,10 @@ class EditedVideo:
         self._largest = largest
         self._subjects: list[FilmedSubject] = []
         self._searched_at = -np.inf
-        # These three are complete after the last frame.
+        # These four are complete after the last frame.
         self.is_poor_fit = False
         self.has_stopped_short = False
+        self.flaw: str | None = None
         self.unedited = 0  # frames in which no subject was found
 
     def frames(self) -> Iterator[tuple[Image.Image, float]]:
@@ -100,6 +101,7 @@ class EditedVideo:
     def _key(self, photo: Photo, time: float) -> dict[FilmedSubject, Change]:
         changes = {each: change for each in self._subjects if (change := each.key(photo, time))}
         self.has_stopped_short |= any(each.has_stopped_short for each in self._subjects)
+        self.flaw = self.flaw or next((each.flaw for each in self._subjects if each.flaw), None)
         return changes
 
     def _faded(

@@ -43,6 +43,7 @@ class FilmedSubject:
         self.crop = fitted.crop  # where it was last seen
         self.is_poor_fit = fitted.is_poor
         self.has_stopped_short = self._renderer.stops_short(edit)
+        self.flaw = self._renderer.flaw(edit)  # in that frame
         expression, self._solid = _parts_of(edit, self._renderer)
         # The masks of this frame would not fit the others.
         change = self._renderer.change(replace(expression, inversion=replace(fitted, subject=None, head=None)))
