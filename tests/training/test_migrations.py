@@ -14,7 +14,7 @@ from support import REPOSITORY
 import posable
 from posable.models.discriminators.projected import ProjectedDiscriminator
 from posable.training.api import plan_training
-from posable.training.migrations import without_inner_spectral_norms
+from posable.training.migrations import with_todays_heads
 from posable.training.recipes.quick.objective import QuickHyperparameters
 
 STORED = REPOSITORY / "tests/stored"
@@ -130,6 +130,7 @@ def test_a_quick_run_of_version_3_keeps_its_codes_and_its_discriminator_and_lose
     assert "goes on under today's losses" in capsys.readouterr().out
     after = torch.load(run / "checkpoint.pt")["objective"]["aux_networks"]
     assert torch.equal(after["warm_start.projection"], before["warm_start.projection"])
+    assert "discriminator.heads.0.1.weight" in before.keys() - after.keys()
     kernel = "discriminator.heads.1.0"
     assert torch.allclose(after[f"{kernel}.weight"], before[f"{kernel}.parametrizations.weight.original"], atol=0.005)
     assert "texture_weight" not in json.loads((run / "posable-run.json").read_text())["hyperparameters"]
@@ -140,12 +141,12 @@ def test_a_quick_run_of_version_3_keeps_its_codes_and_its_discriminator_and_lose
 def test_a_discriminator_gives_the_same_logits_without_its_inner_spectral_norms():
     torch.manual_seed(0)
     earlier, later = ProjectedDiscriminator([8]), ProjectedDiscriminator([8])
-    for layer in (layer for head in earlier.heads for layer in head[:-1] if isinstance(layer, torch.nn.Conv2d)):
+    for layer in (layer for layer in earlier.heads["1"][:-1] if isinstance(layer, torch.nn.Conv2d)):
         layer.weight.data *= 5
         torch.nn.utils.parametrizations.spectral_norm(layer)
-    later.load_state_dict(without_inner_spectral_norms(earlier.state_dict()))
-    seen = torch.randn(2, 3, 32, 32), [torch.randn(2, 8, 8, 8)]
-    torch.testing.assert_close(later.eval().logits(*seen), earlier.eval().logits(*seen), atol=1e-3, rtol=0)
+    later.load_state_dict(with_todays_heads(earlier.state_dict()))
+    seen = [torch.randn(2, 8, 8, 8)]
+    torch.testing.assert_close(later.eval().logits(seen), earlier.eval().logits(seen), atol=1e-3, rtol=0)
 
 
 # This test gives such a run the names that version 0.4.0 wrote.

@@ -5,7 +5,7 @@ from pathlib import Path
 from posable.core.model import Model
 from posable.core.model_file import damaged, load_weights
 from posable.loading import load_aux_networks
-from posable.training.migrations import migrate_aux_networks, without_inner_spectral_norms
+from posable.training.migrations import migrate_aux_networks, with_todays_heads
 from posable.training.objective import GeneratorObjective
 from posable.training.recipes.registry import all_presets, find_preset
 
@@ -20,7 +20,7 @@ def inherit_weights(objective: GeneratorObjective, preset: str, model: Model, pa
     of_other_recipes = all_presets().keys() - find_preset(preset)[0].presets.keys()
     if model.card.training and model.card.training[-1].preset in of_other_recipes:
         return
-    if weights := without_inner_spectral_norms(migrate_aux_networks(load_aux_networks(path))):
+    if weights := with_todays_heads(migrate_aux_networks(load_aux_networks(path))):
         added_stages = len(objective.generator.stages) - len(model.generator.stages)
         try:
             weights = objective.inherited_aux_weights(weights, added_stages)

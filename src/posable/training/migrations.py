@@ -124,7 +124,7 @@ def migrate_objective(checkpoint: Stored, fresh: Stored) -> Stored:
     """Return a checkpoint's state of its objective as it is today, given the state of a new objective."""
     stored = checkpoint["objective"]
     if checkpoint["version"] < 4 and "aux_networks" in stored:
-        aux_networks = without_inner_spectral_norms(stored["aux_networks"])
+        aux_networks = with_todays_heads(stored["aux_networks"])
         if aux_networks.keys() != stored["aux_networks"].keys():  # then its optimiser has them in another order
             stored = stored | {
                 "aux_networks": aux_networks,
@@ -188,13 +188,14 @@ def migrate_aux_networks(weights: Mapping[str, Value]) -> dict[str, Value]:
     return renamed
 
 
-def without_inner_spectral_norms(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Return auxiliary networks with no spectral norm before a group norm, which gives the same logits.
+def with_todays_heads(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return auxiliary networks without the quick recipe's heads on pixels, or a spectral norm before a group norm.
 
-    That cancels a layer's scale, so the kernel stays as it is stored, and its bias grows to match.
+    The other heads give the same logits. A group norm cancels a layer's scale, so the kernel stays as it is stored, and
+    its bias grows to match.
     """
-    result = dict(weights)
-    for name in weights:
+    result = {name: weight for name, weight in weights.items() if "discriminator.heads.0." not in name}
+    for name in [*result]:
         found = re.fullmatch(r"(.*\.)(\d+)\.parametrizations\.weight\.original", name)
         if found and f"{found[1]}{int(found[2]) + 1}.weight" in weights:
             layer = found[1] + found[2]

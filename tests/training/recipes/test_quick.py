@@ -82,7 +82,7 @@ def test_the_discriminator_joins_after_the_warm_start_which_never_comes_back():
     objective = quick()
     assert objective.train_step(step(0, 0.0)).keys() == {"reconstruction"}
     objective.train_step(step(0, 0.9))  # SOAP's first step only gathers moments
-    assert "heads.0.1.weight" in changed_by(lambda: objective.train_step(step(1, 0.9)), objective.discriminator)
+    assert "heads.1.1.weight" in changed_by(lambda: objective.train_step(step(1, 0.9)), objective.discriminator)
     assert {"alignment", "color_histogram", "generator"} <= objective.train_step(step(2, 0.0)).keys()
     assert not objective.is_warm_start
 
@@ -111,10 +111,10 @@ def test_large_pictures_are_judged_at_half_size_and_on_a_crop():
     large = quick(levels=5, largest_whole=32)
     seen = []
     for discriminator in (large.discriminator, large.detail_discriminator):
-        discriminator.heads[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[-1]))
+        discriminator.heads["1"].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[-1]))
     large.train_step(step(0, 0.9))  # SOAP's first step only gathers moments
-    assert "heads.0.1.weight" in changed_by(lambda: large.train_step(step(1, 0.9)), large.detail_discriminator)
-    assert set(seen) == {32}
+    assert "heads.1.1.weight" in changed_by(lambda: large.train_step(step(1, 0.9)), large.detail_discriminator)
+    assert set(seen) == {32 // 4}  # the ResNet's first layer
 
 
 def test_a_run_inherits_the_discriminators_that_it_shares_with_its_origin():
@@ -129,7 +129,7 @@ def test_every_discriminator_sees_augmented_pictures():
     def first_seen(probability):
         objective = quick(levels=5, largest_whole=32, augment_over=10)
         objective.augmentation.probability.fill_(probability)
-        layers = [objective.discriminator.heads[0], objective.detail_discriminator.heads[0]]
+        layers = [objective.discriminator.heads["1"], objective.detail_discriminator.heads["1"]]
         seen = {}
         for layer in layers:
             layer.register_forward_pre_hook(lambda layer, inputs: seen.setdefault(layer, inputs))

@@ -1,4 +1,4 @@
-"""The `quick` preset's discriminator: small heads on the pixels and on a frozen network's features."""
+"""A projected discriminator (Sauer et al., NeurIPS 2021): small heads on a frozen network's features."""
 
 from collections.abc import Sequence
 
@@ -18,19 +18,17 @@ def _head(inputs: int, layers: Sequence[tuple[int, int]]) -> nn.Sequential:
 
 
 class ProjectedDiscriminator(nn.Module):
-    """It has a head on the pixels, and one on each of the frozen network's first layers, whose widths are given."""
+    """It has a head on each of the frozen network's first layers, whose widths are given, and may have one on pixels.
 
-    def __init__(self, feature_widths: Sequence[int]) -> None:
+    A head is named by its layer's number, and the pixels are layer 0.
+    """
+
+    def __init__(self, feature_widths: Sequence[int], *, on_pixels: bool = False) -> None:
         super().__init__()
-        first, *deeper = feature_widths
-        self.heads = nn.ModuleList(
-            [
-                _head(3, [(16, 2), (32, 2), (64, 2)]),
-                _head(first, [(64, 2), (64, 1)]),
-                *(_head(width, [(64, 1), (64, 2)]) for width in deeper),
-            ]
-        )
+        self.heads = nn.ModuleDict({"0": _head(3, [(16, 2), (32, 2), (64, 2)])} if on_pixels else {})
+        for layer, width in enumerate(feature_widths, 1):
+            self.heads[str(layer)] = _head(width, [(64, 2), (64, 1)] if layer == 1 else [(64, 1), (64, 2)])
 
-    def logits(self, pictures: Tensor, features: Sequence[Tensor]) -> list[Tensor]:
-        """Score pictures as real or fake, with one map of logits [N, 1, h, w] for each head."""
-        return [head(x).float() for head, x in zip(self.heads, [pictures, *features], strict=True)]
+    def logits(self, layers: Sequence[Tensor]) -> list[Tensor]:
+        """Score pictures as real or fake. Each head reads its layer, and gives a map of logits [N, 1, h, w]."""
+        return [head(x).float() for head, x in zip(self.heads.values(), layers, strict=True)]

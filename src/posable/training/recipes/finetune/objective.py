@@ -53,7 +53,10 @@ class FinetuneObjective(GeneratorObjective):
         self.hp = hp
         self.placement = placement
         self.resnet = ResNetFeatures(placement)
-        self.discriminators = [placement.take(ProjectedDiscriminator(self.resnet.widths)) for _ in range(2)]
+        # Unlike in the quick recipe, no other loss sees the pixels' detail.
+        self.discriminators = [
+            placement.take(ProjectedDiscriminator(self.resnet.widths, on_pixels=True)) for _ in range(2)
+        ]
         # The second is idle for small pictures. It is there so that a model file serves --from at any size.
         self.aux_networks.update({"whole": self.discriminators[0].heads, "crops": self.discriminators[1].heads})
         # The last row's layer learns, as it is new in a model that was made smaller.
@@ -105,8 +108,8 @@ class FinetuneObjective(GeneratorObjective):
         for discriminator, pair in zip(self.discriminators, self._views(real, fake, step), strict=False):
             real_view, fake_view = (View(each, self.resnet(each)) for each in self._augmented(pair, step))
             with self.placement.autocast():
-                real_logits += discriminator.logits(*real_view)
-                fake_logits += discriminator.logits(*fake_view)
+                real_logits += discriminator.logits([real_view.pictures, *real_view.features])
+                fake_logits += discriminator.logits([fake_view.pictures, *fake_view.features])
             distances.append(statistics_loss(real_view, fake_view, step.random))
         terms = {
             "generator": torch.stack([*map(equations.generator_loss, fake_logits)]).sum(),

@@ -216,7 +216,8 @@ class QuickObjective(GeneratorObjective):
             heads = [
                 logits.split([len(real.pictures), len(fake.pictures)])
                 for discriminator, real, fake in judged
-                for logits in discriminator.logits(*_joined(real, fake))  # in one pass, which halves the launches
+                # One pass for both halves the launches.
+                for logits in discriminator.logits([*map(torch.cat, zip(real.features, fake.features, strict=True))])
             ]
         real_logits, fake_logits = zip(*heads, strict=True)
         return {
@@ -305,11 +306,6 @@ class QuickObjective(GeneratorObjective):
 
 def _first(view: View, count: int) -> View:
     return View(view.pictures[:count], [layer[:count] for layer in view.features])
-
-
-def _joined(first: View, second: View) -> View:
-    layers = zip(first.features, second.features, strict=True)
-    return View(torch.cat([first.pictures, second.pictures]), [*map(torch.cat, layers)])
 
 
 def _with_unit_rms(values: Tensor) -> Tensor:
