@@ -18,7 +18,7 @@ from benchmarks.photos.cases import photos_in
 from posable.core.pictures import sheet, write_png
 from posable.evaluate.figures import write_figure
 
-FULL = "--steps 3000 --resolution 128"
+FULL = "--steps 2000 --resolution 128"
 ABLATIONS = {"-plain": "--without contrast --without spectral", "-contrast": "--without spectral", "": ""}
 ON_FACES = {
     "lcgan": FULL,
