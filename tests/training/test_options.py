@@ -30,6 +30,11 @@ def dry_run(*arguments):
     return settings, printed[end:].strip().splitlines()
 
 
+def test_a_small_set_is_named_before_any_training(pictures, tmp_path):
+    assert "24 pictures are too few" in invoke("check", pictures, "--sheet", tmp_path / "sheet.png")
+    assert "24 pictures are too few" in dry_run("train", pictures, "--out", tmp_path / "run", "--steps", 5)[1][-2]
+
+
 @pytest.mark.parametrize("name", ["train", "train_transformer", "train_encoder"])
 def test_each_option_is_a_typed_documented_keyword_and_on_the_command_line(name):
     function = getattr(posable, name)

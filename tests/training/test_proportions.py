@@ -53,6 +53,7 @@ def test_tall_pictures_train_resume_grow_and_are_edited(tmp_path):
     nearest = np.asarray(Image.open(tmp_path / "run/nearest.png"))[:128, 66:130, 0] > 140
     assert nearest.any(0).sum() == pytest.approx(nearest.any(1).sum(), abs=3)  # the disc is still round
     assert posable.Editor(model).image.size == (32, 64)
+    assert Image.open(tmp_path / "run/encodings.png").size == (8 * 34 - 2, 2 * 66 - 2)
 
     options = {"steps": 1, "only_generator": True, "from_model": tmp_path / "run"}
     larger = posable.train(tall, tmp_path / "larger", resolution="128x256", **options)

@@ -13,6 +13,7 @@ from posable.core.files import CHECK_SHEET_NAME
 from posable.core.outputs import write_output
 from posable.core.terminal import progress_bar, say_line
 from posable.training.options import Fit
+from posable.training.verdict import small_set_warning
 
 if TYPE_CHECKING:
     from posable.data.sources import Source
@@ -73,8 +74,9 @@ def check(
             fitted = [outcome.image for outcome in read if isinstance(outcome, Picture)]
             write_output(sheet, encoded_sheet(pictures.sheet(fitted, _SHEET_COLUMNS)), overwrite=overwrite)
             say_line(f"{sheet} shows {shown} of them as training would see them (--fit {fit})", error=as_json)
-        if warning and not as_json:
-            say_line(warning)
+        if not as_json:
+            for each in filter(None, (small_set_warning(len(found.usable)), warning)):
+                say_line(each)
 
 
 def _framing(source: "Source", fit: Fit, shown: list[int]) -> tuple["Framing", str | None]:

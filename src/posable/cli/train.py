@@ -89,6 +89,8 @@ def say_plan(plan: "Plan") -> None:
     for stage, budget in plan.budgets.items():
         limits = [f"{budget.minutes:g} minutes" if budget.minutes else "", f"{budget.steps} steps" * bool(budget.steps)]
         say(f"{stage}: {' or '.join(filter(None, limits))}")
+    for warning in plan.warnings:
+        say(warning)
     say(f"This would {'resume the' if plan.is_resumed else 'start a new'} run. Nothing was written.")
 
 

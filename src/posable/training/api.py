@@ -50,6 +50,7 @@ from posable.training.recipes.spec import StageRecipe
 from posable.training.run_folder import RunFolder, StageFiles
 from posable.training.stages import StageRunner, build_generator_stage, with_budget
 from posable.training.trainer import training_mode
+from posable.training.verdict import small_set_warning
 
 _CROPPING_FRACTION = 0.4  # of the generator's minutes
 
@@ -60,6 +61,7 @@ class Plan(NamedTuple):
     settings: dict[str, Any]  # as posable-run.json would hold them, without what only training can fill in
     budgets: dict[str, Budget]
     is_resumed: bool
+    warnings: tuple[str, ...] = ()  # of a new run's pictures, as far as that can be told without decoding them
 
 
 @with_keywords(TrainOptions)
@@ -117,7 +119,9 @@ def plan_training(options: TrainOptions) -> Plan:
         folder.check_usable()
         stored, settings, _ = _resolve_generator(options, folder, source, origin_file, placement)
     later_budgets = {} if options.only_generator else settings.later_budgets
-    return Plan(_chosen(settings), {settings.trains: settings.budget, **later_budgets}, is_resumed=stored is not None)
+    too_few = None if settings.origin else small_set_warning(len(source.names))
+    warnings = () if stored else tuple(filter(None, (too_few, settings.cut_off_warning)))
+    return Plan(_chosen(settings), {settings.trains: settings.budget, **later_budgets}, stored is not None, warnings)
 
 
 def plan_added_network(stage: str, options: AddNetworkOptions) -> Plan:

@@ -1,6 +1,6 @@
-"""Says in plain words whether a trained generator can be posed, and warns of sets that are unlikely to give one."""
+"""Says in plain words whether a run has learned what it should, and warns of sets that are too small for that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from posable.training.callbacks.events import Notice
 
@@ -9,6 +9,7 @@ from posable.training.callbacks.events import Notice
 _MOST_LOOK_MOTION = 0.8
 _LEAST_POSE_MOTION = 0.7
 _FEWEST_PICTURES = 100
+_UNLEARNED_ERROR = 0.9  # a transformer or an encoder that ignores its input has an error of about 1
 
 _ADVICE = "Train for longer, or use more pictures of one kind of subject, cropped to that subject."
 
@@ -24,6 +25,11 @@ def pose_verdict(metrics: Mapping[str, float]) -> Notice | None:
     if look > _MOST_LOOK_MOTION:
         return Notice(f"A new look does not leave the subject in place: {figures}. {_ADVICE}", is_warning=True)
     return Notice(f"The pose moves the subject, and a new look mostly leaves it in place: {figures}.")
+
+
+def check_has_learned(warning: str, held_out_errors: Sequence[float], is_last: bool) -> str | None:
+    """Return the warning if a network ends its run hardly better than one that ignores its input."""
+    return warning if is_last and held_out_errors[-1] >= _UNLEARNED_ERROR else None
 
 
 def small_set_warning(picture_count: int) -> str | None:

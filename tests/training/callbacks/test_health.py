@@ -6,7 +6,7 @@ import posable
 from posable.training.recipes.encoder.objective import EncoderObjective
 from posable.training.recipes.paper.objective import PaperObjective
 from posable.training.recipes.transformer.objective import TransformerObjective
-from posable.training.recipes.transformer.spec import check_has_learned
+from posable.training.verdict import check_has_learned
 
 
 def poison(monkeypatch, kind, when):
@@ -43,7 +43,8 @@ def test_a_run_that_keeps_diverging_stops_with_advice_and_its_last_good_model(pi
     assert max(row["step"] for row in logged(tmp_path)) == 10
 
 
-def test_a_transformer_that_has_learned_nothing_is_named(tmp_path, capsys):
-    posable.train_transformer(None, tmp_path, preset="debug", steps=1, device="cpu")
-    assert "learned next to nothing" in "".join(capsys.readouterr())
-    assert check_has_learned([0.6], True) is None
+@pytest.mark.parametrize("network", ["transformer", "encoder"])
+def test_a_network_that_has_learned_nothing_is_named(network, tmp_path, capsys):
+    getattr(posable, f"train_{network}")(None, tmp_path, preset="debug", steps=1, device="cpu")
+    assert f"The {network} has learned next to nothing" in "".join(capsys.readouterr())
+    assert check_has_learned("unlearned", [0.6], True) is None

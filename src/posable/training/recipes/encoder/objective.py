@@ -13,6 +13,7 @@ from posable.core.encoder import View
 from posable.core.generator import KINDS
 from posable.core.model import Model
 from posable.core.pictures import sheet, to_images
+from posable.core.sizes import fitted_size
 from posable.data.augment import random_similarity
 from posable.models.encoder.compact import CompactEncoder
 from posable.perception.reconstruction import reconstruction_loss
@@ -127,7 +128,8 @@ class EncoderObjective(Objective):
         for _ in range(self.hp.passes):
             latent = latent + self.encoder(wanted, current)
             current = self._view(latent)
-        shown = to_images(torch.cat([wanted.pictures[:8], current.pictures[:8]]))
+        size = fitted_size(self.model.size, self.encoder.size)  # the encoder sees squares
+        shown = [each.resize(size) for each in to_images(torch.cat([wanted.pictures[:8], current.pictures[:8]]))]
         return self._distance(latent, truth).item(), sheet(shown, len(shown) // 2)
 
     def _random_latents(self, random: torch.Generator) -> Tensor:

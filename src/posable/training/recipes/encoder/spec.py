@@ -1,6 +1,7 @@
 """The encoder stage's presets, its stored settings, and how its objective and outputs are built."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from posable.core.card import TrainingRecord
@@ -15,6 +16,9 @@ from posable.training.config import LaterStageSettings, SaveSchedule
 from posable.training.options import EncoderChoices, given_choices
 from posable.training.recipes.encoder.objective import EncoderHyperparameters, EncoderObjective
 from posable.training.recipes.spec import Stage, StageInputs, StageOutputs, StageRecipe, choose_preset
+from posable.training.verdict import check_has_learned
+
+_UNLEARNED = "The encoder has learned next to nothing, so photos may be fitted poorly. Train it for longer."
 
 
 class EncoderPreset(NamedTuple):
@@ -73,6 +77,7 @@ def _build(settings: EncoderSettings, inputs: StageInputs) -> Stage:
         sheets=lambda _: {"encodings.png": objective.validate()[1]},
         metrics=lambda: {"held_out_error": objective.validate()[0]},
         judged_by="held_out_error",
+        checks={"held_out_error": partial(check_has_learned, _UNLEARNED)},
     )
     description = f"photo encoder, preset {settings.preset}, on {device}"
     return Stage(objective, objective.prepare, outputs, PRESETS[settings.preset].saves, description)

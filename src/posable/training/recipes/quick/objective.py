@@ -73,6 +73,7 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     # A reconstruction is nearer to the mean than its picture. So from the budget's middle on, the real pictures' codes
     # shrink from the first scale to the second, and random codes reach beyond them.
     code_scales: tuple[float, float] = (1.0, 1.0)
+    initial_style_scale: float = 1.0  # of the style layers' random weights
 
     @property
     def lr_multipliers(self) -> dict[LrGroup, float]:
@@ -137,6 +138,8 @@ class QuickObjective(GeneratorObjective):
                 _with_unit_rms(each).to(self.generator.device) for each in (falling, deviations**0.7)
             )
             self.generator.init_for_warm_start(geometry, appearance, WARM_START_SIZE)
+            for weight in self.generator.lr_groups().get("style", ()):
+                weight.mul_(self.hp.initial_style_scale if weight.dim() > 1 else 1)
 
     def inherited_aux_weights(self, weights: dict[str, Tensor], added_stages: int) -> dict[str, Tensor]:
         """Start a network afresh if only this run has it, and drop one that only the earlier run had."""

@@ -1,8 +1,8 @@
 """The transformer stage's presets, its stored settings, and how its objective and outputs are built."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from posable.core.card import TrainingRecord
@@ -16,8 +16,12 @@ from posable.training.config import LaterStageSettings, SaveSchedule
 from posable.training.options import TransformerChoices, given_choices
 from posable.training.recipes.spec import Stage, StageInputs, StageOutputs, StageRecipe, choose_preset
 from posable.training.recipes.transformer.objective import TransformerHyperparameters, TransformerObjective
+from posable.training.verdict import check_has_learned
 
-_UNLEARNED_ERROR = 0.9  # a transformer that predicts no change has an error of about 1
+_UNLEARNED = (
+    "The transformer has learned next to nothing.\n"
+    "Train it for longer. If that does not help, the generator's poses repaint things instead of moving them."
+)
 
 
 class TransformerPreset(NamedTuple):
@@ -89,16 +93,6 @@ class TransformerSettings(LaterStageSettings, TransformerChoices, frozen=True):
     hyperparameters: TransformerHyperparameters
 
 
-def check_has_learned(held_out_errors: Sequence[float], is_last: bool) -> str | None:
-    """Return a warning if the transformer ends its run hardly better than one that predicts no change."""
-    if not is_last or held_out_errors[-1] < _UNLEARNED_ERROR:
-        return None
-    return (
-        "The transformer has learned next to nothing.\n"
-        "Train it for longer. If that does not help, the generator's poses repaint things instead of moving them."
-    )
-
-
 def _plan(choices: TransformerChoices, generator: Generator) -> TransformerSettings:
     preset = choose_preset(PRESETS, choices.preset)
     inputs = choices.inputs or preset.hyperparameters.inputs
@@ -137,7 +131,7 @@ def _build(settings: TransformerSettings, inputs: StageInputs) -> Stage:
         sheets=lambda _: {"drags.png": objective.trial_sheet()},
         metrics=lambda: {"held_out_error": objective.held_out_error()},
         judged_by="held_out_error",
-        checks={"held_out_error": check_has_learned},
+        checks={"held_out_error": partial(check_has_learned, _UNLEARNED)},
     )
     description = f"latent transformer, preset {settings.preset}, on {model.generator.device}"
     return Stage(objective, prepare, outputs, PRESETS[settings.preset].saves, description)
