@@ -38,6 +38,7 @@ from posable.training.options import (
 from posable.training.pictures import (
     check_generator_pictures,
     check_later_stage_pictures,
+    early_warnings,
     framing_for,
     measure_subject,
     name_of,
@@ -50,7 +51,6 @@ from posable.training.recipes.spec import StageRecipe
 from posable.training.run_folder import RunFolder, StageFiles
 from posable.training.stages import StageRunner, build_generator_stage, with_budget
 from posable.training.trainer import training_mode
-from posable.training.verdict import small_set_warning
 
 _CROPPING_FRACTION = 0.4  # of the generator's minutes
 
@@ -119,8 +119,7 @@ def plan_training(options: TrainOptions) -> Plan:
         folder.check_usable()
         stored, settings, _ = _resolve_generator(options, folder, source, origin_file, placement)
     later_budgets = {} if options.only_generator else settings.later_budgets
-    too_few = None if settings.origin else small_set_warning(len(source.names))
-    warnings = () if stored else tuple(filter(None, (too_few, settings.cut_off_warning)))
+    warnings = () if stored else early_warnings(settings, len(source.names))
     return Plan(_chosen(settings), {settings.trains: settings.budget, **later_budgets}, stored is not None, warnings)
 
 

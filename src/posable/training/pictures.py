@@ -101,9 +101,14 @@ def measure_subject(pictures: Pictures, device: torch.device) -> float | None:
 
 
 def picture_warnings(settings: RunSettings) -> list[str]:
-    """Return what is wrong with a run's pictures. A few are enough for a model that is trained already."""
-    too_few = None if settings.origin else small_set_warning(settings.pictures)
-    return [warning for warning in (too_few, settings.cut_off_warning, _framing_warning(settings)) if warning]
+    """Return what is wrong with a run's pictures."""
+    return [*early_warnings(settings, settings.pictures), *filter(None, [_framing_warning(settings)])]
+
+
+def early_warnings(settings: RunSettings, count: int) -> tuple[str, ...]:
+    """Return what shows before so many pictures are read. A few are enough for a model that is trained already."""
+    too_few = None if settings.origin else small_set_warning(count)
+    return tuple(filter(None, (too_few, settings.cut_off_warning)))
 
 
 def _framing_warning(settings: RunSettings) -> str | None:

@@ -53,7 +53,7 @@ class FinetuneObjective(GeneratorObjective):
         self.hp = hp
         self.placement = placement
         self.resnet = ResNetFeatures(placement)
-        # Unlike in the quick recipe, no other loss sees the pixels' detail.
+        # Unlike in the quick recipe, no reconstruction holds the pixels, so they have a head of their own.
         self.discriminators = [
             placement.take(ProjectedDiscriminator(self.resnet.widths, on_pixels=True)) for _ in range(2)
         ]
