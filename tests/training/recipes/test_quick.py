@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 from posable.core.grid import pixel_centres
 from posable.models.generators.lcgan.generator import LCGAN
-from posable.training.api import plan_training
 from posable.training.recipes.quick.losses import color_histogram_loss, gate_loss
 from posable.training.recipes.quick.objective import QuickObjective
 from posable.training.recipes.quick.spec import QUICK
@@ -147,9 +146,7 @@ def test_the_color_histogram_loss_sees_a_change_of_colours_and_not_of_their_plac
     assert (color_histogram_loss(stripes, stripes.mT), color_histogram_loss(stripes, spots)) == (0, 1)
 
 
-@pytest.mark.parametrize(("steps", "scale"), [(100, 0.25), (600, 0.5), (2000, 1)])
-def test_a_short_run_starts_with_weaker_random_styles(steps, scale, pictures, tmp_path):
-    planned = plan_training(pictures, tmp_path / "run", steps=steps).settings["hyperparameters"]
-    style = quick(initial_style_scale=planned["initial_style_scale"]).generator.synthesis.block8.conv0.style
-    assert style.weight.std().item() == pytest.approx(scale, rel=0.3)
+def test_a_run_starts_with_weak_random_styles():
+    style = quick().generator.synthesis.block8.conv0.style
+    assert style.weight.std().item() == pytest.approx(0.25, rel=0.3)
     assert (style.bias == 1).all()

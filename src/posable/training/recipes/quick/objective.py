@@ -73,7 +73,8 @@ class QuickHyperparameters(Hyperparameters, frozen=True):
     # A reconstruction is nearer to the mean than its picture. So from the budget's middle on, the real pictures' codes
     # shrink from the first scale to the second, and random codes reach beyond them.
     code_scales: tuple[float, float] = (1.0, 1.0)
-    initial_style_scale: float = 1.0  # of the style layers' random weights
+    # Random styles dampen each demodulated layer, so until they are unlearned, truncation would burn pictures out.
+    initial_style_scale: float = 0.25
 
     @property
     def lr_multipliers(self) -> dict[LrGroup, float]:

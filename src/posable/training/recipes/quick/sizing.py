@@ -25,10 +25,6 @@ _NEARLY_FREE = 0.75  # the fraction of the smallest run's steps that a larger on
 _STEPS_NEEDED_TO_SHRINK_CODES = 5_000
 _CODE_SCALE = 0.8
 _MOST_WARM_STEPS = 2_000
-# Random styles dampen each demodulated layer. A shorter run cannot unlearn them, and truncation, which takes them away,
-# would burn its pictures out. So it starts with weaker ones.
-_STEPS_NEEDED_TO_UNLEARN_STYLES = 1_200
-_WEAKEST_STYLES = 0.25
 # The full learning rate would first undo much of what a --from model has learned.
 _GOING_ON: dict[str, object] = {"warm_until": 0.0, "lr": 0.0007, "ema_rampup": 0.15}
 _REFINING: dict[str, object] = {"code_scales": (_CODE_SCALE, _CODE_SCALE)}
@@ -82,7 +78,6 @@ def fit_to_budget(
     changes: dict[str, object] = {
         "batch": size.batch * hp.batch,
         "warm_until": min(hp.warm_until, _MOST_WARM_STEPS / max(1, first_steps)),
-        "initial_style_scale": min(1.0, max(_WEAKEST_STYLES, first_steps / _STEPS_NEEDED_TO_UNLEARN_STYLES)),
     }
     if first_steps >= _STEPS_NEEDED_TO_SHRINK_CODES:
         changes["code_scales"] = 1.0, _CODE_SCALE
