@@ -49,6 +49,33 @@ def test_the_background_stays_and_its_lines_go_on_straight_where_the_head_was(sl
     assert np.median(np.abs(result[..., 0] - stripes)[uncovered]) < 15
 
 
+@pytest.mark.parametrize("background, whisker", [(40, 230), (220, 60)])
+def test_whiskers_go_with_the_head_and_a_line_of_the_background_stays(background, whisker):
+    pixels = scene(np.full((256, 256), background))
+    pixels[120, 168:200] = pixels[100, :94] = whisker
+    result = shifted(pixels, layers(pixels), 0, 12).astype(int)
+    assert np.abs(result[132, 172:200] - whisker).max() < 3
+    assert np.abs(result[120, 172:200] - background).max() < 3
+    assert np.array_equal(result[95:120, :80], pixels[95:120, :80])
+
+
+def test_a_soft_outline_leaves_no_ghost_after_a_short_move():
+    def soft_head(centre):
+        return (200 - 150 * ((43.5 - np.hypot(X - centre, Y - 120)) / 4).clip(0, 1))[..., None].repeat(3, 2).round()
+
+    pixels = soft_head(128).astype(np.uint8)
+    assert np.abs(shifted(pixels, layers(pixels), 3) - soft_head(131)).max() < 15
+
+
+def test_hair_that_hangs_below_the_face_rests_on_the_shoulders():
+    hair = (np.abs(X - 160) < 8) & (Y > 120) & (Y < 200)
+    body = HEAD | hair | (Y > 190) | ((np.abs(X - 128) < 15) & (Y > 120))
+    parts = layers(np.where(body[..., None], SKIN, 0).astype(np.uint8), HEAD | hair, body)
+    following = parts.following.values * parts.moving.values
+    assert following[110:145, 155:165].min() > 0.99
+    assert not following[195:].any()
+
+
 def test_a_gap_that_is_filled_from_unlike_sides_has_no_hard_step():
     pixels = scene(128 + 100 * np.sin(3 * np.arctan2(Y - 120, X - 128)))
     result = shifted(pixels, layers(pixels), 60)[..., 0].astype(int)
@@ -156,6 +183,19 @@ def test_teeth_that_only_the_typical_subject_shows_do_not_take_the_colour_of_the
     paint = painter.paint(posed, Field.around(np.zeros((64, 64, 2), np.float32)))
     red, green, _, opacity = paint[117:122, 112:144].mean((0, 1))
     assert opacity > 0.9 and green > 0.85 * red
+
+
+def test_a_painted_line_is_as_crisp_as_the_line_that_it_replaces():
+    def with_line(row, softness):
+        line = cv2.GaussianBlur(np.float32((np.abs(Y - row) < 2) & (np.abs(X - 128) < 30)), (0, 0), softness)
+        return np.float32(((1 + 0.1 * np.sin(X / 9) * np.sin(Y / 11)) * (1 - 0.85 * line))[..., None] * SKIN)
+
+    photo, fitted, posed = with_line(120, 0.3), with_line(120, 2), with_line(130, 2)
+    painter = Painter(Pictures(photo, fitted, fitted, fitted), Field.around(np.ones((64, 64), np.float32)), 1)
+    paint = painter.paint(posed, Field.around(np.zeros((64, 64, 2), np.float32)))
+    result = paint[..., :3] + (1 - paint[..., 3:]) * photo
+    steepest = [np.diff(each[:, 110:146, 0].mean(1)).max() for each in (result, posed)]
+    assert steepest[0] > 1.55 * steepest[1]
 
 
 def painted_teeth(photo_skin, fitted_skin, grain=0):

@@ -8,7 +8,7 @@ import numpy as np
 from posable.perception.flow import remapped
 from posable.photo.change import Change
 from posable.photo.layers import SEAM_BLUR
-from posable.photo.maps import smoothed, spread
+from posable.photo.maps import grown, smoothed, spread
 from posable.photo.raster import add_srgb_change, srgb_values
 from posable.photo.recolouring import colour_change
 from posable.subject.crop import Crop
@@ -16,6 +16,9 @@ from posable.subject.fields import Field
 
 _PIXELS_AT_ONCE = 1 << 19
 _GRAIN = 1.0  # cells
+_BODY_RIM = 2  # cells, which have some of its colour
+
+_Part = tuple[slice, slice]
 
 
 def composite(
@@ -26,21 +29,9 @@ def composite(
     `profile` is that of the pixels. `fast` interpolates linearly, which is enough for a preview.
     """
     result = pixels.copy()
-    linear = crop.matrix[:, :2].astype(np.float32)
-    read = remapped if pixels.shape[2] == 3 else _remapped_with_alpha
     if change.flow:
-        ways, seams = change.layers.behind_head, change.layers.seams
-        # Only broad colours are blended across a seam. Without its grain, a fill would be a smudge.
-        on_grid = remapped(pixels, cv2.transform(ways.places, crop.matrix) - 0.5).astype(np.float32)
-        broad = Field(spread(on_grid, (change.layers.halo.values == 0).astype(np.float32), _GRAIN), ways.box)
-        soft = Field(smoothed(broad.at(ways.places + ways.values), SEAM_BLUR), ways.box)
-        for part, cells, places in _bands(_reach(change), crop, pixels):
-            moves, moved, fills, filled = change.sources(places)
-            still = pixels[part].astype(np.float32)
-            ahead = read(pixels, cells + cv2.transform(moves, linear), cv2.INTER_LINEAR if fast else cv2.INTER_LANCZOS4)
-            behind = read(pixels, cells + cv2.transform(fills, linear), cv2.INTER_NEAREST)
-            behind = behind + seams.at(places)[..., None] * (soft.at(places) - broad.at(places + fills))
-            result[part] = _mixed(still, [(moved, ahead), (filled, behind.clip(0, np.iinfo(pixels.dtype).max))]).round()
+        for part, moved in _moved_parts(pixels, crop, change, cv2.INTER_LINEAR if fast else cv2.INTER_LANCZOS4):
+            result[part] = moved.clip(0, np.iinfo(pixels.dtype).max).round()
     if paint := change.paint:
         for part, _, places in _bands(Field(paint.values[..., 3], paint.box), crop, pixels):
             over = paint.at(places)
@@ -55,15 +46,44 @@ def composite(
     return result
 
 
+def _moved_parts(
+    pixels: np.ndarray, crop: Crop, change: Change, interpolation: int
+) -> Iterator[tuple[_Part, np.ndarray]]:
+    """Yield the parts of a photo in which the head moves, with their new values."""
+    layers = change.layers
+    linear = crop.matrix[:, :2].astype(np.float32)
+    read = remapped if pixels.shape[2] == 3 else _remapped_with_alpha
+    ways, strands = layers.behind_head, layers.strands
+    on_grid = remapped(pixels, cv2.transform(ways.places, crop.matrix) - 0.5).astype(np.float32)
+    is_bare = layers.halo.values + layers.carried.values + grown(layers.body.astype(np.float32), _BODY_RIM) < 0.2
+    broad = Field(spread(on_grid, is_bare.astype(np.float32), _GRAIN), ways.box)  # the background's colours
+    soft = Field(smoothed(broad.at(ways.places + ways.values), SEAM_BLUR), ways.box)
+    for part, cells, places in _bands(_reach(change), crop, pixels):
+        moves, moved, fills, filled = change.sources(places)
+        origins, mirrors = places + moves, places + fills
+        ahead = read(pixels, cells + cv2.transform(moves, linear), interpolation)
+        behind = read(pixels, cells + cv2.transform(fills, linear), cv2.INTER_NEAREST).astype(np.float32)
+        mirrored = broad.at(mirrors)
+        behind += strands.at(mirrors)[..., None] * (mirrored - behind)
+        # Only broad colours are blended across a seam. Without its grain, a fill would be a smudge.
+        behind += layers.seams.at(places)[..., None] * (soft.at(places) - mirrored)
+        # What a strand has over the background is taken out where it was, and added where it now is.
+        clear = 1 - layers.front.at(places) - moved
+        taken, added = strands.at(places) * (clear - filled).clip(min=0), strands.at(origins) * clear
+        others = [(moved + added, ahead), (filled, behind), (taken, broad.at(places)), (-added, broad.at(origins))]
+        yield part, _mixed(pixels[part].astype(np.float32), others)
+
+
 def _reach(change: Change) -> Field:
     """Return the cells in which the head moves, where it was or where it now is."""
     assert change.flow is not None
-    flow, moving = change.flow, change.layers.moving
-    is_near = np.maximum(moving.at(flow.places + flow.values), np.maximum(moving.values, change.layers.halo.values)) > 0
+    flow, layers = change.flow, change.layers
+    carried = Field(grown(layers.carried.values, 1), flow.box)
+    is_near = carried.at(flow.places + flow.values) + carried.values + layers.halo.values > 0
     return Field(is_near & flow.values.any(2), flow.box)
 
 
-def _bands(area: Field, crop: Crop, pixels: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray, np.ndarray]]:
+def _bands(area: Field, crop: Crop, pixels: np.ndarray) -> Iterator[tuple[_Part, np.ndarray, np.ndarray]]:
     """Yield the parts of a photo that cover a field's nonzero cells, with their pixels' indices and places."""
     if (box := area.support()) is None:
         return

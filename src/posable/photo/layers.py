@@ -8,8 +8,10 @@ import numpy as np
 
 from posable.core.sizes import Size
 from posable.perception.colours import lab_of
+from posable.perception.flow import warped
 from posable.photo.filling import fill_sources
 from posable.photo.maps import distances_from, grown, nearest, smoothed, smoothstep, spread
+from posable.photo.strands import strands_of
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -39,6 +41,7 @@ class Layers:
     """Weights from 0 to 1 on the untouched photo. They are on the grid of `grid_around`."""
 
     pixels: np.ndarray  # the photo, in 8-bit sRGB
+    finer: Field  # the same, with pixels that are small enough to show a hair
     on_photo: np.ndarray  # Boolean
     solid: np.ndarray  # Boolean: the head, with any part of it that is hidden
     body: np.ndarray  # Boolean: the whole subject
@@ -76,6 +79,23 @@ class Layers:
         return self._filled(hidden, ~(hidden | self.body))
 
     @cached_property
+    def strands(self) -> Field:
+        """Weights for the whiskers, stray hairs and soft outline that lie over the background, on the finer grid."""
+        if not self.leaving.values.any():
+            return self.leaving
+        pixels = self.finer
+        ways = cv2.resize(self.behind_head.values, pixels.size, interpolation=cv2.INTER_NEAREST)
+        backdrop = warped(pixels.values, ways * pixels.density, cv2.INTER_NEAREST)
+        subject = cv2.resize(self.body.astype(np.float32), pixels.size) > 0.5
+        return Field(strands_of(pixels.values, backdrop, subject, pixels.density), pixels.box)
+
+    @cached_property
+    def carried(self) -> Field:
+        """What moves, with its strands."""
+        strands = cv2.resize(self.strands.values, self.moving.size, interpolation=cv2.INTER_AREA)
+        return Field(np.maximum(self.moving.values, strands), self.moving.box)
+
+    @cached_property
     def seams(self) -> Field:
         """Weights for where neighbouring places under the head are filled from different parts of the background."""
         ways = self.behind_head.values * DENSITY
@@ -93,12 +113,13 @@ class Layers:
         return Field(ways / DENSITY, self.moving.box)
 
 
-def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.ndarray | None, core: Field) -> Layers:
-    """Separate the layers. The arrays are on the grid of `head`.
+def layers_of(finer: np.ndarray, on_photo: np.ndarray, head: Field, body: np.ndarray | None, core: Field) -> Layers:
+    """Separate the layers. The arrays are on the grid of `head`, or a finer one for the pixels.
 
     `body` is the whole subject. Without it the head's outline is only a guess, so its surroundings bend with it.
     """
     box = head.box
+    pixels = cv2.resize(finer, head.size, interpolation=cv2.INTER_AREA)
     is_head = head.values > 0.5
     front = np.zeros_like(head.values)
     joined = np.ones_like(head.values)
@@ -116,11 +137,16 @@ def layers_of(pixels: np.ndarray, on_photo: np.ndarray, head: Field, body: np.nd
     moving = smoothed(grown(is_moving.astype(np.float32), _FRINGE), 0.6)
     moving[moving < 0.01] = 0
     # Over the background each part's motion goes on, so that it can move there.
-    following = smoothed(nearest(1 - smoothstep(distances / _NECK), is_moving), 2.5)
+    following = smoothed(nearest(1 - smoothstep(np.maximum(distances, _hanging(head, core)) / _NECK), is_moving), 2.5)
     following[following < 0.01] = 0
     leaving = moving * (body is not None)
     fields = (Field(each, box) for each in (leaving, moving, following, front))
-    return Layers(pixels, on_photo, is_head, is_body, joined, core, *fields)
+    return Layers(pixels, Field(finer, box), on_photo, is_head, is_body, joined, core, *fields)
+
+
+def _hanging(head: Field, core: Field) -> np.ndarray:
+    """Return how far each cell lies below the core. Long hair bends there as a neck does, and rests on the body."""
+    return head.places[..., 1] - core.places[core.values > 0.5, 1].max(initial=core.box.centre[1])
 
 
 def _neck(pixels: np.ndarray, head: np.ndarray, body: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from posable.photo.relighting import (
     opponents,
     relighting,
     relit,
+    sharpening,
 )
 from posable.photo.worn import REACH, worn_lines
 from posable.subject.fields import Field
@@ -54,8 +55,8 @@ class Painter:
         weights = trust.on(trust.box, self._size)
         self._blur = blur_between(seen @ LUMA, typical @ LUMA, weights, pixel)
         self._grain = grain_between(seen @ LUMA, self._blurred(typical) @ LUMA, weights, pixel)
-        self._seen = self._reduced(seen)
-        self._typical = self._reduced(self._blurred(typical))
+        self._whole = seen, self._blurred(typical)
+        self._seen, self._typical = map(self._reduced, self._whole)
         self._contrast = deviation(self._typical @ LUMA, self._trust)
         drawn = (self._reduced(self._blurred(each)) for each in pictures[1:])
         lumas = Pictures(*(np.ascontiguousarray(opponents(each)[..., 0]) for each in (self._seen, *drawn)))
@@ -81,7 +82,10 @@ class Painter:
         light = relighting(theirs, before, ours, trust, opacity, self._gamma)
         left, top, width, height = cv2.boundingRect(((opacity := cv2.resize(opacity, self._size)) > 0).astype(np.uint8))
         part = np.s_[top : top + height, left : left + width]
-        colours = relit(posed[part], cv2.resize(light, self._size)[part])
+        light = cv2.resize(light, self._size)[part]
+        lumas = [np.ascontiguousarray(opponents(each[part])[..., 0]) for each in (*self._whole, posed)]
+        light[..., 0] += sharpening(lumas, lumas[-1] + light[..., 0], opacity[part], max(self._size))
+        colours = relit(posed[part], light)
         paint[part][..., :3] = (colours + self._grain[part]) * opacity[part][..., None]
         return paint
 

@@ -27,6 +27,7 @@ from posable.subject.fields import Field
 
 _OVERSAMPLING = 1.5  # of the photo's pixels by the paint, which is moved once more
 _FLOW_SIDE = 192
+_FINENESS = (2, 3)  # the least and the most pixels along a cell of the layers, in which strands are sought
 _TRUNCATED = 0.5  # of the way to the average subject
 _EVEN = 0.025  # of the crop: a flow that follows the shape of the fit's lips would kink them as they move
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
@@ -65,7 +66,10 @@ class PasteBack:
         on_photo = np.minimum(self._pixels, self._to_far_edges).min(2) >= 0
         head, body = _head_and_body(inversion, subject, Field(places, box))
         space = pose_space(inversion.untuned)
-        pixels = pixels_on_white(inversion.crop.cut(inversion.photo.pixels, size, box))
+        fineness = int(np.clip(inversion.crop.frame.extent.max() / DENSITY, *_FINENESS))
+        pixels = pixels_on_white(
+            inversion.crop.cut(inversion.photo.pixels, (fineness * size[0], fineness * size[1]), box)
+        )
         self.layers = layers_of(pixels, on_photo, Field(head, box), body, core_of(space, inversion.latent))
         self.motion = Motion(drawing, space, inversion.latent, self.layers)
         self._paintable = Field(smoothed(head, 1) * (1 - grown(self.layers.front.values, 1)), box)

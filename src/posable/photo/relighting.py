@@ -1,5 +1,7 @@
 """Giving a drawing the light, sharpness and grain of a photo. Pictures are floats [h, w, 3] in 0..255."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -16,6 +18,8 @@ _MOST_GAMMA = 1.4  # by which the drawing's contrast is changed to the photo's
 _ALIKE = (0.2, 0.04, 0.05, 0.09, 0.09)  # the deviations of log luma, both chromas, x and y within one kind of part
 _MOST_LIGHTENING = 0.7
 _CORRECTED = (0.5, 1, 1)  # a fit that lies a little beside the photo errs in luma too, but towards the mean
+_BANDS = (0.002, 0.004, 0.008, 0.016)  # of the picture: the deviations of the blurs that part its detail
+_MOST_SHARPENING = 2.5
 _SAMPLES = 1500
 _LEAST_EVIDENCE = 0.5  # in samples: a colour with less, such as that of new teeth, takes no correction
 
@@ -55,6 +59,21 @@ def relighting(
         weights = np.exp(closeness.clip(min=-30))
         relit[wanted] += weights @ errors[known][chosen] / (weights.sum(1, keepdims=True) + _LEAST_EVIDENCE)
     return relit - drawn
+
+
+def sharpening(pictures: Sequence[np.ndarray], lit: np.ndarray, weights: np.ndarray, side: float) -> np.ndarray:
+    """Return what to add to a relit part, so that no band of its detail has less contrast than in the photo.
+
+    This is Shih et al.'s transfer of local contrast (SIGGRAPH 2014), with one gain for the whole part. All are
+    logarithms of luma: the `pictures` are the photo's, the fit's and the drawing's. `side` is that of the crop.
+    """
+    theirs, ours, drawn, now = (
+        -np.diff([luma, *(smoothed(luma, each * side) for each in _BANDS)], axis=0) for luma in (*pictures, lit)
+    )
+    wanted, had = ((weights * np.square(bands)).sum((1, 2), keepdims=True) + 1e-9 for bands in (theirs, ours))
+    gains = np.sqrt(wanted / had).clip(max=_MOST_SHARPENING)
+    drawn *= np.where(drawn < 0, gains, np.minimum(gains, np.sqrt(gains)))  # or highlights would burn out
+    return np.where(np.abs(drawn) > np.abs(now), drawn - now, 0).sum(0)
 
 
 def relit(picture: np.ndarray, change: np.ndarray) -> np.ndarray:
