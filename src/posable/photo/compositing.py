@@ -63,14 +63,17 @@ def _moved_parts(
         origins, mirrors = places + moves, places + fills
         ahead = read(pixels, cells + cv2.transform(moves, linear), interpolation)
         behind = read(pixels, cells + cv2.transform(fills, linear), cv2.INTER_NEAREST).astype(np.float32)
-        mirrored = broad.at(mirrors)
+        mirrored, filling = broad.at(mirrors), soft.at(places)
         behind += strands.at(mirrors)[..., None] * (mirrored - behind)
         # Only broad colours are blended across a seam. Without its grain, a fill would be a smudge.
-        behind += layers.seams.at(places)[..., None] * (soft.at(places) - mirrored)
+        behind += layers.seams.at(places)[..., None] * (filling - mirrored)
         # What a strand has over the background is taken out where it was, and added where it now is.
         clear = 1 - layers.front.at(places) - moved
         taken, added = strands.at(places) * (clear - filled).clip(min=0), strands.at(origins) * clear
         others = [(moved + added, ahead), (filled, behind), (taken, broad.at(places)), (-added, broad.at(origins))]
+        # The fringe that moves with the head takes the colour of the background where it now is.
+        fringe = moved * layers.fringe.at(origins)
+        others += [(fringe, filling), (-fringe, soft.at(origins))]
         yield part, _mixed(pixels[part].astype(np.float32), others)
 
 

@@ -90,6 +90,11 @@ class Layers:
         return Field(strands_of(pixels.values, backdrop, subject, pixels.density), pixels.box)
 
     @cached_property
+    def fringe(self) -> Field:
+        """The share of background in each part of what moves."""
+        return Field((self.leaving.values > 0) * (1 - smoothed(self.body.astype(np.float32), 0.6)), self.moving.box)
+
+    @cached_property
     def carried(self) -> Field:
         """What moves, with its strands."""
         strands = cv2.resize(self.strands.values, self.moving.size, interpolation=cv2.INTER_AREA)
