@@ -19,12 +19,12 @@ def pose_verdict(metrics: Mapping[str, float]) -> Notice | None:
     if not {"pose_motion", "look_motion"} <= metrics.keys():
         return None
     pose, look = metrics["pose_motion"], metrics["look_motion"]
-    figures = f"a new pose moves things {pose:.0%} as far as a new picture does, and a new look {look:.0%}"
+    figures = f"Of the motion between two unrelated samples, a new pose makes {pose:.0%} and a new look {look:.0%}"
     if pose < _LEAST_POSE_MOTION:
-        return Notice(f"This model barely poses: {figures}. {_ADVICE}", is_warning=True)
+        return Notice(f"This model barely poses. {figures}. {_ADVICE}", is_warning=True)
     if look > _MOST_LOOK_MOTION:
-        return Notice(f"A new look does not leave the subject in place: {figures}. {_ADVICE}", is_warning=True)
-    return Notice(f"The pose moves the subject, and a new look mostly leaves it in place: {figures}.")
+        return Notice(f"A new look does not leave the subject in place. {figures}. {_ADVICE}", is_warning=True)
+    return Notice(f"The pose moves the subject, and a new look mostly leaves it in place. {figures}.")
 
 
 def check_has_learned(warning: str, held_out_errors: Sequence[float], is_last: bool) -> str | None:

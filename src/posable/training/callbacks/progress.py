@@ -55,6 +55,8 @@ class TerminalProgress:
 def describe_save(save: Saved) -> str:
     """Return a line such as "step 120 (40%) saved, 0:05:58 left"."""
     status = f"step {save.step} ({save.progress:.0%}) saved"
+    if save.progress >= 1:
+        return f"{status}, done"
     if save.seconds_left is None:
         return status
     if save.seconds_left > _YEAR:
