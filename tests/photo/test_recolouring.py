@@ -8,7 +8,7 @@ from foreign import mobilestylegan_wheel
 import posable
 from posable.perception.colours import lab_of
 from posable.photo.colouring import Colouring, colouring_of
-from posable.photo.recolouring import Recolourer, colour_change
+from posable.photo.recolouring import Drawn, Recolourer, colour_change
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -25,11 +25,14 @@ def subject_in(colour):
     return np.where(WHOLE[..., None], colour, WALL).astype(np.uint8)
 
 
-def recoloured(photo, fitted, new, has_one_coat=True):
+def recoloured(photo, fitted, new, has_one_coat=True, eye=None):
     """Return the photo with the look of a picture of one colour, where the fitted picture has another."""
     usual = Colouring(np.ones(36, np.float32), has_one_coat)
-    recolourer = Recolourer(photo, CROP, Field(WHOLE, BOX), Field(HEAD, BOX), subject_in(fitted)[:100, :100], usual)
-    look = recolourer.towards(subject_in(new)[:100, :100])
+    fitted, average, new = (subject_in(each)[:100, :100].copy() for each in (fitted, GREY, new))
+    for picture in (average, new) if eye else ():
+        cv2.circle(picture, eye, 5, (190, 180, 30), -1)
+    recolourer = Recolourer(photo, CROP, Field(WHOLE, BOX), Field(HEAD, BOX), Drawn(fitted, average), usual)
+    look = recolourer.towards(new)
     return (photo + colour_change(photo.astype(np.float32), look.on(BOX, (120, 400)))).clip(0, 255)
 
 
@@ -38,6 +41,21 @@ def test_a_look_reaches_the_far_end_of_a_body_and_nothing_beside_it():
     assert lab_of(result)[FOOT][2] > 25
     assert result[FOOT] == pytest.approx(result[CHEEK], abs=3)
     assert np.abs(result - photo)[cv2.dilate(WHOLE, np.ones((5, 5))) == 0].max() < 0.5
+
+
+def test_a_soft_outline_keeps_none_of_the_old_coat():
+    rows, columns = np.mgrid[:400, :120]
+    share = np.maximum(WHOLE / 255, ((45 - np.hypot(columns - 50, rows - 52)) / 3).clip(0, 1))[..., None]
+    photo = (share * GINGER + (1 - share) * 90).round().astype(np.uint8)
+    chroma = np.linalg.norm(lab_of(recoloured(photo, GINGER, GREY))[..., 1:], axis=2)
+    assert chroma[:60].max() < chroma[CHEEK] + 3
+
+
+def test_a_pale_eye_keeps_its_colour_and_the_drawn_one_beside_it_leaves_no_stain():
+    photo = cv2.circle(subject_in(WHITE), (40, 45), 4, (195, 215, 235), -1)
+    result = lab_of(recoloured(photo, WHITE, GREY, eye=(43, 45)))
+    assert result[45, 40, 2] < -7
+    assert result[30:60, 30:60, 2].max() < 2
 
 
 def test_what_the_fit_missed_does_not_become_colour():

@@ -11,7 +11,7 @@ from posable.core.sizes import fitted_size
 from posable.edit.state import Edit
 from posable.photo.colouring import colouring_of
 from posable.photo.inversion import Inversion
-from posable.photo.recolouring import COEFFICIENTS, Recolourer
+from posable.photo.recolouring import COEFFICIENTS, Drawn, Recolourer
 from posable.photo.samples import pixels_of
 from posable.pose.drawing import PictureCache
 from posable.subject.fields import Field
@@ -30,8 +30,8 @@ class Looks:
         self._geometry = generator.columns_of("geometry")
         self._draw = draw
         subject = subject or oval_mask(photo.size, crop)
-        fitted = self._picture(self._fitted)
-        self._recolourer = Recolourer(photo.pixels, crop, subject, inversion.head, fitted, colouring_of(generator))
+        drawn = Drawn(*map(self._picture, (self._fitted, self._fitted.where(self._geometry, generator.mean_latent()))))
+        self._recolourer = Recolourer(photo.pixels, crop, subject, inversion.head, drawn, colouring_of(generator))
         self._whole = PictureCache(partial(self._coefficients, keeps_accents=True))
         # Whoever paints a mask over the eyes wants them to change.
         self._masked = PictureCache(partial(self._coefficients, keeps_accents=False))

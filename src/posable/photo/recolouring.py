@@ -5,13 +5,17 @@ keeps that wherever it goes on in the photo. Adding the difference between two g
 whatever the fit had missed into colour.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from posable.core.pictures import pixels_on_white
-from posable.perception.colours import LAB_WEIGHTS, LUMA, hue_bins, lab_of
+from posable.perception.colours import LAB_WEIGHTS, LUMA, lab_of
+from posable.photo.accents import accents_of, likely_accents, without_accents
 from posable.photo.colouring import Colouring
 from posable.photo.maps import distances_from, grown, smoothed, smoothstep
+from posable.photo.unmixing import unmixed
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
 from posable.subject.frame import Frame
@@ -50,19 +54,27 @@ def colour_change(colours: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     return coefficients[..., :3] + (coefficients[..., 3] * luma)[..., None] + coefficients[..., 4:] * colours
 
 
+class Drawn(NamedTuple):
+    """The generator's pictures of a photo's pose."""
+
+    fitted: np.ndarray  # in the photo's own look
+    average: np.ndarray  # in the average look
+
+
 class Recolourer:
     """Recolours one subject of an untouched photo. Pictures are 8-bit RGB, of any size, in the photo's own pose."""
 
     def __init__(
-        self, pixels: np.ndarray, crop: Crop, subject: Field, head: Field | None, fitted: np.ndarray, usual: Colouring
+        self, pixels: np.ndarray, crop: Crop, subject: Field, head: Field | None, drawn: Drawn, usual: Colouring
     ) -> None:
         bounds = np.array([subject.support() or subject.box, Frame.around(crop.box.centre, _ROOM * crop.box.extent)])
         corners = np.clip([bounds.min(0)[:2], bounds.max(0)[2:]], subject.box[:2], subject.box[2:])
         box = Frame(*corners.ravel().tolist())
         density = min(subject.density, _MOST_CELLS / box.extent.max())
         width, height = (box.extent * density).round().clip(min=2).astype(int).tolist()
-        self.mask = Field(subject.on(box, (width, height)) / np.float32(255), box)
-        self._pixels = pixels_on_white(crop.cut(pixels, (width, height), box)).astype(np.float32)
+        self._seen = pixels_on_white(crop.cut(pixels, (width, height), box)).astype(np.float32)
+        mask, self._pixels = unmixed(self._seen, subject.on(box, (width, height)) / np.float32(255), density)
+        self.mask = Field(mask, box)
         self._usual = usual
         places = self.mask.places
         radius = oval_radius(crop, places).astype(np.float32)
@@ -81,7 +93,9 @@ class Recolourer:
         self._weights = smoothstep(inside / _OUTLINE - 0.5) + np.float32(1e-4) * shown + np.float32(1e-7)
 
         lab = lab_of(smoothed(self._pixels, max(1, 0.006 * density)))
-        self._accents = _accents(lab, self.mask.values, usual.usualness(lab))
+        likely = Field(likely_accents(drawn.average), crop.box).on(box, self.mask.size) * self._head
+        likely *= smoothstep((0.75 - radius) / 0.15)  # further out, the fit lies too far from the photo
+        self._accents = accents_of(Field(lab, box), mask, usual.usualness(lab), likely)
         self._weights *= 1 - 0.9 * self._in_crop(self._accents)
         lab *= LAB_WEIGHTS
         centres = _main_colours(self._in_crop(lab), self._weights)
@@ -94,14 +108,17 @@ class Recolourer:
             self.mask = Field(self._covered(squares, crop), box)
         self._cast = self._shared_tint(1 - subject.on(box, (width, height)) / 255)
         self._base = self._base_colours(self._in_crop(self._pixels))
-        self._fitted = self._base_colours(fitted)
+        self._fitted = drawn.fitted
 
     def towards(self, picture: np.ndarray, *, is_grey: bool = False, keeps_accents: bool = True) -> Field:
         """Return the coefficients [h, w, 5] of `colour_change` that lead from the fitted picture's look to this one's.
 
         A small change shifts the photo's colours, so that a slider begins smoothly. A large one replaces them.
         """
-        new, fitted, mask = self._base_colours(picture), self._fitted, self.mask.values
+        mask = self.mask.values
+        # The picture's own eyes and nose never lie quite on the photo's, and would stain the coat beside them.
+        pictures = (without_accents(each) if keeps_accents else each for each in (picture, self._fitted))
+        new, fitted = map(self._base_colours, pictures)
         novelty = float(smoothstep(np.array(self._mean(np.abs(new - fitted).mean(2)) / _WHOLLY_NEW)))
         luma = self._pixels @ LUMA
         toned, slope = self._toned(luma, new @ LUMA, fitted @ LUMA, novelty)
@@ -122,7 +139,9 @@ class Recolourer:
                 result += novelty * self._warming(own, chroma)
         # A larger photo has detail within a cell, which the two gains carry.
         coefficients = np.dstack([result - self._pixels, slope - kept, kept - 1])
-        coefficients[..., :3] -= (coefficients[..., 3] * luma)[..., None] + coefficients[..., 4:] * self._pixels
+        coefficients[..., :3] -= (
+            coefficients[..., 3:4] * (self._seen @ LUMA)[..., None] + coefficients[..., 4:] * self._seen
+        )
         return Field((coefficients * mask[..., None]).astype(np.float32), self.mask.box)
 
     def _warming(self, own: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -134,7 +153,7 @@ class Recolourer:
 
     def _shared_tint(self, background: np.ndarray) -> np.ndarray:
         """Return the light's chroma per unit of luma, judged by what the head and its background have in common."""
-        means = (np.tensordot(each, self._pixels, 2) / (each.sum() + 1) + _DARK for each in (self._head, background))
+        means = (np.tensordot(each, self._seen, 2) / (each.sum() + 1) + _DARK for each in (self._head, background))
         head, around = (mean / (mean @ LUMA) - 1 for mean in means)
         return _CAST * around * np.clip(head @ around / (around @ around + 1e-6), 0, 1)
 
@@ -158,7 +177,6 @@ class Recolourer:
         level = self._mean(own)
         error = _NEW_TONES * (_log_odds(fitted) - level) - (1 - _OLD_SHADING) * (own - level)
         shift = _NEW_TONES * (_log_odds(new) - _log_odds(fitted)) + novelty * error
-        shift *= self.mask.values  # an outline that is partly background would glow
         limit = np.where(shift > 0, np.float32(_MOST_LIGHTER), np.float32(_MOST_DARKER))
         low, high = self._black + _TONE_RANGE[0], _TONE_RANGE[1]
         lit = luma.clip(min=self._black)
@@ -219,19 +237,3 @@ def _main_colours(lab: np.ndarray, weights: np.ndarray) -> np.ndarray:
     labels = (samples[:, 0].argsort().argsort() * _CLUSTERS // len(samples)).astype(np.int32)[:, None]
     criteria = cv2.TERM_CRITERIA_MAX_ITER, 10, 0
     return cv2.kmeans(samples, _CLUSTERS, labels, criteria, 1, cv2.KMEANS_USE_INITIAL_LABELS)[2]
-
-
-def _accents(lab: np.ndarray, mask: np.ndarray, usualness: np.ndarray) -> np.ndarray:
-    """Return weights that mark the subject's accents, such as eyes or a tongue: clear hues that little of it shares."""
-    chroma = np.hypot(lab[..., 1], lab[..., 2])
-    hue = hue_bins(lab, 36)
-    level = (chroma / 2).clip(max=39).astype(int)
-    counts = np.bincount((hue * 40 + level).ravel(), mask.ravel(), 36 * 40).reshape(36, 40) / mask.sum()
-    at_least = counts[:, ::-1].cumsum(1)[:, ::-1]
-    alike = np.sum([np.roll(at_least, shift, axis=0) for shift in range(-2, 3)], axis=0)
-    accents = 1 - smoothstep((alike[hue, level * 3 // 5] - 0.03) / 0.04)
-    # The hue of a shadow, or a faint and unusual one, is the sky's, or noise.
-    accents *= smoothstep((lab[..., 0] - 18) / 12) * smoothstep((chroma * usualness - 6) / 5)
-    accents = cv2.morphologyEx(accents, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    accents = cv2.morphologyEx(accents, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
-    return (1.3 * cv2.GaussianBlur(accents, (0, 0), 1.2)).clip(max=1)
