@@ -59,6 +59,13 @@ def test_whiskers_go_with_the_head_and_a_line_of_the_background_stays(background
     assert np.array_equal(result[95:120, :80], pixels[95:120, :80])
 
 
+def test_a_cord_that_hangs_from_behind_the_head_to_the_shoulder_stays():
+    body = HEAD | (Y > 230) | ((np.abs(X - 128) < 15) & (Y > 120))
+    pixels = np.where(body[..., None], SKIN, 200).astype(np.uint8)
+    pixels[148:231, 158] = 60
+    assert (shifted(pixels, layers(pixels, body=body), -8)[160:225, 158] == 60).all()
+
+
 def test_a_soft_outline_leaves_no_ghost_after_a_short_move():
     def soft_head(centre):
         return (200 - 150 * ((43.5 - np.hypot(X - centre, Y - 120)) / 4).clip(0, 1))[..., None].repeat(3, 2).round()

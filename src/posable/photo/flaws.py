@@ -12,7 +12,7 @@ from posable.photo.worn import REACH
 from posable.subject.fields import Field
 
 _BUSY = 8.0  # the deviation of Lab, within a seam's blur, at which that blur shows
-_MOST_SMEARED = 0.008  # of the crop's square
+_MOST_SMEARED = 0.003  # of the crop's square
 _SHEAR = 0.375  # at which a body looks bent
 _MOST_BENT = 0.03  # of the crop's square
 _MOST_COVERED = 0.2  # of an expression's motion

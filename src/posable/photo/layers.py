@@ -86,8 +86,8 @@ class Layers:
         pixels = self.finer
         ways = cv2.resize(self.behind_head.values, pixels.size, interpolation=cv2.INTER_NEAREST)
         backdrop = warped(pixels.values, ways * pixels.density, cv2.INTER_NEAREST)
-        subject = cv2.resize(self.body.astype(np.float32), pixels.size) > 0.5
-        return Field(strands_of(pixels.values, backdrop, subject, pixels.density), pixels.box)
+        subject, head = (cv2.resize(each.astype(np.float32), pixels.size) > 0.5 for each in (self.body, self.solid))
+        return Field(strands_of(pixels.values, backdrop, subject, head, pixels.density), pixels.box)
 
     @cached_property
     def fringe(self) -> Field:

@@ -33,7 +33,7 @@ _EVEN = 0.025  # of the crop: a flow that follows the shape of the fit's lips wo
 _LARGEST_HEAD = 0.6  # of the crop's sides: the radii of the oval beyond which a guessed head does not reach
 _MOST_TAKEN = 0.75  # of a pixel's distance from the photo's edge: how far towards that edge its source may lie
 
-_SMEARED = "The head uncovers a busy background, which is smeared there. Move it less far."
+_SMEARED = "The head uncovers a busy background, which may be smeared there. Move it less far."
 _BENT = "The body bends visibly to follow the head. Move it less far."
 _COVERED = "Glasses, hair or a hand cover the part that changes, so it may not follow. Look closely."
 
