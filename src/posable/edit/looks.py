@@ -31,7 +31,8 @@ class Looks:
         self._draw = draw
         subject = subject or oval_mask(photo.size, crop)
         drawn = Drawn(*map(self._picture, (self._fitted, self._fitted.where(self._geometry, generator.mean_latent()))))
-        self._recolourer = Recolourer(photo.pixels, crop, subject, inversion.head, drawn, colouring_of(generator))
+        usual = colouring_of(generator)
+        self._recolourer = Recolourer(photo.pixels, crop, subject, inversion.head, drawn, usual, inversion.subject)
         self._whole = PictureCache(partial(self._coefficients, keeps_accents=True))
         # Whoever paints a mask over the eyes wants them to change.
         self._masked = PictureCache(partial(self._coefficients, keeps_accents=False))

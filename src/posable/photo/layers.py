@@ -92,7 +92,10 @@ class Layers:
     @cached_property
     def fringe(self) -> Field:
         """The share of background in each part of what moves."""
-        return Field((self.leaving.values > 0) * (1 - smoothed(self.body.astype(np.float32), 0.6)), self.moving.box)
+        return Field(
+            (self.leaving.values > 0) * smoothstep(1 - 1.5 * smoothed(self.body.astype(np.float32), 0.6)),
+            self.moving.box,
+        )
 
     @cached_property
     def carried(self) -> Field:

@@ -65,15 +65,24 @@ class Recolourer:
     """Recolours one subject of an untouched photo. Pictures are 8-bit RGB, of any size, in the photo's own pose."""
 
     def __init__(
-        self, pixels: np.ndarray, crop: Crop, subject: Field, head: Field | None, drawn: Drawn, usual: Colouring
+        self,
+        pixels: np.ndarray,
+        crop: Crop,
+        subject: Field,
+        head: Field | None,
+        drawn: Drawn,
+        usual: Colouring,
+        found: Field | None = None,
     ) -> None:
+        """`found` is the subject's mask before the user's corrections."""
         bounds = np.array([subject.support() or subject.box, Frame.around(crop.box.centre, _ROOM * crop.box.extent)])
         corners = np.clip([bounds.min(0)[:2], bounds.max(0)[2:]], subject.box[:2], subject.box[2:])
         box = Frame(*corners.ravel().tolist())
         density = min(subject.density, _MOST_CELLS / box.extent.max())
         width, height = (box.extent * density).round().clip(min=2).astype(int).tolist()
         self._seen = pixels_on_white(crop.cut(pixels, (width, height), box)).astype(np.float32)
-        mask, self._pixels = unmixed(self._seen, subject.on(box, (width, height)) / np.float32(255), density)
+        mask, first = (each.on(box, (width, height)) / np.float32(255) for each in (subject, found or subject))
+        mask, self._pixels = unmixed(self._seen, mask, np.abs(mask - first) > 0.5, density)
         self.mask = Field(mask, box)
         self._usual = usual
         places = self.mask.places
@@ -106,7 +115,7 @@ class Recolourer:
         self._drawn_memberships = [self._in_crop(each) * self._weights for each in self._memberships]
         if not usual.has_one_coat:
             self.mask = Field(self._covered(squares, crop), box)
-        self._cast = self._shared_tint(1 - subject.on(box, (width, height)) / 255)
+        self._cast = self._shared_tint(1 - mask)
         self._base = self._base_colours(self._in_crop(self._pixels))
         self._fitted = drawn.fitted
 
