@@ -54,7 +54,7 @@ def strands_of(
 def _leading_to(area: np.ndarray, marks: np.ndarray, gap: float) -> np.ndarray:
     """Return the cells from which marks lead into an area, across gaps of twice so many cells."""
     count, labels = cv2.connectedComponents(grown(marks.view(np.uint8), gap))
-    return (np.bincount(labels[area & marks], minlength=count) > 0)[labels]
+    return (np.bincount(labels[area & marks], minlength=count) > 0)[np.asarray(labels, int)]
 
 
 def _lengths(colours: np.ndarray) -> np.ndarray:
