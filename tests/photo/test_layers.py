@@ -205,6 +205,13 @@ def test_a_painted_line_is_as_crisp_as_the_line_that_it_replaces():
     assert steepest[0] > 1.55 * steepest[1]
 
 
+def test_teeth_are_as_bright_in_a_beard_that_the_fit_lacks():
+    beard = (np.abs(Y - 128) < 35) & (np.abs(X - 128) < 50)
+    bearded = painted_teeth(np.where(beard[..., None], 0.4, 1) * SKIN, SKIN)[0]
+    shaven = painted_teeth(SKIN, SKIN)[0]
+    assert bearded[124:132, 112:144].mean() > 0.9 * shaven[124:132, 112:144].mean()
+
+
 def painted_teeth(photo_skin, fitted_skin, grain=0):
     """Return a photo over which a drawing has shown white teeth, and the photo."""
     shading = (1 + 0.15 * np.sin(X / 9) * np.sin(Y / 11))[..., None]

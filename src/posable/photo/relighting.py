@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from posable.perception.colours import LUMA
-from posable.photo.maps import deviation, smoothed, spread
+from posable.photo.maps import deviation, smoothed, smoothstep, spread
 
 SURROUNDINGS = 0.025  # of the picture: the scale on which a part takes the photo's colours
 
@@ -58,7 +58,19 @@ def relighting(
         closeness = queries @ samples.T - (np.square(queries).sum(1)[:, None] + np.square(samples).sum(1)) / 2
         weights = np.exp(closeness.clip(min=-30))
         relit[wanted] += weights @ errors[known][chosen] / (weights.sum(1, keepdims=True) + _LEAST_EVIDENCE)
+    # Teeth are as white in a beard as anywhere, so they take their light from the photo's own brightest parts.
+    brightest = [
+        np.quantile(each[..., 0], 0.99, weights=trust + 1e-9, method="inverted_cdf") for each in (seen, fitted)
+    ]
+    lacking = drawn[..., 0] + brightest[0] - brightest[1] - relit[..., 0]
+    relit[..., 0] += _whiteness(drawn, ours) * lacking.clip(min=0)
     return relit - drawn
+
+
+def _whiteness(colours: np.ndarray, around: np.ndarray) -> np.ndarray:
+    """Return weights for the `opponents` that are greyer than those around them, and no darker."""
+    chroma, usual = (np.hypot(each[..., 1], each[..., 2]) for each in (colours, around))
+    return smoothstep((0.8 - chroma / (usual + 1e-3)) / 0.3) * smoothstep((colours - around)[..., 0] / 0.2 + 0.5)
 
 
 def sharpening(pictures: Sequence[np.ndarray], lit: np.ndarray, weights: np.ndarray, side: float) -> np.ndarray:

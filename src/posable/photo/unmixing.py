@@ -20,7 +20,9 @@ def unmixed(
     """
     is_inside = mask > 0.5
     depth, height = distances_from(~is_inside) / (_INSIDE * density), distances_from(is_inside) / (_OUTSIDE * density)
-    subject, background = (spread(picture, (each > 1).astype(np.float32), _OUTSIDE * density / 2) for each in (depth, height))
+    subject, background = (
+        spread(picture, (each > 1).astype(np.float32), _OUTSIDE * density / 2) for each in (depth, height)
+    )
     step, excess = subject - background, picture - background
     length = np.linalg.norm(step, axis=2) + 1e-3
     share = (np.einsum("hwc,hwc->hw", excess, step) / length**2).clip(0, 1)
