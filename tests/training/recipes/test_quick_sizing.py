@@ -15,23 +15,14 @@ from posable.training.recipes.quick import sizing
 from posable.training.recipes.quick.spec import QUICK
 
 
-@pytest.mark.parametrize(
-    ("budget", "widths"),
-    [
-        ({"minutes": 10}, [192, 192, 128, 64, 32]),
-        ({"minutes": 60}, [192, 192, 128, 64, 32]),  # 33,000 steps, but a quarter of those at twice the width
-        ({"minutes": 240}, [384, 384, 256, 128, 64]),
-        ({"minutes": 2400}, [512, 512, 512, 256, 128]),
-        ({"minutes": 2400, "steps": 5_000}, [192, 192, 128, 64, 32]),
-        ({"steps": 20_000}, [384, 384, 256, 128, 64]),
-    ],
-)
-def test_the_width_follows_the_budget(pictures, tmp_path, monkeypatch, budget, widths):
+@pytest.mark.parametrize("budget", [{"minutes": 10}, {"minutes": 2400}, {"steps": 200_000}])
+def test_no_budget_is_spent_on_width(pictures, tmp_path, monkeypatch, budget):
     def seconds(networks, hp, size, placement):
         return 0.1 * (networks.config_at(size).widths[0] / 192) ** 2
 
     monkeypatch.setattr(sizing, "seconds_per_step", seconds)
-    assert plan_training(pictures, tmp_path / "run", resolution=64, **budget).settings["generator"]["widths"] == widths
+    plan = plan_training(pictures, tmp_path / "run", resolution=64, **budget)
+    assert plan.settings["generator"]["widths"] == [192, 192, 128, 64, 32]
 
 
 @pytest.mark.parametrize(

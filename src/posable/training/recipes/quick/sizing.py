@@ -1,7 +1,7 @@
 """Fits a quick run's resolution, width, batch and warm start to its budget, by timing a few steps on the device.
 
-A run grows while its budget still buys enough steps. On a GPU, which a small step leaves mostly idle, it also grows
-while that costs hardly any time.
+The resolution grows while the budget still buys enough steps. On a GPU, which a small step leaves mostly idle, it and
+the width and the batch also grow while that costs hardly any time.
 """
 
 import math
@@ -18,8 +18,8 @@ from posable.training.recipes.spec import Adapted, Conditions, Networks, unchang
 
 # A larger picture is worth its cost only when the budget buys this many steps at that size.
 _STEPS_NEEDED = {128: 1_800, 256: 20_000}
-# Likewise for a generator that is so many times as wide, at the run's resolution.
-STEPS_NEEDED_TO_WIDEN = {2: 20_000, 4: 100_000}
+# Of the width and of the batch. A wider generator learns no more from the same time, so no budget is spent on one.
+FACTORS = (2, 4)
 _NEARLY_FREE = 0.75  # the fraction of the smallest run's steps that a larger one must keep
 # In a shorter run, the generator cannot learn to draw the random codes that lie beyond the real ones.
 _STEPS_NEEDED_TO_SHRINK_CODES = 5_000
@@ -63,10 +63,11 @@ def fit_to_budget(
     is_idle = conditions.placement.device.type != "cpu" and not conditions.budget.steps
     enough = _NEARLY_FREE * first_steps if is_idle else math.inf
     side = 0 if conditions.resolution else conditions.picture_side
+    only_if_free = dict.fromkeys(FACTORS if is_idle else (), math.inf)
     ladders: dict[str, Mapping[int, float]] = {  # each larger value, and the steps that it needs
         "resolution": {each: needed for each, needed in _STEPS_NEEDED.items() if side >= 0.75 * each},
-        "width": STEPS_NEEDED_TO_WIDEN if can_widen else {},
-        "batch": {2: math.inf, 4: math.inf} if is_idle else {},
+        "width": only_if_free if can_widen else {},
+        "batch": only_if_free,
     }
     for dimension, ladder in ladders.items():
         for value, needed in ladder.items():

@@ -12,7 +12,7 @@ from posable.models.generators.stylegan.stylegan2 import StyleGAN2
 from posable.training.budget import Budget
 from posable.training.recipes.networks import cut_to, lcgan_networks
 from posable.training.recipes.quick.objective import QuickHyperparameters, QuickObjective
-from posable.training.recipes.quick.sizing import STEPS_NEEDED_TO_WIDEN, fit_to_budget
+from posable.training.recipes.quick.sizing import FACTORS, fit_to_budget
 from posable.training.recipes.spec import Augmentation, Networks, Preset, Recipe
 
 _LCGAN = LCGANConfig(
@@ -55,7 +55,7 @@ def _lcgans(factor: int = 1) -> Networks:
 
 def _grow_lcgan(config: LCGANConfig, resolution: int) -> BaseModel | None:
     """Enlarge a --from model by blocks of the width that it was trained at."""
-    factor_of = {min(factor * _LCGAN.widths[0], _MOST_CHANNELS): factor for factor in STEPS_NEEDED_TO_WIDEN}
+    factor_of = {min(factor * _LCGAN.widths[0], _MOST_CHANNELS): factor for factor in FACTORS}
     return _lcgans(factor_of.get(config.widths[0], 1)).grow(config, resolution)
 
 
