@@ -90,7 +90,7 @@ def test_the_verdict_tells_a_pose_that_moves_the_subject_from_a_look_that_does(i
 def test_the_report_of_an_untrained_model_says_that_it_does_not_pose_and_that_its_set_is_small(finished):
     page = (finished / "report.html").read_text()
     assert page.count("24 pictures are too few") == 1
-    assert page.count("as far as a new picture does") == 1
+    assert page.count("between two unrelated samples") == 1
     assert "leaves it in place" not in page
 
 
