@@ -79,7 +79,7 @@ def test_fid_downloads_its_weights_once_and_keeps_only_the_standard_file(as_stan
     evaluate = partial(
         posable.run_evaluation, "quality", tiny_model(), data=write_pictures(tmp_path / "set", 2), samples=2
     )
-    with pytest.raises(posable.PosableError, match=r"404.*\n.*--inception FILE, or add --no-fid"):
+    with pytest.raises(posable.PosableError, match=r"404.*\.\n.*--inception FILE, or add --no-fid"):
         evaluate()
     assert "fid" not in evaluate(fid=False)[0]
     torch.save({"other": torch.zeros(1)}, served)

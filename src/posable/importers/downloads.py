@@ -105,8 +105,8 @@ def _receive(response: HTTPResponse, head: bytes, file: BinaryIO, path: Path) ->
 
 
 def _failure(address: str, error: Exception) -> PosableError:
-    cause = str(error).partition("\n")[0].removeprefix("<urlopen error ").removesuffix(">")
-    return PosableError(f"Cannot download {_without_query(address)}: {cause}\nCheck the address and the connection.")
+    cause = str(error).partition("\n")[0].removeprefix("<urlopen error ").rstrip(">.")
+    return PosableError(f"Cannot download {_without_query(address)}: {cause}.\nCheck the address and the connection.")
 
 
 def _without_query(address: str) -> str:

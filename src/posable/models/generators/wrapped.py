@@ -148,7 +148,7 @@ def _checked_pictures(network: nn.Module, z: Tensor) -> Tensor:
         first, second = network(z), network(z)
     except (IndexError, RuntimeError, TypeError, ValueError) as error:
         raise PosableError(
-            f"{name} fails on z of the shape {list(z.shape)}: {error}\n"
+            f"{name} fails on z of the shape {list(z.shape)}: {str(error).rstrip('.')}.\n"
             "If it needs another shape or more arguments, put it inside a small module that supplies them."
         ) from error
     is_batch = isinstance(first, Tensor) and first.ndim == 4 and len(first) == len(z)
