@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from posable.perception.colours import hue_bins, lab_of
-from posable.photo.maps import distances_from, grown, smoothed, smoothstep, spread
+from posable.photo.maps import closed, distances_from, grown, smoothed, smoothstep, spread
 from posable.subject.fields import Field
 
 _WIDEST = 0.09  # the radius of a median that takes accents out of a picture
@@ -43,8 +43,7 @@ def accents_of(lab: Field, mask: np.ndarray, usualness: np.ndarray, likely: np.n
     is_lit = smoothstep((lab.values[..., 0] - 18) / 12)  # the hue of a shadow is the sky's, or noise
     accents = is_lit * unlike * candidates
     radius = max(1, _SMALLEST * lab.density)
-    accents = grown(-grown(-accents, radius), radius)
-    accents = -grown(-grown(accents, radius), radius)
+    accents = closed(-closed(-accents, radius), radius)
     return (1.3 * cv2.GaussianBlur(accents, (0, 0), 1.2)).clip(max=1)
 
 

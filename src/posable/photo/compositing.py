@@ -8,7 +8,7 @@ import numpy as np
 from posable.perception.flow import remapped
 from posable.photo.change import Change
 from posable.photo.layers import SEAM_BLUR
-from posable.photo.maps import grown, smoothed, spread
+from posable.photo.maps import smoothed, spread
 from posable.photo.raster import add_srgb_change, srgb_values
 from posable.photo.recolouring import colour_change
 from posable.subject.crop import Crop
@@ -16,7 +16,6 @@ from posable.subject.fields import Field
 
 _PIXELS_AT_ONCE = 1 << 19
 _GRAIN = 1.0  # cells
-_BODY_RIM = 2  # cells, which have some of its colour
 
 _Part = tuple[slice, slice]
 
@@ -55,8 +54,7 @@ def _moved_parts(
     read = remapped if pixels.shape[2] == 3 else _remapped_with_alpha
     ways, strands = layers.behind_head, layers.strands
     on_grid = remapped(pixels, cv2.transform(ways.places, crop.matrix) - 0.5).astype(np.float32)
-    is_bare = layers.halo.values + layers.carried.values + grown(layers.body.astype(np.float32), _BODY_RIM) < 0.2
-    broad = Field(spread(on_grid, is_bare.astype(np.float32), _GRAIN), ways.box)  # the background's colours
+    broad = Field(spread(on_grid, layers.bare, _GRAIN), ways.box)  # the background's colours
     soft = Field(smoothed(broad.at(ways.places + ways.values), SEAM_BLUR), ways.box)
     for part, cells, places in _bands(_reach(change), crop, pixels):
         moves, moved, fills, filled = change.sources(places)
@@ -81,8 +79,7 @@ def _reach(change: Change) -> Field:
     """Return the cells in which the head moves, where it was or where it now is."""
     assert change.flow is not None
     flow, layers = change.flow, change.layers
-    carried = Field(grown(layers.carried.values, 1), flow.box)
-    is_near = carried.at(flow.places + flow.values) + carried.values + layers.halo.values > 0
+    is_near = layers.reach.at(flow.places + flow.values) + layers.reach.values + layers.halo.values > 0
     return Field(is_near & flow.values.any(2), flow.box)
 
 

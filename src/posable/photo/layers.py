@@ -22,6 +22,7 @@ SEAM_BLUR = 1.5  # cells
 
 _FRINGE = 1  # cells: so much background moves with the head, for the sake of stray hairs
 _HALO = 2  # cells more
+_BODY_RIM = 2  # cells, which have some of its colour
 _WINDOW = 4  # cells
 _PLAIN = 5.0  # the deviation of Lab in such a window
 _NECK = 0.22  # of the crop: the length over which the body takes up the head's motion
@@ -102,6 +103,17 @@ class Layers:
         """What moves, with its strands."""
         strands = cv2.resize(self.strands.values, self.moving.size, interpolation=cv2.INTER_AREA)
         return Field(np.maximum(self.moving.values, strands), self.moving.box)
+
+    @cached_property
+    def reach(self) -> Field:
+        """What moves, with its strands and a cell to spare."""
+        return Field(grown(self.carried.values, 1), self.moving.box)
+
+    @cached_property
+    def bare(self) -> np.ndarray:
+        """Weights for the background that has none of the subject's colour."""
+        covered = self.halo.values + self.carried.values + grown(self.body.astype(np.float32), _BODY_RIM)
+        return (covered < 0.2).astype(np.float32)
 
     @cached_property
     def seams(self) -> Field:

@@ -56,6 +56,16 @@ def grown(values: np.ndarray, cells: float) -> np.ndarray:
     return cv2.dilate(values, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
 
 
+def closed(values: np.ndarray, cells: float) -> np.ndarray:
+    """Fill the hollows whose radius is no more than this."""
+    return -grown(-grown(values, cells), cells)
+
+
+def quantile(values: np.ndarray, weights: np.ndarray, fraction: float) -> float:
+    """Return the value that has this fraction of the weight below it. With no weight at all, every cell counts."""
+    return float(np.quantile(values, fraction, weights=weights + 1e-9, method="inverted_cdf"))
+
+
 def deviation(values: np.ndarray, weights: np.ndarray) -> float:
     """Return the weighted standard deviation, which is never quite 0."""
     total = weights.sum() + 1e-9

@@ -7,7 +7,7 @@ import numpy as np
 
 from posable.perception.colours import LUMA
 from posable.perception.flow import warped
-from posable.photo.maps import deviation, grown, smoothed, smoothstep
+from posable.photo.maps import deviation, grown, quantile, smoothed, smoothstep
 from posable.photo.relighting import (
     SURROUNDINGS,
     blur_between,
@@ -54,12 +54,13 @@ class Painter:
         self._trust = trust.on(trust.box, self._small)
         weights = trust.on(trust.box, self._size)
         self._blur = blur_between(seen @ LUMA, typical @ LUMA, weights, pixel)
-        self._grain = grain_between(seen @ LUMA, self._blurred(typical) @ LUMA, weights, pixel)
-        self._whole = seen, self._blurred(typical)
-        self._seen, self._typical = map(self._reduced, self._whole)
+        blurred = Pictures(seen, *map(self._blurred, pictures[1:]))
+        self._grain = grain_between(seen @ LUMA, blurred.typical @ LUMA, weights, pixel)
+        self._whole = seen, blurred.typical
+        small = Pictures(*map(self._reduced, blurred))
+        self._seen, self._typical = small.seen, small.typical
         self._contrast = deviation(self._typical @ LUMA, self._trust)
-        drawn = (self._reduced(self._blurred(each)) for each in pictures[1:])
-        lumas = Pictures(*(np.ascontiguousarray(opponents(each)[..., 0]) for each in (self._seen, *drawn)))
+        lumas = Pictures(*(np.ascontiguousarray(opponents(each)[..., 0]) for each in small))
         self.worn = Field(worn_lines(lumas.seen, lumas.fitted, lumas.usual, self._trust), self._box)
         self._gamma = gamma_between(lumas.seen, lumas.typical, self._trust)
         unlike = lumas.typical - lumas.fitted
@@ -96,7 +97,7 @@ class Painter:
         alike, energy = (smoothed((each * old).sum(2), REACH * side) for each in (new, old))
         gain = (alike / (energy + 1e-3)).clip(1 / _MOST_GAIN, _MOST_GAIN)
         strength = smoothed(np.abs(new - gain[..., None] * old).mean(2), side / 150) / self._contrast
-        flicker = np.quantile(strength, 0.5, weights=self._trust + 1e-9, method="inverted_cdf")
+        flicker = quantile(strength, self._trust, 0.5)
         strength *= self._trust / max(_UNEXPLAINED, _FLICKER * flicker)
         # The photo's own eye would not vanish into a crease just as the drawn one does.
         down, across = np.gradient(smoothed(flow, 1), axis=(0, 1))

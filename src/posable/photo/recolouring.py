@@ -14,7 +14,7 @@ from posable.core.pictures import pixels_on_white
 from posable.perception.colours import LAB_WEIGHTS, LUMA, lab_of
 from posable.photo.accents import accents_of, likely_accents, without_accents
 from posable.photo.colouring import Colouring
-from posable.photo.maps import distances_from, grown, smoothed, smoothstep
+from posable.photo.maps import closed, distances_from, smoothed, smoothstep
 from posable.photo.unmixing import unmixed
 from posable.subject.crop import Crop
 from posable.subject.fields import Field
@@ -118,6 +118,7 @@ class Recolourer:
         self._cast = self._shared_tint(1 - mask)
         self._base = self._base_colours(self._in_crop(self._pixels))
         self._fitted = drawn.fitted
+        self._fitted_colours: dict[bool, np.ndarray] = {}  # by `keeps_accents`
 
     def towards(self, picture: np.ndarray, *, is_grey: bool = False, keeps_accents: bool = True) -> Field:
         """Return the coefficients [h, w, 5] of `colour_change` that lead from the fitted picture's look to this one's.
@@ -125,9 +126,9 @@ class Recolourer:
         A small change shifts the photo's colours, so that a slider begins smoothly. A large one replaces them.
         """
         mask = self.mask.values
-        # The picture's own eyes and nose never lie quite on the photo's, and would stain the coat beside them.
-        pictures = (without_accents(each) if keeps_accents else each for each in (picture, self._fitted))
-        new, fitted = map(self._base_colours, pictures)
+        if keeps_accents not in self._fitted_colours:
+            self._fitted_colours[keeps_accents] = self._look_colours(self._fitted, keeps_accents)
+        new, fitted = self._look_colours(picture, keeps_accents), self._fitted_colours[keeps_accents]
         novelty = float(smoothstep(np.array(self._mean(np.abs(new - fitted).mean(2)) / _WHOLLY_NEW)))
         luma = self._pixels @ LUMA
         toned, slope = self._toned(luma, new @ LUMA, fitted @ LUMA, novelty)
@@ -174,8 +175,7 @@ class Recolourer:
         near = smoothstep(1 - distances_from(self._head > 0.5) / (_STRAY * self.mask.density))
         reaches = np.maximum(smoothstep(2 * shares - 0.8)[:, None, None], near)
         alike = (reaches * smoothstep(2 - np.sqrt(squares.clip(min=0)) / _SAME_COLOUR)).max(0)
-        gap = _HIGHLIGHT * self.mask.density
-        alike = 1 - grown(1 - grown(alike, gap), gap)
+        alike = closed(alike, _HIGHLIGHT * self.mask.density)
         return np.maximum(self._head, self.mask.values * smoothed(alike, 0.01 * self.mask.density))
 
     def _toned(
@@ -201,6 +201,10 @@ class Recolourer:
         power = np.log((luma.clip(0, 255) + _DARK) / (256 + _DARK)) / np.log(reflectance @ LUMA)
         tinted = reflectance ** power.clip(max=_MOST_PIGMENT)[..., None]
         return (tinted / (tinted @ LUMA)[..., None] - 1) * ((luma + _DARK) * usual)[..., None]
+
+    def _look_colours(self, picture: np.ndarray, keeps_accents: bool) -> np.ndarray:
+        # A drawn picture's own eyes and nose never lie quite on the photo's, and would stain the coat beside them.
+        return self._base_colours(without_accents(picture) if keeps_accents else picture)
 
     def _base_colours(self, picture: np.ndarray) -> np.ndarray:
         """Return each cell's mean colour in a picture, from where the photo is alike. In the head, near cells count."""

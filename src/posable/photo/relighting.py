@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from posable.perception.colours import LUMA
-from posable.photo.maps import deviation, smoothed, smoothstep, spread
+from posable.photo.maps import deviation, quantile, smoothed, smoothstep, spread
 
 SURROUNDINGS = 0.025  # of the picture: the scale on which a part takes the photo's colours
 
@@ -16,7 +16,6 @@ _BLURS = (0.5, 0.75, 1.0, 1.4, 2.0, 2.8, 4.0)  # pixels
 _OPPONENTS = np.array([LUMA, [0.7, -0.7, 0], [0.4, 0.4, -0.8]], np.float32)
 _MOST_GAMMA = 1.4  # by which the drawing's contrast is changed to the photo's
 _ALIKE = (0.2, 0.04, 0.05, 0.09, 0.09)  # the deviations of log luma, both chromas, x and y within one kind of part
-_MOST_LIGHTENING = 0.7
 _CORRECTED = (0.5, 1, 1)  # a fit that lies a little beside the photo errs in luma too, but towards the mean
 _BANDS = (0.002, 0.004, 0.008, 0.016)  # of the picture: the deviations of the blurs that part its detail
 _MOST_SHARPENING = 2.5
@@ -58,10 +57,8 @@ def relighting(
         closeness = queries @ samples.T - (np.square(queries).sum(1)[:, None] + np.square(samples).sum(1)) / 2
         weights = np.exp(closeness.clip(min=-30))
         relit[wanted] += weights @ errors[known][chosen] / (weights.sum(1, keepdims=True) + _LEAST_EVIDENCE)
-    # Teeth are as white in a beard as anywhere, so they take their light from the photo's own brightest parts.
-    brightest = [
-        np.quantile(each[..., 0], 0.99, weights=trust + 1e-9, method="inverted_cdf") for each in (seen, fitted)
-    ]
+    # Teeth are as white in a beard or a dark face as anywhere, so they take the light of the photo's brightest parts.
+    brightest = [quantile(each[..., 0], trust, 0.99) for each in (seen, fitted)]
     lacking = drawn[..., 0] + brightest[0] - brightest[1] - relit[..., 0]
     relit[..., 0] += _whiteness(drawn, ours) * lacking.clip(min=0)
     return relit - drawn
@@ -104,9 +101,7 @@ def _matched(colours: np.ndarray, theirs: np.ndarray, ours: np.ndarray, gamma: f
     gain /= np.maximum(np.abs(gain), 1)  # a stronger chroma than the drawing's comes from the light, and tints all
     chroma = wanted + gain * (chroma - own)
     lighter = colours[..., 0] - ours[..., 0]
-    # Teeth are not as much darker as a darker skin is. Under a stronger contrast they would burn out.
-    lightening = min(gamma, 1) + (ours - theirs)[..., 0].clip(0, _MOST_LIGHTENING)
-    luma = theirs[..., 0] + lighter * np.where(lighter < 0, gamma, lightening)
+    luma = theirs[..., 0] + lighter * np.where(lighter < 0, gamma, min(gamma, 1))  # or light parts would burn out
     return np.dstack([luma, chroma.real, chroma.imag]).astype(np.float32)
 
 
@@ -127,8 +122,7 @@ def grain_between(seen: np.ndarray, fitted: np.ndarray, weights: np.ndarray, pix
     """Return the noise [h, w, 1] that gives a drawing as much of the finest detail as the photo has."""
 
     def finest(luma: np.ndarray) -> float:
-        detail = np.abs(luma - smoothed(luma, 1.5 * pixel))
-        return float(np.quantile(detail, 0.5, weights=weights + 1e-9, method="inverted_cdf"))
+        return quantile(np.abs(luma - smoothed(luma, 1.5 * pixel)), weights, 0.5)
 
     noise = smoothed(np.random.default_rng(0).standard_normal(seen.shape, np.float32), 0.6 * pixel)
     return (noise * np.sqrt(max(finest(seen) ** 2 - finest(fitted) ** 2, 0)) / finest(noise))[..., None]

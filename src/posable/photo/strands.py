@@ -58,4 +58,4 @@ def _leading_to(area: np.ndarray, marks: np.ndarray, gap: float) -> np.ndarray:
 
 
 def _lengths(colours: np.ndarray) -> np.ndarray:
-    return np.sqrt(cv2.transform(np.square(colours), np.ones((1, 3))))
+    return np.sqrt(cv2.transform(np.square(colours), np.ones((1, 3))))  # ten times as quick as np.linalg.norm

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from posable.photo.maps import grown, smoothed, smoothstep
+from posable.photo.maps import closed, grown, smoothed, smoothstep
 
 REACH = 0.014  # of the crop: the photo's own eye or lip may lie this far from the fitted one
 
@@ -21,7 +21,7 @@ def worn_lines(seen: np.ndarray, fitted: np.ndarray, usual: np.ndarray, trust: n
     The pictures are logarithms of luma, and `usual` is the average subject's.
     """
     side = max(seen.shape)
-    theirs, ours, spots = (-grown(-grown(each, _LINE * side), _LINE * side) - each for each in (seen, fitted, usual))
+    theirs, ours, spots = (closed(each, _LINE * side) - each for each in (seen, fitted, usual))
     spots = smoothed(spots * trust, REACH * side / 2)
     clear = trust * (grown(spots, REACH * side / 2) < _DARKEST * spots.max())  # every subject has eyes there
     lines = (theirs - grown(ours, REACH * side / 2) > _DARKER) & (clear > 0.1)
