@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import tiny_model
 from torch.nn import functional as F
 
+from posable.core.grid import antialiased
 from posable.core.onednn import linear
-from posable.core.pictures import antialiased
 from posable.core.warp import warp, warp_by_rows, warp_plain
 from posable.models.generators.stylegan import filtered_activation
 from posable.models.generators.stylegan.config import AliasFreeConfig, MappingConfig, StyleGAN2Config

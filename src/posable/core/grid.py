@@ -1,5 +1,6 @@
-"""Positions on a map, as `grid_sample` takes them, and averaging a map over a grid of cells."""
+"""Positions on a map, as `grid_sample` takes them, and resizing a map."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -23,6 +24,23 @@ def sides(shape: Sequence[int], device: torch.device) -> Tensor:
 def adaptive_pool(maps: Tensor, size: int | Sequence[int]) -> Tensor:
     """Compute `adaptive_avg_pool2d` on any device. Apple's MPS takes only sizes that divide the map's."""
     rows, columns = (size, size) if isinstance(size, int) else size
+    if maps.shape[-2:] == (rows, columns):
+        return maps
     if maps.is_mps and (maps.shape[-2] % rows or maps.shape[-1] % columns):
         return F.adaptive_avg_pool2d(maps.cpu(), (rows, columns)).to(maps.device)
     return F.adaptive_avg_pool2d(maps, (rows, columns))
+
+
+def antialiased(pictures: Tensor, shape: Sequence[int], mode: str = "bilinear") -> Tensor:
+    """Resize pictures as `interpolate` does with antialiasing, but by two matrix products: MPS has their gradient."""
+    if pictures.shape[2:] == tuple(shape):
+        return pictures
+    down, across = (_resizing(*lengths, mode).to(pictures) for lengths in zip(pictures.shape[2:], shape, strict=True))
+    return down.T @ pictures @ across
+
+
+@functools.lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _resizing(inputs: int, outputs: int, mode: str) -> Tensor:
+    impulses = torch.eye(inputs)[None, None]
+    return F.interpolate(impulses, (inputs, outputs), mode=mode, antialias=True)[0, 0]

@@ -38,19 +38,6 @@ def without_alpha(pictures: "Tensor") -> "Tensor":
     return 1 + opacity * (pictures[:, :-1] - 1)
 
 
-def antialiased(pictures: "Tensor", shape: Sequence[int], mode: str = "bilinear") -> "Tensor":
-    """Resize pictures as `interpolate` does with antialiasing, but by two matrix products: MPS has their gradient."""
-    import torch
-
-    def weights(inputs: int, outputs: int) -> "Tensor":
-        impulses = torch.eye(inputs)[None, None]
-        responses = torch.nn.functional.interpolate(impulses, (inputs, outputs), mode=mode, antialias=True)
-        return responses[0, 0].to(pictures)
-
-    down, across = map(weights, pictures.shape[2:], shape)
-    return down.T @ pictures @ across
-
-
 def on_white(image: Image.Image) -> Image.Image:
     """Lay an image on white if it has an alpha channel, for formats and networks that take none."""
     if image.mode not in ("LA", "RGBA"):

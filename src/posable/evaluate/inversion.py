@@ -51,7 +51,7 @@ def inversion_table(
     The photos must be framed like the training set. With no data, the model's own pictures stand in for them.
     """
     generator = model.generator
-    lpips = Lpips(generator.device)
+    lpips = Lpips(generator.device, generator.compute_dtype)
     found: dict[Entry, list[dict[str, float]]] = defaultdict(list)
     shown = list[tuple[str, list[figures.Tile]]]()
     with progress_bar("photos", min(samples, len(data.names)) if data else samples) as advance:

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.generator import Generator
-from posable.core.grid import adaptive_pool
-from posable.core.pictures import antialiased, without_alpha
+from posable.core.grid import adaptive_pool, antialiased
+from posable.core.pictures import without_alpha
 from posable.core.sizes import fitted_size
 from posable.photo.features import resnet_for, to_picture
 from posable.photo.source import Photo
@@ -46,23 +46,27 @@ class Likeness:
         self._seen = to_picture(crop.cut(photo.pixels, size), generator.channels, generator.device).clone()
         self._sharpest = fitted_size(size, round(crop.frame.extent.max()))[::-1]
         subject = resized(pose_space(generator).subject, size[::-1]).to(generator.device)[None, None]
-        self._weights = (subject**_SPREAD).clamp(min=_LEAST_WEIGHT)
+        weights = (subject**_SPREAD).clamp(min=_LEAST_WEIGHT)
         self._middle = subject ** (2 * _SPREAD)
         self._usual = self._levels(
             antialiased(without_alpha(generator.synthesize(generator.mean_latent())), size[::-1])
         )
         self._wanted = self._described(self._seen)
+        self._seen_contrast = self._levels(self._seen)[1]
+        self._weights = [adaptive_pool(weights, each.shape[2:]) for each in self._wanted]
+        self._colour_weights = adaptive_pool(weights, _COLOUR_CELLS)
         self.alignment = self._seen.new_zeros(4, requires_grad=True)
 
     def __call__(self, drawn: Tensor) -> Tensor:
         drawn = self._in_crop(drawn)
         (pixels, *features), (wanted, *wanted_features) = self._described(drawn), self._wanted
-        loss = _PIXEL_WEIGHT * _mean((pixels - wanted).abs(), self._weights)
-        for weight, ours, theirs in zip(_FEATURE_WEIGHTS, features, wanted_features, strict=True):
+        loss = _PIXEL_WEIGHT * _mean((pixels - wanted).abs(), self._weights[0])
+        layers = zip(_FEATURE_WEIGHTS, features, wanted_features, self._weights[1:], strict=True)
+        for weight, ours, theirs, weights in layers:
             distances = (ours - theirs).square().sum(1, keepdim=True)
-            loss = loss + weight * _OUTLIER * _mean((distances / _OUTLIER).log1p(), self._weights)
-        colours = _mean(adaptive_pool(drawn - self._seen, _COLOUR_CELLS).abs(), self._weights)
-        contrasts = (self._levels(drawn)[1] - self._levels(self._seen)[1]).abs().mean()
+            loss = loss + weight * _OUTLIER * _mean((distances / _OUTLIER).log1p(), weights)
+        colours = _mean(adaptive_pool(drawn - self._seen, _COLOUR_CELLS).abs(), self._colour_weights)
+        contrasts = (self._levels(drawn)[1] - self._seen_contrast).abs().mean()
         return loss + _COLOUR_WEIGHT * (colours + contrasts)
 
     @torch.no_grad()

@@ -29,7 +29,7 @@ _MOST_ERROR = 0.2  # a root mean square; the steps for a larger one would diverg
 _MOST_LR = 0.15  # of a weight's root mean square, as is the next
 _PROBE = 0.002
 _BETAS = (0.8, 0.95)
-_FEATURE_WEIGHTS = (15.0, 5.0)  # of the ResNet's first layers
+_FEATURE_WEIGHT = 20.0  # of the ResNet's first layer. Deeper ones make the picture no closer.
 _STRUCTURE_WEIGHT = 6.0
 
 
@@ -66,7 +66,7 @@ def tune_to(generator: Generator, wanted: Tensor, latent: Tensor) -> Iterator[fl
         resnet = resnet_for(generator)
         latent, wanted = latent.clone(), wanted.clone()
         done = [*islice(generator.run(latent), coarse)]
-        target = wanted, resnet(wanted)
+        target = wanted, resnet(wanted, depth=1)
         weights = _visible_weights(generator, latent, max(wanted.shape[2:]))
         lrs = _learning_rates(weights, draw, wanted)
         optimizer = SOAP([WeightGroup([weight], True) for weight in weights], _BETAS)  # Adam takes thrice the steps
@@ -74,8 +74,8 @@ def tune_to(generator: Generator, wanted: Tensor, latent: Tensor) -> Iterator[fl
         for group, lr in zip(optimizer.param_groups, lrs, strict=True):
             group["lr"] = lr * lr_schedule(step, steps)
         with torch.inference_mode(False), torch.enable_grad():  # callers may well have switched gradients off
-            seen = (drawn := draw()), resnet(drawn, depth=len(_FEATURE_WEIGHTS))
-            loss = reconstruction_loss(seen, target, feature_weights=_FEATURE_WEIGHTS)
+            seen = (drawn := draw()), resnet(drawn, depth=1)
+            loss = reconstruction_loss(seen, target, feature_weights=[_FEATURE_WEIGHT])
             (loss + _STRUCTURE_WEIGHT * _structure_loss(drawn, wanted)).backward()
             optimizer.step()
             optimizer.zero_grad()

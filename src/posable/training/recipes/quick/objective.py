@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from posable.core.devices import Placement
 from posable.core.encoder import View
 from posable.core.generator import Generator, LrGroup
-from posable.core.pictures import antialiased
+from posable.core.grid import antialiased
 from posable.core.soap import SOAP, WeightGroup
 from posable.data.augment import random_crop, random_shift, random_similarity
 from posable.models.discriminators.projected import ProjectedDiscriminator
