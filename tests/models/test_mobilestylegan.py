@@ -35,7 +35,7 @@ def test_bands_give_the_plain_pictures_and_gradients(generator, band_rows, count
     inputs = [each.requires_grad_() for each in inputs]
     with reference_operations():
         plain = generator.synthesize(latent)
-    with mock.patch.multiple(mobile, BAND_ROWS=band_rows, LEAST_BANDED=0, LEAST_CHECKPOINTED=0):
+    with mock.patch.multiple(mobile, band_height=lambda *_: band_rows, LEAST_BANDED=0, LEAST_CHECKPOINTED=0):
         banded = generator.synthesize(latent)
     torch.testing.assert_close(banded, plain, atol=1e-4, rtol=1e-4)
     probe = torch.randn(plain.shape, generator=random)

@@ -89,7 +89,8 @@ class Model:
         rows = self._rows(latent, "The latent", self.generator.latent_dim)
         # In parts, so that the layers' memory does not grow with N.
         at_once = max(1, _VALUES_AT_ONCE // max(stage.size**2 * stage.channels for stage in self.generator.stages))
-        return torch.cat([self.generator.synthesize(part) for part in rows.split(at_once)]).contiguous()
+        parts = [self.generator.synthesize(part) for part in rows.split(at_once)]
+        return (parts[0] if len(parts) == 1 else torch.cat(parts)).contiguous()
 
     def generate(self, z: Tensor, truncation: float = DEFAULT_TRUNCATION, label: Label = None) -> Tensor:
         """Generate pictures from z [N, z_dim]: `map`, and then `synthesize`."""

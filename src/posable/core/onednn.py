@@ -21,6 +21,13 @@ def suits_onednn(x: Tensor, *weights: Tensor | None) -> bool:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Compute `F.linear`. PyTorch gives float32 to MKL, which on an AMD processor has half the speed of oneDNN."""
-    if x.dtype == torch.float32 and not x.requires_grad and suits_onednn(x, weight, bias):
+    if not x.requires_grad and suits_onednn(x, weight, bias):
         return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight.contiguous(), bias, "none", [], "")
     return F.linear(x, weight, bias)
+
+
+def leaky_linear(x: Tensor, weight: Tensor, bias: Tensor, slope: float) -> Tensor:
+    """Compute `F.linear` and a leaky ReLU. Where no gradient is needed, that is one pass over the result."""
+    if not x.requires_grad and suits_onednn(x, weight, bias):
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight.contiguous(), bias, "leaky_relu", [slope], "")
+    return F.leaky_relu_(F.linear(x, weight, bias), slope)

@@ -10,18 +10,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from posable.core.generator import Activations, Generator, Stage
-from posable.core.onednn import linear
+from posable.core.onednn import leaky_linear, linear
 from posable.core.reference import uses_reference_operations
 from posable.models.generators.stylegan.base import StyleGAN
 from posable.models.generators.stylegan.config import MOBILE_FIRST_SIZE, MobileStyleGANConfig
 from posable.models.generators.stylegan.noise import names_if_seeded
 from posable.models.generators.stylegan.shrinking import regress_missing_picture, silence
 from posable.models.layers import Dense
-from posable.models.ops.bands import Rows, checkpointed_bands, through
+from posable.models.ops.bands import Rows, band_height, checkpointed_bands, through
 from posable.models.ops.channels import scale_channels
 from posable.models.ops.haar import inverse_haar, scaled_inverse_haar
 
-BAND_ROWS = 32
 # The least values in a block's map for which bands pay. With gradients they cost a second forward pass.
 LEAST_BANDED = 1 << 21
 LEAST_CHECKPOINTED = 1 << 23
@@ -58,11 +57,11 @@ class Layer(nn.Module):
         x += (self.noise * self.noise_strength).to(x.dtype)
         return F.leaky_relu_(x, 0.2)
 
-    def rows(self, source: Rows, row: Tensor) -> Rows:
+    def rows(self, source: Rows, row: Tensor, dtype: torch.dtype) -> Rows:
         """Compute `forward` of a separable layer for one picture, a band of rows at a time.
 
         To pass over each band as seldom as possible, the style scales the depthwise kernel, and the 1x1 convolution is
-        a matrix product.
+        a matrix product, which takes the noise as one more input.
         """
         assert self.depthwise is not None
         depthwise: Tensor = self.depthwise
@@ -73,17 +72,14 @@ class Layer(nn.Module):
         else:
             depthwise = depthwise * style.view(-1, 1, 1, 1)
         convolved = through(partial(_depthwise, kernel=depthwise), source, size, reach=1)
-        ones_and_bias = torch.stack([torch.ones_like(self.bias), self.bias])
+        weight = torch.cat([self.weight.flatten(1), self.noise_strength.expand(len(self.bias), 1)], 1).to(dtype)
+        bias = self.bias.to(dtype)
 
         def band(top: int, bottom: int) -> Tensor:
             pixels = convolved(top, bottom).permute(0, 2, 3, 1).flatten(0, 2)
-            noise = self.noise[top:bottom].view(-1, 1) * self.noise_strength
-            if pixels.dtype == torch.float32:
-                mixed = linear(pixels, self.weight.flatten(1), self.bias).add_(noise)
-            else:  # rounded only once; and in bfloat16, a product is five times as fast as a broadcast sum
-                mixed = F.pad(noise, (0, 1), value=1.0).to(pixels.dtype) @ ones_and_bias.to(pixels.dtype)
-                mixed.addmm_(pixels, self.weight.flatten(1).T.to(pixels.dtype))
-            return F.leaky_relu_(mixed, 0.2).view(1, bottom - top, size, -1).permute(0, 3, 1, 2)
+            noise = self.noise[top:bottom].view(-1, 1).to(dtype)
+            mixed = leaky_linear(torch.cat([pixels, noise], 1), weight, bias, 0.2)
+            return mixed.view(1, bottom - top, size, -1).permute(0, 3, 1, 2)
 
         return band
 
@@ -113,14 +109,15 @@ class ToRGB(nn.Module):
         # The transform is linear, so it is applied to the weights, which then give the pixels of a 2x2 cell.
         weight = inverse_haar(self.weight.transpose(0, 1)).permute(0, 2, 3, 1).flatten(1)
         bias = inverse_haar(self.bias.view(1, -1, 1, 1)).permute(0, 2, 3, 1).flatten()
-        kernels = ((self.style(row) * self.scale)[:, :, None] * weight).to(dtype)
+        kernels = ((self.style(row) * self.scale)[:, None] * weight.T).to(dtype)
+        bias = bias.to(dtype)
 
         def draw(x: Tensor) -> Tensor:
             count, _, height, width = x.shape
-            cells = torch.bmm(x.permute(0, 2, 3, 1).flatten(1, 2), kernels).float()
-            lines = cells.view(count, height, width, 2, 6).transpose(2, 3).reshape(count, height, 2, 6 * width)
-            lines += bias.view(2, 6).repeat(1, width)
-            return lines.view(count, 2 * height, 2 * width, 3).permute(0, 3, 1, 2)
+            pixels = x.permute(0, 2, 3, 1).flatten(1, 2)
+            cells = linear(pixels[0], kernels[0], bias) if count == 1 else torch.baddbmm(bias, pixels, kernels.mT)
+            lines = cells.float().view(count, height, width, 2, 6).transpose(2, 3)
+            return lines.reshape(count, 2 * height, 2 * width, 3).permute(0, 3, 1, 2)
 
         return draw
 
@@ -149,7 +146,7 @@ class Block(nn.Module):
         is_large = self.map_values >= (LEAST_CHECKPOINTED if has_gradients else LEAST_BANDED)
         if uses_reference_operations() or not (x.is_cpu and is_large and len(x)):
             return self.plain(x, w)
-        step = BAND_ROWS * self.output_size // self.size
+        step = band_height(self.size, self.map_values // self.size) * self.output_size // self.size
         pairs = zip(x.split(1), w.split(1), strict=True)
         layers = partial(self.rows, dtype=x.dtype)
         results = [checkpointed_bands(layers, *pair, weights, self.output_size, step) for pair in pairs]
@@ -165,7 +162,7 @@ class Block(nn.Module):
         """Compute `plain` for one picture, a band of rows at a time."""
         style = self.upsampling_style(w[:, 0])
         rows = through(scaled_inverse_haar(style, dtype), source, self.size // 2, reach=0, scale=2)
-        rows = self.conv1.rows(self.conv0.rows(rows, w[:, 0]), w[:, 1])
+        rows = self.conv1.rows(self.conv0.rows(rows, w[:, 0], dtype), w[:, 1], dtype)
         if self.to_rgb is None:
             return rows
         return through(self.to_rgb.styled(w[:, 2], dtype), rows, self.size, reach=0, scale=2)
