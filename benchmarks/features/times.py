@@ -10,7 +10,9 @@ import tempfile
 import time
 import warnings
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 from benchmarks.features.catalogue import FEATURES
 from benchmarks.features.inputs import Inputs
@@ -19,6 +21,8 @@ from benchmarks.options import MODEL, Option
 from benchmarks.page.browser import chromium, serving, settle
 
 GROWTH = 10
+MOST_ROUNDS = 9
+PATIENCE = 4  # seconds, after which no round begins
 
 
 @contextmanager
@@ -76,6 +80,15 @@ OPTIONS = [
 ]
 
 
+def in_turns(measure, sizes):
+    """Return the median seconds and the memory for each size. Brief uses are repeated, as one alone is noisy."""
+    began = time.perf_counter()
+    rounds = []
+    while not rounds or (len(rounds) < MOST_ROUNDS and time.perf_counter() - began < PATIENCE):
+        rounds.append([measure(size) for size in sizes])
+    return [(median(seconds for seconds, _ in uses), uses[0][1]) for uses in zip(*rounds, strict=True)]
+
+
 def rows_of(way, inputs, options):
     with WAYS[way](inputs) as (measure, start):
         for name in options.only:
@@ -84,7 +97,8 @@ def rows_of(way, inputs, options):
                 continue
             if not options.cold:
                 measure(prepare, feature.size)
-            seconds, memory = measure(prepare, feature.size)
+            sizes = [feature.size, GROWTH * feature.size][: 1 + (feature.grows and not options.small)]
+            (seconds, memory), *large = in_turns(partial(measure, prepare), sizes)
             row = {
                 "feature": name,
                 "through": way,
@@ -92,11 +106,8 @@ def rows_of(way, inputs, options):
                 "seconds": seconds,
             }
             row["over its floor"] = seconds / (start + inputs.floor(feature.floor(feature.size)))
-            if feature.grows and not options.small:
-                more_seconds, more_memory = measure(prepare, GROWTH * feature.size)
-                row["large, over its floor"] = more_seconds / (
-                    start + inputs.floor(feature.floor(GROWTH * feature.size))
-                )
+            for more_seconds, more_memory in large:
+                row["large, over its floor"] = more_seconds / (start + inputs.floor(feature.floor(sizes[1])))
                 row["large over small"] = more_seconds / seconds
                 row |= {"in memory": more_memory / memory} if memory else {}
             print(row, file=sys.stderr)  # the whole table takes half an hour

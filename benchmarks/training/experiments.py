@@ -27,6 +27,7 @@ ON_FACES = {
     **{f"scratch{suffix}": f"--preset scratch {words}" for suffix, words in ABLATIONS.items()},
 }
 PAIRS = 150
+TRANSFORMER = "train-transformer cats@2 --steps 600"
 TRANSFORMERS = {
     "subsets": "",
     "no-features": "--no-features",
@@ -58,25 +59,20 @@ class Experiments:
         self._keep_with_sheet("scratch", *ablation(models, PAIRS), columns=10)
 
     def transformers(self):
-        """Repeat the transformer paper's Table 1 and Figures 5 to 9 on an LC-GAN of cats."""
-        self._generator("cats", "--steps 1600 --resolution 64", "cats-256.zip")
-        whole, *others = (self._transformer("cats", name) for name in TRANSFORMERS)
-        self._eval("transformer", " --compare ".join([whole, *others]) + " --samples 24")
+        """Repeat the transformer paper's Table 1 and Figures 5 to 9 on the bundled cats."""
+        runs = (self._trained(name, f"{TRANSFORMER} {words}") for name, words in TRANSFORMERS.items())
+        methods = "--method transformer-1 --method transformer-32 --method sefa-greedy"
+        self._eval("transformer", f"{' --compare '.join(runs)} {methods} --samples 50")
 
     def latents(self):
-        """Repeat the transformer paper's Figures 10 and 11 on the first bundled cats."""
-        report = photo_latents.compare(posable.load("cats@1"), photos_in(dataset(self._datasets, "cat-photos")))
+        """Repeat the transformer paper's Figures 10 and 11 on the bundled cats."""
+        report = photo_latents.compare(posable.load("cats@2"), photos_in(dataset(self._datasets, "cat-photos")))
         write_figure(report.draw(), self._out / "latents.png")
         self._keep("latents", report.rows)
 
     def _on_faces(self, name):
-        return self._generator(name, ON_FACES[name], "sampled-faces")
-
-    def _generator(self, name, words, data):
-        return self._trained(name, f"train --mirror --only-generator {words}", dataset(self._datasets, data))
-
-    def _transformer(self, generator, name):
-        return self._trained(f"{generator}-{name}", f"train-transformer {generator} --steps 300 {TRANSFORMERS[name]}")
+        faces = dataset(self._datasets, "sampled-faces")
+        return self._trained(name, f"train --mirror --only-generator {ON_FACES[name]}", faces)
 
     def _trained(self, name, words, *paths):
         if name not in self._finished:
