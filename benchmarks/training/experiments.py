@@ -85,7 +85,7 @@ class Experiments:
         words = f"-m posable eval {command} --json --figure {command}.png {words}"
         self._keep(command, json.loads(self._run(words, *paths, stdout=subprocess.PIPE)))
 
-    def _run(self, words, *paths, stdout=None):
+    def _run(self, words, *paths, stdout=sys.__stderr__):
         command = [sys.executable, *shlex.split(words), *map(str, paths)]
         print("$", shlex.join(command), file=sys.stderr)
         return subprocess.run(command, cwd=self._out, stdout=stdout, text=True, check=True).stdout
