@@ -51,6 +51,24 @@ def test_a_model_that_cannot_move_is_dragged_by_the_field_alone(model):
     assert locate_patch(before, editor.image, (40, 30)) == pytest.approx((43, 36), abs=1)
 
 
+@pytest.mark.parametrize("is_in_latent", [False, True])
+@pytest.mark.parametrize("degrees", [10, -20])
+def test_tilts_there_and_back_leave_the_picture_as_it_was(model, is_in_latent, degrees):
+    editor = posable.Editor(posable.load() if is_in_latent else model, seed=3)
+    before = editor.image
+    for roll in [degrees, -degrees] * 4:
+        editor.rotate(roll=roll)
+    assert difference(editor.image, before) < 1
+
+
+def test_zooms_out_and_in_again_do_not_stretch_the_rim(model):
+    editor = posable.Editor(model)
+    before = editor.image
+    for factor in [1 / 1.15, 1.15] * 3:
+        editor.zoom((48, 32), factor)
+    assert difference(editor.image, before) < 5
+
+
 @pytest.mark.parametrize("case", ["nvidia-sg2-resnet", "nvidia-sg3-r", "mobilestylegan", "lcgan"])
 def test_every_family_shifts_as_a_whole(case):
     editor = posable.Editor(load_quietly(checkpoint(case)))

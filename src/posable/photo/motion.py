@@ -194,11 +194,8 @@ class Motion:
             return torch.zeros(4), np.zeros((*self._grid.values.shape, 2), np.float32)
         # Around a photo's crop there is more to show, so the rim can go along.
         dragged = relative(unturned, field.of(self._unturned(pose.undragged())))
-        plain = similarity_flow(fit_similarities(dragged, space.subject), flow)
-        for _ in range(2):
-            held = relative(field.of(field.warped(self._fitted, plain)), field.of(self._fitted))
-            free = flow + plain - held
-            plain = plain + similarity_flow(fit_similarities(dragged - held, space.subject), flow)
+        similarity, held = field.whole_move(dragged, self._fitted)
+        free = flow + similarity_flow(similarity, flow) - held
         whole = fit_similarities(free, space.subject)
         rest = (free - similarity_flow(whole, flow)).permute(1, 2, 0).contiguous().numpy()
         return whole, self._on_grid(Field.around(rest * (np.abs(rest).max() > 1e-4)))

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from posable.core.generator import Generator, Stage
-from posable.core.grid import Shape, pixel_centres, sides
+from posable.core.grid import pixel_centres, sides
 from posable.core.warp import warp
 from posable.pose.flows import (
     GRID,
@@ -21,13 +21,13 @@ from posable.pose.flows import (
     composed,
     fit_similarities,
     gradient_of,
-    grid_shape,
     origins,
     places_of,
     read,
     relative,
     resized,
     similarities,
+    similarity_flow,
 )
 
 NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and interpolated whether or not they are set
@@ -35,7 +35,7 @@ NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and int
 _NO_POINTS = torch.zeros(0, 2)
 _EDGE = 0.15  # of the picture: the band that stretches, so that little is pulled in from beyond the edge
 _MIRRORED = 0.012  # how much may be, as a mirror image; more would show a second ear
-_POINT_WEIGHT = 30.0  # of one dragged point against the whole picture; N points weigh the root of N times as much
+_POINTS_WEIGHT = 30.0  # of all dragged points together, against the whole picture
 _LEAST_WEIGHT = 0.1  # of a place far from the subject, where that of the subject is 1
 _STIFFNESS = 0.25  # of the picture: the length over which a wrong slope is as bad as a wrong move
 _RIDGE = 1e-4  # as a fraction of the mean squared flow of a column
@@ -68,15 +68,40 @@ class PoseField(ABC):
 
     learned_move = math.inf  # a move this long is one that the generator has learned to make with its field
 
+    def __init__(self, subject: Tensor) -> None:
+        self._subject = subject
+
     @abstractmethod
     def of(self, pose: Pose) -> Tensor:
         """Return the whole field of a pose."""
 
     def warped(self, pose: Pose, flow: Tensor, points: Tensor = _NO_POINTS) -> Pose:
-        """Return the pose whose picture is warped by a backward flow, above all at some points."""
-        undragged = self.of(pose.undragged())
-        dragged = self._held(relative(composed(flow, self.of(pose)), undragged))
-        return self._nearest(pose, composed(dragged, undragged), points)
+        """Return the pose whose picture is warped by a backward flow, above all at some points.
+
+        The rim is let go before the flow, and held again after it. Otherwise each move there and back would stretch it.
+        """
+        base = pose.undragged()
+        field, undragged = self.of(pose), self.of(base)
+        dragged = relative(field, undragged)
+        similarity, held = self.whole_move(dragged, base)
+        parts = dragged - held
+        # Unlike a flow, a similarity can be read beyond the edge.
+        moves = torch.tensordot(similarity, similarities(places_of(flow) + as_points(flow)), 1)
+        before, after = parts + similarity_flow(similarity, flow), composed(flow, parts) + as_flow(moves, flow)
+        return self._nearest(pose, field + self._over(after, undragged) - self._over(before, undragged), points)
+
+    def whole_move(self, dragged: Tensor, base: Pose) -> tuple[Tensor, Tensor]:
+        """Return the amounts [4] of `similarities` in what drags added to a pose's field, and what they alone add."""
+        field = self.of(base)
+        similarity, held = torch.zeros(4), torch.zeros_like(dragged)
+        for _ in range(2):  # as holding the rim disturbs the first fit
+            similarity = similarity + fit_similarities(dragged - held, self._subject)
+            moved = self._nearest(base, self._over(similarity_flow(similarity, field), field), _NO_POINTS)
+            held = relative(self.of(moved), field)
+        return similarity, held
+
+    def _over(self, flow: Tensor, field: Tensor) -> Tensor:
+        return composed(self._held(flow), field)
 
     @abstractmethod
     def with_field_of(self, pose: Pose, other: Pose) -> Pose:
@@ -93,15 +118,12 @@ class PoseField(ABC):
 
 def pose_field(generator: Generator, subject: Tensor) -> PoseField:
     """Return the generator's own field if it has one, or else one that is kept beside its latent."""
-    return _LatentField(generator, subject) if generator.field_slot else _FreeField(grid_shape(generator.shape))
+    return _LatentField(generator, subject) if generator.field_slot else _FreeField(subject)
 
 
 class _FreeField(PoseField):
-    def __init__(self, shape: Shape) -> None:
-        self._shape = shape
-
     def of(self, pose: Pose) -> Tensor:
-        return pose.field.expand(2, *self._shape)
+        return pose.field.expand(2, *self._subject.shape)
 
     def with_field_of(self, pose: Pose, other: Pose) -> Pose:
         return pose._replace(field=other.field)
@@ -119,10 +141,10 @@ class _LatentField(PoseField):
     learned_move = 0.045  # about the least that its finest wave can make without moving the next part too
 
     def __init__(self, generator: Generator, subject: Tensor) -> None:
+        super().__init__(subject)
         slot = generator.field_slot
         assert slot is not None
         self._columns = slot.columns
-        self._subject = subject
         units = generator.in_slots(torch.eye(slot.width + 1, slot.width, device=generator.device), [slot])
         fields = generator.own_field(units, GRID).cpu() / 2
         self._units = units[:-1]
@@ -145,7 +167,7 @@ class _LatentField(PoseField):
     def _nearest(self, pose: Pose, field: Tensor, points: Tensor) -> Pose:
         change = field - self.of(pose)
         rows = read(self._flows, points).flatten(1).double()
-        weight = _POINT_WEIGHT / math.sqrt(max(len(points), 1))
+        weight = _POINTS_WEIGHT / max(len(points), 1)
         wanted = self._weighted @ change.flatten().double() + weight * rows @ read(change, points).flatten().double()
         amounts = torch.linalg.solve(self._normal + weight * rows @ rows.T, wanted)
         return pose.plus(amounts.float().to(self._units)[None] @ self._units)
