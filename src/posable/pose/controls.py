@@ -22,7 +22,7 @@ from posable.pose.sliders import Slider
 from posable.pose.solver import solve
 from posable.pose.space import pose_space
 
-_VERSION = 1  # of the cached files: raise it whenever the method changes
+_VERSION = 2  # of the cached files: raise it whenever the method changes
 _LEAST_CELLS = 2  # of the coarse features, within a control's reach; a smaller part needs the fine ones
 
 _solved: Callable[[Generator], dict[Control, Tensor]] = once_per_generator(lambda _: {})

@@ -21,7 +21,7 @@ from posable.pose.space import PoseSpace
 from posable.pose.tracker import FeatureTracker
 
 _MOVING_STEPS = 3
-_RESTORING_STEPS = 4
+_RESTORING_STEPS = 6  # at most; parting two like parts, such as the eyes, takes the most
 _GAIN = 0.8  # of what is left, in each step; parts go further than first order says
 _LONGEST_MOVE = 1.2  # of one step, in `PoseSpace.length`: about as far as first order holds,
 _LONGEST_RESTORING = 1.8  # which is further along the minor directions that tell two like parts apart
