@@ -26,7 +26,7 @@ def dataset(folder, name):
 def machine():
     import torch  # not at the top, so that the list of benchmarks comes at once
 
-    return f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+    return f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), threads: {torch.get_num_threads()}"
 
 
 def is_one_core():

@@ -52,12 +52,15 @@ def test_drags_and_rotations_never_turn_a_head_beyond_the_models_range(model):
     dragged, rotated = frontal(model, 1), frontal(model, 1)
     for x in (128, 148, 168):
         dragged.drag([((x, 176), (x + 25, 176))])
-    most = rotated.rotate(yaw=90).yaw
+    with pytest.warns(posable.OmissionWarning, match="1[0-9] of 90 degrees of yaw") as warned:
+        most = rotated.rotate(yaw=90).yaw
+    assert warned[0].filename == __file__
     assert rotated.rotate(pitch=-90).pitch > -1  # nothing is left for a nod
     assert 10 < most < 30
     assert dragged.angles.yaw == pytest.approx(rotated.angles.yaw, abs=1)
 
 
+@pytest.mark.filterwarnings("error::posable.OmissionWarning")
 def test_a_rotation_turns_and_tilts_the_head_in_its_latent(model):
     editor = frontal(model, 2)
     before = editor.image

@@ -28,7 +28,7 @@ print(posable.__file__, posable.Editor(model, photo=posable.Editor(model).image,
     assert output.split() == [str(tmp_path / "site/posable/__init__.py"), "RGB"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/animation.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/animation.md", "docs/tutorial.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (REPOSITORY / page).read_text("utf-8"), re.DOTALL)
     write_pictures(tmp_path / "my-pictures", 4)

@@ -110,7 +110,7 @@ def rows_of(way, inputs, options):
                 row["large, over its floor"] = more_seconds / (start + inputs.floor(feature.floor(sizes[1])))
                 row["large over small"] = more_seconds / seconds
                 row |= {"in memory": more_memory / memory} if memory else {}
-            print(row, file=sys.stderr)  # the whole table takes half an hour
+            print(f"{name} through {way}: {seconds:.3g} s", file=sys.stderr)  # the whole table takes half an hour
             yield row
 
 
@@ -118,4 +118,5 @@ def run(options):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         inputs = Inputs(options.model, Path(folder))
         rows = [row for way in options.through for row in rows_of(way, inputs, options)]
-    return table(sorted(rows, key=lambda row: [*FEATURES].index(row["feature"])))
+    rows.sort(key=lambda row: [*FEATURES].index(row["feature"]))
+    return f"The large input is {GROWTH} times the small. A floor is the time of unavoidable work.\n\n{table(rows)}"

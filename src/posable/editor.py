@@ -47,7 +47,7 @@ from posable.edit.subject import Correction, with_correction, with_found_subject
 from posable.importers.latents import LatentSource, read_one_latent
 from posable.photo.fitting import Fitting
 from posable.photo.source import Photo, PhotoSource, file_digest
-from posable.pose.angles import Angles
+from posable.pose.angles import Angles, shortfall_of
 from posable.pose.rigs import read_rig
 from posable.pose.sliders import Slider, check_source
 from posable.subject.frame import Frame
@@ -285,14 +285,15 @@ class Editor:
     def rotate(self, yaw: float = 0.0, pitch: float = 0.0, roll: float = 0.0) -> Angles:
         """Turn the subject about its own middle by these degrees, as one step of the history.
 
-        Returns the degrees that it has turned, which are fewer where the picture would break.
+        Returns the degrees that it has turned, which are fewer, with a warning, where the picture would break.
         """
         self.commit()
         before = self.angles
-        self.gestures.rotate(Angles(yaw, pitch, roll))
+        self.gestures.rotate(asked := Angles(yaw, pitch, roll))
         self.commit()
-        self._warn_if_short()
-        return self.angles.since(before)
+        made = self.angles.since(before)
+        self._warn_if_short(shortfall_of(made, asked))
+        return made
 
     # Sliders
 
@@ -579,12 +580,12 @@ class Editor:
     def _land(self, drag: Drag) -> DragResult:
         drag.land()
         self.commit()
-        self._warn_if_short()
+        self._warn_if_short(stacklevel=4)
         return drag.result
 
-    def _warn_if_short(self) -> None:
-        if shortfall := self.display.renderer.shortfall(self.session.edit):
-            warnings.warn(shortfall, OmissionWarning, stacklevel=3)
+    def _warn_if_short(self, otherwise: str | None = None, stacklevel: int = 3) -> None:
+        if shortfall := self.display.renderer.shortfall(self.session.edit) or otherwise:
+            warnings.warn(shortfall, OmissionWarning, stacklevel=stacklevel)
 
     def _fit(self, fitting: Fitting | None) -> None:
         if fitting is None:

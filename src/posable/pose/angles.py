@@ -42,6 +42,16 @@ class Angles(NamedTuple):
         return Angles(self.yaw - earlier.yaw, self.pitch - earlier.pitch, math.remainder(self.roll - earlier.roll, 360))
 
 
+def shortfall_of(made: Angles, asked: Angles) -> str | None:
+    """Say how far a rotation came, if that is more than a degree from what was asked."""
+    short = [
+        f"{done:.0f} of {wanted:.0f} degrees of {name}"
+        for name, done, wanted, left in zip(Angles._fields, made, asked, asked.since(made), strict=True)
+        if wanted and abs(left) > 1
+    ]
+    return f"The subject made {' and '.join(short)}. This model cannot take it further." if short else None
+
+
 class Rotation(NamedTuple):
     """How the generator turns and nods its subject. The row and the column of one that it lacks are zero."""
 
