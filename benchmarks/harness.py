@@ -1,8 +1,9 @@
 """What the benchmarks share: their data sets, measuring time and memory, and the Markdown of their tables."""
 
-import os
+import json
 import platform
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -13,6 +14,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+
+# A process's peak memory starts at its parent's, so a small process goes between.
+_LAUNCHER = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(list(resource.getrusage(resource.RUSAGE_CHILDREN)))
+sys.exit(code)
+"""
 
 
 def dataset(folder, name):
@@ -60,11 +69,13 @@ class Usage(NamedTuple):
 def measure_python(*arguments, **options):
     """Run Python with these arguments and these options of `Popen`, and return what it used."""
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, **options)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, *command], stdout=subprocess.PIPE, check=False, **options
+    )
     if process.returncode:
-        raise SystemExit(f"This failed: {' '.join(process.args)}")
+        raise SystemExit(f"This failed: {' '.join(command)}")
+    usage = resource.struct_rusage(json.loads(process.stdout))
     return Usage(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, peak_gigabytes(usage))
 
 

@@ -6,6 +6,7 @@ import pytest
 from support import REPOSITORY
 
 from benchmarks import runner
+from benchmarks.harness import measure_python
 
 
 def test_every_benchmark_imports_and_takes_the_commands_in_the_docs(capsys):
@@ -30,3 +31,9 @@ def test_a_benchmark_prints_its_table_and_mistakes_are_named(capsys, monkeypatch
         runner.main(["posing.nothing"])
     with pytest.raises(SystemExit, match="takes --casez"):
         runner.main(["posing.drag", "posing.rotation", "--cases", "1", "--casez"])
+
+
+def test_a_commands_peak_memory_is_its_own_and_not_the_benchmarks():
+    held = b"x" * 300_000_000
+    idle, busy = (measure_python("-c", f"b'x' * {size}").peak_gigabytes for size in (1, len(held) // 2))
+    assert busy - idle == pytest.approx(0.15, abs=0.02)
