@@ -35,6 +35,7 @@ NO_FIELD = torch.zeros(2, 1, 1)  # it broadcasts, so fields can be added and int
 _NO_POINTS = torch.zeros(0, 2)
 _EDGE = 0.15  # of the picture: the band that stretches, so that little is pulled in from beyond the edge
 _MIRRORED = 0.012  # how much may be, as a mirror image; more would show a second ear
+_OVERHOLD = 1.75  # a field of few flows makes little over half of a stretch as narrow as the band
 _POINTS_WEIGHT = 30.0  # of all dragged points together, against the whole picture
 _LEAST_WEIGHT = 0.1  # of a place far from the subject, where that of the subject is 1
 _STIFFNESS = 0.25  # of the picture: the length over which a wrong slope is as bad as a wrong move
@@ -87,8 +88,9 @@ class PoseField(ABC):
         parts = dragged - held
         # Unlike a flow, a similarity can be read beyond the edge.
         moves = torch.tensordot(similarity, similarities(places_of(flow) + as_points(flow)), 1)
-        before, after = parts + similarity_flow(similarity, flow), composed(flow, parts) + as_flow(moves, flow)
-        return self._nearest(pose, field + self._over(after, undragged) - self._over(before, undragged), points)
+        before = composed(parts + self._held(similarity_flow(similarity, flow)), undragged)
+        after = self._over(composed(flow, parts) + as_flow(moves, flow), undragged)
+        return self._nearest(pose, field + after - before, points)
 
     def whole_move(self, dragged: Tensor, base: Pose) -> tuple[Tensor, Tensor]:
         """Return the amounts [4] of `similarities` in what drags added to a pose's field, and what they alone add."""
@@ -175,7 +177,7 @@ class _LatentField(PoseField):
     def _held(self, flow: Tensor) -> Tensor:
         # A few dozen flows cannot both tilt the subject and hold the corners, without twisting the subject.
         tilt = as_flow(similarities(places_of(flow) - 0.5)[3], flow) * fit_similarities(flow, self._subject)[3]
-        return tilt + held_inside(flow - tilt, 0)
+        return flow.lerp(tilt + held_inside(flow - tilt, 0), _OVERHOLD)
 
 
 def held_inside(field: Tensor, margin: float) -> Tensor:
